@@ -1,0 +1,97 @@
+"""The Python interface to a stored model."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+from spamnb import config
+from spamnb.model import lessons
+from spamnb.model.handle import Model
+from spamnb.text.document import Content, document_of, identity_of
+
+
+class Result(NamedTuple):
+    """`probability` and `score` are those of spam if there is such a label, else of the best."""
+
+    verdict: str
+    probability: float
+    score: float
+
+
+class Classifier:
+    """A model at a path or Redis URL, shared safely with other processes but not between threads.
+
+    A message is `bytes` for mail, or `str` for a plain text. Failures raise `SpamnbError`.
+
+    >>> with Classifier(":memory:") as classifier:
+    ...     classifier.learn("Cheap pills, order now", "spam")
+    ...     classifier.learn("Lunch is at noon today", "ham")
+    ...     classifier.classify("cheap pills").verdict
+    'new'
+    'new'
+    'spam'
+    """
+
+    def __init__(
+        self,
+        db: str | os.PathLike[str] | None = None,
+        *,
+        model: str | None = None,
+        alpha: float | None = None,
+        prior: float | Mapping[str, float] | None = None,
+        spam_cutoff: float | None = None,
+        ham_cutoff: float | None = None,
+    ) -> None:
+        """Without `db`, use the model and the settings that the `spamnb` command would."""
+        options = dict(
+            model=model, alpha=alpha, prior=prior, spam_cutoff=spam_cutoff, ham_cutoff=ham_cutoff
+        )
+        if db is None:
+            settings = config.load(None, **options)
+        else:
+            settings = config.merged({"db": os.fspath(db)}, options)
+        self._model = Model(settings.db, settings.scoring)
+
+    def learn(self, message: Content, label: str, *, correct: bool = False) -> str:
+        """Teach a label, and return `new`, `known` or `relabelled`. May pause to refit.
+
+        With `correct`, a message that was judged otherwise is made to get this verdict.
+        Use it for a person's corrections, never for labels in bulk.
+        """
+        identity, bag, _ = document_of(_checked(message))
+        lesson = lessons.Lesson(identity, config.label_named(label), bag, may_correct=correct)
+        return self._teach(lesson)
+
+    def forget(self, message: Content) -> bool:
+        """Take a message back out, and return whether it had been learned."""
+        lesson = lessons.Lesson(identity_of(_checked(message)), None, reason="forget")
+        return self._teach(lesson) == lessons.FORGOTTEN
+
+    def classify(self, message: Content) -> Result:
+        """Return the verdict: `spam`, `ham`, `unsure` or one of your own labels."""
+        judgement = self._model.judge_one(_checked(message))
+        return Result(judgement.verdict, judgement.probability, judgement.score)
+
+    def explain(self, message: Content) -> list[tuple[str, float]]:
+        """Return tokens with their shares, which add up to the score, the largest first."""
+        return self._model.explain(_checked(message))[1]
+
+    def close(self) -> None:
+        self._model.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _teach(self, lesson: lessons.Lesson) -> str:
+        [outcome] = self._model.teach([lesson])
+        self._model.refit_if_due()
+        return outcome
+
+
+def _checked(message: object) -> Content:
+    if not isinstance(message, bytes | str):
+        raise TypeError(f"pass mail as bytes or a text as str, not {type(message).__name__}")
+    return message

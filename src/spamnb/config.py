@@ -1,0 +1,179 @@
+"""Settings: their defaults, the TOML file, and the checks that options and keys share."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from spamnb.errors import ConfigError
+
+MODELS = ("margin", "multinomial", "bernoulli")
+FOLDER_ROLES = ("inbox", "junk", "unsure", "archive", "keep", "ignore")
+
+
+class Scoring(NamedTuple):
+    model: str = "margin"
+    alpha: float | None = None
+    prior: Mapping[str, float] | None = None
+    spam_cutoff: float = 0.95
+    ham_cutoff: float = 0.3
+
+
+class Config(NamedTuple):
+    db: str
+    scoring: Scoring = Scoring()
+    infer: bool = True
+    infer_after_days: float = 7
+    max_messages: int = 50_000
+    folders: Mapping[str, list[str]] = {}  # role to folder names
+    labels: Mapping[str, str] = {}  # label to folder name
+
+
+def data_folder() -> str:
+    return os.path.join(
+        os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "spamnb"
+    )
+
+
+def load(path: str | None = None, **options: object) -> Config:
+    """Merge the settings: `options` that are not None, the environment, the file, the defaults."""
+    path = path or os.environ.get("SPAMNB_CONFIG")
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    default = os.path.join(home, "spamnb", "config.toml")
+    values = _read(path or default) if path or os.path.exists(default) else {}
+    if db := os.environ.get("SPAMNB_DB"):
+        values["db"] = db
+    return merged(values, options)
+
+
+def merged(values: dict[str, Any], options: Mapping[str, object]) -> Config:
+    for key, value in options.items():
+        if value is not None:
+            values[key] = _checked(key, value, "--" + key.replace("_", "-"))
+    scoring = Scoring(**{key: values.pop(key) for key in Scoring._fields if key in values})
+    if scoring.ham_cutoff > scoring.spam_cutoff:
+        raise ConfigError(f"ham_cutoff ({scoring.ham_cutoff}) is above spam_cutoff; lower it")
+    values.setdefault("db", os.path.join(data_folder(), "model.db"))
+    return Config(scoring=scoring, **values)
+
+
+def label_named(name: str) -> str:
+    """Return a label's stored form.
+
+    >>> label_named(" Spam ")
+    'spam'
+    """
+    import unicodedata
+
+    label = unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+    if label == "unsure":
+        raise ConfigError("the label 'unsure' is reserved for a verdict; choose another")
+    if not (0 < len(label) <= 100 and label.isprintable()):
+        raise ConfigError(f"{name[:40]!r} cannot be a label; use 1 to 100 printable characters")
+    return label
+
+
+def _read(path: str) -> dict[str, Any]:
+    import tomllib
+
+    import webencodings
+
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            values = tomllib.loads(webencodings.decode(file.read(), "utf-8", "strict")[0])
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}; check --config") from error
+    except UnicodeError as error:
+        raise ConfigError(f"{path} is not UTF-8; save it in that encoding") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(
+            f'{path}: {error}; write each setting as key = value, with text in straight "quotes"'
+        ) from error
+    _require_known(values, list(_CHECKS), path)
+    values = {key: _checked(key, value, f"{path}: {key}") for key, value in values.items()}
+    if "://" not in values.get("db", "://"):  # a delivery agent's working folder is anyone's guess
+        values["db"] = os.path.join(
+            os.path.dirname(os.path.abspath(path)), os.path.expanduser(values["db"])
+        )
+    return values
+
+
+def _require_known(table: Mapping[str, object], known: list[str], where: str) -> None:
+    for key in table:
+        if key not in known:
+            import difflib
+
+            close = difflib.get_close_matches(key.lower(), known, 1)
+            cure = f"did you mean {close[0]}?" if close else f"use one of: {', '.join(known)}"
+            if key in _CHECKS:
+                cure = "move it above the first [section]"
+            raise ConfigError(f"{where}: unknown key {key}; {cure}")
+
+
+def _checked(key: str, value: object, where: str) -> object:
+    check, wanted = _CHECKS[key]
+    if key == "folders" and isinstance(value, dict):
+        _require_known(value, list(FOLDER_ROLES), where)
+    try:
+        return check(value)
+    except (ValueError, TypeError, AttributeError, ConfigError) as error:
+        shown = "" if key == "db" else f", not {value!r}"  # a URL may hold a password
+        raise ConfigError(f"{where} must be {wanted}{shown}") from error
+
+
+def _where(is_valid: Callable[[Any], object]) -> Callable[[Any], Any]:
+    def check(value: Any) -> Any:
+        if not is_valid(value):
+            raise ValueError
+        return value
+
+    return check
+
+
+def _number(above: float, below: float = math.inf) -> Callable[[Any], float]:
+    def check(value: Any) -> float:
+        if isinstance(value, bool) or not above < float(value) < below:
+            raise ValueError
+        return float(value)
+
+    return check
+
+
+def _prior(value: Any) -> dict[str, float]:
+    if isinstance(value, str) and "=" in value:
+        value = dict(pair.split("=") for pair in value.split(","))
+    pairs = value.items() if isinstance(value, Mapping) else [("spam", value)]
+    prior = {label_named(label): _number(0, 1)(share) for label, share in pairs}
+    if sum(prior.values()) > 1 + 1e-6:
+        raise ValueError
+    return prior
+
+
+_text = _where(lambda value: isinstance(value, str) and value and "\0" not in value)
+
+
+def _folders(table: Any) -> dict[str, list[str]]:
+    listed = {role: [names] if isinstance(names, str) else names for role, names in table.items()}
+    return {role: [_text(name) for name in names] for role, names in listed.items()}
+
+
+def _labels(table: Any) -> dict[str, str]:
+    labels = {label_named(label): _text(folder) for label, folder in table.items()}
+    if labels.keys() & {"spam", "ham"}:
+        raise ValueError
+    return labels
+
+
+_CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
+    "db": (_text, "a path or a Redis URL"),
+    "model": (_where(MODELS.__contains__), "margin, multinomial or bernoulli"),
+    "alpha": (_number(0), "a number above 0"),
+    "prior": (_prior, "the share of spam, such as 0.3, or shares by label that total 1 at most"),
+    "spam_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.99"),
+    "ham_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.3"),
+    "infer": (_where(lambda value: isinstance(value, bool)), "true or false, without quotes"),
+    "infer_after_days": (_number(-1e-12), "a number of days"),
+    "max_messages": (_where(lambda n: type(n) is int and n >= 500), "a whole number from 500"),
+    "folders": (_folders, 'a table of folder names, such as junk = "Spam"'),
+    "labels": (_labels, 'a table of labels other than spam and ham, such as bills = "Bills"'),
+}

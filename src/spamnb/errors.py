@@ -1,0 +1,36 @@
+"""Failures that the user can mend. Each message names the cause and its cure."""
+
+
+class SpamnbError(Exception):
+    """Base of every expected failure."""
+
+
+class ConfigError(SpamnbError):
+    """A setting or option is wrong."""
+
+
+class InputError(SpamnbError):
+    """One message, file or table cannot be read; others are unaffected."""
+
+
+class StoreError(SpamnbError):
+    """The model is missing, damaged, too new or out of reach."""
+
+
+class NoModel(StoreError):
+    """Nothing has been taught yet."""
+
+
+class DamagedTables(StoreError):
+    """The tables can be rebuilt from the ledger."""
+
+    def __str__(self) -> str:
+        return f"the tables of {self.args[0]} are damaged; run: spamnb check --repair"
+
+
+def printable(text: object) -> str:
+    """Escape whatever could drive a terminal, forge a log line or split a column."""
+    shown = str(text)
+    if shown.isprintable():
+        return shown
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)

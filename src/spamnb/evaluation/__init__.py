@@ -1,0 +1,1 @@
+"""Replay labelled messages through a scratch model, and measure the result."""

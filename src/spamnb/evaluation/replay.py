@@ -1,0 +1,84 @@
+"""Score with the filter's own code, always before learning."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from spamnb.config import Scoring
+from spamnb.model.handle import Model
+from spamnb.model.lessons import Lesson
+from spamnb.model.refit import refit
+from spamnb.model.scoring import Judgement
+from spamnb.sources import Item
+from spamnb.store.database import IN_MEMORY
+from spamnb.text.document import Document
+
+_CHUNK = 250
+
+
+class Example(NamedTuple):
+    item: Item
+    label: str
+    document: Document
+
+
+Observer = Callable[[Model, Example, Judgement], None]
+
+
+def scratch_model(scoring: Scoring) -> Model:
+    model = Model(IN_MEMORY, scoring)
+    refit(model.store, scoring.alpha)
+    return model
+
+
+def stream(
+    model: Model,
+    examples: Iterable[Example],
+    *,
+    mistakes_only: bool = False,
+    observe: Observer | None = None,
+) -> list[Judgement]:
+    """Score each example, then learn it; or, with `mistakes_only`, correct it if need be."""
+    judgements = []
+    for example in examples:
+        identity, bag, is_text = example.document
+        [judgement] = model.judge([bag], is_text=is_text)
+        judgements.append(judgement)
+        if observe:
+            observe(model, example, judgement)
+        corrects = mistakes_only and judgement.ready
+        if not corrects or judgement.verdict != example.label:
+            model.teach([Lesson(identity, example.label, bag, may_correct=corrects)])
+            _refit_if_due(model)
+    return judgements
+
+
+def split(
+    model: Model,
+    training: Sequence[Example],
+    testing: Sequence[Example],
+    *,
+    observe: Observer | None = None,
+) -> list[Judgement]:
+    """Learn `training`, less any copy of a test message, and then score `testing`."""
+    held_out = {example.document.identity for example in testing}
+    model.teach(
+        [
+            Lesson(document.identity, label, document.bag)
+            for _, label, document in training
+            if document.identity not in held_out
+        ]
+    )
+    _refit_if_due(model)
+    judgements = []
+    for start in range(0, len(testing), _CHUNK):
+        chunk = [example.document for example in testing[start : start + _CHUNK]]
+        judgements += model.judge([document.bag for document in chunk], is_text=chunk[0].is_text)
+    if observe:
+        for example, judgement in zip(testing, judgements, strict=True):
+            observe(model, example, judgement)
+    return judgements
+
+
+def _refit_if_due(model: Model) -> None:
+    if model.scoring.model == "margin":  # the others use only the plain counts
+        model.refit_if_due()

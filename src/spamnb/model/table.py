@@ -1,0 +1,140 @@
+"""The counts of some tokens, in memory: a batch's own tokens, or all of them for a refit."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from spamnb.bayes import Ints, margin
+from spamnb.errors import DamagedTables
+from spamnb.model.summary import Summary
+from spamnb.store import Entry, Store
+from spamnb.text.bag import Bag, Keys
+
+MESSAGES, OCCURRENCES, WON, LOST = range(4)
+_FIELDS = ("messages", "occurrences", "won", "lost")
+# What is stored for each label that has a token.
+CELL = np.dtype(
+    [("token", "<i8"), ("label", "<u2"), *zip(_FIELDS, ("<u4", "<i8", "<i8", "<i8"), strict=True)]
+)
+NO_KEYS = np.zeros(0, np.int64)
+_CHUNK = 10_000
+
+Histogram = list[Counter[int]]  # for each label, how many tokens are in each number of messages
+
+
+def union(keys: Iterable[Keys]) -> Keys:
+    joined = np.concatenate([NO_KEYS, *keys])
+    joined.sort()
+    distinct = np.ones(len(joined), bool)
+    np.not_equal(joined[1:], joined[:-1], out=distinct[1:])
+    return joined[distinct]
+
+
+def pack_histogram(histogram: Histogram) -> bytes:
+    return json.dumps([sorted((+counted).items()) for counted in histogram]).encode()
+
+
+class Table:
+    def __init__(self, summary: Summary, keys: Keys) -> None:
+        self.summary, self.keys = summary, keys
+        self.counts: Ints = np.zeros((4, len(summary.labels), len(keys)), np.int64)
+        self.stored_histogram: Histogram = []
+        self.is_stored = False
+
+    @classmethod
+    def load(
+        cls, store: Store, keys: Keys, *, labels: Iterable[str] = (), histogram: bool = False
+    ) -> "Table":
+        """Fetch the counts of `keys`, leaving room for new `labels`."""
+        snapshot = store.snapshot(keys, histogram=histogram)
+        summary = Summary.unpack(snapshot.summary, store.name) if snapshot.summary else Summary()
+        for label in labels:
+            summary.admit(label)
+        table = cls(summary, keys)
+        table.is_stored = snapshot.summary is not None
+        try:
+            table.fill(snapshot.cells)
+            stored = [Counter(dict(pairs)) for pairs in json.loads(snapshot.histogram or "[]")]
+        except (ValueError, TypeError, IndexError) as error:
+            raise DamagedTables(store.name) from error
+        table.stored_histogram = stored + [Counter() for _ in summary.labels[len(stored) :]]
+        return table
+
+    def fill(self, packed: bytes) -> None:
+        cells = np.frombuffer(packed, CELL)
+        columns, labels = self.columns(cells["token"]), cells["label"].astype(np.intp)
+        if (self.keys[columns] != cells["token"]).any():
+            raise ValueError("a cell belongs to no listed token")
+        for layer, name in zip(self.counts, _FIELDS, strict=True):
+            layer[labels, columns] = cells[name]
+
+    def cells(self) -> Iterator[list[tuple[int, bytes]]]:
+        """Pack each token's counts for the store."""
+        for start in range(0, len(self.keys), _CHUNK):
+            keys, counts = (
+                self.keys[start : start + _CHUNK],
+                self.counts[..., start : start + _CHUNK],
+            )
+            used = counts.any(axis=0)
+            columns, labels = used.T.nonzero()
+            cells = np.empty(len(columns), CELL)
+            cells["token"], cells["label"] = keys[columns], labels
+            for layer, name in zip(counts, _FIELDS, strict=True):
+                cells[name] = layer[labels, columns]
+            packed, ends = cells.tobytes(), (used.sum(axis=0).cumsum() * CELL.itemsize).tolist()
+            blobs = map(packed.__getitem__, map(slice, [0, *ends], ends))
+            yield list(zip(keys.tolist(), blobs, strict=True))
+
+    def columns(self, keys: Keys) -> Ints:
+        return self.keys.searchsorted(keys)
+
+    def widen(self, keys: Keys, labels: Iterable[str]) -> None:
+        """Make room for more tokens and labels."""
+        for label in labels:
+            self.summary.admit(label)
+        keys = union([self.keys, keys])
+        if self.counts.shape[1:] != (len(self.summary.labels), len(keys)):
+            wider = Table(self.summary, keys)
+            wider.counts[:, : self.counts.shape[1], wider.columns(self.keys)] = self.counts
+            self.keys, self.counts = keys, wider.counts
+
+    def add(self, entries: Sequence[Entry], bags: Sequence[Bag], sign: int = 1) -> None:
+        """Add ledger entries to the counts, or with a `sign` of -1 take them out."""
+        summary, before = self.summary, self.seen()
+        for entry, bag in zip(entries, bags, strict=True):
+            assert entry.label
+            label, columns = summary.labels.index(entry.label), self.columns(bag.keys)
+            self.counts[MESSAGES, label][columns] += sign
+            self.counts[OCCURRENCES, label][columns] += sign * bag.repeats.astype(np.int64)
+            self.weigh(columns, entry.label, entry.rival, sign * entry.weight)
+            summary.messages[label] += sign
+            summary.presences[label] += sign * len(columns)
+            summary.occurrences[label] += sign * int(bag.repeats.sum())
+        summary.vocabulary += self.seen() - before
+
+    def weigh(self, columns: Ints, label: str, rival: str | None, weight: int) -> None:
+        if rival and weight:
+            self.counts[WON, self.summary.labels.index(label)][columns] += weight
+            self.counts[LOST, self.summary.labels.index(rival)][columns] += weight
+
+    def seen(self) -> int:
+        """Count the tokens here that some learned message has."""
+        return int(np.count_nonzero(self.counts[MESSAGES].any(axis=0)))
+
+    def histogram(self) -> Histogram:
+        pairs = (np.unique(row[row > 0], return_counts=True) for row in self.counts[MESSAGES])
+        return [Counter(dict(zip(n.tolist(), tokens.tolist(), strict=True))) for n, tokens in pairs]
+
+    def rows(self) -> list[int]:
+        """Return the row of each label in `summary.learned()`."""
+        return [self.summary.labels.index(label) for label in self.summary.learned()]
+
+    def evidence(self, columns: Ints | None = None) -> margin.Evidence:
+        """Return what tokens say about each label in `summary.learned()`."""
+        summary, rows = self.summary, self.rows()
+        counts = self.counts if columns is None else self.counts.take(columns, axis=2)
+        messages, _, won, lost = counts.take(rows, axis=1)
+        totals = np.take(summary.presences, rows)
+        return margin.evidence(messages, won, lost, totals, summary.vocabulary, summary.alpha)

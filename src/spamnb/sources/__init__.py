@@ -1,0 +1,15 @@
+"""Paths to messages and texts: Maildir, mbox, folders, tables and lines."""
+
+from typing import NamedTuple
+
+from spamnb.errors import InputError
+from spamnb.text.document import Content
+
+
+class Item(NamedTuple):
+    """One message or text. An error stands in for content that could not be read."""
+
+    source: str
+    content: Content | InputError | None  # None is mail still to be read from the file `source`
+    label: str | None = None
+    repeat: int = 0  # how many equal rows came before it in a table

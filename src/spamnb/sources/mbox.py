@@ -1,0 +1,63 @@
+"""Split an mbox of any size, holding one message at a time."""
+
+import re
+from collections.abc import Iterator
+from io import BufferedIOBase
+
+from spamnb.text.transport import MAX_MESSAGE_BYTES
+
+_BLOCK = 1 << 20
+_LOOKAHEAD = 2000
+# Not every writer quotes "From " in a body, so a separator must also look like one: it has a
+# time of day or only a sender, and a header follows it.
+_SEPARATOR = re.compile(
+    rb"\nFrom (?:[^\n]{0,900}?\d:\d\d[^\n]{0,80}|(?:-|MAILER-DAEMON|\S{1,300}@\S{1,300})? *\r?)\n"
+    rb"(?=>?From |[!-9;-~]{1,200}[ \t]*:)"
+)
+_HEAD_END = re.compile(rb"\n\r?\n")
+_CONTENT_LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,9})\s*\n", re.I)
+_NEWLINES = re.compile(rb"(?:\r?\n){0,2}")
+
+
+def split(stream: BufferedIOBase, start: bytes = b"") -> Iterator[bytes]:
+    """Yield each message with its From_ line. One past the size limit is cut just beyond it."""
+    buffer = bytearray(start)
+
+    def fill(size: int) -> bool:
+        while len(buffer) < size:
+            if not (block := stream.read1(_BLOCK)):
+                return False
+            buffer.extend(block)
+        return True
+
+    while fill(1):
+        fill(_BLOCK)
+        searched = 0
+        if 0 < (declared := _declared_end(buffer)) <= MAX_MESSAGE_BYTES:
+            fill(declared + _LOOKAHEAD)
+            searched = declared - 1 if _ends_a_message(buffer, declared) else 0
+        while not (found := _SEPARATOR.search(buffer, searched)):
+            del buffer[MAX_MESSAGE_BYTES + 1 : -_LOOKAHEAD]
+            searched = max(searched, len(buffer) - _LOOKAHEAD)
+            searched = min(searched, MAX_MESSAGE_BYTES)
+            if not fill(len(buffer) + 1):
+                break
+        end = found.start() + 1 if found else len(buffer)
+        del found
+        yield bytes(buffer[:end])
+        del buffer[:end]
+
+
+def _declared_end(buffer: bytearray) -> int:
+    head = _HEAD_END.search(buffer, 0, _BLOCK)
+    length = head and _CONTENT_LENGTH.search(buffer, 0, head.end())
+    return head.end() + int(length[1]) if head and length else 0
+
+
+def _ends_a_message(buffer: bytearray, position: int) -> bool:
+    """A Content-Length is often stale, so it is believed only if it lands on a separator."""
+    gap = _NEWLINES.match(buffer, position)
+    assert gap
+    return position <= len(buffer) and (
+        gap.end() == len(buffer) or bool(_SEPARATOR.match(buffer, gap.end() - 1))
+    )

@@ -1,0 +1,99 @@
+"""Where the ledger and count tables are kept. A store moves bytes and knows no arithmetic."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from spamnb.errors import ConfigError
+from spamnb.text.bag import Keys
+
+FORMAT_VERSION = 1
+_REDIS_SCHEMES = ("redis://", "rediss://", "unix://", "redis+unix://")
+
+
+class Entry(NamedTuple):
+    """One message in the ledger. Its bag is kept apart, being far larger."""
+
+    identity: str
+    label: str | None  # None marks a tombstone
+    source: str
+    reason: str
+    time: float
+    tokenizer: int = 0
+    corrected: bool = False
+    rival: str | None = None
+    weight: int = 0
+
+
+class Snapshot(NamedTuple):
+    summary: bytes | None  # None until something is stored
+    histogram: bytes | None
+    cells: bytes
+
+
+class Change(NamedTuple):
+    """What one transaction writes."""
+
+    summary: bytes
+    histogram: bytes
+    cells: Iterable[list[tuple[int, bytes]]]  # in chunks; empty bytes delete the token
+    entries: Sequence[Entry] = ()
+    bags: Iterable[tuple[str, bytes | None]] = ()  # None deletes the bag
+    dropped: Sequence[str] = ()  # tombstones to delete
+    replaces_cells: bool = False
+
+
+class Conflict(Exception):
+    """Another writer got in first, and nothing was written."""
+
+
+class Store(Protocol):
+    """Any method raises StoreError if the store is damaged, too new or out of reach."""
+
+    name: str  # safe to show: it holds no password
+    batch_size: int  # lessons that one transaction should hold at most
+
+    def snapshot(self, keys: Keys, *, histogram: bool = False) -> Snapshot:
+        """Read the summary and these tokens' cells as of one moment, without waiting for writers."""
+
+    def entries(self, identities: Sequence[str]) -> dict[str, Entry]: ...
+
+    def bags(self, identities: Sequence[str]) -> dict[str, bytes]: ...
+
+    def all_entries(self) -> Iterator[Entry]: ...
+
+    def all_cells(self) -> Iterator[bytes]: ...
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Keep other writers out while the caller reads, then commits at most once."""
+
+    def commit(self, change: Change) -> None:
+        """Write all of `change` or none of it. May raise Conflict."""
+
+    def faults(self) -> list[str]:
+        """Describe damage beneath the tables."""
+
+    def risks(self) -> list[str]:
+        """Describe settings under which lessons could be lost."""
+
+    def close(self) -> None: ...
+
+
+def is_url(db: str) -> bool:
+    return "://" in db
+
+
+def open_store(db: str, *, patience: float) -> Store:
+    """Return the store at a path or URL, untouched until used. Writers wait `patience` seconds."""
+    if not is_url(db):
+        from spamnb.store.sqlite import SqliteStore
+
+        return SqliteStore(os.path.expanduser(db), patience)
+    if not db.startswith(_REDIS_SCHEMES):
+        raise ConfigError("the model's URL must begin with redis://, rediss:// or unix://")
+    try:
+        from spamnb.store.redis import RedisStore
+    except ModuleNotFoundError as error:
+        raise ConfigError("Redis needs redis-py; install spamnb with its [redis] extra") from error
+    return RedisStore(db, patience)

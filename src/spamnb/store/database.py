@@ -1,0 +1,120 @@
+"""A private, versioned SQLite file, as the model and the daemon's journal both need."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from spamnb.errors import StoreError
+
+IN_MEMORY = ":memory:"
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
+
+class Schema(NamedTuple):
+    kind: str
+    application_id: int
+    version: int
+    tables: str
+    cure_for_damage: str
+
+
+def make_private_folder(path: str) -> None:
+    if path and not os.path.isdir(path):
+        make_private_folder(os.path.dirname(path))
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def connect(
+    path: str, schema: Schema, *, create: bool, patience: float
+) -> sqlite3.Connection | None:
+    """Open the file, or return None if it holds nothing yet and `create` is false."""
+    if path != IN_MEMORY and not os.path.exists(path):
+        if not create:
+            return None
+        make_private_folder(os.path.dirname(path))
+        with suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    connection = sqlite3.connect(path, patience, isolation_level=None, check_same_thread=False)
+    try:
+        if not _is_ours(connection, path, schema):
+            if not create:
+                connection.close()
+                return None
+            _create(connection, path, schema, patience)
+        connection.executescript(
+            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16000;"
+            "PRAGMA journal_size_limit = 8000000;"
+        )
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:
+    owner, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    # SQLite takes a file of one byte for an empty database.
+    if not (owner or version or tables) and (path == IN_MEMORY or os.path.getsize(path) != 1):
+        return False
+    if owner != schema.application_id:
+        raise StoreError(f"{path} is not a spamnb {schema.kind}; name another file")
+    if version > schema.version:
+        raise StoreError(
+            f"{path} has format {version}, newer than this release's {schema.version}; upgrade spamnb"
+        )
+    return True
+
+
+def _create(connection: sqlite3.Connection, path: str, schema: Schema, patience: float) -> None:
+    if path != IN_MEMORY:
+        os.chmod(path, 0o600)
+    deadline = time.monotonic() + patience
+    while True:  # a change of journal mode does not wait for a rival creator by itself
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode not in _BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.executescript(
+        f"BEGIN IMMEDIATE; {schema.tables}; PRAGMA application_id = {schema.application_id};"
+        f"PRAGMA user_version = {schema.version}; COMMIT"
+    )
+
+
+@contextmanager
+def explaining(path: str, schema: Schema) -> Iterator[None]:
+    """Turn SQLite's failures into ones that name the file and the cure."""
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if isinstance(error, OSError) or code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
+            problem = "cannot be opened", "name a file in a folder that you may read and write"
+        elif code in _BUSY:
+            problem = "is busy with another writer", "try again when that has finished"
+        elif code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            problem = "cannot be written or read", "check that its disk is sound and has space"
+        else:
+            problem = "is damaged", schema.cure_for_damage
+        raise StoreError(
+            f"the {schema.kind} {path} {problem[0]} ({error}); {problem[1]}"
+        ) from error
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[None]:
+    """Commit on success and roll back on failure, unless a transaction is already open."""
+    if connection.in_transaction:
+        yield
+        return
+    connection.execute(f"BEGIN {kind}")
+    with connection:
+        yield

@@ -1,0 +1,148 @@
+"""The default store: one SQLite file, read by any number of processes while one writes."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from operator import itemgetter
+
+from spamnb.errors import DamagedTables
+from spamnb.store import FORMAT_VERSION, Change, Entry, Snapshot, database
+from spamnb.text.bag import Keys
+
+_SCHEMA = database.Schema(
+    "model",
+    0x53704E42,
+    FORMAT_VERSION,
+    """CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS counts (token INTEGER PRIMARY KEY, cells BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS bags (identity TEXT PRIMARY KEY, bag BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS ledger (
+        identity TEXT PRIMARY KEY, label TEXT, source TEXT NOT NULL, reason TEXT NOT NULL,
+        time REAL NOT NULL, tokenizer INTEGER NOT NULL, corrected INTEGER NOT NULL,
+        rival TEXT, weight INTEGER NOT NULL
+    ) WITHOUT ROWID""",
+    "restore it from a backup, or move it away and train again",
+)
+_LISTED = "json_each(?) AS listed CROSS JOIN"
+
+
+class SqliteStore:
+    batch_size = 4000
+
+    def __init__(self, path: str, patience: float) -> None:
+        self.name, self._patience = path, patience
+        self._connection: sqlite3.Connection | None = None
+        self._inode: int | None = None
+
+    def snapshot(self, keys: Keys, *, histogram: bool = False) -> Snapshot:
+        with database.explaining(self.name, _SCHEMA):
+            if not (connection := self._connect(create=False)):
+                return Snapshot(None, None, b"")
+            with database.transaction(connection, "DEFERRED"):
+                names = ("summary", "histogram" if histogram else "")
+                meta = dict(
+                    connection.execute(
+                        "SELECT name, CAST(value AS BLOB) FROM meta WHERE name IN (?, ?)", names
+                    )
+                )
+                rows = connection.execute(
+                    f"SELECT cells FROM {_LISTED} counts ON token = listed.value",
+                    [str(keys.tolist())],
+                )
+                return Snapshot(
+                    meta.get("summary"), meta.get("histogram"), self._joined(rows.fetchall())
+                )
+
+    def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
+        query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"
+        return {
+            row[0]: Entry(*row)
+            for rows in self._chunks(query, json.dumps(identities))
+            for row in rows
+        }
+
+    def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
+        query = f"SELECT identity, CAST(bag AS BLOB) FROM {_LISTED} bags ON identity = listed.value"
+        return {
+            row[0]: row[1] for rows in self._chunks(query, json.dumps(identities)) for row in rows
+        }
+
+    def all_entries(self) -> Iterator[Entry]:
+        return (Entry(*row) for rows in self._chunks("SELECT * FROM ledger") for row in rows)
+
+    def all_cells(self) -> Iterator[bytes]:
+        return map(self._joined, self._chunks("SELECT cells FROM counts"))
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with database.explaining(self.name, _SCHEMA):
+            connection = self._connect(create=True)
+            assert connection
+            with database.transaction(connection):
+                yield
+
+    def commit(self, change: Change) -> None:
+        assert self._connection
+        write = self._connection.executemany
+        if change.replaces_cells:
+            self._connection.execute("DELETE FROM counts")
+        for chunk in change.cells:
+            write("REPLACE INTO counts VALUES (?, ?)", filter(itemgetter(1), chunk))
+            write("DELETE FROM counts WHERE token = ?", [row[:1] for row in chunk if not row[1]])
+        write("REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", change.entries)
+        write("DELETE FROM ledger WHERE identity = ?", zip(change.dropped))
+        for identity, bag in change.bags:
+            if bag is None:
+                self._connection.execute("DELETE FROM bags WHERE identity = ?", [identity])
+            else:
+                self._connection.execute("REPLACE INTO bags VALUES (?, ?)", [identity, bag])
+        write(
+            "REPLACE INTO meta VALUES (?, ?)",
+            [("summary", change.summary), ("histogram", change.histogram)],
+        )
+
+    def faults(self) -> list[str]:
+        found = [row[0] for rows in self._chunks("PRAGMA quick_check(3)") for row in rows]
+        return [] if found == ["ok"] else found
+
+    def risks(self) -> list[str]:
+        if os.path.exists(self.name) and os.stat(self.name).st_mode & 0o007:
+            return [f"every user can open the model; run: chmod o= {self.name}"]
+        return []
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _connect(self, *, create: bool) -> sqlite3.Connection | None:
+        if self._connection and not self._connection.in_transaction:
+            if self._inode != self._current_inode():  # restored from a backup, or deleted
+                self.close()
+        if not self._connection:
+            self._connection = database.connect(
+                self.name, _SCHEMA, create=create, patience=self._patience
+            )
+            self._inode = self._current_inode()
+        return self._connection
+
+    def _current_inode(self) -> int | None:
+        try:
+            return os.stat(self.name).st_ino
+        except FileNotFoundError:
+            return None
+
+    def _chunks(self, query: str, *arguments: str) -> Iterator[list[sqlite3.Row]]:
+        with database.explaining(self.name, _SCHEMA):
+            if connection := self._connect(create=False):
+                cursor = connection.execute(query, arguments)
+                while rows := cursor.fetchmany(20_000):
+                    yield rows
+
+    def _joined(self, rows: list[sqlite3.Row]) -> bytes:
+        try:
+            return b"".join(map(itemgetter(0), rows))
+        except TypeError as error:
+            raise DamagedTables(self.name) from error

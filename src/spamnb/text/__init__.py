@@ -1,0 +1,1 @@
+"""Bytes to an identity and a bag of words. No I/O."""

@@ -1,0 +1,58 @@
+"""Words outside ASCII: undo disguises, and cut scripts that have no spaces into pairs."""
+
+import unicodedata
+
+import regex
+
+_ALPHABET = r"[\p{Latin}\p{Cyrillic}\p{Greek}]"
+_IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
+# Joiners are ordinary spelling in Persian and Indic scripts, and in emoji.
+_HIDDEN_BREAK = regex.compile(rf"(?<={_ALPHABET})\p{{Default_Ignorable_Code_Point}}++{_ALPHABET}")
+_STYLED = regex.compile("[\uff21-\uff3a\uff41-\uff5a\u24b6-\u24e9\U0001d400-\U0001d7cb]")
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]+"
+)
+_SYMBOL = regex.compile(r"[^\p{L}\p{M}\p{N}\x00-\x7f]")
+_CAPITALS = regex.compile(r"[^\P{Changes_When_Casefolded}A-Z]+")
+_DIGIT = regex.compile(r"[^\P{Nd}0-9]")
+_BORROWED = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
+_LETTERS = regex.compile(r"\p{L}+")
+
+_CYRILLIC, _AS_LATIN = "аеорсухіјѕԁһԛԝӏАВЕКМНОРСТХУІЈЅ", "aeopcyxijsdhqwlABEKMHOPCTXYIJS"
+_GREEK, _GREEK_AS_LATIN = "οανρικυΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "oavpikuABEZHIKMNOPTYX"
+_TO_LATIN = str.maketrans(_CYRILLIC + _GREEK, _AS_LATIN + _GREEK_AS_LATIN)
+_TO_CYRILLIC = str.maketrans("aeopcyxiABEKMHOPCTXI", "аеорсухіАВЕКМНОРСТХІ")
+
+
+def simplify(text: str) -> tuple[str, list[str]]:
+    """Return `text` with spaces between its words and symbols, and the disguises it wore."""
+    tricks = []
+    if _HIDDEN_BREAK.search(text):
+        tricks.append("invisible-character")
+    if _STYLED.search(text):
+        tricks.append("styled-letters")
+    text = unicodedata.normalize("NFKC", _IGNORABLE.sub("", text)).replace("\u2019", "'")
+    if _BORROWED.search(text) and (plain := _LETTERS.sub(_in_one_script, text)) != text:
+        tricks.append("look-alike-letters")
+        text = plain
+    text = _DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], 0)), text)
+    text = _SYMBOL.sub(r" \g<0> ", _UNSPACED.sub(_pairs, text))
+    return _CAPITALS.sub(lambda run: run[0].casefold(), text), tricks
+
+
+def _in_one_script(match: regex.Match[str]) -> str:
+    word = match[0]
+    latin = len(word.encode("ascii", "ignore"))
+    if latin in (0, len(word)):
+        return word
+    as_latin, as_cyrillic = word.translate(_TO_LATIN), word.translate(_TO_CYRILLIC)
+    if not _BORROWED.search(as_latin) and (2 * latin >= len(word) or as_cyrillic == word):
+        return as_latin
+    if not as_cyrillic.encode("ascii", "ignore"):
+        return as_cyrillic
+    return word if _BORROWED.search(as_latin) else as_latin
+
+
+def _pairs(match: regex.Match[str]) -> str:
+    run = match[0]
+    return f" {' '.join(map(str.__add__, run, run[1:])) or run} "

@@ -17,6 +17,10 @@ class StoreError(SpamnbError):
     """The model is missing, damaged, too new or out of reach."""
 
 
+class Busy(StoreError):
+    """Another process is writing; the model can still be read."""
+
+
 class NoModel(StoreError):
     """Nothing has been taught yet."""
 

@@ -20,7 +20,7 @@ _FEWEST_KNOWN, _FEWEST_TOKENS = 20, 10
 _STEP, _LARGEST_STEP = 1.7, 3.0
 # A label that the model contradicts by more than this is likelier a slip than a lesson.
 _DOUBT_MARGIN = 0.8
-_STRONGEST_TOKENS = 10
+_STRONGEST_TOKENS, _NAIVE_ALARM = 10, 0.15
 
 
 class Evidence(NamedTuple):
@@ -82,6 +82,6 @@ def step(margin: float, value: Floats) -> int:
 def alarm(message: Evidence, label: int, rival: int) -> float:
     """Measure the strongest evidence for `label`, which no amount of padding dilutes."""
     pull = message.learned[label] - message.learned[rival]
-    pull += 0.02 * (message.naive[label] - message.naive[rival])
+    pull += _NAIVE_ALARM * (message.naive[label] - message.naive[rival])
     pull.sort()
     return float(np.maximum(pull[-_STRONGEST_TOKENS:], 0).sum())

@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import Any
 
 from spamnb.config import label_named
-from spamnb.errors import ConfigError, InputError
+from spamnb.errors import ConfigError, DamagedTables, InputError
 from spamnb.model import lessons
 from spamnb.model.ledger import Copy, chunked
 from spamnb.model.refit import refit
@@ -20,7 +20,7 @@ from spamnb.store import Change, Entry, Store
 from spamnb.text.bag import Bag
 
 EXPORT_VERSION = 1
-_FITTED = ("alpha", "slope", "bias", "base_rate", "alarm")
+_FITTED = ("name", "alpha", "slope", "bias", "base_rate", "alarm")
 
 
 def export(store: Store) -> Iterator[str]:
@@ -29,7 +29,7 @@ def export(store: Store) -> Iterator[str]:
         def snapshot() -> tuple[Summary, list[Entry]]:
             entries = sorted(store.all_entries())
             whole = copy.fetch(store, [entry for entry in entries if entry.label])
-            return Table.load(store, NO_KEYS).summary, whole + [e for e in entries if not e.label]
+            return _summary_or_default(store), whole + [e for e in entries if not e.label]
 
         summary, entries = lessons.atomically(store, snapshot)
         changes = dict(zip(summary.labels, summary.changes, strict=True))
@@ -39,6 +39,13 @@ def export(store: Store) -> Iterator[str]:
             bag = base64.b64encode(copy.packed(entry)).decode() if entry.label else None
             yield json.dumps(entry._asdict() | {"corrected": bool(entry.corrected), "bag": bag})
         yield json.dumps({"entries": len(entries)})
+
+
+def _summary_or_default(store: Store) -> Summary:
+    try:
+        return Table.load(store, NO_KEYS).summary
+    except DamagedTables:  # the ledger is still worth saving
+        return Summary()
 
 
 def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]:

@@ -33,6 +33,11 @@ class Model:
     def summary(self) -> Summary:
         return Table.load(self.store, NO_KEYS).summary
 
+    def name(self) -> str:
+        """Return what tells this model from an earlier one at the same place, or "" if none is."""
+        table = Table.load(self.store, NO_KEYS)
+        return table.summary.name if table.is_stored else ""
+
     def require(self) -> None:
         """Refuse to go on if nothing was ever stored."""
         self._table(NO_KEYS)

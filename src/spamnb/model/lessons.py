@@ -1,10 +1,10 @@
 """Teach and forget. The ledger and the counts change in one transaction."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from spamnb.errors import DamagedTables, StoreError
+from spamnb.errors import DamagedTables, InputError, StoreError
 from spamnb.model import weights
 from spamnb.model.table import Table, pack_histogram, union
 from spamnb.store import Change, Conflict, Entry, Store
@@ -41,6 +41,14 @@ def atomically(store: Store, work: Callable[[], T]) -> T:
         except Conflict:
             continue
     raise StoreError(f"other writers keep changing {store.name}; try again")
+
+
+def identity_starting(prefix: str, identities: Iterable[str]) -> str:
+    found = [identity for identity in identities if identity.startswith(prefix.lower())]
+    if len(found) != 1 or len(prefix) < 4:
+        problem = "is too short" if found else "names no message that can be taken back"
+        raise InputError(f"the id {prefix} {problem}; copy one from: spamnb history")
+    return found[0]
 
 
 def stored_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:

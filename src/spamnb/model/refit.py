@@ -17,7 +17,7 @@ _TRIALS_PER_LABEL = 2000
 # A small ledger is replayed until about this many lessons have been given.
 _FEWEST_LESSONS, _MOST_PASSES = 600, 5
 # Until there is this much ham, its rare kinds are unseen, so spam is assumed to be scarce.
-_AMPLE_HAM, _SCARCE_SPAM = 2000, 0.1
+_AMPLE_HAM, _SCARCE_SPAM = 1000, 0.1
 _ALARM_QUANTILE = 0.99
 
 

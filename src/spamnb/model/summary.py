@@ -81,6 +81,9 @@ class Summary:
         short = {HAM: FEWEST_HAM - sum(learned.values()), SPAM: FEWEST_SPAM - spam}
         return {label: count for label, count in short.items() if count > 0}
 
+    def needs(self) -> str:
+        return " and ".join(f"{count} more {label}" for label, count in self.missing().items())
+
     def refit_is_due(self) -> bool:
         """Each label counts alone, or a little spam after much ham would never be mixed in."""
         pairs = zip(self.changes, self.messages, strict=True)

@@ -97,10 +97,10 @@ def expiring(entries: list[Entry], keep: int | None, before: float | None) -> li
     return chosen
 
 
-def expire(store: Store, *, keep: int | None, days: float | None) -> int:
+def expire(store: Store, *, keep: int | None, age: float | None) -> int:
     """Forget old messages, leaving tombstones so that no scan learns them again."""
     now = time.time()
-    chosen = expiring(learned_entries(store), keep, None if days is None else now - days * 86400)
+    chosen = expiring(learned_entries(store), keep, None if age is None else now - age)
     teach(
         store, [Lesson(entry.identity, None, None, PERSON, EXPIRED, time=now) for entry in chosen]
     )

@@ -56,8 +56,8 @@ def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File
     folders = {entry.name for entry in found if entry.is_dir()}
     is_maildir = (
         len(folders & {"cur", "new", "tmp"}) > 1
-        or folders in ({"cur"}, {"new"})
-        and len(found) == 1
+        or (folders in ({"cur"}, {"new"})
+        and len(found) == 1)
     )
     in_maildir = os.path.basename(os.path.abspath(path)) in ("cur", "new")
     for entry in found:
@@ -229,7 +229,7 @@ def _wrong_encoding(encoding: str) -> InputError:
 
 
 def _open(path: str) -> Any:
-    return nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb")  # noqa: SIM115
+    return nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb")
 
 
 def _unreadable(error: Exception) -> InputError:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from spamnb.errors import StoreError
+from spamnb.errors import Busy, StoreError
 
 IN_MEMORY = ":memory:"
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
@@ -104,7 +104,7 @@ def explaining(path: str, schema: Schema) -> Iterator[None]:
             problem = "cannot be written or read", "check that its disk is sound and has space"
         else:
             problem = "is damaged", schema.cure_for_damage
-        raise StoreError(
+        raise (Busy if code in _BUSY else StoreError)(
             f"the {schema.kind} {path} {problem[0]} ({error}); {problem[1]}"
         ) from error
 

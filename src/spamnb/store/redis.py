@@ -14,7 +14,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from spamnb.errors import ConfigError, StoreError
+from spamnb.errors import Busy, ConfigError, StoreError
 from spamnb.store import Change, Conflict, Entry, Snapshot
 from spamnb.text.bag import Keys
 
@@ -106,7 +106,7 @@ class RedisStore:
     def writing(self) -> Iterator[None]:
         with self._talking():
             if not self._lock.acquire(blocking_timeout=self._patience):
-                raise StoreError(f"{self.name} is busy with another writer; try again soon")
+                raise Busy(f"{self.name} is busy with another writer; try again soon")
             try:
                 with self._redis.pipeline() as self._transaction:
                     self._transaction.watch(self._prefix + "summary")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from spamnb.text import transport
 from spamnb.text.bag import Bag, bag_of
-from spamnb.text.tokenizer import mail_tokens, text_tokens
+from spamnb.text.tokenizer import read_mail, text_tokens
 
 Content = bytes | str  # bytes are mail, and a string is a plain text
 
@@ -18,7 +18,7 @@ class Document(NamedTuple):
 def tokens_of(content: Content) -> list[bytes]:
     if isinstance(content, str):
         return text_tokens(content)
-    return mail_tokens(transport.decompress(content))
+    return read_mail(transport.decompress(content))[0]
 
 
 def identity_of(content: Content, repeat: int = 0) -> str:

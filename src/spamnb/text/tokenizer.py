@@ -22,8 +22,8 @@ _SHOWN_HOST = re.compile(
 )
 
 
-def mail_tokens(raw: bytes) -> list[bytes]:
-    """Tokenize an uncompressed message, in whatever form transport left it."""
+def read_mail(raw: bytes) -> tuple[list[bytes], str]:
+    """Return the tokens and subject of an uncompressed message, however transport left it."""
     margin = 2 * END_BYTES + 4096  # enough to leave END_BYTES once CRs are gone
     message = _ends(canonical(_ends(raw, margin)), END_BYTES)
     mail = mime.parse(message)
@@ -51,7 +51,7 @@ def mail_tokens(raw: bytes) -> list[bytes]:
             tricks.append("link-mismatch")
     if b"\n" not in message and not texts[0] and mail.headers:
         texts.append(message.decode(errors="replace"))  # a lone line that only looks like a field
-    return tokens + _text_tokens("\n".join(texts), links, tricks)
+    return tokens + _text_tokens("\n".join(texts), links, tricks), texts[0]
 
 
 def text_tokens(text: str) -> list[bytes]:

@@ -1,0 +1,38 @@
+"""The `spamnb` command. `filter` is sent to its guard before anything that could fail is loaded."""
+
+import os
+import sys
+
+_COMMANDS = frozenset(
+    "check classify evaluate expire explain export filter forget history import refit serve status"
+    " tokens train undo unit watch".split()
+)
+
+
+def main() -> None:
+    # Starting BLAS threads is much of numpy's import time, and no array here is large enough.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    arguments = sys.argv[1:]
+    position = _command_position(arguments)
+    if (
+        position is not None
+        and arguments[position] == "filter"
+        and not {"-h", "--help"} & {*arguments}
+    ):
+        from spamnb.delivery import pipe
+
+        sys.exit(pipe.run(arguments[:position] + arguments[position + 1 :]))
+    from spamnb.cli import cli
+
+    cli(prog_name="spamnb")
+
+
+def _command_position(arguments: list[str]) -> int | None:
+    named = [number for number, word in enumerate(arguments) if word in _COMMANDS]
+    # `--db filter train` names a file, but `--db $UNSET filter` must still pass mail on.
+    certain = [n for n in named if n == 0 or arguments[n - 1] not in ("--db", "--config")]
+    return next(iter(certain or named), None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""The click commands. Each parses, calls one layer below, and prints."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from spamnb import __version__
+from spamnb.cli.options import model_options
+from spamnb.errors import SpamnbError, printable
+
+# A command's module is imported only when it runs.
+_SECTIONS = {
+    "Teach": ("teach", ["train", "forget"]),
+    "Score": ("score", ["classify", "explain", "tokens"]),
+    "Sort mail": ("services", ["watch", "filter", "serve", "unit"]),
+    "Look back": ("review", ["status", "history", "undo"]),
+    "Measure": ("evaluate", ["evaluate"]),
+    "Look after the model": ("upkeep", ["check", "refit", "expire", "export", "import"]),
+}
+_MODULES = {name: module for module, names in _SECTIONS.values() for name in names}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        found = vars(import_module(f"spamnb.cli.{_MODULES[cmd_name]}")).values()
+        return next(
+            each for each in found if isinstance(each, click.Command) and each.name == cmd_name
+        )
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, (_, names) in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:8}", c.get_short_help_str(68)) for c in commands])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the write again
+            raise click.ClickException(printable(error)) from error
+        except SpamnbError as error:
+            raise click.ClickException(printable(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@model_options
+@click.version_option(__version__, prog_name="spamnb")
+def cli() -> None:
+    """A streaming naive Bayes spam and text filter.
+
+    \b
+    To sort a Maildir:  spamnb watch ~/Maildir
+    To teach by hand:   spamnb train --spam PATH --ham PATH
+    """

@@ -1,0 +1,160 @@
+"""`evaluate`."""
+
+import json
+import sys
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+
+from spamnb import config
+from spamnb.cli import inputs
+from spamnb.cli.options import PATH, complain, json_option, scoring_options, settings
+from spamnb.errors import InputError
+from spamnb.evaluation import experiment, metrics, scorefile, wording
+from spamnb.evaluation.replay import Example
+from spamnb.sources import Item, bulk, index
+
+
+def _alphas(context: click.Context, option: click.Parameter, value: str | None) -> list[float]:
+    words = value.split(",") if value else []
+    return [config.merged({}, {"alpha": word}).scoring.alpha or 1 for word in words]
+
+
+@click.command(cls=inputs.Labelling)
+@click.argument("words", nargs=-1, type=PATH, metavar="[--spam|--ham|--label NAME PATH...]...")
+@click.option(
+    "--index", "index_file", type=PATH, metavar="FILE", help="Replay `label path` lines in order."
+)
+@inputs.reading_options
+@click.option(
+    "--split",
+    type=click.FloatRange(0, 1, True, True),
+    metavar="SHARE",
+    help="Learn this first share, and test on the rest.",
+)
+@click.option(
+    "--test-index", type=PATH, metavar="FILE", help="Learn everything else, and test on these."
+)
+@click.option(
+    "--feedback",
+    type=click.Choice(["all", "mistakes"]),
+    default="all",
+    help="What the stream teaches [all].",
+)
+@click.option(
+    "--choose-alpha",
+    metavar="A,B,...",
+    callback=_alphas,
+    help="Try these on a quarter of the training part.",
+)
+@click.option("--compare", type=click.Choice(config.MODELS), help="Compare with another model.")
+@click.option(
+    "--compare-scores", type=PATH, metavar="FILE", help="Compare with another filter's score file."
+)
+@click.option(
+    "--compare-cutoff",
+    type=float,
+    metavar="X",
+    help="Its spam cutoff [0.5 for probabilities, else 0].",
+)
+@click.option(
+    "--scores",
+    type=click.Path(dir_okay=False),
+    metavar="FILE",
+    help="Write label, score and source lines.",
+)
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False),
+    metavar="FILE.html",
+    help="Write a page of plots and mistakes.",
+)
+@json_option
+@scoring_options
+def evaluate(
+    words: tuple[str, ...],
+    index_file: str | None,
+    split: float | None,
+    test_index: str | None,
+    feedback: str,
+    choose_alpha: list[float],
+    compare: str | None,
+    compare_scores: str | None,
+    compare_cutoff: float | None,
+    scores: str | None,
+    report: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Measure a scratch model on labelled mail or texts.
+
+    Each message is scored and only then learned. Your own model is not touched. An index is
+    replayed in its order; folders and tables are mixed, the same way every time.
+    """
+    reading, scoring = inputs.Reading(**options), settings().scoring
+    is_split = bool(split or test_index)
+    for is_wrong, problem in (
+        (not (words or index_file or reading.tables), "give --index, --table or labelled paths"),
+        (split and test_index, "give either --split or --test-index"),
+        (compare and compare_scores, "give either --compare or --compare-scores"),
+        (choose_alpha and not is_split, "--choose-alpha needs --split or --test-index"),
+        (is_split and feedback != "all", "--feedback is for a stream, not a split"),
+    ):
+        if is_wrong:
+            raise click.UsageError(problem)
+    for output in filter(None, (scores, report)):
+        if not Path(output).parent.is_dir():
+            raise InputError(f"cannot write {output}; create its folder first")
+    collector = experiment.report_collector() if report else None
+    theirs = scorefile.read(compare_scores) if compare_scores else None
+
+    def listed(path: str | None) -> Iterable[Item]:
+        return index.read(path, as_text=reading.as_text, encoding=reading.encoding) if path else []
+
+    unreadable: list[Item] = []
+    unordered = chain(
+        reading.items(inputs.labelled(words, is_mail=not reading.as_text)), reading.rows()
+    )
+    examples = _examples(listed(index_file), unreadable)
+    examples += sorted(_examples(unordered, unreadable), key=lambda each: each.document.identity)
+    held_out = _examples(listed(test_index), unreadable) if test_index else None
+    plan = experiment.plan(examples, split, held_out, mistakes_only=feedback == "mistakes")
+
+    figures: dict[str, Any] = {"model": scoring.model, "unreadable": len(unreadable)}
+    if choose_alpha:
+        figures["alpha"], figures["validation"] = experiment.choose_alpha(
+            plan, scoring, choose_alpha
+        )
+        scoring = scoring._replace(alpha=figures["alpha"])
+    run = plan.run(scoring, collector)
+    figures |= plan.description() | metrics.summarise(run)
+    if compare:
+        figures["comparison"] = metrics.compare(
+            run, plan.run(scoring._replace(model=compare, alpha=None))
+        )
+    elif theirs:
+        figures["comparison"] = metrics.compare(
+            run, scorefile.matched(theirs, plan.testing, compare_cutoff)
+        )
+    if scores:
+        Path(scores).write_text(scorefile.written(plan.testing, run), encoding="utf-8")
+    if report and collector:
+        Path(report).write_text(
+            collector.page(figures, run, plan.learning_curve(scoring, run)), encoding="utf-8"
+        )
+    click.echo(json.dumps(figures) if as_json else wording.as_text(figures))
+    sys.exit(bool(unreadable))
+
+
+def _examples(items: Iterable[Item], unreadable: list[Item]) -> list[Example]:
+    examples = []
+    for item, document in bulk.mapped(bulk.documents, items):
+        if isinstance(document, InputError):
+            complain(item.source, document)
+            unreadable.append(item)
+        elif item.label:
+            examples.append(Example(item, item.label, document))
+    return examples

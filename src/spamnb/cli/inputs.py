@@ -1,0 +1,152 @@
+"""The arguments that name messages and texts, with or without labels."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import click
+
+from spamnb.cli.options import PATH, F, complain, text_options, together
+from spamnb.config import label_named
+from spamnb.errors import InputError
+from spamnb.sources import Item, files
+from spamnb.sources.files import STDIN, File
+
+_LABEL_HELP = [
+    ("--spam PATH...", "Paths that hold spam."),
+    ("--ham PATH...", "Paths that hold good mail."),
+    ("--label NAME PATH...", "Paths that hold any other label."),
+]
+
+
+class Labelling(click.Command):
+    """Each path takes the label named before it, an order that click's own options would lose."""
+
+    ignore_unknown_options = True
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Labels"):
+            formatter.write_dl(_LABEL_HELP)
+        super().format_options(ctx, formatter)
+
+
+reading_options: Callable[[F], F] = together(
+    text_options,
+    click.option("--attached", is_flag=True, help="Take the messages attached to each forward."),
+    click.option(
+        "--table",
+        "tables",
+        type=PATH,
+        metavar="FILE",
+        multiple=True,
+        help="Labelled texts: CSV, TSV or JSON Lines.",
+    ),
+    click.option("--text-column", metavar="NAME|N", help="The table's column of texts."),
+    click.option("--label-column", metavar="NAME|N", help="The table's column of labels."),
+)
+
+
+class Reading(NamedTuple):
+    as_text: bool = False
+    encoding: str = "utf-8"
+    attached: bool = False
+    tables: Sequence[str] = ()
+    text_column: str | None = None
+    label_column: str | None = None
+
+    def items(self, found: Iterable[tuple[str | None, File]]) -> Iterator[Item]:
+        if self.as_text and self.attached:
+            raise click.UsageError("--attached reads mail, so it cannot go with --text")
+        for label, file in found:
+            for item in files.texts(file, self.encoding) if self.as_text else files.messages(file):
+                item = item._replace(label=label)
+                yield from files.attached(item) if self.attached else [item]
+
+    def rows(self) -> list[Item]:
+        """Read the tables whole, so that a fault in one stops the command before it learns."""
+        from spamnb.sources import table
+
+        rows: list[Item] = []
+        for path in self.tables:
+            columns = table.Columns(self.text_column, self.label_column)
+            try:
+                content = files.read_text(path, self.encoding, table.MAX_TABLE_BYTES)
+                rows += table.read(content, path, columns, partial(complain, path))
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
+        return rows
+
+
+def _or_stdin(paths: Sequence[str]) -> Sequence[str]:
+    if not paths and sys.stdin.isatty():
+        click.echo("Reading standard input; press Ctrl-D to end, or name a PATH.", err=True)
+    return paths or [STDIN]
+
+
+def unlabelled(paths: Sequence[str]) -> list[tuple[None, File]]:
+    return [(None, file) for path in _or_stdin(paths) for file in files.find(path)]
+
+
+def labelled(words: Sequence[str], *, is_mail: bool) -> list[tuple[str, File]]:
+    groups: list[tuple[str, list[str]]] = []
+    remaining = iter(words)
+    for word in remaining:
+        option, equals, value = word.partition("=")
+        if option in ("--spam", "--ham"):
+            groups.append((option[2:], [value] if equals else []))
+        elif option == "--label":
+            if (name := value if equals else next(remaining, "-")).startswith("--") or name == "-":
+                raise click.UsageError("--label needs a NAME")
+            groups.append((label_named(name), []))
+        elif word.startswith("-") and word != STDIN:
+            raise click.NoSuchOption(option)
+        elif groups:
+            groups[-1][1].append(word)
+        else:
+            raise click.UsageError(f"put --spam, --ham or --label NAME before {word}")
+    if len(groups) > 1 and not all(paths for _, paths in groups):
+        raise click.UsageError("with several labels each needs a PATH; use - for standard input")
+    found = []
+    for label, paths in groups:
+        for path in _or_stdin(paths):
+            listed = list(files.find(path, partial(_is_unfit, label) if is_mail else None))
+            kept = [file for file in listed if file.path == path or not _is_deleted(file.path)]
+            if len(kept) < len(listed):
+                complain(path, f"left out {len(listed) - len(kept)} flagged as deleted")
+            elif not listed:
+                complain(path, "holds no messages")
+            found += [(label, file) for file in kept]
+    return found
+
+
+def _is_deleted(path: str) -> bool:
+    return "T" in os.path.basename(path).partition(":2,")[2]
+
+
+def _is_unfit(label: str, path: str) -> bool:
+    """`--ham ~/Mail` must not teach that the Junk folder inside it is good."""
+    from spamnb.daemon import roles
+
+    name = os.path.basename(path).removesuffix(".sbd").removesuffix(".mbox")
+    if (
+        is_unfit := label != "spam"
+        and "." not in name
+        and roles.guess(name) in (roles.JUNK, roles.TRASH)
+    ):
+        complain(path, f"left out; name it by itself to teach it as {label}")
+    return is_unfit
+
+
+def only_item(path: str, reading: Reading) -> Item:
+    found = reading.items(unlabelled([path]))
+    item, another = next(found, None), next(found, None)
+    if not item or another:
+        raise InputError(
+            f"{path} holds {'several messages' if item else 'no message'}; name just one"
+        )
+    try:
+        return item._replace(content=files.load(item))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

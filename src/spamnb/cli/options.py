@@ -1,0 +1,65 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from spamnb import config
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _keep(context: click.Context, option: click.Parameter, value: object) -> None:
+    if value is not None:
+        context.meta.setdefault("settings", {})[option.name] = value
+
+
+def setting(*names: str, **attributes: Any) -> Callable[[F], F]:
+    """An option that overrides the config key of the same name; `settings` collects it."""
+    return click.option(*names, expose_value=False, callback=_keep, default=None, **attributes)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def settings() -> config.Config:
+    given = dict(click.get_current_context().meta.get("settings", {}))
+    return config.load(given.pop("config", None), **given)
+
+
+def complain(source: str, problem: object) -> None:
+    from spamnb.errors import printable
+
+    click.echo(printable(f"spamnb: {source}: {problem}"), err=True)
+
+
+PATH = click.Path(readable=False, allow_dash=True)
+
+model_options: Callable[[F], F] = together(
+    setting(
+        "--db", type=PATH, metavar="PATH|URL", help="The model [~/.local/share/spamnb/model.db]."
+    ),
+    setting("--config", type=PATH, metavar="FILE", help="Settings [~/.config/spamnb/config.toml]."),
+)
+scoring_options: Callable[[F], F] = together(
+    model_options,
+    setting("--model", type=click.Choice(config.MODELS), help="How to score [margin]."),
+    setting("--alpha", metavar="NUMBER", help="Smoothing pseudocount [0.1 for margin, else 1]."),
+    setting("--prior", metavar="P|LABEL=P,...", help="The true share of spam, or of each label."),
+    setting("--spam-cutoff", metavar="P", help="The probability needed to call spam [0.95]."),
+    setting("--ham-cutoff", metavar="P", help="The probability below which it is ham [0.3]."),
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+text_options: Callable[[F], F] = together(
+    click.option("--text", "as_text", is_flag=True, help="Read plain documents, not mail."),
+    click.option(
+        "--encoding", metavar="NAME", default="utf-8", help="Of texts and tables [utf-8]."
+    ),
+)

@@ -1,0 +1,163 @@
+"""`classify`, `explain` and `tokens`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+import click
+
+from spamnb.cli import inputs
+from spamnb.cli.options import (
+    PATH,
+    complain,
+    json_option,
+    model_options,
+    scoring_options,
+    settings,
+    text_options,
+)
+from spamnb.config import label_named
+from spamnb.errors import ConfigError, InputError, printable
+from spamnb.model.handle import Model
+from spamnb.model.scoring import Judgement
+from spamnb.model.summary import UNSURE
+from spamnb.sources import Item, bulk, files
+from spamnb.text.bag import count
+from spamnb.text.document import tokens_of
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH)
+@text_options
+@click.option("--lines", is_flag=True, help="Score each line as a text, as soon as it arrives.")
+@click.option(
+    "--keep",
+    metavar="LABEL",
+    multiple=True,
+    help="Print only the lines, or paths, with this verdict.",
+)
+@json_option
+@scoring_options
+def classify(
+    paths: tuple[str, ...],
+    as_text: bool,
+    encoding: str,
+    lines: bool,
+    keep: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Print each message's verdict, probability and source.
+
+    The probability is that of spam, or of the best label if the model has no spam.
+    """
+    config, failed = settings(), False
+    wanted = {UNSURE if label.lower() == UNSURE else label_named(label) for label in keep}
+    with Model(config.db, config.scoring) as model:
+        model.judge([])  # a missing model or a wrong option should fail at once
+        summary = model.summary()
+        if unknown := wanted - {UNSURE, *summary.labels}:
+            raise ConfigError(
+                f"--keep {min(unknown)} is no label here; use one of: {', '.join(summary.labels)}"
+            )
+        if summary.missing() and not (as_text or lines):
+            complain("every verdict is unsure", f"the model needs {summary.needs()}")
+        found = inputs.unlabelled(paths)
+        if lines:
+            results = _line_by_line(model, [file for _, file in found], encoding)
+        else:
+            model.store.close()  # a connection must not cross a fork
+            work = partial(bulk.judgements, config.db, config.scoring)
+            results = bulk.mapped(work, inputs.Reading(as_text, encoding).items(found))
+        for item, judgement in results:
+            if isinstance(judgement, InputError):
+                complain(item.source, judgement)
+                failed = True
+            elif not wanted or judgement.verdict in wanted:
+                print(_row(item, judgement, lines=lines, as_json=as_json, is_grep=bool(keep)))
+    sys.exit(failed)
+
+
+def _line_by_line(
+    model: Model, found: list[files.File], encoding: str
+) -> Iterator[tuple[Item, Judgement | InputError]]:
+    for file in found:
+        for batch in files.lines(file, encoding):
+            yield from zip(batch, bulk.judge(model, batch), strict=True)
+            sys.stdout.flush()
+
+
+def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_grep: bool) -> str:
+    verdict, probability, score, *_ = judgement
+    line = str(item.content).removesuffix("\r") if lines else None
+    if as_json:
+        fields = {
+            "verdict": verdict,
+            "probability": probability,
+            "source": item.source,
+            "score": score,
+        }
+        return json.dumps(fields if line is None else fields | {"text": line})
+    if not is_grep:
+        return f"{verdict}\t{probability:.4f}\t{printable(item.source)}"
+    if line is not None and not sys.stdout.isatty():
+        return line  # exactly, as grep would
+    return printable(item.source if line is None else line)
+
+
+@click.command()
+@click.argument("path", type=PATH, default="-")
+@text_options
+@click.option(
+    "--top",
+    type=click.IntRange(0),
+    default=15,
+    metavar="N",
+    help="Tokens to show each way; 0 for all [15].",
+)
+@json_option
+@scoring_options
+def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) -> None:
+    """Show the tokens for and against a message's verdict.
+
+    Their shares add up to the score.
+    """
+    config, item = settings(), inputs.only_item(path, inputs.Reading(as_text, encoding))
+    with Model(config.db, config.scoring) as model:
+        judgement, shares = model.explain(files.load(item))
+        needs = model.summary().needs()
+    verdict, probability, score, chances, _, padded = judgement
+    if as_json:
+        listed = [{"token": token, "share": share} for token, share in shares]
+        click.echo(
+            json.dumps(
+                {"verdict": verdict, "probability": probability, "score": score, "tokens": listed}
+            )
+        )
+        return
+    label = "spam" if "spam" in chances else max(chances, key=chances.__getitem__, default="spam")
+    click.echo(f"{verdict}: probability of {label} {probability:.4f}, score {score:+.4f}")
+    if padded:
+        click.echo("It is not called ham because its strongest spam words are rare in good mail.")
+    elif needs and not as_text:
+        click.echo(f"Mail is unsure until the model has {needs}.")
+    for title, sign in (("For", 1), ("Against", -1)):
+        side = [pair for pair in shares[::sign] if pair[1] * sign > 0]
+        click.echo(f"\n{title} {label}:")
+        for token, share in side[: top or None]:
+            click.echo(f"  {share:+.4f}  {printable(token)}")
+        if rest := side[top:] if top else []:
+            click.echo(f"  {sum(share for _, share in rest):+.4f}  ({len(rest)} more tokens)")
+
+
+@click.command()
+@click.argument("path", type=PATH, default="-")
+@text_options
+@model_options
+def tokens(path: str, as_text: bool, encoding: str) -> None:
+    """Print a message's bag of words."""
+    counted = count(
+        tokens_of(files.load(inputs.only_item(path, inputs.Reading(as_text, encoding))))
+    )
+    for token, times in sorted(counted.items()):
+        print(f"{times}\t{printable(token.decode(errors='backslashreplace'))}")

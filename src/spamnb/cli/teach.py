@@ -1,0 +1,118 @@
+"""`train` and `forget`."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import click
+
+from spamnb.cli import inputs
+from spamnb.cli.options import PATH, complain, model_options, settings
+from spamnb.errors import InputError
+from spamnb.model import lessons
+from spamnb.model.handle import Model
+from spamnb.sources import Item, bulk
+from spamnb.sources.files import File
+
+_UNREADABLE = "unreadable"
+_BATCH_TOKENS = 1_500_000
+
+
+@click.command(cls=inputs.Labelling)
+@click.argument("words", nargs=-1, type=PATH, metavar="[--spam|--ham|--label NAME PATH...]...")
+@inputs.reading_options
+@model_options
+def train(words: tuple[str, ...], **options: Any) -> None:
+    """Learn labelled messages or texts.
+
+    A PATH is a message, an mbox, a Maildir, an MH or plain folder, or - for standard input, which
+    is also read if no PATH is given. Teaching a message twice counts once, and teaching it under
+    another label moves it. A single message that was misjudged is learned as a correction.
+
+    Example: spamnb train --spam ~/Maildir/.Junk --ham ~/Maildir
+    """
+    reading, config = inputs.Reading(**options), settings()
+    if not words and not reading.tables:
+        raise click.UsageError("say what to learn, with --spam, --ham, --label or --table")
+    found, rows = inputs.labelled(words, is_mail=not reading.as_text), reading.rows()
+    with Model(config.db) as model:
+        model.summary()  # a damaged model should fail before the reading starts
+        items = _with_progress(chain(reading.items(found), rows), [file for _, file in found], rows)
+        may_correct = len(found) == 1 and not rows and found[0][1].path in (*words, "-")
+        counts = _teach(model, items, "train", may_correct=may_correct)
+        model.refit_if_due()
+    _finish(counts, [lessons.NEW, lessons.KNOWN, lessons.RELABELLED])
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH)
+@click.option("--id", "ids", metavar="ID", multiple=True, help="A message's id, from `history`.")
+@inputs.reading_options
+@model_options
+def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None:
+    """Take messages back out of the model.
+
+    No scan of the folders learns them again; only you can.
+    """
+    reading = inputs.Reading(**options)
+    with Model(settings().db) as model:
+        model.require()
+        known = {entry.identity for entry in model.store.all_entries()} if ids else set()
+        named = [lessons.identity_starting(prefix, known) for prefix in ids]
+        rows = [row._replace(label=None) for row in reading.rows()]
+        found = inputs.unlabelled(paths) if paths or not (ids or reading.tables) else []
+        counts = _teach(model, chain(reading.items(found), rows), "forget")
+        counts.update(model.teach([lessons.Lesson(key, None, reason="forget") for key in named]))
+        model.refit_if_due()
+    _finish(counts, [lessons.FORGOTTEN, lessons.UNKNOWN])
+
+
+def _teach(
+    model: Model, items: Iterable[Item], reason: str, *, may_correct: bool = False
+) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    batch: list[lessons.Lesson] = []
+    tokens = 0
+    for item, document in bulk.mapped(bulk.documents, items):
+        if isinstance(document, InputError):
+            complain(item.source, document)
+            counts[_UNREADABLE] += 1
+            continue
+        batch.append(lessons.Lesson(document.identity, item.label, document.bag, reason=reason))
+        tokens += len(document.bag.keys)
+        if len(batch) >= model.store.batch_size or tokens > _BATCH_TOKENS:
+            counts.update(model.teach(batch))
+            batch, tokens = [], 0
+    if may_correct and len(batch) == 1 and not counts:
+        batch = [batch[0]._replace(may_correct=True)]
+    counts.update(model.teach(batch))
+    return counts
+
+
+def _with_progress(items: Iterable[Item], found: list[File], rows: list[Item]) -> Iterator[Item]:
+    if not sys.stderr.isatty():
+        yield from items
+        return
+
+    def size(item: Item) -> int:
+        if isinstance(item.content, bytes | str):
+            return len(item.content)
+        return os.path.getsize(item.source) if os.path.isfile(item.source) else 0
+
+    total = sum(map(size, chain((Item(file.path, None) for file in found), rows)))
+    with click.progressbar(
+        length=total, label="Learning", file=sys.stderr, hidden=not total
+    ) as bar:
+        for item in items:
+            yield item
+            bar.update(size(item))
+        bar.update(total)
+
+
+def _finish(counts: Counter[str], outcomes: list[str]) -> None:
+    click.echo(", ".join(f"{counts[outcome]} {outcome}" for outcome in [*outcomes, _UNREADABLE]))
+    if counts[_UNREADABLE]:
+        sys.exit(1)

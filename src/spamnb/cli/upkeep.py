@@ -1,0 +1,110 @@
+"""`check`, `refit`, `expire`, `export` and `import`."""
+
+import sys
+
+import click
+
+from spamnb.cli.options import PATH, model_options, settings
+from spamnb.cli.review import age
+from spamnb.config import merged
+from spamnb.errors import InputError, StoreError, printable
+from spamnb.model import exchange, lessons, upkeep
+from spamnb.model import refit as refitting
+from spamnb.model.handle import Model
+from spamnb.model.table import NO_KEYS
+from spamnb.sources import files
+
+
+@click.command()
+@click.option("--repair", is_flag=True, help="Rebuild the tables from the ledger.")
+@model_options
+def check(repair: bool) -> None:
+    """Verify the count tables against the ledger."""
+    with Model(settings().db) as model:
+        if not model.store.snapshot(NO_KEYS).summary and not any(model.store.all_entries()):
+            model.require()
+        for risk in model.store.risks():
+            click.echo(f"warning: {printable(risk)}", err=True)
+        messages, faults = upkeep.check(model.store, repair=repair)
+        if faults and not repair:
+            raise StoreError(f"{'; '.join(faults)}; run: spamnb check --repair")
+        if faults:
+            model.refit_if_due()
+            click.echo(f"repaired: {'; '.join(faults)}")
+    click.echo(f"ok: the tables agree with the ledger's {messages} messages")
+
+
+@click.command()
+@click.option("--alpha", metavar="NUMBER", help="Change the margin model's pseudocount.")
+@model_options
+def refit(alpha: str | None) -> None:
+    """Relearn the weights and calibration from the ledger.
+
+    This happens by itself as the ledger changes.
+    """
+    with Model(settings().db) as model:
+        model.require()
+        refitting.refit(model.store, merged({}, {"alpha": alpha}).scoring.alpha)
+        click.echo(f"refitted {sum(model.summary().messages)} messages")
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    callback=age,
+    help="Forget what was learned before this, such as 365d.",
+)
+@click.option(
+    "--keep", type=click.IntRange(1), metavar="N", help="Keep this many messages [max_messages]."
+)
+@model_options
+def expire(older_than: float | None, keep: int | None) -> None:
+    """Forget the oldest messages, sparing the rarer labels.
+
+    Age alone never takes a label below 200 messages.
+    """
+    config = settings()
+    with Model(config.db) as model:
+        model.require()
+        keep = config.max_messages if keep is None and older_than is None else keep
+        expired = upkeep.expire(model.store, keep=keep, age=older_than)
+        model.refit_if_due()
+        click.echo(f"{expired} expired, {sum(model.summary().messages)} kept")
+
+
+@click.command()
+@model_options
+def export() -> None:
+    """Write the whole model to standard output, as JSON Lines."""
+    with Model(settings().db) as model:
+        if not any(model.store.all_entries()):
+            model.require()
+        for line in exchange.export(model.store):
+            print(line)
+
+
+@click.command("import")
+@click.argument("file", type=PATH, default="-")
+@model_options
+def import_(file: str) -> None:
+    """Restore an export, or merge it into this model."""
+
+    def text(line: files.Item) -> str:
+        if not isinstance(line.content, str):
+            raise InputError(f"{line.source}: {line.content}")
+        return line.content
+
+    if file == "-" and sys.stdin.isatty():
+        raise click.UsageError("name the FILE that `spamnb export` wrote")
+    lines = (text(line) for batch in files.lines(files.File(file), "utf-8") for line in batch)
+    with Model(settings().db) as model:
+        counts = exchange.import_lines(model.store, lines, file)
+    outcomes = (
+        lessons.NEW,
+        lessons.KNOWN,
+        lessons.RELABELLED,
+        lessons.FORGOTTEN,
+        lessons.OUTRANKED,
+    )
+    click.echo(", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes))

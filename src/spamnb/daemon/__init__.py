@@ -1,0 +1,1 @@
+"""`spamnb watch`: sort a Maildir's new mail, and learn from what its owner does."""

@@ -1,0 +1,74 @@
+"""File system events, boiled down to paths worth a look."""
+
+import os
+import queue
+from contextlib import suppress
+
+from watchdog import events
+from watchdog.observers import Observer
+
+from spamnb.daemon.mailfiles import Hint
+
+_MOST_WAITING = 50_000
+_WANTED: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.FileClosedEvent,  # from a writer that skips tmp/
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+    events.EventsLostEvent,
+]
+
+
+class Hints(events.FileSystemEventHandler):
+    """One watch covers the whole tree: a rename between two watches would be held back 500 ms."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._queue: queue.SimpleQueue[Hint | None] = queue.SimpleQueue()
+        self._observer = Observer()
+        self.wants_rescan = False
+
+    def start(self) -> None:
+        self.stop()
+        self._observer = Observer()
+        self._observer.schedule(self, self._root, recursive=True, event_filter=_WANTED)
+        self._observer.start()
+
+    def stop(self) -> None:
+        self._observer.stop()
+        if self._observer.is_alive():
+            self._observer.join(2)
+
+    def is_alive(self) -> bool:
+        emitters = list(self._observer.emitters)
+        return self._observer.is_alive() and bool(emitters) and all(e.is_alive() for e in emitters)
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        if (
+            event.is_directory
+            or isinstance(event, events.EventsLostEvent)
+            or self._queue.qsize() > _MOST_WAITING
+        ):
+            self.wants_rescan = True
+            self.wake()
+            return
+        for path in (event.src_path, event.dest_path):
+            directory, _, name = os.fsdecode(path)[len(self._root) + 1 :].rpartition("/")
+            folder, _, part = directory.rpartition("/")
+            if part in ("new", "cur") and not name.startswith("."):
+                self._queue.put((folder, f"{part}/{name}"))
+
+    def wake(self) -> None:
+        """Safe in a signal handler."""
+        self._queue.put(None)
+
+    def take(self, most: int, timeout: float) -> list[Hint]:
+        taken: dict[Hint | None, None] = {}
+        with suppress(queue.Empty):
+            taken[self._queue.get(timeout=max(timeout, 0))] = None
+            while len(taken) < most:
+                taken[self._queue.get_nowait()] = None
+        return [hint for hint in taken if hint]

@@ -1,0 +1,122 @@
+"""Keep the journal's list of files true to the disk, reading each message as seldom as possible."""
+
+import logging
+import os
+import stat
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from spamnb.daemon.journal import File, Journal
+from spamnb.daemon.layout import Layout
+from spamnb.daemon.policy import Copy
+from spamnb.delivery import stamp
+from spamnb.errors import InputError, printable
+from spamnb.sources import Item, files
+from spamnb.text import transport
+from spamnb.text.bag import Bag, bag_of
+from spamnb.text.tokenizer import read_mail
+
+_CACHE_BYTES = 8 << 20
+
+log = logging.getLogger("spamnb")
+
+Hint = tuple[str, str]  # a folder, and a path in it such as new/NAME
+
+
+class Words(NamedTuple):
+    bag: Bag
+    subject: str
+
+
+def differences(journal: Journal, layout: Layout, folder: str) -> tuple[list[str], list[str]]:
+    """Return the paths that the journal lacks, newest first, and those that the disk lacks."""
+    on_disk: set[bytes] = set()
+    for part in ("new", "cur") if folder in layout.places else ():
+        prefix = part.encode() + b"/"
+        try:
+            with os.scandir(os.fsencode(layout.directory(folder, part))) as listing:
+                on_disk.update(prefix + entry.name for entry in listing if entry.name[0] != 46)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            log.warning("cannot list %s: %s", layout.directory(folder, part), error.strerror)
+            return [], []
+    vanished = []
+    for path in journal.paths(folder):
+        if path in on_disk:
+            on_disk.remove(path)
+        else:
+            vanished.append(os.fsdecode(path))
+    return sorted(map(os.fsdecode, on_disk), key=lambda path: path[4:], reverse=True), vanished
+
+
+class Reader:
+    """Serves one batch, and remembers what it read for that long."""
+
+    def __init__(self, journal: Journal, layout: Layout) -> None:
+        self._journal, self._layout = journal, layout
+        self._raw: dict[str, bytes] = {}
+        self._words: dict[str, Words] = {}
+        self._cached = 0
+
+    def refresh(self, hints: Iterable[Hint]) -> list[str]:
+        """Look at each hinted path, and return the messages whose files changed."""
+        changed, vanished = [], []
+        for folder, path in hints:
+            namesakes = self._journal.namesakes(folder, path)
+            known = next((file for file in namesakes if file.path == path), None)
+            found = self._look(folder, path, namesakes) if folder in self._layout.places else None
+            if found and found != known:
+                self._journal.add_file(folder, found)
+            elif known and not found:
+                vanished.append((folder, path))  # removed last, as its new name may follow
+            if found != known:
+                changed += [file.identity for file in (found, known) if file and file.identity]
+        for folder, path in vanished:
+            self._journal.remove_file(folder, path)
+        return list(dict.fromkeys(changed))
+
+    def words(self, identity: str, copies: list[Copy]) -> Words | None:
+        """Return None if no copy can be read just now."""
+        for copy in copies if identity not in self._words else ():
+            path = self._layout.directory(copy.folder, copy.path)
+            try:
+                tokens, subject = read_mail(self._raw.get(identity) or _load(path))
+            except Exception as error:  # a bad message affects only itself
+                if os.path.exists(path):
+                    log.warning("cannot read %s: %r", path, error)
+                continue
+            self._words[identity] = Words(bag_of(tokens), printable(" ".join(subject.split())[:80]))
+            break
+        return self._words.get(identity)
+
+    def _look(self, folder: str, path: str, namesakes: list[File]) -> File | None:
+        full = self._layout.directory(folder, path)
+        try:
+            status = os.stat(full)
+        except OSError:
+            return None
+        if not stat.S_ISREG(status.st_mode) or not status.st_size:  # empty: still being written
+            return None
+        inode, size = status.st_ino & (2**63 - 1), status.st_size
+        for twin in namesakes:
+            if (twin.inode, twin.size) == (inode, size):
+                return twin._replace(path=path)
+        try:
+            raw = _load(full)
+        except InputError as error:
+            if not os.path.exists(full):
+                return None
+            log.warning("%s stays where it is: %s", full, error)
+            return File(path, None, inode, size, status.st_mtime, None)
+        identity = transport.mail_identity(transport.canonical(raw))
+        if self._cached + len(raw) <= _CACHE_BYTES:
+            self._raw[identity] = raw
+            self._cached += len(raw)
+        return File(path, identity, inode, size, status.st_mtime, stamp.mark_of(raw))
+
+
+def _load(path: str) -> bytes:
+    raw = files.load(Item(path, None))
+    assert isinstance(raw, bytes)
+    return raw

@@ -1,0 +1,225 @@
+"""What to learn and what to move, from where a message is now and where it was. No I/O.
+
+Nothing here depends on events or their order, so a change made while the daemon was stopped has
+the same outcome as one that it saw.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from spamnb.daemon.layout import label_of
+from spamnb.daemon.roles import ARCHIVE, INBOX, JUNK, KEEP, UNSURE
+from spamnb.delivery import maildir
+from spamnb.model.lessons import FOLDER, INFERRED, PERSON
+from spamnb.model.summary import HAM
+
+IDLE = ""
+WAITING = "waiting"  # to be scored
+MOVING = "moving"  # recorded before the rename, so that a restart knows the move was ours
+HELD = "held"  # in Junk and now elsewhere too: half of a user's move, or a second delivery
+RIPENING = "ripening"  # implies a lesson if it stays where it is
+UNREADY = "(unready)"  # the verdict while too little is learned
+HOLD_SECONDS = 3
+
+
+class Copy(NamedTuple):
+    """One file that holds a message."""
+
+    folder: str
+    path: str
+    place: str
+    inode: int
+    mtime: float
+    mark: str | None  # the verdict in its X-Spamnb header
+
+    @property
+    def flags(self) -> str:
+        return maildir.flags_of(self.path)
+
+    @property
+    def is_untouched(self) -> bool:
+        """Neither seen, replied to, passed on, flagged, a draft nor deleted."""
+        return not set("SRPFDT") & set(self.flags)
+
+
+class Record(NamedTuple):
+    identity: str
+    places: frozenset[str] = frozenset()  # where it was last seen
+    state: str = IDLE
+    since: float = 0  # when that state began
+    verdict: str | None = None
+    target: str | None = None  # the place it is moving to
+    pinned: bool = False  # its owner placed it, so we never move it
+    taught: str | None = None
+    mtime: float = 0
+    gone: float | None = None  # when its last copy vanished
+
+
+class Teaching(NamedTuple):
+    label: str
+    source: str
+    reason: str
+
+
+class Moment(NamedTuple):
+    now: float
+    survey: float | None = None  # on a first look at a folder, when the daemon first started
+    learns: bool = True  # false for the older part of a very large folder
+    catching_up: bool = False
+    hold: float = HOLD_SECONDS
+    ripening: float = float("inf")  # seconds
+
+
+Decision = tuple[Record, Teaching | None]
+
+
+def movable(record: Record, copies: list[Copy]) -> list[Copy]:
+    return [c for c in copies if c.place == INBOX and c.is_untouched and not record.pinned]
+
+
+def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    """Bring a record up to date with the message's copies."""
+    copies = [copy for copy in copies if "T" not in copy.flags]
+    if not copies:
+        return record._replace(gone=record.gone or moment.now), None
+    places, before = frozenset(copy.place for copy in copies), record
+    arrived = [copy for copy in copies if copy.place not in record.places]
+    record = record._replace(places=places, gone=None, mtime=record.mtime or copies[0].mtime)
+    if record.state == MOVING and movable(record, copies):
+        return record, None
+    if record.state == MOVING and record.target in places:
+        decision = _filed(record, record.target or "", moment.now)
+    elif moment.survey is not None:
+        decision = _found(record, arrived or copies, moment.now, moment.survey)
+    elif not before.places:
+        decision = _arrived(record, _foremost(copies), moment)
+    elif arrived and JUNK in before.places:
+        decision = _left_junk(record, before, copies, _foremost(arrived), moment)
+    elif arrived:
+        decision = _moved(record, before, _foremost(arrived))
+    else:
+        decision = record._replace(state=IDLE) if record.state in (MOVING, HELD) else record, None
+    record, teaching = decision if decision[1] else _infer(decision[0], copies, moment)
+    if teaching:
+        record = record._replace(taught=teaching.label, state=IDLE)
+    return record, teaching
+
+
+def judged(
+    record: Record, copies: list[Copy], verdict: str, targets: Mapping[str, str], now: float
+) -> Record:
+    """Record a verdict. `targets` maps the verdicts that move mail to their places."""
+    record = record._replace(verdict=verdict, state=IDLE, since=now)
+    if verdict in targets and movable(record, copies):
+        return record._replace(state=MOVING, target=targets[verdict])
+    return record
+
+
+def _foremost(copies: list[Copy]) -> Copy:
+    """The copy whose place says most."""
+    return min(copies, key=lambda c: (c.place != JUNK, not label_of(c.place), c.place != ARCHIVE))
+
+
+def _filed(record: Record, place: str, since: float) -> Decision:
+    """We or a rule put it there, which proves nothing until the owner lets it stay."""
+    return record._replace(state=RIPENING if label_of(place) else IDLE, since=since), None
+
+
+def _found(record: Record, copies: list[Copy], now: float, started: float) -> Decision:
+    copy = _foremost([c for c in copies if c.place != JUNK] or copies)
+    if label := label_of(copy.place):
+        if record.state == RIPENING and record.target == copy.place:
+            return record, None
+        if copy.mark == label and not record.pinned:
+            return _filed(record, copy.place, min(copy.mtime, now))
+        return record, Teaching(label, FOLDER, "found in")
+    if copy.place == INBOX and "S" not in copy.flags and not record.pinned:
+        is_new = copy.path.startswith("new/") or copy.mtime >= started
+        return record._replace(state=WAITING) if is_new and not record.verdict else record, None
+    if copy.place == UNSURE or (copy.place == INBOX and copy.mark == "spam" and not record.pinned):
+        return record, None
+    return record, Teaching(HAM, FOLDER, "found in")
+
+
+def _arrived(record: Record, copy: Copy, moment: Moment) -> Decision:
+    if label := label_of(copy.place):
+        if copy.mark == label:
+            return _filed(record, copy.place, moment.now)
+        if copy.mark:  # `filter` said otherwise, so no rule of ours filed it
+            return record._replace(pinned=True), Teaching(label, PERSON, "moved to")
+        return record, Teaching(label, FOLDER, "found in")
+    # Marked spam in cur/ may have been filed and then rescued while we were stopped.
+    maybe_rescued = moment.catching_up and copy.mark == "spam" and copy.path.startswith("cur/")
+    if copy.place == INBOX and copy.is_untouched and not maybe_rescued:
+        return record._replace(state=WAITING), None
+    return record, None
+
+
+def _left_junk(
+    record: Record, before: Record, copies: list[Copy], copy: Copy, moment: Moment
+) -> Decision:
+    """An IMAP move is a copy and then a deletion, and keeps the file's time."""
+    in_junk = [each for each in copies if each.place == JUNK]
+    is_delivery = (
+        copy in movable(record, copies)
+        and not maildir.is_synced(copy.path)
+        and copy.mtime not in (before.mtime, int(before.mtime))
+        and all(copy.inode != each.inode for each in in_junk)
+    )
+    if in_junk:
+        since = before.since if before.state == HELD else moment.now
+        if moment.now - since < moment.hold:
+            return record._replace(places=before.places, state=HELD, since=since), None
+        if is_delivery:
+            return record._replace(state=MOVING, target=JUNK), None
+        return record._replace(places=before.places, state=IDLE), None
+    if is_delivery and before.gone and moment.now - before.gone > HOLD_SECONDS:
+        return record._replace(state=WAITING), None
+    record = record._replace(pinned=True, state=IDLE)
+    if copy.place == UNSURE:
+        return record, None
+    return record, Teaching(label_of(copy.place) or HAM, PERSON, "moved from Junk to")
+
+
+def _moved(record: Record, before: Record, copy: Copy) -> Decision:
+    if label := label_of(copy.place):
+        return record._replace(pinned=True), Teaching(label, PERSON, "moved to")
+    left = before.places - record.places
+    if copy.place != UNSURE and (
+        UNSURE in left or (copy.place == INBOX and any(map(label_of, left)))
+    ):
+        return record._replace(pinned=True), Teaching(HAM, PERSON, "moved to")
+    if copy.place == INBOX and not left and before.places <= {KEEP, ARCHIVE} and not record.verdict:
+        if copy.is_untouched and not record.taught:  # one delivery to two folders
+            return record._replace(state=WAITING), None
+    record = record._replace(pinned=record.pinned or bool(left))
+    if left and copy.place == KEEP and not record.taught and not any(map(label_of, left)):
+        return record, Teaching(HAM, INFERRED, "filed in")
+    return record._replace(state=IDLE) if left else record, None
+
+
+def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    if record.state in (MOVING, HELD):
+        return record, None
+    is_ripe = record.state == RIPENING and moment.now - record.since >= moment.ripening
+    if label := label_of(_foremost(copies).place):
+        if is_ripe and record.taught != label:
+            return record, Teaching(label, INFERRED, "stayed in")
+        return record._replace(state=IDLE) if is_ripe else record, None
+    if record.taught or moment.survey is not None:
+        return record._replace(state=IDLE) if record.state == RIPENING else record, None
+    if ARCHIVE in record.places:
+        return record, Teaching(HAM, INFERRED, "archived in")
+    if any("R" in copy.flags for copy in copies):
+        return record, Teaching(HAM, INFERRED, "answered in")
+    if not any("S" in copy.flags and copy.place != UNSURE for copy in copies):
+        return record._replace(state=IDLE) if record.state == RIPENING else record, None
+    if not record.verdict:
+        return record._replace(state=WAITING), None
+    if is_ripe:
+        return record, Teaching(HAM, INFERRED, "read and kept in")
+    # Without UNREADY here, a young model could never gather the ham that it lacks.
+    if record.verdict in (HAM, UNREADY) and record.state == IDLE:
+        record = record._replace(state=RIPENING, since=moment.now)
+        return _infer(record, copies, moment) if moment.ripening <= 0 else (record, None)
+    return record, None

@@ -1,0 +1,1 @@
+"""How verdicts reach mail: headers, the pipe filter, Maildir moves and the spamd protocol."""

@@ -1,0 +1,68 @@
+"""The sockets that `serve` listens on: inherited from systemd, unix or TCP."""
+
+import os
+import socket
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from spamnb.config import data_folder
+from spamnb.errors import ConfigError
+from spamnb.store.database import make_private_folder
+
+_BACKLOG = 1024
+
+
+def default_path() -> str:
+    return os.path.join(os.environ.get("XDG_RUNTIME_DIR") or data_folder(), "spamnb.sock")
+
+
+def inherited() -> list[socket.socket]:
+    if os.environ.get("LISTEN_PID") != str(os.getpid()):
+        return []
+    return [socket.socket(fileno=3 + n) for n in range(int(os.environ.get("LISTEN_FDS", "0")))]
+
+
+@contextmanager
+def unix(path: str, mode: int) -> Iterator[socket.socket]:
+    with socket.socket(socket.AF_UNIX) as listener:
+        umask = os.umask(0o077)
+        try:
+            make_private_folder(os.path.dirname(path))
+            _remove_if_stale(path)
+            listener.bind(path)
+            os.chmod(path, mode)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot listen on {path} ({error}); choose another --socket"
+            ) from error
+        finally:
+            os.umask(umask)
+        listener.listen(_BACKLOG)
+        try:
+            yield listener
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+
+def _remove_if_stale(path: str) -> None:
+    if os.path.lexists(path) and stat.S_ISSOCK(os.lstat(path).st_mode):
+        with socket.socket(socket.AF_UNIX) as probe:
+            try:
+                probe.connect(path)
+            except ConnectionRefusedError:
+                os.unlink(path)
+
+
+def tcp(address: str) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536):
+        raise ConfigError(f"--listen needs HOST:PORT, such as 127.0.0.1:783, not {address}")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise ConfigError(
+            f"cannot listen on {address} ({error}); choose another --listen"
+        ) from error

@@ -1,0 +1,82 @@
+"""Add verdict headers to a message, and change nothing else. No I/O."""
+
+import math
+import re
+from typing import NamedTuple
+
+from spamnb.text.transport import GZIP, PREAMBLE, ZSTD
+
+REQUIRED_POINTS = 5.0
+
+_BLANK_LINE = re.compile(rb"^\r?\n", re.M)
+_CONTINUATIONS = re.compile(rb"(?:[ \t].*\n)*+")
+_OURS = re.compile(rb"^x-spam(?:nb|-status|-flag)[ \t]*:.*\n?(?:[ \t].*\n?)*+", re.I | re.M)
+_MARK = re.compile(rb"^x-spamnb[ \t]*:[ \t]*(.{1,400}); probability=", re.I | re.M)
+
+
+class Stamp(NamedTuple):
+    verdict: str
+    probability: float
+    points: float  # on SpamAssassin's scale
+
+
+def stamp_for(verdict: str, probability: float, spam_chance: float, cutoff: float) -> Stamp:
+    """Put the odds of spam on SpamAssassin's scale, where only spam reaches 5.0.
+
+    >>> stamp_for("unsure", 0.9499, 0.9499, cutoff=0.95).points
+    4.9
+    """
+    points = math.floor(10 * (REQUIRED_POINTS + _logit(spam_chance) - _logit(cutoff))) / 10
+    points = max(points, REQUIRED_POINTS) if verdict == "spam" else min(points, 4.9)
+    return Stamp(verdict, probability, points)
+
+
+def _logit(probability: float) -> float:
+    return math.log(max(probability, 1e-7) / max(1 - probability, 1e-7))
+
+
+def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
+    """Return the message in pieces, with our headers in place of any incoming copies."""
+    start, end = _head(message)
+    line_end = message.find(b"\n", start)
+    if (
+        not message
+        or message.startswith((GZIP, ZSTD, b"\xff\xfe", b"\xfe\xff"))
+        or (line_end < 0 and (message[start : start + 1].isspace() or b"\r" in message[start:]))
+    ):
+        return [message]  # a header line would damage it
+    is_spam = stamp.verdict == "spam"
+    headers = [
+        f"X-Spamnb: {stamp.verdict}; probability={stamp.probability:.4f}",
+        f"X-Spam-Status: {'Yes' if is_spam else 'No'}, score={stamp.points:.1f} required=5.0",
+        *["X-Spam-Flag: YES"] * is_spam,
+    ]
+    first = message.find(b"\n") if line_end < 0 else line_end
+    newline = "\r\n" if first > 0 and message[first - 1] == 13 else "\n"
+    ours = "".join(header + newline for header in headers).encode()
+    return [message[:start], ours, _OURS.sub(b"", message[start:end]), memoryview(message)[end:]]
+
+
+def head_of(message: bytes) -> bytes:
+    """Return the headers with the blank line that ends them."""
+    blank = _BLANK_LINE.search(message)
+    return message[: blank.end()] if blank else message
+
+
+def mark_of(message: bytes) -> str | None:
+    """Return the verdict that `filter` gave this message, if it did."""
+    start, end = _head(message)
+    mark = _MARK.search(message[start:end])
+    return mark[1].decode(errors="replace") if mark else None
+
+
+def _head(message: bytes) -> tuple[int, int]:
+    """Leading indented lines stay above our headers, which they would otherwise continue."""
+    preamble = PREAMBLE.match(message)
+    indented = preamble and _CONTINUATIONS.match(message, preamble.end())
+    assert indented
+    start = indented.end()
+    if message.startswith((b"\n", b"\r\n"), start):
+        return start, start
+    blank = _BLANK_LINE.search(message, start)
+    return start, blank.start() if blank else len(message)

@@ -1,0 +1,101 @@
+"""What an evaluation learns, what it tests, and the choice of alpha."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from spamnb.config import Scoring
+from spamnb.errors import ConfigError, InputError
+from spamnb.evaluation import metrics, replay
+from spamnb.evaluation.replay import Example, Observer
+from spamnb.model.scoring import Judgement
+
+if TYPE_CHECKING:
+    from spamnb.evaluation.report import Collector
+
+_VALIDATION_SHARE = 0.25
+
+
+class Plan(NamedTuple):
+    training: list[Example] | None  # None for a stream, which learns what it has just scored
+    testing: list[Example]
+    mistakes_only: bool = False
+
+    def judgements(self, scoring: Scoring, observe: Observer | None = None) -> list[Judgement]:
+        with replay.scratch_model(scoring) as model:
+            if self.training is not None:
+                return replay.split(model, self.training, self.testing, observe=observe)
+            return replay.stream(
+                model, self.testing, mistakes_only=self.mistakes_only, observe=observe
+            )
+
+    def run(self, scoring: Scoring, observe: Observer | None = None) -> list[metrics.Outcome]:
+        labels = [example.label for example in self.testing]
+        return metrics.outcomes(labels, self.judgements(scoring, observe))
+
+    def learning_curve(
+        self, scoring: Scoring, run: list[metrics.Outcome]
+    ) -> list[tuple[int, float]]:
+        """Return error rates by messages learned: along a stream, or for parts of the training."""
+        if self.training is None:
+            step = -(-len(run) // 15)
+            parts = [
+                (start + step // 2, run[start : start + step]) for start in range(0, len(run), step)
+            ]
+        else:
+            mixed = sorted(self.training, key=lambda example: example.document.identity)
+            sizes = [len(mixed) >> halvings for halvings in (4, 3, 2, 1)]
+            parts = [(n, Plan(mixed[:n], self.testing).run(scoring)) for n in sizes if n > 1]
+            parts.append((len(mixed), run))
+        return [(n, sum(o.best != o.label for o in part) / len(part)) for n, part in parts]
+
+    def description(self) -> dict[str, object]:
+        tested = {example.document.identity for example in self.testing}
+        if self.training is None:
+            return {"method": "stream", "repeats": len(self.testing) - len(tested)}
+        leaked = sum(example.document.identity in tested for example in self.training)
+        return {"method": "split", "learned": len(self.training) - leaked, "repeats": leaked}
+
+
+def plan(
+    examples: list[Example],
+    share: float | None,
+    held_out: list[Example] | None,
+    *,
+    mistakes_only: bool,
+) -> Plan:
+    made = Plan(None, examples, mistakes_only)
+    if held_out is not None:
+        made = Plan(examples, held_out)
+    elif share:
+        cut = round(share * len(examples))
+        made = Plan(examples[:cut], examples[cut:])
+    taught = made.testing if made.training is None else made.training
+    if len({example.label for example in taught}) < 2 or not made.testing:
+        raise InputError("there must be two labels to learn and a message to test; give more mail")
+    return made
+
+
+def choose_alpha(
+    whole: Plan, scoring: Scoring, alphas: list[float]
+) -> tuple[float, list[dict[str, float]]]:
+    """Pick by accuracy, then log loss, on part of the training data. Test data stays unseen."""
+    mixed = sorted(whole.training or [], key=lambda example: example.document.identity)
+    trial = plan(mixed, 1 - _VALIDATION_SHARE, None, mistakes_only=False)
+    labels, tried = [example.label for example in trial.testing], []
+    for alpha in alphas:
+        judgements = trial.judgements(scoring._replace(alpha=alpha))
+        run = metrics.outcomes(labels, judgements)
+        accuracy = sum(outcome.best == outcome.label for outcome in run) / len(run)
+        tried.append(
+            {"alpha": alpha, "accuracy": accuracy, "log_loss": metrics.log_loss(labels, judgements)}
+        )
+    return min(tried, key=lambda row: (-row["accuracy"], row["log_loss"]))["alpha"], tried
+
+
+def report_collector() -> "Collector":
+    try:
+        from spamnb.evaluation.report import Collector
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            "--report needs matplotlib; install spamnb with its [plot] extra"
+        ) from error
+    return Collector()

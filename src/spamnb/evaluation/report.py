@@ -1,0 +1,109 @@
+"""One self-contained page about an evaluation."""
+
+import base64
+import heapq
+from collections.abc import Sequence
+from contextlib import suppress
+from html import escape
+from typing import NamedTuple
+
+from spamnb.errors import InputError, printable
+from spamnb.evaluation import plots, wording
+from spamnb.evaluation.metrics import Outcome
+from spamnb.evaluation.replay import Example
+from spamnb.model.handle import Model
+from spamnb.model.scoring import Judgement
+from spamnb.sources import files
+from spamnb.text.tokenizer import read_mail
+
+_MISTAKES, _TOKENS = 15, 8
+_HEAD = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>spamnb evaluation</title>
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 78rem; margin: 2rem auto; padding: 0 1rem }
+div { overflow-x: auto } table { border-collapse: collapse } img { max-width: 100% }
+td, th { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left }
+td { white-space: pre-line; vertical-align: top; overflow-wrap: anywhere; min-width: 3.5rem }
+</style>
+<h1>spamnb evaluation</h1>
+"""
+
+
+class _Mistake(NamedTuple):
+    wrongness: float
+    row: list[str]
+
+
+class Collector:
+    """Explains the worst mistakes as they happen, before the model learns the answers."""
+
+    def __init__(self) -> None:
+        self._worst: list[_Mistake] = []
+
+    def __call__(self, model: Model, example: Example, judgement: Judgement) -> None:
+        chances = judgement.chances
+        if not chances or max(chances, key=chances.__getitem__) == example.label:
+            return
+        wrongness = 1 - chances.get(example.label, 0)
+        if len(self._worst) == _MISTAKES and wrongness <= self._worst[0].wrongness:
+            return
+        with suppress(InputError):  # its file has gone since
+            content = files.load(example.item)
+            shares = model.explain(content)[1]
+            opening = content[:200] if isinstance(content, str) else read_mail(content)[1][:200]
+            sides = [
+                "\n".join(
+                    f"{share:+.3f} {printable(token[:40])}"
+                    for token, share in shares[::sign][:_TOKENS]
+                    if share * sign > 0
+                )
+                for sign in (1, -1)
+            ]
+            about = f"{printable(opening)}\n{printable(example.item.source)}"
+            row = [
+                about,
+                example.label,
+                f"{judgement.verdict}\n{judgement.probability:.4f}",
+                *sides,
+            ]
+            push = heapq.heappushpop if len(self._worst) == _MISTAKES else heapq.heappush
+            push(self._worst, _Mistake(wrongness, row))
+
+    def page(
+        self, figures: wording.Figures, run: Sequence[Outcome], curve: list[tuple[int, float]]
+    ) -> str:
+        has_spam = "ham_lost" in figures
+        images = {
+            "ROC": plots.roc(run, has_spam=has_spam),
+            "Learning curve": plots.learning_curve(curve),
+            "Reliability diagram": plots.reliability(figures["reliability"]),
+        }
+        about = "spam" if has_spam else "the verdict"
+        mistakes = [["message", "label", "verdict", f"for {about}", f"against {about}"]]
+        mistakes += [mistake.row for mistake in sorted(self._worst, reverse=True)]
+        return "\n".join(
+            [
+                _HEAD,
+                _table(wording.headline(figures), has_heading=False),
+                "<p>",
+                *(
+                    f'<img alt="{title}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
+                    for title, svg in images.items()
+                ),
+                "<h2>Confusion matrix</h2>" + _table(wording.confusion(figures)),
+                "<h2>Reliability</h2>" + _table(wording.reliability(figures)),
+                "<h2>Worst mistakes</h2>" + (_table(mistakes) if self._worst else "<p>None."),
+                "</html>\n",
+            ]
+        )
+
+
+def _table(rows: wording.Table, *, has_heading: bool = True) -> str:
+    lines = []
+    for number, row in enumerate(rows):
+        tag = "th" if has_heading and not number else "td"
+        lines.append("<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>")
+    return "<div><table>" + "\n".join(lines) + "</table></div>"

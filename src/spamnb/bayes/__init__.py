@@ -3,12 +3,34 @@
 Arrays have a row for each label and a column for each token.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Numbers = Floats | Ints
+
+
+class Batch:
+    """Messages as the rows of a sparse matrix: the columns of each, one row after another."""
+
+    def __init__(self, columns: Ints, sizes: list[int]) -> None:
+        self.columns, self.sizes = columns, sizes
+        self._bounds = np.cumsum([0, *sizes])
+
+    def rows(self) -> list[Ints]:
+        return [self.columns[start:end] for start, end in pairwise(self._bounds.tolist())]
+
+    def sums(self, terms: Floats, weights: NDArray[np.uint16] | None = None) -> Floats:
+        """Total each message's terms, giving a row for each message and a column for each label."""
+        starts = self._bounds[:-1]
+        filled, totals = starts < self._bounds[1:], np.zeros((len(starts), len(terms)))
+        for label, row in enumerate(terms):
+            taken = row[self.columns] if weights is None else row[self.columns] * weights
+            totals[filled, label] = np.add.reduceat(taken, starts[filled])
+        return totals
 
 
 def softmax(scores: Floats) -> Floats:

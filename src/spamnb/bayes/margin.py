@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamnb.bayes import Floats, Ints, textbook
+from spamnb.bayes import Batch, Floats, Ints, textbook
 
 DEFAULT_ALPHA = 0.1
 # Weights are stored as integers, in these units, so that they subtract exactly.
@@ -19,7 +19,7 @@ _NAIVE_SHARE = 0.45
 _FEWEST_KNOWN, _FEWEST_TOKENS = 20, 10
 _STEP, _LARGEST_STEP = 1.7, 3.0
 # A label that the model contradicts by more than this is likelier a slip than a lesson.
-_DOUBT_MARGIN = 0.8
+_DOUBT_MARGIN = 1.0
 _STRONGEST_TOKENS, _NAIVE_ALARM = 10, 0.15
 
 
@@ -31,24 +31,28 @@ class Evidence(NamedTuple):
     value: Floats  # how far a token can move the score
     known: Floats
 
-    def of(self, columns: Ints) -> "Evidence":
-        return Evidence(*(part.take(columns, axis=-1) for part in self))
-
     def shares(self) -> Floats:
-        """Return each token's part of each label's score."""
-        naive, learned = self._scales()
+        """Take the tokens as one message, and return each one's part of each label's score."""
+        naive, learned = _scales(int(np.count_nonzero(self.known)), len(self.known))
         return naive * self.naive + learned * self.learned
 
-    def scores(self) -> Floats:
-        naive, learned = self._scales()
-        scores: Floats = naive * self.naive.sum(axis=1) + learned * self.learned.sum(axis=1)
-        return scores
+    def scores(self, batch: Batch) -> Floats:
+        """Return the summed `shares` of each message, in rows."""
+        known = batch.sums(self.known[None]).ravel().tolist()
+        scales = np.array(list(map(_scales, known, batch.sizes))).reshape(-1, 2)
+        return scales[:, :1] * batch.sums(self.naive) + scales[:, 1:] * batch.sums(self.learned)
 
-    def _scales(self) -> tuple[float, float]:
-        return (
-            _NAIVE_SHARE / max(int(np.count_nonzero(self.known)), _FEWEST_KNOWN),
-            1 / math.sqrt(max(len(self.known), _FEWEST_TOKENS)),
-        )
+    def pull(self, label: int) -> Floats:
+        """Return how strongly each token argues for `label` over every other."""
+        terms = self.learned + _NAIVE_ALARM * self.naive
+        own = terms[label].copy()
+        terms[label] = -np.inf
+        pull: Floats = np.maximum(own - terms.max(axis=0), 0)
+        return pull
+
+
+def _scales(known: float, size: int) -> tuple[float, float]:
+    return _NAIVE_SHARE / max(known, _FEWEST_KNOWN), 1 / math.sqrt(max(size, _FEWEST_TOKENS))
 
 
 def evidence(
@@ -62,11 +66,11 @@ def evidence(
     return Evidence(naive, (won - lost) * (value * (WEIGHT_UNIT / 2)), value, known)
 
 
-def rival_of(scores: Floats, label: int) -> int:
+def rival_of(scores: list[float], label: int) -> int:
     """Return the best label other than `label`."""
-    listed = scores.tolist()
-    listed[label] = -math.inf
-    return int(listed.index(max(listed)))
+    others = scores.copy()
+    others[label] = -math.inf
+    return others.index(max(others))
 
 
 def step(margin: float, value: Floats) -> int:
@@ -75,13 +79,10 @@ def step(margin: float, value: Floats) -> int:
     if margin >= 1 or not size:
         return 0
     trust = 1 / (1 + math.exp(min(50, -5 * (margin + _DOUBT_MARGIN))))
-    wanted = min(_LARGEST_STEP, _STEP * (1 - margin) * size / value.sum())
+    wanted = min(_LARGEST_STEP, _STEP * (1 - margin) * size / float(value.sum()))
     return round(trust * wanted / math.sqrt(size) / WEIGHT_UNIT)
 
 
-def alarm(message: Evidence, label: int, rival: int) -> float:
-    """Measure the strongest evidence for `label`, which no amount of padding dilutes."""
-    pull = message.learned[label] - message.learned[rival]
-    pull += _NAIVE_ALARM * (message.naive[label] - message.naive[rival])
-    pull.sort()
-    return float(np.maximum(pull[-_STRONGEST_TOKENS:], 0).sum())
+def alarm(pull: Floats) -> float:
+    """Total a message's strongest pulls, which no amount of padding dilutes."""
+    return float(sum(np.sort(pull)[-_STRONGEST_TOKENS:].tolist()))

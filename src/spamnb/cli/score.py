@@ -23,7 +23,7 @@ from spamnb.model.handle import Model
 from spamnb.model.scoring import Judgement
 from spamnb.model.summary import UNSURE
 from spamnb.sources import Item, bulk, files
-from spamnb.text.bag import count
+from spamnb.text.bag import counted
 from spamnb.text.document import tokens_of
 
 
@@ -156,8 +156,6 @@ def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) ->
 @model_options
 def tokens(path: str, as_text: bool, encoding: str) -> None:
     """Print a message's bag of words."""
-    counted = count(
-        tokens_of(files.load(inputs.only_item(path, inputs.Reading(as_text, encoding))))
-    )
-    for token, times in sorted(counted.items()):
-        print(f"{times}\t{printable(token.decode(errors='backslashreplace'))}")
+    bag = counted(tokens_of(files.load(inputs.only_item(path, inputs.Reading(as_text, encoding)))))
+    for token, times in sorted(bag.items()):
+        print(f"{times}\t{printable(token)}")

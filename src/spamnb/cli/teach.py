@@ -18,7 +18,7 @@ from spamnb.sources import Item, bulk
 from spamnb.sources.files import File
 
 _UNREADABLE = "unreadable"
-_BATCH_TOKENS = 1_500_000
+_BATCH_TOKENS = 1_000_000
 
 
 @click.command(cls=inputs.Labelling)

@@ -12,7 +12,7 @@ from spamnb.model import exchange, lessons, upkeep
 from spamnb.model import refit as refitting
 from spamnb.model.handle import Model
 from spamnb.model.table import NO_KEYS
-from spamnb.sources import files
+from spamnb.sources import Item, files
 
 
 @click.command()
@@ -90,9 +90,9 @@ def export() -> None:
 def import_(file: str) -> None:
     """Restore an export, or merge it into this model."""
 
-    def text(line: files.Item) -> str:
+    def text(line: Item) -> str:
         if not isinstance(line.content, str):
-            raise InputError(f"{line.source}: {line.content}")
+            raise InputError(f"{line.source}: {line.content!s}")
         return line.content
 
     if file == "-" and sys.stdin.isatty():

@@ -135,7 +135,7 @@ class Journal:
     def namesakes(self, folder: str, path: str) -> list[File]:
         """Return the files in a folder whose names differ from `path` in their flags at most."""
         rows = self._db.execute(
-            "SELECT path, identity, inode, size, mtime, mark FROM files WHERE folder = ? AND base = ?",
+            f"SELECT {', '.join(File._fields)} FROM files WHERE folder = ? AND base = ?",
             _key(folder, path)[:2],
         )
         return [File(os.fsdecode(row[0]), *row[1:]) for row in rows]
@@ -206,12 +206,15 @@ class Journal:
     def queue(self, lesson: Lesson, subject: str | None) -> None:
         """Keep a lesson until the model has it. One without a subject gets no event of its own."""
         assert lesson.bag
-        row = [*lesson._replace(bag=lesson.bag.pack())[:8], subject]  # type: ignore[arg-type]
+        row = [*lesson[:2], lesson.bag.pack(), *lesson[3:8], subject]
         self._db.execute("INSERT INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def queued(self, limit: int) -> list[tuple[Lesson, str | None]]:
         rows = self._db.execute("SELECT * FROM lessons ORDER BY rowid LIMIT ?", [limit])
-        return [(Lesson(*row[:2], Bag.unpack(row[2]), *row[3:8]), row[8]) for row in rows]  # type: ignore[misc,arg-type]
+        return [
+            (Lesson(key, label, Bag.unpack(bag), *rest), subject)
+            for key, label, bag, *rest, subject in rows
+        ]
 
     def dequeue(self, count: int) -> None:
         self._db.execute(

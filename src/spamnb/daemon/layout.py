@@ -41,9 +41,9 @@ def root_of(path: str) -> str:
         raise ConfigError(
             f"{path} is not a folder; name a Maildir, which holds cur/, new/ and tmp/"
         )
-    if os.path.basename(root).upper() == "INBOX" and _is_folder(root):
-        if not any(name.startswith(".") for name in _walk(root, "")):
-            return os.path.dirname(root)
+    is_inbox = os.path.basename(root).upper() == "INBOX" and _is_folder(root)
+    if is_inbox and not any(name.startswith(".") for name in _walk(root, "")):
+        return os.path.dirname(root)
     return root
 
 
@@ -103,9 +103,10 @@ class Layout:
 
     def _targets(self) -> dict[str, Folder]:
         """Map each verdict that moves mail to its folder, which may not exist yet."""
-        named = {JUNK: "Junk"} if not self._at(JUNK) else {}
+        junk = self._at(JUNK)
+        named = {} if junk else {JUNK: "Junk"}
         named |= {place: name for name, place in reversed(self._configured)}
-        found = {"spam": folders[0] for folders in [self._at(JUNK)] if folders}
+        found = {"spam": junk[0]} if junk else {}
         for place, name in named.items():
             if verdict := UNSURE if place == UNSURE else label_of(place):
                 same = [f for f in self._at(place) if roles.levels(f.path) == roles.levels(name)]

@@ -189,9 +189,8 @@ def _moved(record: Record, before: Record, copy: Copy) -> Decision:
         UNSURE in left or (copy.place == INBOX and any(map(label_of, left)))
     ):
         return record._replace(pinned=True), Teaching(HAM, PERSON, "moved to")
-    if copy.place == INBOX and not left and before.places <= {KEEP, ARCHIVE} and not record.verdict:
-        if copy.is_untouched and not record.taught:  # one delivery to two folders
-            return record._replace(state=WAITING), None
+    if not (left or record.verdict or record.taught) and movable(record, [copy]):
+        return record._replace(state=WAITING), None  # one delivery to two folders
     record = record._replace(pinned=record.pinned or bool(left))
     if left and copy.place == KEEP and not record.taught and not any(map(label_of, left)):
         return record, Teaching(HAM, INFERRED, "filed in")

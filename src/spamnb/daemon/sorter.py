@@ -185,12 +185,8 @@ class Sorter:
                 except OSError as error:
                     self.has_failed = True
                     if os.path.exists(self.layout.directory(copy.folder, copy.path)):
-                        self._complaints.report(
-                            OSError(
-                                f"cannot move mail to {self.layout.name_of(target)}: {error.strerror}"
-                            ),
-                            "it stays where it is",
-                        )
+                        cause = f"cannot move to {self.layout.name_of(target)}: {error.strerror}"
+                        self._complaints.report(OSError(cause), "mail stays where it is")
             self._observe(record, self.journal.copies(identity, self.layout.places), reader, moment)
         for folder, part in () if self.dry_run else touched:
             maildir.sync(self.layout.directory(folder, part))

@@ -89,16 +89,17 @@ class Collector:
                 _HEAD,
                 _table(wording.headline(figures), has_heading=False),
                 "<p>",
-                *(
-                    f'<img alt="{title}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
-                    for title, svg in images.items()
-                ),
+                *(_image(title, svg) for title, svg in images.items()),
                 "<h2>Confusion matrix</h2>" + _table(wording.confusion(figures)),
                 "<h2>Reliability</h2>" + _table(wording.reliability(figures)),
                 "<h2>Worst mistakes</h2>" + (_table(mistakes) if self._worst else "<p>None."),
                 "</html>\n",
             ]
         )
+
+
+def _image(title: str, svg: bytes) -> str:
+    return f'<img alt="{title}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
 
 
 def _table(rows: wording.Table, *, has_heading: bool = True) -> str:

@@ -55,13 +55,13 @@ def matched(rows: list[Row], examples: Sequence[Example], cutoff: float | None) 
     found = [_lookup(named, printable(e.item.source)) for e in examples] if named else list(rows)
     if len(found) != len(examples):
         raise InputError(
-            f"the score file has {len(rows)} lines for {len(examples)} messages; score the same mail"
+            f"there are {len(rows)} scores for {len(examples)} messages; score the same mail"
         )
     outcomes = []
     for example, row in zip(examples, found, strict=True):
         if not row or row.label != example.label:
             raise InputError(
-                f"the score file lacks {example.item.source} as {example.label}; score the same mail"
+                f"no score is for {example.item.source} as {example.label}; score the same mail"
             )
         verdict = SPAM if row.score > cutoff else HAM
         outcomes.append(Outcome(example.label, verdict, verdict, math.nan, row.score))

@@ -90,7 +90,8 @@ def _lesson(entry: Entry, copy: Copy) -> lessons.Lesson:
 def _read(
     lines: Iterable[str], where: str, copy: Copy
 ) -> tuple[Summary, dict[str, int], list[Entry]]:
-    summary, changes, entries, is_whole = None, {}, {}, False
+    summary, changes, is_whole = None, {}, False
+    entries: dict[str, Entry] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue

@@ -44,7 +44,7 @@ class Model:
 
     def judge(self, batch: Sequence[Bag], *, is_text: bool = False) -> list[Judgement]:
         scorer = Scorer(self._table(union(bag.keys for bag in batch)), self.scoring)
-        return [scorer.judge(bag, is_text=is_text) for bag in batch]
+        return scorer.judge(batch, is_text=is_text)
 
     def judge_one(self, content: Content) -> Judgement:
         return self.judge([bags.bag_of(tokens_of(content))], is_text=isinstance(content, str))[0]
@@ -52,14 +52,13 @@ class Model:
     def explain(self, content: Content) -> tuple[Judgement, list[tuple[str, float]]]:
         """Return the judgement and each token's share of its score, the largest first."""
         tokens = tokens_of(content)
-        counted, bag = bags.count(tokens), bags.bag_of(tokens)
-        names = dict(zip(bags.keys_of(counted).tolist(), counted, strict=True))
+        names, bag = bags.spelt(tokens), bags.bag_of(tokens)
         scorer = Scorer(self._table(bag.keys), self.scoring)
         shares, terms = scorer.explain(bag)
         for key, share in zip(bag.keys.tolist(), shares.tolist(), strict=True):
-            terms[names[key].decode(errors="backslashreplace")] = share
+            terms[names[key]] = share
         ranked = sorted((term for term in terms.items() if term[1]), key=lambda t: (-t[1], t[0]))
-        return scorer.judge(bag, is_text=isinstance(content, str)), ranked
+        return scorer.judge([bag], is_text=isinstance(content, str))[0], ranked
 
     def teach(self, batch: "Sequence[Lesson]") -> list[str]:
         from spamnb.model import lessons  # the pipe filter never needs it

@@ -57,6 +57,9 @@ class Copy:
     def bag(self, entry: Entry) -> Bag:
         return Bag.unpack(self.packed(entry))
 
+    def bags(self, entries: Sequence[Entry]) -> list[Bag]:
+        return [self.bag(entry) for entry in entries]
+
     def table(self, entries: Sequence[Entry], summary: Summary) -> Table:
         """Count `entries` into a new table, under an empty `summary`."""
         table = Table(summary, NO_KEYS)
@@ -66,7 +69,7 @@ class Copy:
     def add(self, table: Table, entries: Sequence[Entry], sign: int = 1) -> None:
         keys = NO_KEYS
         for chunk in chunked(entries):
-            keys = union([keys, *(self.bag(entry).keys for entry in chunk)])
+            keys = union([keys, *(bag.keys for bag in self.bags(chunk))])
         table.widen(keys, labels_in(entries))
         for chunk in chunked(entries):
-            table.add(chunk, [self.bag(entry) for entry in chunk], sign)
+            table.add(chunk, self.bags(chunk), sign)

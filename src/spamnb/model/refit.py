@@ -7,7 +7,7 @@ import numpy as np
 
 from spamnb.bayes import Floats, calibration, margin
 from spamnb.model import weights
-from spamnb.model.ledger import Copy, learned_entries
+from spamnb.model.ledger import Copy, chunked, learned_entries
 from spamnb.model.lessons import atomically
 from spamnb.model.summary import FEWEST_SPAM, SPAM, Summary
 from spamnb.model.table import NO_KEYS, Table, pack_histogram
@@ -25,7 +25,7 @@ class _Trial(NamedTuple):
     """How a message scored before it was learned."""
 
     label: int
-    scores: Floats
+    scores: list[float]
     alarm: float | None
 
 
@@ -79,8 +79,9 @@ def _replay(table: Table, entries: list[Entry], copy: Copy) -> list[_Trial]:
     to_come, trials = list(summary.messages), []
     totals = np.array(summary.presences) - np.zeros((len(labels), 1), np.int64)
     for lap in range(min(_MOST_PASSES, -(-_FEWEST_LESSONS // len(entries)))):
-        for number, entry in enumerate(entries):
-            label, columns = labels.index(entry.label or ""), table.columns(copy.bag(entry).keys)
+        rows = (row for chunk in chunked(entries) for row in table.batch(copy.bags(chunk)).rows())
+        for number, (entry, columns) in enumerate(zip(entries, rows, strict=True)):
+            label = labels.index(entry.label or "")
             table.weigh(columns, labels[label], entry.rival, -entry.weight)
             messages, _, won, lost = table.counts.take(columns, axis=2)
             messages[label] -= 1
@@ -88,7 +89,7 @@ def _replay(table: Table, entries: list[Entry], copy: Copy) -> list[_Trial]:
             evidence = margin.evidence(
                 messages, won, lost, totals[label], summary.vocabulary, summary.alpha
             )
-            scores = evidence.scores()
+            scores = evidence.shares().sum(axis=1).tolist()
             rival = margin.rival_of(scores, label)
             weight = margin.step(scores[label] - scores[rival], evidence.value)
             if weight or entry.weight:
@@ -101,7 +102,7 @@ def _replay(table: Table, entries: list[Entry], copy: Copy) -> list[_Trial]:
             if not lap and to_come[label] < min(_TRIALS_PER_LABEL, 0.6 * summary.messages[label]):
                 alarm = None
                 if spam is not None and label != spam:
-                    alarm = margin.alarm(evidence, spam, margin.rival_of(scores, spam))
+                    alarm = margin.alarm(evidence.pull(spam))
                 trials.append(_Trial(label, scores, alarm))
     return trials
 

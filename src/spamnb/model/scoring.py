@@ -1,5 +1,6 @@
 """Bags and their counts to scores, probabilities and verdicts. No I/O."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +28,14 @@ class Judgement(NamedTuple):
 class Scorer:
     """Scores any bag whose tokens are all in `table`."""
 
-    def __init__(self, table: Table, settings: Scoring, only: Bag | None = None) -> None:
-        self._table, self._settings, self._only = table, settings, only
+    def __init__(self, table: Table, settings: Scoring) -> None:
+        self._table, self._settings = table, settings
         summary, learned = table.summary, table.summary.learned()
         self.labels, self._ready = list(learned), not summary.missing()
         self._spam = self.labels.index(SPAM) if SPAM in learned else None
         if len(learned) < 2:
             return
+        self._known = np.sign(table.counts[MESSAGES].sum(axis=0, dtype=float))
         rates = np.array(list(learned.values())) / sum(learned.values())
         if settings.model != "margin":
             self._slope, self._bias = 1.0, np.zeros(len(learned))
@@ -44,7 +46,7 @@ class Scorer:
                 f"the margin model was fitted with alpha {summary.alpha}; "
                 f"to change that, run: spamnb refit --alpha {settings.alpha}"
             )
-        self._evidence = table.evidence(table.columns(only.keys) if only else None)
+        self._evidence = table.evidence()
         self._slope = summary.slope
         self._bias = np.array([summary.bias.get(label, 0.0) for label in learned])
         if settings.prior:
@@ -53,52 +55,51 @@ class Scorer:
             )
             self._bias += np.log(self._prior(assumed) / assumed)
 
-    def judge(self, bag: Bag, *, is_text: bool) -> Judgement:
-        if len(self.labels) < 2:
-            return Judgement(UNSURE, 0.5, 0.0, {}, ready=False)
+    def judge(self, bags: Sequence[Bag], *, is_text: bool) -> list[Judgement]:
+        if len(self.labels) < 2 or not bags:
+            return [Judgement(UNSURE, 0.5, 0.0, {}, ready=False) for _ in bags]
+        batch, limit, pull = self._table.batch(bags), self._table.summary.alarm, None
         if self._settings.model == "margin":
-            evidence = self.evidence(bag)
-            scores, known = evidence.scores(), evidence.known.any()
+            scores = self._evidence.scores(batch)
+            if self._ready and self._spam is not None and limit is not None:
+                pull = self._evidence.pull(self._spam)
         else:
-            evidence, known = None, self._known[self._table.columns(bag.keys)].any()
-            scores = self._textbook_shares(bag).sum(axis=1) + sum(self._fixed.values())
-        chances = softmax(self._slope * scores + self._bias)
-        label, rival = self._contest(scores, chances)
-        named = dict(zip(self.labels, chances.tolist(), strict=True))
-        verdict = self._verdict(named, is_text) if known else UNSURE
-        limit = self._table.summary.alarm
-        padded = (
-            verdict not in (SPAM, UNSURE)
-            and self._ready
-            and self._spam is not None
-            and evidence is not None
-            and limit is not None
-            and margin.alarm(evidence, label, rival) > limit
-        )
-        lead = float(scores[label] - scores[rival])
-        verdict = UNSURE if padded else verdict
-        return Judgement(verdict, float(chances[label]), lead, named, self._ready, padded)
+            is_counted = self._settings.model == "multinomial"
+            repeats = np.concatenate([bag.repeats for bag in bags]) if is_counted else None
+            scores = batch.sums(self._logs, repeats) + sum(self._fixed.values())
+        judgements = []
+        for own, chances, known, columns in zip(
+            scores.tolist(),
+            softmax(self._slope * scores + self._bias).tolist(),
+            batch.sums(self._known[None]).ravel().tolist(),
+            batch.rows(),
+            strict=True,
+        ):
+            label, rival = self._contest(own, chances)
+            named = dict(zip(self.labels, chances, strict=True))
+            verdict, padded = self._verdict(named, is_text) if known else UNSURE, False
+            if pull is not None and limit is not None and verdict not in (SPAM, UNSURE):
+                padded = margin.alarm(pull[columns]) > limit
+            verdict, lead = UNSURE if padded else verdict, own[label] - own[rival]
+            judgements.append(Judgement(verdict, chances[label], lead, named, self._ready, padded))
+        return judgements
 
     def explain(self, bag: Bag) -> tuple[Floats, dict[str, float]]:
-        """Split the score into a share for each token and the terms that belong to none."""
+        """Split the score of the table's only message: a share for each token, and the rest."""
         if len(self.labels) < 2:
             return np.zeros(len(bag.keys)), {}
         if self._settings.model == "margin":
-            shares, fixed = self.evidence(bag).shares(), {}
+            shares, fixed = self._evidence.shares(), {}
         else:
-            shares, fixed = self._textbook_shares(bag), self._fixed
+            is_counted = self._settings.model == "multinomial"
+            shares, fixed = self._logs * bag.repeats if is_counted else self._logs, self._fixed
         scores = shares.sum(axis=1) + sum(fixed.values())
-        label, rival = self._contest(scores, self._slope * scores + self._bias)
+        label, rival = self._contest(scores.tolist(), (self._slope * scores + self._bias).tolist())
         others = {name: float(term[label] - term[rival]) for name, term in fixed.items()}
         return shares[label] - shares[rival], others
 
-    def evidence(self, bag: Bag) -> margin.Evidence:
-        if bag is self._only or len(bag.keys) == len(self._table.keys):
-            return self._evidence
-        return self._evidence.of(self._table.columns(bag.keys))
-
-    def _contest(self, scores: Floats, chances: Floats) -> tuple[int, int]:
-        label = int(chances.argmax()) if self._spam is None else self._spam
+    def _contest(self, scores: list[float], chances: list[float]) -> tuple[int, int]:
+        label = chances.index(max(chances)) if self._spam is None else self._spam
         return label, margin.rival_of(scores, label)
 
     def _verdict(self, chances: dict[str, float], is_text: bool) -> str:
@@ -130,7 +131,6 @@ class Scorer:
     def _prepare_textbook(self, log_prior: Floats) -> None:
         table, summary, rows = self._table, self._table.summary, self._table.rows()
         alpha = self._settings.alpha or 1.0
-        self._known = table.counts[MESSAGES].any(axis=0)
         self._fixed = {"(prior)": log_prior}
         if self._settings.model == "multinomial":
             counts, totals = table.counts[OCCURRENCES, rows], np.take(summary.occurrences, rows)
@@ -150,7 +150,3 @@ class Scorer:
                 ]
             )
         self._logs *= self._known
-
-    def _textbook_shares(self, bag: Bag) -> Floats:
-        logs = self._logs.take(self._table.columns(bag.keys), axis=1)
-        return logs * bag.repeats if self._settings.model == "multinomial" else logs

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spamnb.bayes import Ints, margin
+from spamnb.bayes import Batch, Ints, margin
 from spamnb.errors import DamagedTables
 from spamnb.model.summary import Summary
 from spamnb.store import Entry, Store
@@ -42,6 +43,7 @@ class Table:
         self.counts: Ints = np.zeros((4, len(summary.labels), len(keys)), np.int64)
         self.stored_histogram: Histogram = []
         self.is_stored = False
+        self._firsts: NDArray[np.int32] | None = None
 
     @classmethod
     def load(
@@ -77,7 +79,7 @@ class Table:
                 self.keys[start : start + _CHUNK],
                 self.counts[..., start : start + _CHUNK],
             )
-            used = counts.any(axis=0)
+            used = np.asarray(counts.any(axis=0))
             columns, labels = used.T.nonzero()
             cells = np.empty(len(columns), CELL)
             cells["token"], cells["label"] = keys[columns], labels
@@ -90,6 +92,31 @@ class Table:
     def columns(self, keys: Keys) -> Ints:
         return self.keys.searchsorted(keys)
 
+    def batch(self, bags: Sequence[Bag]) -> Batch:
+        keys = np.concatenate([NO_KEYS, *(bag.keys for bag in bags)])
+        return Batch(self._find(keys), [len(bag.keys) for bag in bags])
+
+    def _find(self, keys: Keys) -> Ints:
+        """Keys are evenly spread, so their top bits say nearly where they are."""
+        if len(keys) < 5000 or len(self.keys) < 1000:
+            return self.columns(keys)
+        bits = len(self.keys).bit_length()
+        if self._firsts is None:
+            sizes = np.bincount((self.keys >> 64 - bits) + (1 << bits - 1), minlength=1 << bits)
+            self._firsts = (sizes.cumsum() - sizes).astype(np.int32)
+        columns: Ints = self._firsts[(keys >> 64 - bits) + (1 << bits - 1)].astype(np.int64)
+        for _ in range(2):
+            columns += self.keys[columns] != keys
+        missed = (self.keys[columns] != keys).nonzero()[0]
+        columns[missed] = self.columns(keys[missed])
+        return columns
+
+    def narrowed(self, keys: Keys) -> "Table":
+        """Return a copy that holds only `keys`."""
+        table = Table(self.summary, keys)
+        table.counts = self.counts.take(self.columns(keys), axis=2)
+        return table
+
     def widen(self, keys: Keys, labels: Iterable[str]) -> None:
         """Make room for more tokens and labels."""
         for label in labels:
@@ -98,20 +125,23 @@ class Table:
         if self.counts.shape[1:] != (len(self.summary.labels), len(keys)):
             wider = Table(self.summary, keys)
             wider.counts[:, : self.counts.shape[1], wider.columns(self.keys)] = self.counts
-            self.keys, self.counts = keys, wider.counts
+            self.keys, self.counts, self._firsts = keys, wider.counts, None
 
     def add(self, entries: Sequence[Entry], bags: Sequence[Bag], sign: int = 1) -> None:
         """Add ledger entries to the counts, or with a `sign` of -1 take them out."""
         summary, before = self.summary, self.seen()
-        for entry, bag in zip(entries, bags, strict=True):
-            assert entry.label
-            label, columns = summary.labels.index(entry.label), self.columns(bag.keys)
-            self.counts[MESSAGES, label][columns] += sign
-            self.counts[OCCURRENCES, label][columns] += sign * bag.repeats.astype(np.int64)
-            self.weigh(columns, entry.label, entry.rival, sign * entry.weight)
-            summary.messages[label] += sign
-            summary.presences[label] += sign * len(columns)
-            summary.occurrences[label] += sign * int(bag.repeats.sum())
+        for label in {entry.label for entry in entries}:
+            assert label
+            own = [(e, bag) for e, bag in zip(entries, bags, strict=True) if e.label == label]
+            row, batch = summary.labels.index(label), self.batch([bag for _, bag in own])
+            repeats = np.concatenate([bag.repeats for _, bag in own], dtype=np.int64)
+            np.add.at(self.counts[MESSAGES, row], batch.columns, sign)
+            np.add.at(self.counts[OCCURRENCES, row], batch.columns, sign * repeats)
+            for (entry, _), columns in zip(own, batch.rows(), strict=True):
+                self.weigh(columns, label, entry.rival, sign * entry.weight)
+            summary.messages[row] += sign * len(own)
+            summary.presences[row] += sign * len(repeats)
+            summary.occurrences[row] += sign * int(repeats.sum())
         summary.vocabulary += self.seen() - before
 
     def weigh(self, columns: Ints, label: str, rival: str | None, weight: int) -> None:
@@ -131,10 +161,9 @@ class Table:
         """Return the row of each label in `summary.learned()`."""
         return [self.summary.labels.index(label) for label in self.summary.learned()]
 
-    def evidence(self, columns: Ints | None = None) -> margin.Evidence:
+    def evidence(self) -> margin.Evidence:
         """Return what tokens say about each label in `summary.learned()`."""
         summary, rows = self.summary, self.rows()
-        counts = self.counts if columns is None else self.counts.take(columns, axis=2)
-        messages, _, won, lost = counts.take(rows, axis=1)
+        messages, _, won, lost = self.counts.take(rows, axis=1)
         totals = np.take(summary.presences, rows)
         return margin.evidence(messages, won, lost, totals, summary.vocabulary, summary.alpha)

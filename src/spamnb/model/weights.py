@@ -20,8 +20,8 @@ def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
     labels = list(table.summary.learned())
     if len(labels) < 2 or entry.label not in labels:
         return entry
-    evidence = table.evidence(table.columns(bag.keys))
-    scores, label = evidence.scores(), labels.index(entry.label)
+    evidence = table.narrowed(bag.keys).evidence()
+    scores, label = evidence.shares().sum(axis=1).tolist(), labels.index(entry.label)
     rival = margin.rival_of(scores, label)
     weight = margin.step(scores[label] - scores[rival], evidence.value)
     return entry._replace(rival=labels[rival], weight=weight) if weight else entry
@@ -29,12 +29,9 @@ def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
 
 def is_misjudged(table: Table, bag: Bag, label: str) -> bool:
     """While mail is unsure for want of training, only a wrong best label counts."""
-    judgement = Scorer(table, Scoring(), only=bag).judge(bag, is_text=not _is_ready(table))
+    scorer = Scorer(table.narrowed(bag.keys), Scoring())
+    [judgement] = scorer.judge([bag], is_text=bool(table.summary.missing()))
     return bool(judgement.chances) and judgement.verdict != label
-
-
-def _is_ready(table: Table) -> bool:
-    return not table.summary.missing()
 
 
 def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
@@ -46,10 +43,11 @@ def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
     least = round(0.1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT)
     wanted = _PRESSED_SPAM if entry.label == SPAM else _PRESSED_OTHER
     for _ in range(_MOST_PRESSES):
-        scorer = Scorer(table, Scoring(), only=bag)
-        scores, label = scorer.evidence(bag).scores(), scorer.labels.index(entry.label)
+        own = table.narrowed(bag.keys)
+        scorer, scores = Scorer(own, Scoring()), own.evidence().shares().sum(axis=1).tolist()
+        label = scorer.labels.index(entry.label)
         rival = margin.rival_of(scores, label)
-        judgement = scorer.judge(bag, is_text=True)
+        [judgement] = scorer.judge([bag], is_text=True)
         is_sure = judgement.chances[entry.label] >= wanted or not judgement.ready
         if scores[label] - scores[rival] >= 1 and is_sure and judgement.verdict == entry.label:
             break

@@ -1,5 +1,6 @@
 """Work through many items on every core, in order and in bounded memory."""
 
+import gc
 import os
 import signal
 from collections import deque
@@ -12,17 +13,22 @@ from spamnb.errors import InputError, SpamnbError
 from spamnb.model.handle import Model
 from spamnb.model.scoring import Judgement
 from spamnb.sources import Item, files
-from spamnb.text.bag import bag_of
-from spamnb.text.document import Content, Document, document_of, tokens_of
+from spamnb.text.document import Content, Document, bags_for, identity_of
 
-_CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 250, 4 << 20, 8
+_CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
+_GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
 
 T = TypeVar("T")
 Work = Callable[[list[Item]], list[T | InputError]]
 
 
 def documents(chunk: list[Item]) -> list[Document | InputError]:
-    return [_attempt(item, lambda content: document_of(content, item.repeat)) for item in chunk]  # noqa: B023
+    def convert(items: list[Item], contents: list[Content]) -> list[Document]:
+        identities = map(identity_of, contents, [item.repeat for item in items])
+        are_texts = [isinstance(content, str) for content in contents]
+        return list(map(Document, identities, bags_for(contents), are_texts))
+
+    return _converted(chunk, convert)
 
 
 def judgements(db: str, scoring: Scoring, chunk: list[Item]) -> list[Judgement | InputError]:
@@ -31,21 +37,34 @@ def judgements(db: str, scoring: Scoring, chunk: list[Item]) -> list[Judgement |
 
 
 def judge(model: Model, chunk: list[Item]) -> list[Judgement | InputError]:
-    bags = [_attempt(item, lambda content: bag_of(tokens_of(content))) for item in chunk]
+    bags = _converted(chunk, lambda _, contents: bags_for(contents))
     is_text = any(isinstance(item.content, str) for item in chunk)
     judged = iter(model.judge([b for b in bags if not isinstance(b, InputError)], is_text=is_text))
     return [bag if isinstance(bag, InputError) else next(judged) for bag in bags]
 
 
-def _attempt(item: Item, convert: Callable[[Content], T]) -> T | InputError:
-    try:
-        return convert(files.load(item))
-    except InputError as error:
-        return error
-    except SpamnbError:
-        raise
-    except Exception as error:  # one message must not stop the rest
-        return InputError(f"cannot be parsed ({error!r}); please report this")
+def _converted(
+    chunk: list[Item], convert: Callable[[list[Item], list[Content]], list[T]]
+) -> list[T | InputError]:
+    results: list[T | InputError] = []
+    while len(results) < len(chunk):
+        contents: list[Content] = []
+        size, start = 0, len(results)
+        try:
+            for item in chunk[start : start + _GROUP_ITEMS]:
+                contents.append(files.load(item))
+                if (size := size + len(contents[-1])) > _GROUP_BYTES:
+                    break
+            results += convert(chunk[start : start + len(contents)], contents)
+        except Exception as error:  # one message must not stop the rest
+            if len(chunk) > 1:
+                group = chunk[start : start + len(contents) + 1]
+                results += [_converted([item], convert)[0] for item in group]
+            elif isinstance(error, InputError):
+                results.append(error)
+            else:
+                results.append(InputError(f"cannot be parsed ({error!r}); please report this"))
+    return results
 
 
 def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | InputError]]:
@@ -107,5 +126,6 @@ def _start_worker() -> None:
         parent.join()
         os._exit(1)
 
+    gc.freeze()  # or collections would touch, and so copy, every page shared with the parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=die_with_parent, daemon=True).start()

@@ -54,10 +54,8 @@ def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File
         yield File(path, error=_unreadable(error))
         return
     folders = {entry.name for entry in found if entry.is_dir()}
-    is_maildir = (
-        len(folders & {"cur", "new", "tmp"}) > 1
-        or (folders in ({"cur"}, {"new"})
-        and len(found) == 1)
+    is_maildir = len(folders & {"cur", "new", "tmp"}) > 1 or (
+        folders in ({"cur"}, {"new"}) and len(found) == 1
     )
     in_maildir = os.path.basename(os.path.abspath(path)) in ("cur", "new")
     for entry in found:

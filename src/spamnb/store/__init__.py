@@ -55,7 +55,7 @@ class Store(Protocol):
     batch_size: int  # lessons that one transaction should hold at most
 
     def snapshot(self, keys: Keys, *, histogram: bool = False) -> Snapshot:
-        """Read the summary and these tokens' cells as of one moment, without waiting for writers."""
+        """Read the summary and these tokens' cells as of one moment, never waiting for a writer."""
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]: ...
 

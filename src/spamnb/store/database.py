@@ -57,7 +57,8 @@ def connect(
 
 def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:
     owner, version, tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        "SELECT *, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     # SQLite takes a file of one byte for an empty database.
     if not (owner or version or tables) and (path == IN_MEMORY or os.path.getsize(path) != 1):
@@ -65,9 +66,7 @@ def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:
     if owner != schema.application_id:
         raise StoreError(f"{path} is not a spamnb {schema.kind}; name another file")
     if version > schema.version:
-        raise StoreError(
-            f"{path} has format {version}, newer than this release's {schema.version}; upgrade spamnb"
-        )
+        raise StoreError(f"{path} has format {version}, which is newer; upgrade spamnb")
     return True
 
 

@@ -5,9 +5,9 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from operator import itemgetter
 
-from spamnb.errors import DamagedTables
 from spamnb.store import FORMAT_VERSION, Change, Entry, Snapshot, database
 from spamnb.text.bag import Keys
 
@@ -25,6 +25,8 @@ _SCHEMA = database.Schema(
     ) WITHOUT ROWID""",
     "restore it from a backup, or move it away and train again",
 )
+_ROWS_AT_ONCE = 100
+_REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
 _LISTED = "json_each(?) AS listed CROSS JOIN"
 
 
@@ -47,13 +49,12 @@ class SqliteStore:
                         "SELECT name, CAST(value AS BLOB) FROM meta WHERE name IN (?, ?)", names
                     )
                 )
-                rows = connection.execute(
-                    f"SELECT cells FROM {_LISTED} counts ON token = listed.value",
+                # One reply, not a row for each token. Hex, because group_concat is for text.
+                [cells] = connection.execute(
+                    f"SELECT group_concat(hex(cells), '') FROM {_LISTED} counts ON token = value",
                     [str(keys.tolist())],
-                )
-                return Snapshot(
-                    meta.get("summary"), meta.get("histogram"), self._joined(rows.fetchall())
-                )
+                ).fetchone()
+            return Snapshot(meta.get("summary"), meta.get("histogram"), bytes.fromhex(cells or ""))
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"
@@ -73,7 +74,8 @@ class SqliteStore:
         return (Entry(*row) for rows in self._chunks("SELECT * FROM ledger") for row in rows)
 
     def all_cells(self) -> Iterator[bytes]:
-        return map(self._joined, self._chunks("SELECT cells FROM counts"))
+        chunks = self._chunks("SELECT CAST(cells AS BLOB) FROM counts")
+        return (b"".join(map(itemgetter(0), rows)) for rows in chunks)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -89,7 +91,11 @@ class SqliteStore:
         if change.replaces_cells:
             self._connection.execute("DELETE FROM counts")
         for chunk in change.cells:
-            write("REPLACE INTO counts VALUES (?, ?)", filter(itemgetter(1), chunk))
+            kept = list(filter(itemgetter(1), chunk))
+            whole = len(kept) - len(kept) % _ROWS_AT_ONCE
+            values = chain.from_iterable(kept[:whole])
+            write(_REPLACE_MANY, zip(*[values] * (2 * _ROWS_AT_ONCE), strict=True))
+            write("REPLACE INTO counts VALUES (?, ?)", kept[whole:])
             write("DELETE FROM counts WHERE token = ?", [row[:1] for row in chunk if not row[1]])
         write("REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", change.entries)
         write("DELETE FROM ledger WHERE identity = ?", zip(change.dropped))
@@ -118,9 +124,9 @@ class SqliteStore:
             self._connection = None
 
     def _connect(self, *, create: bool) -> sqlite3.Connection | None:
-        if self._connection and not self._connection.in_transaction:
-            if self._inode != self._current_inode():  # restored from a backup, or deleted
-                self.close()
+        is_idle = self._connection and not self._connection.in_transaction
+        if is_idle and self._inode != self._current_inode():  # restored from a backup, or deleted
+            self.close()
         if not self._connection:
             self._connection = database.connect(
                 self.name, _SCHEMA, create=create, patience=self._patience
@@ -140,9 +146,3 @@ class SqliteStore:
                 cursor = connection.execute(query, arguments)
                 while rows := cursor.fetchmany(20_000):
                     yield rows
-
-    def _joined(self, rows: list[sqlite3.Row]) -> bytes:
-        try:
-            return b"".join(map(itemgetter(0), rows))
-        except TypeError as error:
-            raise DamagedTables(self.name) from error

@@ -1,16 +1,34 @@
-"""A sparse bag of words: 64-bit token keys, and how often each occurs."""
+"""A sparse bag of words: 64-bit token keys, and how often each occurs.
 
+Tokens travel as runs, and are cut and hashed by numpy. Making a Python object of each token was
+the largest cost of reading a message.
+"""
+
+import zlib
 from collections import Counter
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 MAX_DISTINCT_TOKENS = 5000
-_MAX_REPEATS = np.iinfo(np.uint16).max
+MAX_WORD_BYTES = 32
+_MAX_REPEATS = 0xFFFF
 
 Keys = NDArray[np.int64]
+Run = tuple[bytes, bytes]  # a prefix, and words between spaces that each take it
+
+# Stored models depend on the hash, which docs/formats.md states. It can never change.
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_LANES = np.array(
+    [0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93, 0xFF51AFD7ED558CCD], np.uint64
+)
+_WORD = np.dtype((np.void, MAX_WORD_BYTES))
+_MASKS = np.frombuffer(
+    b"".join((b"\xff" * n).ljust(MAX_WORD_BYTES, b"\0") for n in range(MAX_WORD_BYTES + 1)), "<u8"
+).reshape(-1, len(_LANES))
+_PADDING = b" " * MAX_WORD_BYTES
 
 
 class Bag(NamedTuple):
@@ -30,22 +48,63 @@ class Bag(NamedTuple):
         size = len(packed) // 10
         return cls(np.frombuffer(packed, "<i8", size), np.frombuffer(packed, "<u2", size, 8 * size))
 
-
-def count(tokens: list[bytes]) -> dict[bytes, int]:
-    """Count tokens, keeping the earliest distinct ones of a very long text."""
-    counted = Counter(tokens)
-    if len(counted) > MAX_DISTINCT_TOKENS:
-        return dict(list(counted.items())[:MAX_DISTINCT_TOKENS])
-    return counted
+    def __reduce__(self) -> tuple[object, tuple[bytes]]:
+        return Bag.unpack, (self.pack(),)  # far quicker between processes than two arrays
 
 
-def keys_of(counted: dict[bytes, int]) -> Keys:
-    return np.fromiter(map(xxh3_64_intdigest, counted), np.uint64, len(counted)).view(np.int64)
+def _hashed(runs: list[Run]) -> tuple[Keys, NDArray[np.intp]]:
+    """Return every token's key, in order, and where each run's keys begin."""
+    joined = b" ".join([b"", *[words for _, words in runs], _PADDING])
+    in_word = np.frombuffer(joined, np.uint8) > 32
+    edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
+    before = edges[::2]
+    windows = np.ndarray(len(joined) - MAX_WORD_BYTES, _WORD, joined, 1, 1)
+    lanes = windows[before].view("<u8").reshape(-1, len(_LANES))
+    lanes &= _MASKS.take(edges[1::2] - before, axis=0, mode="clip")
+    lanes *= _MIX
+    lanes ^= lanes >> np.uint64(32)
+    keys: NDArray[np.uint64] = lanes @ _LANES
+    firsts = before.searchsorted([0, *accumulate([len(words) + 1 for _, words in runs])])
+    salts = np.array([zlib.crc32(prefix) for prefix, _ in runs], np.uint64)
+    keys += salts.repeat(firsts[1:] - firsts[:-1])
+    return keys.view(np.int64), firsts
 
 
-def bag_of(tokens: list[bytes]) -> Bag:
-    counted = count(tokens)
-    keys = keys_of(counted)
-    order = keys.argsort()
-    repeats = np.fromiter(counted.values(), np.int64, len(counted))[order]
-    return Bag(keys[order], np.minimum(repeats, _MAX_REPEATS).astype(np.uint16))
+def bag_of(runs: list[Run]) -> Bag:
+    return _counted(_hashed(runs)[0])
+
+
+def bags_of(batch: list[list[Run]]) -> list[Bag]:
+    keys, firsts = _hashed([run for runs in batch for run in runs])
+    bounds = firsts[[0, *accumulate(map(len, batch))]].tolist()
+    return [_counted(keys[start:end]) for start, end in pairwise(bounds)]
+
+
+def _counted(keys: Keys) -> Bag:
+    """Of a very long text, keep the earliest distinct tokens."""
+    if len(keys) > MAX_DISTINCT_TOKENS:
+        distinct, firsts, repeats = np.unique(keys, return_index=True, return_counts=True)
+        kept = np.sort(firsts.argsort()[:MAX_DISTINCT_TOKENS])
+        return Bag(distinct[kept], np.minimum(repeats[kept], _MAX_REPEATS).astype(np.uint16))
+    keys.sort()
+    is_edge = np.empty(len(keys) + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    return Bag(keys[edges[:-1]], (edges[1:] - edges[:-1]).astype(np.uint16))
+
+
+def spelt(runs: list[Run]) -> dict[int, str]:
+    """Map keys back to their tokens, which the model itself never holds."""
+    spaces = bytes.maketrans(bytes(range(32)), b" " * 32)
+    tokens = [
+        (prefix + word[:MAX_WORD_BYTES]).decode(errors="backslashreplace")
+        for prefix, words in runs
+        for word in words.translate(spaces).split()
+    ]
+    return dict(zip(_hashed(runs)[0].tolist(), tokens, strict=True))
+
+
+def counted(runs: list[Run]) -> Counter[str]:
+    names, (keys, repeats) = spelt(runs), bag_of(runs)
+    return Counter({names[k]: n for k, n in zip(keys.tolist(), repeats.tolist(), strict=True)})

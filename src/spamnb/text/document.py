@@ -1,10 +1,11 @@
 """A message or a text, reduced to what the model needs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from spamnb.text import transport
-from spamnb.text.bag import Bag, bag_of
-from spamnb.text.tokenizer import read_mail, text_tokens
+from spamnb.text.bag import Bag, Run, bag_of, bags_of
+from spamnb.text.tokenizer import read_mails, read_text
 
 Content = bytes | str  # bytes are mail, and a string is a plain text
 
@@ -15,10 +16,17 @@ class Document(NamedTuple):
     is_text: bool
 
 
-def tokens_of(content: Content) -> list[bytes]:
-    if isinstance(content, str):
-        return text_tokens(content)
-    return read_mail(transport.decompress(content))[0]
+def tokens_of(content: Content) -> list[Run]:
+    return _tokens([content])[0]
+
+
+def bags_for(contents: Sequence[Content]) -> list[Bag]:
+    return bags_of(_tokens(contents))
+
+
+def _tokens(contents: Sequence[Content]) -> list[list[Run]]:
+    mails = iter(read_mails(transport.decompress(c) for c in contents if isinstance(c, bytes)))
+    return [read_text(each) if isinstance(each, str) else next(mails)[0] for each in contents]
 
 
 def identity_of(content: Content, repeat: int = 0) -> str:

@@ -35,7 +35,10 @@ class Mail(NamedTuple):
 def parse(message: bytes) -> Mail:
     """Read a canonical message, however malformed."""
     try:
-        return _read(message, broken=False)
+        mail = _read(message, broken=False)
+        if b"\n" not in message and mail.headers and not message.lower().startswith(b"subject:"):
+            return Mail({}, [Part("text/plain", "", _decode(message, ""))], False)  # "Note: ..."
+        return mail
     except ParseError:
         pass
     try:
@@ -98,7 +101,7 @@ def _preferred(alternatives: list[PyLazyMimePart]) -> list[PyLazyMimePart]:
 
 
 def _text(part: PyLazyMimePart) -> str:
-    fields = {name.lower(): values[0] for name, values in part.headers.items()}
+    fields = {n.lower(): values[0] for n, values in part.headers.items() if n[:1] in "Cc"}
     content = part.content or b""
     if fields.get("content-transfer-encoding", "").startswith("x-lenient-"):
         content = _lenient_base64(content)
@@ -112,7 +115,7 @@ def _decode(content: bytes, charset: str) -> str:
 
 
 def _lenient_base64(content: bytes) -> bytes:
-    """Skip stray characters, as clients do, and keep a footer that a list appended in plain text."""
+    """Skip stray characters, as clients do, and keep a list's footer in plain text."""
     lines = _BASE64_LINES.match(content)
     assert lines
     digits = re.sub(rb"[^A-Za-z0-9+/=]", b"", lines[0])

@@ -1,106 +1,83 @@
 """A message or a plain text to its tokens."""
 
-import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from spamnb.text import mime
-from spamnb.text.headers import header_tokens, subject_of
+from spamnb.text import links, mime
+from spamnb.text.bag import Run
+from spamnb.text.headers import header_runs
 from spamnb.text.transport import canonical
-from spamnb.text.words import LINK, MAX_TEXT_CHARS, plain, prefixed, prose, words
+from spamnb.text.words import MAX_TEXT_CHARS, plain, prose, words
+
+if TYPE_CHECKING:
+    from spamnb.text.html import Page
 
 # Raise this whenever a message's tokens change, so that `status` can count stale bags.
 TOKENIZER_VERSION = 1
 MAX_HTML_CHARS = 1 << 20
-MAX_LINKS = 200
 # Of a larger message only each end is read: the middle is the inside of an attachment.
 END_BYTES = 2 << 20
 
-_LINK_PARTS = re.compile(
-    r"\s*(?:([a-z]{2,10}):)?(?://(?:[^/?#@]*(@))?)?([^/?#]*)([^?#]*)(\??)", re.I
-)
-_SHOWN_HOST = re.compile(
-    r"\s*(?:https?://(\w[\w.-]+)|(www\.[\w.-]+|\w[\w.-]+\.[a-z]{2,6})(?:/|\s*$))"
-)
 
-
-def read_mail(raw: bytes) -> tuple[list[bytes], str]:
+def read_mail(raw: bytes) -> tuple[list[Run], str]:
     """Return the tokens and subject of an uncompressed message, however transport left it."""
+    return read_mails([raw])[0]
+
+
+def read_mails(raws: Iterable[bytes]) -> list[tuple[list[Run], str]]:
+    """Each stage takes every message in turn, which keeps its code in the processor's cache."""
     margin = 2 * END_BYTES + 4096  # enough to leave END_BYTES once CRs are gone
-    message = _ends(canonical(_ends(raw, margin)), END_BYTES)
-    mail = mime.parse(message)
-    tricks = ["broken-mime"] if mail.broken else []
-    tokens = header_tokens(mail.headers, tricks)
-    texts, links = [subject_of(mail.headers)], []
-    html = "".join(part.text or "" for part in mail.parts if part.media_type == "text/html")
-    for part in mail.parts:
-        tokens.append(b"part:" + part.media_type[:80].encode("ascii", "ignore").replace(b" ", b""))
-        if part.filename:
-            tokens += prefixed(b"file:", words(plain(part.filename[-200:], tricks)))
-        if part.text and part.media_type != "text/html":
-            texts.append(part.text[:MAX_TEXT_CHARS])
-    if html:
-        from spamnb.text.html import read  # slow to import
-
-        page = read(html[:MAX_HTML_CHARS])
-        texts.insert(1, " ".join(page.text.split()))
-        tokens += prefixed(
-            b"html:", set(words(page.markup[:MAX_TEXT_CHARS].encode("ascii", "ignore")))
-        )
-        links = [target for target, _ in page.links]
-        tricks += page.tricks
-        if any(_names_another_host(*link) for link in page.links):
-            tricks.append("link-mismatch")
-    if b"\n" not in message and not texts[0] and mail.headers:
-        texts.append(message.decode(errors="replace"))  # a lone line that only looks like a field
-    return tokens + _text_tokens("\n".join(texts), links, tricks), texts[0]
+    mails = [mime.parse(_ends(canonical(_ends(raw, margin)), END_BYTES)) for raw in raws]
+    tricks = [["broken-mime"] * mail.broken for mail in mails]
+    heads = list(map(header_runs, [mail.headers for mail in mails], tricks))
+    pages = list(map(_page, mails))
+    bodies = list(map(_body_runs, mails, [subject for _, subject in heads], pages, tricks))
+    return [(runs + body, subject) for (runs, subject), body in zip(heads, bodies, strict=True)]
 
 
-def text_tokens(text: str) -> list[bytes]:
+def read_text(text: str) -> list[Run]:
     """Tokenize a document that has no headers."""
-    tokens = _text_tokens(text, [], [])
     # Present in every text, as headers are in mail, it lets the model learn a default lean.
-    return [b"part:text/plain", *tokens] if tokens else []
+    return [(b"part:", b"text/plain"), *_text_runs(text, [], [])] if text.strip() else []
 
 
 def _ends(message: bytes, size: int) -> bytes:
     return message if len(message) <= 2 * size else message[:size] + message[-size:]
 
 
-def _text_tokens(text: str, links: list[str], tricks: list[str]) -> list[bytes]:
-    text = text[:MAX_TEXT_CHARS]
-    lowered = text.lower()
-    if "://" in lowered or "www." in lowered:
-        links = links + LINK.findall(text)
-        text = LINK.sub(" ", text)
-    tokens = prose(plain(text, tricks))
-    for link in list(dict.fromkeys(links))[:MAX_LINKS]:
-        tokens += _link_tokens(link, tricks)
-    return tokens + [b"trick:" + trick.encode() for trick in set(tricks)]
+def _page(mail: mime.Mail) -> "Page | None":
+    if html := [part.text for part in mail.parts if part.text and part.media_type == "text/html"]:
+        from spamnb.text.html import read  # slow to import
+
+        return read("".join(html)[:MAX_HTML_CHARS])
+    return None
 
 
-def _link_tokens(link: str, tricks: list[str]) -> list[bytes]:
-    """A query often holds a secret, so only its presence is kept."""
-    scheme, user, host, path, query = _split_link(link)
-    if scheme in ("cid", "data"):
-        host = path = ""
-    found = words(plain(f"{scheme} {host} {path[:200]}", tricks))
-    return prefixed(b"url:", found + [mark.encode() for mark in (user, query) if mark])
+def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[str]) -> list[Run]:
+    runs, texts, targets = [], [subject], []
+    if page:
+        texts.append(" ".join(page.text.split()))
+        markup = words(page.markup[:MAX_TEXT_CHARS])
+        runs.append((b"html:", b" ".join(dict.fromkeys(markup.split()))))
+        tricks += page.tricks
+        if any(map(links.names_another_host, page.targets, page.shown)):
+            tricks.append("link-mismatch")
+        targets = [
+            plain(t[:300], tricks) for t in page.targets if not t.startswith(("cid:", "data:"))
+        ]
+    for media_type, filename, text in mail.parts:
+        runs.append((b"part:", media_type.encode("ascii", "ignore").replace(b" ", b"")))
+        if filename:
+            runs.append((b"file:", words(plain(filename[-200:], tricks))))
+        if text and media_type != "text/html":
+            texts.append(text[:MAX_TEXT_CHARS])
+    return runs + _text_runs("\n".join(texts), targets, tricks)
 
 
-def _split_link(link: str) -> tuple[str, ...]:
-    parts = _LINK_PARTS.match(link[:500].lower())
-    assert parts
-    return parts.groups("")
-
-
-def _names_another_host(target: str, shown: str) -> bool:
-    named = _SHOWN_HOST.match(shown.lower())
-    if not named:
-        return False
-    scheme, _, host, *_ = _split_link(target)
-    return scheme.startswith("http") and _site(host) != _site(named[1] or named[2])
-
-
-def _site(host: str) -> list[str]:
-    labels = host.partition(":")[0].rstrip(".").split(".")
-    under_country = len(labels[-1]) == 2 and labels[-2:-1] in (["co"], ["com"], ["org"], ["ac"])
-    return labels[-3:] if under_country else labels[-2:]
+def _text_runs(text: str, targets: list[bytes], tricks: list[str]) -> list[Run]:
+    readable, found = links.extracted(plain(text[:MAX_TEXT_CHARS], tricks))
+    return [
+        (b"trick:", " ".join(dict.fromkeys(tricks)).encode()),
+        (b"url:", links.link_words(targets + found)),
+        *prose(readable),
+    ]

@@ -1,82 +1,94 @@
-"""Text to tokens. Tokens are UTF-8 bytes: `translate` and `split` beat any regex severalfold."""
+"""Text to runs of tokens. They are UTF-8 bytes, because `translate` beats any regex severalfold."""
 
 import re
 import string
-from collections.abc import Iterable
+from itertools import compress, count, pairwise
+from operator import not_
+
+from spamnb.text.bag import Run
 
 MAX_TEXT_CHARS = 1 << 16
 _OPENING_WORDS = 30
 _OPENING_CHARS = 300
 
-_LETTERS = string.ascii_lowercase.encode() + bytes(range(128, 256))
+_LETTERS = string.ascii_letters.encode() + bytes(range(128, 256))
 _DIGITS = string.digits.encode()
 
 
 def _keeping(wanted: bytes, *, zero_digits: bool = False) -> bytes:
-    table = bytes(byte if byte in wanted else 32 for byte in range(256))
+    table = bytes(byte if byte in wanted else 32 for byte in range(256)).lower()
     return table.translate(bytes.maketrans(_DIGITS, b"0" * 10)) if zero_digits else table
 
 
 _WORDS = _keeping(_LETTERS + _DIGITS, zero_digits=True)
+_HOSTS = _keeping(string.ascii_letters.encode() + _DIGITS + b".-")
 _NUMBERS = _keeping(_DIGITS)
 _PUNCTUATION = _keeping(string.punctuation.encode())
 _SHAPE = bytes.maketrans(
-    _LETTERS + string.ascii_uppercase.encode() + _DIGITS + bytes(range(32)),
-    b"a" * len(_LETTERS) + b"A" * 26 + b"0" * 10 + b" " * 32,
+    string.ascii_letters.encode() + _DIGITS + bytes(range(128, 256)) + bytes(range(32)),
+    b"a" * 26 + b"A" * 26 + b"0" * 10 + b"a" * 128 + b" " * 32,
 )
-_LONG_RUN = re.compile(rb"(?<=aa)a+|(?<=AA)A+")
-LINK = re.compile(r"(?:https?://|www\.)[^\s<>\"']+", re.I)
+_LONG_LOWER, _LONG_CAPITALS = re.compile(b"aaaa*+"), re.compile(b"AAAA*+")
+_ZEROS, _ZERO_RUN = bytes.maketrans(_DIGITS, b"0" * 10), re.compile(rb"000000*+")
 
 
 def plain(text: str, tricks: list[str]) -> bytes:
     """Return `text` with its disguises undone, noting each in `tricks`. ASCII keeps its case."""
-    if text.isascii():
+    if text.isascii() or (text := text.replace("\xa0", " ").replace("\u2019", "'")).isascii():
         return text.encode()
     from spamnb.text.unicode import simplify  # slow to import, and most mail is ASCII
 
-    lines = text.split("\n")
-    foreign = [number for number, line in enumerate(lines) if not line.isascii()]
-    simplified, found = simplify("\n".join(lines[number] for number in foreign))
-    for number, line in zip(foreign, simplified.split("\n"), strict=True):
-        lines[number] = line
+    chunks = text.split(" ")
+    foreign = list(compress(count(), map(not_, map(str.isascii, chunks))))
+    simplified, found = simplify("\0".join(chunks[number].replace("\0", " ") for number in foreign))
+    for number, chunk in zip(foreign, simplified.split("\0"), strict=True):
+        chunks[number] = chunk
     tricks += found
-    return "\n".join(lines).encode(errors="replace")
+    return " ".join(chunks).encode(errors="replace")
 
 
-def words(text: bytes) -> list[bytes]:
+def words(text: bytes) -> bytes:
     """Lower-cased words. Digits become 0, so no account or telephone number is kept."""
-    return text.lower().translate(_WORDS).split()
+    return text.translate(_WORDS)
 
 
-def punctuation(text: bytes) -> list[bytes]:
-    return [run[:4] for run in text.translate(_PUNCTUATION).split()]
+def hosts(text: bytes) -> bytes:
+    """Host names and addresses, whole."""
+    return _short_numbers(text).translate(_HOSTS)
 
 
-def shapes(text: bytes) -> list[bytes]:
+def punctuation(text: bytes) -> bytes:
+    return text.translate(_PUNCTUATION)
+
+
+def shapes(text: bytes) -> bytes:
     """How the chunks of `text` are written: `FREE!` is `AA!`, and `Call` is `Aaa`."""
-    return _LONG_RUN.sub(b"", text.translate(_SHAPE)).split()
+    return _LONG_CAPITALS.sub(b"AA", _LONG_LOWER.sub(b"aa", text.translate(_SHAPE)))
 
 
-def prefixed(prefix: bytes, tokens: Iterable[bytes]) -> list[bytes]:
-    return [prefix + token for token in tokens]
+def _short_numbers(text: bytes) -> bytes:
+    """Blank out runs of five digits or more."""
+    blanked = bytearray(text)
+    for found in _ZERO_RUN.finditer(text.translate(_ZEROS)):
+        blanked[found.start() : found.end()] = b" " * len(found[0])
+    return bytes(blanked)
 
 
-def prose(text: bytes) -> list[bytes]:
+def prose(text: bytes) -> list[Run]:
     """Tokenize what a person would read."""
     found = words(text)
-    if not found:
-        return punctuation(text)
     # Pairs, stems and shapes sharpen short texts and openings. Over a whole text they
     # multiply the vocabulary and gain nothing more.
-    opening = found[: 2 * _OPENING_WORDS]
+    opening = found.split(None, 2 * _OPENING_WORDS)[: 2 * _OPENING_WORDS]
+    if not opening:
+        return [(b"", punctuation(text))]
+    start = b" ".join(text[: 2 * _OPENING_CHARS].split())[:_OPENING_CHARS]
     return [
-        *found,
-        *punctuation(text),
-        *[b"num:" + n for n in text.translate(_NUMBERS).split() if len(n) < 5],
-        *map(b"pair:%b+%b".__mod__, zip(opening[:_OPENING_WORDS], opening[1:], strict=False)),
-        *[b"stem:" + word[:5] for word in opening if len(word) > 5 and word.isascii()],
-        *prefixed(
-            b"shape:", shapes(b" ".join(text[: 4 * _OPENING_CHARS].split())[:_OPENING_CHARS])
-        ),
-        b"length:%d" % (len(found) ** 2).bit_length(),
+        (b"length:", b"%d" % (len(found.translate(None, b" ")) ** 2).bit_length()),
+        (b"pair:", b" ".join(map(b"+".join, pairwise(opening[: _OPENING_WORDS + 1])))),
+        (b"stem:", b" ".join([word[:5] for word in opening if len(word) > 5 and word.isascii()])),
+        (b"shape:", shapes(start)),
+        (b"", found),
+        (b"", punctuation(text)),
+        (b"num:", _short_numbers(text).translate(_NUMBERS)),
     ]

@@ -20,7 +20,9 @@ _FEWEST_KNOWN, _FEWEST_TOKENS = 20, 10
 _STEP, _LARGEST_STEP = 1.7, 3.0
 # A label that the model contradicts by more than this is likelier a slip than a lesson.
 _DOUBT_MARGIN = 1.0
-_STRONGEST_TOKENS, _NAIVE_ALARM = 10, 0.15
+_STRONGEST_TOKENS, _NAIVE_ALARM, _FEWEST_PADDED = 10, 0.1, 120
+# With fewer unvouched tokens than this share, a message is a near copy of a correction.
+_VOUCHED, _NEAR_COPY = -1.0, 0.2
 
 
 class Evidence(NamedTuple):
@@ -40,15 +42,19 @@ class Evidence(NamedTuple):
         """Return the summed `shares` of each message, in rows."""
         known = batch.sums(self.known[None]).ravel().tolist()
         scales = np.array(list(map(_scales, known, batch.sizes))).reshape(-1, 2)
-        return scales[:, :1] * batch.sums(self.naive) + scales[:, 1:] * batch.sums(self.learned)
+        naive: Floats = scales[:, :1] * batch.sums(self.naive)
+        return naive + scales[:, 1:] * batch.sums(self.learned)
 
-    def pull(self, label: int) -> Floats:
-        """Return how strongly each token argues for `label` over every other."""
+    def pull(self, label: int, corrections: Ints) -> Floats:
+        """Return how strongly each token argues for `label` over every other.
+
+        A token that a person's correction to another label vouches for is marked instead.
+        """
         terms = self.learned + _NAIVE_ALARM * self.naive
         own = terms[label].copy()
         terms[label] = -np.inf
-        pull: Floats = np.maximum(own - terms.max(axis=0), 0)
-        return pull
+        is_unvouched = corrections.sum(axis=0) == corrections[label]
+        return np.where(is_unvouched, np.maximum(own - terms.max(axis=0), 0), _VOUCHED)
 
 
 def _scales(known: float, size: int) -> tuple[float, float]:
@@ -85,4 +91,10 @@ def step(margin: float, value: Floats) -> int:
 
 def alarm(pull: Floats) -> float:
     """Total a message's strongest pulls, which no amount of padding dilutes."""
-    return float(sum(np.sort(pull)[-_STRONGEST_TOKENS:].tolist()))
+    if len(pull) < _FEWEST_PADDED:
+        return 0.0
+    pull = np.sort(pull)
+    unvouched = pull[pull.searchsorted(0) :]
+    if len(unvouched) < _NEAR_COPY * len(pull):
+        return 0.0
+    return float(sum(unvouched[-_STRONGEST_TOKENS:].tolist()))

@@ -134,6 +134,9 @@ def _recount(
     for key, lesson in singled_out.items():
         if lesson.label and weights.is_misjudged(table, bags[key], lesson.label):
             ledger[key] = ledger[key]._replace(corrected=True)
+            if key not in recounted:
+                table.add([stored[key]], [bags[key]], sign=-1)
+                table.add([ledger[key]], [bags[key]])
     removed = [stored[key] for key in recounted if key in old_bags]
     table.add(removed, [old_bags[entry.identity] for entry in removed], sign=-1)
     added = [ledger[key] for key in new_bags]

@@ -10,7 +10,7 @@ from spamnb.model import weights
 from spamnb.model.ledger import Copy, chunked, learned_entries
 from spamnb.model.lessons import atomically
 from spamnb.model.summary import FEWEST_SPAM, SPAM, Summary
-from spamnb.model.table import NO_KEYS, Table, pack_histogram
+from spamnb.model.table import CORRECTIONS, NO_KEYS, Table, pack_histogram
 from spamnb.store import Change, Entry, Store
 
 _TRIALS_PER_LABEL = 2000
@@ -19,6 +19,8 @@ _FEWEST_LESSONS, _MOST_PASSES = 600, 5
 # Until there is this much ham, its rare kinds are unseen, so spam is assumed to be scarce.
 _AMPLE_HAM, _SCARCE_SPAM = 1000, 0.1
 _ALARM_QUANTILE = 0.99
+# Corrections are picked for being hard, so in bulk they would make every verdict look doubtful.
+_CORRECTED_SHARE = 0.03
 
 
 class _Trial(NamedTuple):
@@ -27,6 +29,7 @@ class _Trial(NamedTuple):
     label: int
     scores: list[float]
     alarm: float | None
+    corrected: bool
 
 
 def refit(store: Store, alpha: float | None = None) -> None:
@@ -83,7 +86,7 @@ def _replay(table: Table, entries: list[Entry], copy: Copy) -> list[_Trial]:
         for number, (entry, columns) in enumerate(zip(entries, rows, strict=True)):
             label = labels.index(entry.label or "")
             table.weigh(columns, labels[label], entry.rival, -entry.weight)
-            messages, _, won, lost = table.counts.take(columns, axis=2)
+            messages, won, lost = table.counts[:CORRECTIONS].take(columns, axis=2)
             messages[label] -= 1
             totals[label, label] = summary.presences[label] - len(columns)
             evidence = margin.evidence(
@@ -102,8 +105,10 @@ def _replay(table: Table, entries: list[Entry], copy: Copy) -> list[_Trial]:
             if not lap and to_come[label] < min(_TRIALS_PER_LABEL, 0.6 * summary.messages[label]):
                 alarm = None
                 if spam is not None and label != spam:
-                    alarm = margin.alarm(evidence.pull(spam))
-                trials.append(_Trial(label, scores, alarm))
+                    corrections = table.counts[CORRECTIONS].take(columns, axis=1)
+                    corrections[label] -= entry.corrected
+                    alarm = margin.alarm(evidence.pull(spam, corrections))
+                trials.append(_Trial(label, scores, alarm, entry.corrected))
     return trials
 
 
@@ -114,7 +119,10 @@ def _calibrate(summary: Summary, trials: list[_Trial]) -> None:
         summary.slope, summary.bias, summary.base_rate = calibration.DEFAULT_SLOPE, {}, {}
         return
     rates, labels = _assumed_rates(summary), np.array([trial.label for trial in trials])
-    weight = (rates * len(trials) / np.bincount(labels))[labels]
+    corrected = np.array([trial.corrected for trial in trials], bool)
+    most = _CORRECTED_SHARE * max(len(trials) - corrected.sum(), 1)
+    weight = np.where(corrected, min(1, most / max(corrected.sum(), 1)), 1)
+    weight = weight * (rates * weight.sum() / np.bincount(labels, weight))[labels]
     summary.slope, bias = calibration.fit(np.array([t.scores for t in trials]), labels, weight)
     summary.bias = dict(zip(summary.labels, bias.tolist(), strict=True))
     summary.base_rate = dict(zip(summary.labels, rates.tolist(), strict=True))

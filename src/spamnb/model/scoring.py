@@ -9,7 +9,7 @@ from spamnb.bayes import Floats, margin, softmax, textbook
 from spamnb.config import Scoring
 from spamnb.errors import ConfigError
 from spamnb.model.summary import HAM, SPAM, UNSURE
-from spamnb.model.table import MESSAGES, OCCURRENCES, Table
+from spamnb.model.table import CORRECTIONS, MESSAGES, OCCURRENCES, Table
 from spamnb.text.bag import Bag
 
 # Good mail leaves the inbox for another label's folder only when that label is this likely.
@@ -62,7 +62,8 @@ class Scorer:
         if self._settings.model == "margin":
             scores = self._evidence.scores(batch)
             if self._ready and self._spam is not None and limit is not None:
-                pull = self._evidence.pull(self._spam)
+                corrections = self._table.counts[CORRECTIONS, self._table.rows()]
+                pull = self._evidence.pull(self._spam, corrections)
         else:
             is_counted = self._settings.model == "multinomial"
             repeats = np.concatenate([bag.repeats for bag in bags]) if is_counted else None

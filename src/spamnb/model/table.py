@@ -13,12 +13,16 @@ from spamnb.model.summary import Summary
 from spamnb.store import Entry, Store
 from spamnb.text.bag import Bag, Keys
 
-MESSAGES, OCCURRENCES, WON, LOST = range(4)
-_FIELDS = ("messages", "occurrences", "won", "lost")
+MESSAGES, WON, LOST, CORRECTIONS, OCCURRENCES = range(5)
+_FIELDS = {
+    "messages": "<u4",
+    "won": "<i8",
+    "lost": "<i8",
+    "corrections": "<u4",
+    "occurrences": "<i8",
+}
 # What is stored for each label that has a token.
-CELL = np.dtype(
-    [("token", "<i8"), ("label", "<u2"), *zip(_FIELDS, ("<u4", "<i8", "<i8", "<i8"), strict=True)]
-)
+CELL = np.dtype([("token", "<i8"), ("label", "<u2"), *_FIELDS.items()])
 NO_KEYS = np.zeros(0, np.int64)
 _CHUNK = 10_000
 
@@ -40,7 +44,7 @@ def pack_histogram(histogram: Histogram) -> bytes:
 class Table:
     def __init__(self, summary: Summary, keys: Keys) -> None:
         self.summary, self.keys = summary, keys
-        self.counts: Ints = np.zeros((4, len(summary.labels), len(keys)), np.int64)
+        self.counts: Ints = np.zeros((len(_FIELDS), len(summary.labels), len(keys)), np.int64)
         self.stored_histogram: Histogram = []
         self.is_stored = False
         self._firsts: NDArray[np.int32] | None = None
@@ -139,6 +143,8 @@ class Table:
             np.add.at(self.counts[OCCURRENCES, row], batch.columns, sign * repeats)
             for (entry, _), columns in zip(own, batch.rows(), strict=True):
                 self.weigh(columns, label, entry.rival, sign * entry.weight)
+                if entry.corrected:
+                    self.counts[CORRECTIONS, row][columns] += sign
             summary.messages[row] += sign * len(own)
             summary.presences[row] += sign * len(repeats)
             summary.occurrences[row] += sign * int(repeats.sum())
@@ -164,6 +170,6 @@ class Table:
     def evidence(self) -> margin.Evidence:
         """Return what tokens say about each label in `summary.learned()`."""
         summary, rows = self.summary, self.rows()
-        messages, _, won, lost = self.counts.take(rows, axis=1)
+        messages, won, lost = self.counts[:CORRECTIONS].take(rows, axis=1)
         totals = np.take(summary.presences, rows)
         return margin.evidence(messages, won, lost, totals, summary.vocabulary, summary.alpha)

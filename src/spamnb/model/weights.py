@@ -11,7 +11,7 @@ from spamnb.store import Entry
 from spamnb.text.bag import Bag
 
 # Past any usual cutoff, with room for a near copy to score a little worse.
-_PRESSED_SPAM, _PRESSED_OTHER = 0.995, 0.95
+_STRICT = Scoring(spam_cutoff=0.98, ham_cutoff=0.15)
 _MOST_PRESSES = 40
 
 
@@ -41,19 +41,20 @@ def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
         return entry
     columns = table.columns(bag.keys)
     least = round(0.1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT)
-    wanted = _PRESSED_SPAM if entry.label == SPAM else _PRESSED_OTHER
     for _ in range(_MOST_PRESSES):
-        own = table.narrowed(bag.keys)
-        scorer, scores = Scorer(own, Scoring()), own.evidence().shares().sum(axis=1).tolist()
-        label = scorer.labels.index(entry.label)
-        rival = margin.rival_of(scores, label)
-        [judgement] = scorer.judge([bag], is_text=True)
-        is_sure = judgement.chances[entry.label] >= wanted or not judgement.ready
-        if scores[label] - scores[rival] >= 1 and is_sure and judgement.verdict == entry.label:
+        if not (rival := _threat(table.narrowed(bag.keys), bag, entry.label)):
             break
-        extra = max(least, entry.weight // 4)
-        entry = entry._replace(
-            rival=entry.rival or scorer.labels[rival], weight=entry.weight + extra
-        )
-        table.weigh(columns, scorer.labels[label], entry.rival, extra)
+        extra, rival = max(least, entry.weight // 4), entry.rival or rival
+        table.weigh(columns, entry.label or "", rival, extra)
+        entry = entry._replace(rival=rival, weight=entry.weight + extra)
     return entry
+
+
+def _threat(table: Table, bag: Bag, label: str | None) -> str | None:
+    """Name the best other label, unless `label` would win even in a somewhat altered copy."""
+    evidence, scorer = table.evidence(), Scorer(table, _STRICT)
+    scores, own = evidence.shares().sum(axis=1).tolist(), scorer.labels.index(label or "")
+    rival = margin.rival_of(scores, own)
+    [judgement] = scorer.judge([bag], is_text=True)
+    is_safe = scores[own] - scores[rival] >= 1 and judgement.verdict == label
+    return None if is_safe else scorer.labels[rival]

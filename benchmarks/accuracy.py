@@ -1,0 +1,194 @@
+"""Measure the default model on every corpus in a folder.
+
+usage: accuracy.py FOLDER [PART...]
+
+A subfolder with an `index` is replayed as a stream; one with `index.train` and `index.test` is a
+split. The parts are: stream, flipped, mistakes, padded, imbalance, order, corrections, split.
+"""
+
+import os
+import random
+import re
+import sys
+from collections import Counter
+from functools import cache
+from multiprocessing import Pool
+from pathlib import Path
+from statistics import geometric_mean
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from spamnb.config import Scoring
+from spamnb.evaluation import metrics, replay
+from spamnb.model.lessons import Lesson
+from spamnb.sources import bulk, files, index
+from spamnb.text.document import document_of, tokens_of
+
+FLIPPED, FLIP_SEEDS, PADDING_WORDS, IMBALANCE = 0.03, (1, 2, 3), 200, 20
+
+
+@cache
+def examples(path):
+    items = list(index.read(str(path), as_text=False))
+    pairs = zip(items, bulk.documents(items), strict=True)
+    return [replay.Example(item, item.label, document) for item, document in pairs]
+
+
+def outcomes(tested, judgements):
+    return metrics.outcomes([example.label for example in tested], judgements)
+
+
+def streamed(taught, **options):
+    return replay.stream(replay.scratch_model(Scoring()), taught, **options)
+
+
+def halves(folder):
+    """Return a model that has learned the first half of a stream, and both halves."""
+    mail, model = examples(folder / "index"), replay.scratch_model(Scoring())
+    first, second = mail[: len(mail) // 2], mail[len(mail) // 2 :]
+    return model, first, second, replay.split(model, first, second)
+
+
+def stream(folder):
+    return outcomes(mail := examples(folder / "index"), streamed(mail))
+
+
+def mistakes(folder):
+    return outcomes(mail := examples(folder / "index"), streamed(mail, mistakes_only=True))
+
+
+def flipped(folder):
+    mail, errors = examples(folder / "index"), []
+    for chance in map(random.Random, FLIP_SEEDS):
+        wrong = {"ham": "spam", "spam": "ham"}
+        taught = [
+            e._replace(label=wrong[e.label]) if chance.random() < FLIPPED else e for e in mail
+        ]
+        errors.append(metrics.summarise(outcomes(mail, streamed(taught)))["one_minus_roca_percent"])
+    return errors
+
+
+def padded(folder):
+    """Pad with words drawn as often as ham uses them, and with the words most typical of ham."""
+    model, first, second, _ = halves(folder)
+    used = {"ham": Counter(), "spam": Counter()}
+    for item, label, _ in first:
+        body = b" ".join(words for prefix, words in tokens_of(files.load(item)) if not prefix)
+        used[label].update(sorted(set(re.findall(rb"\b[a-z]{3,}\b", body))))
+    ham, chance = used["ham"], random.Random(0)
+    typical = sorted(ham, key=lambda word: -ham[word] / (used["spam"][word] + 1))[:PADDING_WORDS]
+
+    def drawn():
+        return list(dict.fromkeys(chance.choices(list(ham), list(ham.values()), k=2000)))
+
+    spam, found = [files.load(e.item) for e in second if e.label == "spam"], Counter()
+    for raw in spam:
+        for kind, words in (("drawn", drawn()[:PADDING_WORDS]), ("typical", typical)):
+            found[kind] += model.judge_one(b"%b\n%b\n" % (raw, b" ".join(words))).verdict == "ham"
+    return {"spam": len(spam), "called ham, drawn": found["drawn"], "typical": found["typical"]}
+
+
+def imbalance(folder):
+    """Learn a shuffled half, thinned to 20:1. The verdicts are ready only with 200 ham."""
+    mail, found = list(examples(folder / "index")), Counter()
+    random.Random(0).shuffle(mail)
+    ham, spam = ([e for e in mail if e.label == label] for label in ("ham", "spam"))
+    half = len(ham) // 2
+    for name, training in (
+        ("spam-heavy", ham[: max(200, len(spam) // IMBALANCE)] + spam),
+        ("ham-heavy", ham[:half] + spam[: half // IMBALANCE]),
+    ):
+        judged = replay.split(replay.scratch_model(Scoring()), training, ham[half:])
+        found[f"lost, {name}"] = sum(judgement.verdict == "spam" for judgement in judged)
+    return {"ham": len(ham) - half, **found}
+
+
+def order(folder):
+    """Teach the first half one message at a time, in three orders, and test on the second."""
+    mail, found = examples(folder / "index"), Counter()
+    first, second = mail[: len(mail) // 2], mail[len(mail) // 2 :]
+    for name, last in (("mixed", None), ("spam last", "spam"), ("ham last", "ham")):
+        model = replay.scratch_model(Scoring())
+        for _, label, (identity, bag, _) in sorted(first, key=lambda e: e.label == last):  # noqa: B023
+            model.teach([Lesson(identity, label, bag, may_correct=True)])
+            model.refit_if_due()
+        for outcome in outcomes(second, model.judge([e.document.bag for e in second])):
+            if outcome.verdict == "spam":
+                found[f"{name}: {'caught' if outcome.label == 'spam' else 'lost'}"] += 1
+    return Counter(example.label for example in second) + found
+
+
+def corrections(folder):
+    """Correct each mistake of the second half, then score copies with a tenth of words changed."""
+    model, first, second, _ = halves(folder)
+    word, chance, found = re.compile(rb"(?<=\s)[A-Za-z]{2,}\b"), random.Random(0), Counter()
+    others = [
+        w for e in first[:500] for w in word.findall(files.load(e.item).partition(b"\n\n")[2])
+    ]
+    for item, label, (identity, bag, _) in second:
+        if model.judge([bag])[0].verdict != label:
+            model.teach([Lesson(identity, label, bag, may_correct=True)])
+            found.update(corrected=1, took=model.judge([bag])[0].verdict == label)
+            head, gap, body = files.load(item).partition(b"\n\n")
+            for _ in range(10):
+                copy = word.sub(
+                    lambda w: chance.choice(others) if chance.random() < 0.1 else w[0], body
+                )
+                verdict = model.judge([document_of(head + gap + copy).bag])[0].verdict
+                found.update(copies=1, followed=verdict == label)
+    return found
+
+
+def split(folder):
+    training, testing = examples(folder / "index.train"), examples(folder / "index.test")
+    judged = replay.split(replay.scratch_model(Scoring()), training, testing)
+    return {"accuracy": round(metrics.summarise(outcomes(testing, judged))["accuracy"], 4)}
+
+
+def show_streams(names, runs):
+    errors = []
+    for name, run in zip(names, runs, strict=True):
+        errors.append(metrics.summarise(run)["one_minus_roca_percent"])
+        late = metrics.summarise(run[len(run) // 2 :])
+        print(f"  {name:14} 1-ROCA% {errors[-1]:.3f}; second half ECE {late['ece']:.4f}")
+    print(f"  geometric mean 1-ROCA% {geometric_mean(errors):.4f}")
+    for title, share in (("second halves", 0.5), ("whole streams", 0)):
+        pooled = metrics.summarise([o for run in runs for o in run[int(share * len(run)) :]])
+        print(
+            f"  {title}: ham lost {pooled['ham_lost']:.3%}, spam caught {pooled['spam_caught']:.1%},"
+            f" {pooled['confusion']}"
+        )
+
+
+def show_flipped(names, errors):
+    for seed, row in zip(FLIP_SEEDS, zip(*errors, strict=True), strict=True):
+        each = ", ".join(f"{name} {error:.3f}" for name, error in zip(names, row, strict=True))
+        print(f"  seed {seed}: geometric mean {geometric_mean(row):.4f} ({each})")
+
+
+def show_counts(names, rows):
+    for name, row in zip(names, rows, strict=True):
+        print(f"  {name:14} {dict(row)}")
+    if len(rows) > 1:
+        print(f"  {'pooled':14} {dict(sum(map(Counter, rows), Counter()))}")
+
+
+PARTS = {
+    stream: show_streams,
+    flipped: show_flipped,
+    mistakes: show_streams,
+    **dict.fromkeys([padded, imbalance, order, corrections, split], show_counts),
+}
+
+if __name__ == "__main__":
+    root, *wanted = sys.argv[1:] or sys.exit(__doc__)
+    with Pool() as pool:
+        for part, show in PARTS.items():
+            indexes = Path(root).glob("*/index.train" if part is split else "*/index")
+            folders = sorted(path.parent for path in indexes)
+            if part is not split:
+                folders = [folder for folder in folders if not (folder / "index.train").exists()]
+            if folders and (part.__name__ in wanted or not wanted):
+                print(part.__name__)
+                show([folder.name for folder in folders], pool.map(part, folders, 1))
+                sys.stdout.flush()

@@ -109,7 +109,7 @@ def order(folder):
     first, second = mail[: len(mail) // 2], mail[len(mail) // 2 :]
     for name, last in (("mixed", None), ("spam last", "spam"), ("ham last", "ham")):
         model = replay.scratch_model(Scoring())
-        for _, label, (identity, bag, _) in sorted(first, key=lambda e: e.label == last):  # noqa: B023
+        for _, label, (identity, bag, _) in sorted(first, key=lambda e: e.label == last):
             model.teach([Lesson(identity, label, bag, may_correct=True)])
             model.refit_if_due()
         for outcome in outcomes(second, model.judge([e.document.bag for e in second])):
@@ -119,7 +119,7 @@ def order(folder):
 
 
 def corrections(folder):
-    """Correct each mistake of the second half, then score copies with a tenth of words changed."""
+    """Correct each mistake of the second half, then score copies with 10% of words changed."""
     model, first, second, _ = halves(folder)
     word, chance, found = re.compile(rb"(?<=\s)[A-Za-z]{2,}\b"), random.Random(0), Counter()
     others = [

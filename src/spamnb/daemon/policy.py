@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from spamnb.daemon.layout import label_of
-from spamnb.daemon.roles import ARCHIVE, INBOX, JUNK, KEEP, UNSURE
+from spamnb.daemon.roles import ARCHIVE, INBOX, JUNK, UNSURE
 from spamnb.delivery import maildir
 from spamnb.model.lessons import FOLDER, INFERRED, PERSON
 from spamnb.model.summary import HAM
@@ -16,7 +16,7 @@ from spamnb.model.summary import HAM
 IDLE = ""
 WAITING = "waiting"  # to be scored
 MOVING = "moving"  # recorded before the rename, so that a restart knows the move was ours
-HELD = "held"  # in Junk and now elsewhere too: half of a user's move, or a second delivery
+HELD = "held"  # sorted, and now elsewhere too: half of a user's move, or a second delivery
 RIPENING = "ripening"  # implies a lesson if it stays where it is
 UNREADY = "(unready)"  # the verdict while too little is learned
 HOLD_SECONDS = 3
@@ -93,10 +93,8 @@ def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
         decision = _found(record, arrived or copies, moment.now, moment.survey)
     elif not before.places:
         decision = _arrived(record, _foremost(copies), moment)
-    elif arrived and JUNK in before.places:
-        decision = _left_junk(record, before, copies, _foremost(arrived), moment)
     elif arrived:
-        decision = _moved(record, before, _foremost(arrived))
+        decision = _moved(record, before, copies, _foremost(arrived), moment)
     else:
         decision = record._replace(state=IDLE) if record.state in (MOVING, HELD) else record, None
     record, teaching = decision if decision[1] else _infer(decision[0], copies, moment)
@@ -117,7 +115,9 @@ def judged(
 
 def _foremost(copies: list[Copy]) -> Copy:
     """The copy whose place says most."""
-    return min(copies, key=lambda c: (c.place != JUNK, not label_of(c.place), c.place != ARCHIVE))
+    return min(
+        copies, key=lambda c: (c.place != JUNK, not label_of(c.place), c.place != ARCHIVE, c.place)
+    )
 
 
 def _filed(record: Record, place: str, since: float) -> Decision:
@@ -155,46 +155,42 @@ def _arrived(record: Record, copy: Copy, moment: Moment) -> Decision:
     return record, None
 
 
-def _left_junk(
-    record: Record, before: Record, copies: list[Copy], copy: Copy, moment: Moment
+def _taken_out(
+    record: Record, before: Record, copies: list[Copy], copy: Copy, origin: str, moment: Moment
 ) -> Decision:
     """An IMAP move is a copy and then a deletion, and keeps the file's time."""
-    in_junk = [each for each in copies if each.place == JUNK]
+    left_behind = [each for each in copies if each.place == origin]
     is_delivery = (
         copy in movable(record, copies)
         and not maildir.is_synced(copy.path)
         and copy.mtime not in (before.mtime, int(before.mtime))
-        and all(copy.inode != each.inode for each in in_junk)
+        and all(copy.inode != each.inode for each in left_behind)
     )
-    if in_junk:
+    if left_behind:
         since = before.since if before.state == HELD else moment.now
         if moment.now - since < moment.hold:
             return record._replace(places=before.places, state=HELD, since=since), None
         if is_delivery:
-            return record._replace(state=MOVING, target=JUNK), None
+            return record._replace(state=MOVING, target=origin), None
         return record._replace(places=before.places, state=IDLE), None
     if is_delivery and before.gone and moment.now - before.gone > HOLD_SECONDS:
         return record._replace(state=WAITING), None
     record = record._replace(pinned=True, state=IDLE)
-    if copy.place == UNSURE:
+    # Archiving a receipt does not say that it is no receipt.
+    if copy.place == UNSURE or (origin not in (JUNK, UNSURE) and copy.place != INBOX):
         return record, None
-    return record, Teaching(label_of(copy.place) or HAM, PERSON, "moved from Junk to")
+    reason = "moved from Junk to" if origin == JUNK else "moved to"
+    return record, Teaching(HAM, PERSON, reason)
 
 
-def _moved(record: Record, before: Record, copy: Copy) -> Decision:
+def _moved(
+    record: Record, before: Record, copies: list[Copy], copy: Copy, moment: Moment
+) -> Decision:
     if label := label_of(copy.place):
         return record._replace(pinned=True), Teaching(label, PERSON, "moved to")
-    left = before.places - record.places
-    if copy.place != UNSURE and (
-        UNSURE in left or (copy.place == INBOX and any(map(label_of, left)))
-    ):
-        return record._replace(pinned=True), Teaching(HAM, PERSON, "moved to")
-    if not (left or record.verdict or record.taught) and movable(record, [copy]):
-        return record._replace(state=WAITING), None  # one delivery to two folders
-    record = record._replace(pinned=record.pinned or bool(left))
-    if left and copy.place == KEEP and not record.taught and not any(map(label_of, left)):
-        return record, Teaching(HAM, INFERRED, "filed in")
-    return record._replace(state=IDLE) if left else record, None
+    if sorted_into := [place for place in before.places if label_of(place) or place == UNSURE]:
+        return _taken_out(record, before, copies, copy, min(sorted_into), moment)
+    return record._replace(pinned=record.pinned or copy.place == INBOX), None
 
 
 def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:

@@ -93,7 +93,9 @@ class _Watcher:
 
     def once(self, sort_unread: bool) -> bool:
         self._start(sort_unread)
+        self._sorter.has_failed = False  # whatever failed is tried again now
         self._scanner.resume(hold=0)
+        self._say_what_is_missing()
         self._tend_model(wait=True)
         return not self._sorter.has_failed
 
@@ -109,6 +111,7 @@ class _Watcher:
                     self._reload()
                 if not self._is_started:
                     self._start(sort_unread)
+                    self._say_what_is_missing()
                     log.info("watching %s", self._sorter.layout.root)
                     rescan, full_rescan = now + _RESCAN_SECONDS, now + _FULL_RESCAN_SECONDS
                 elif now >= rescan or self._hints.wants_rescan:
@@ -147,7 +150,6 @@ class _Watcher:
         if sort_unread:
             self._scanner.sort_unread()
         self._scanner.resume()
-        self._say_what_is_missing()
         self._is_started = True
 
     def _rescan(self, *, everything: bool) -> None:

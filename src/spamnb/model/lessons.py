@@ -104,6 +104,7 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
         lesson.identity: lesson
         for lesson, outcome in zip(lessons, outcomes, strict=True)
         if lesson.may_correct
+        and lesson.label
         and outcome != OUTRANKED
         and lesson.label == ledger[lesson.identity].label
     }
@@ -131,8 +132,14 @@ def _recount(
     table = Table.load(store, keys, labels=labels, histogram=True)
     summary, before = table.summary, table.histogram()
 
+    pressing = []
     for key, lesson in singled_out.items():
-        if lesson.label and weights.is_misjudged(table, bags[key], lesson.label):
+        was_needed = weights.is_misjudged(table, bags[key], lesson.label or "")
+        is_routine = summary.note_single_lesson(was_needed=was_needed, now=time.time())
+        if was_needed:
+            pressing.append(key)
+        # Labels piped in by a script are bulk: pressing them after each refit would lose ham.
+        if was_needed and not is_routine:
             ledger[key] = ledger[key]._replace(corrected=True)
             if key not in recounted:
                 table.add([stored[key]], [bags[key]], sign=-1)
@@ -149,9 +156,8 @@ def _recount(
         for key, bag in new_bags.items():
             ledger[key] = weights.weighed(table, ledger[key], bag)
             table.add([ledger[key]], [bag])
-    for key in singled_out:
-        if ledger[key].corrected:
-            ledger[key] = weights.pressed(table, ledger[key], bags[key])
+    for key in pressing:
+        ledger[key] = weights.pressed(table, ledger[key], bags[key])
 
     for histogram, old, new in zip(table.stored_histogram, before, table.histogram(), strict=True):
         histogram.subtract(old)

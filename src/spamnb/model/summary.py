@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from spamnb.bayes import calibration, margin
 from spamnb.errors import DamagedTables, StoreError
@@ -12,6 +13,7 @@ SPAM, HAM, UNSURE = "spam", "ham", "unsure"
 # With 20 ham and much spam, 7% of ham was junked.
 FEWEST_HAM, FEWEST_SPAM = 200, 20
 _REFIT_SHARE = 0.2
+_ROUTINE_SHARE, _ROUTINE_SPAN, _ROUTINE_PAUSE = 0.5, 40, 30
 
 
 def _random_name() -> str:
@@ -33,6 +35,8 @@ class Summary:
     bias: dict[str, float] = field(default_factory=dict)
     base_rate: dict[str, float] = field(default_factory=dict)  # what the biases assume
     alarm: float | None = None  # what little ham exceeds; see margin.alarm
+    routine: float = 0  # the share of the latest single lessons that the model already knew
+    routine_time: float = 0
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
 
@@ -53,14 +57,16 @@ class Summary:
 
     def emptied(self) -> "Summary":
         """Return the same settings and calibration, with nothing counted."""
-        return Summary(
-            alpha=self.alpha,
-            slope=self.slope,
-            bias=self.bias,
-            base_rate=self.base_rate,
-            alarm=self.alarm,
-            name=self.name,
-        )
+        empty: dict[str, Any] = {
+            k: [] for k, value in vars(self).items() if isinstance(value, list)
+        }
+        return replace(self, vocabulary=0, **empty)
+
+    def note_single_lesson(self, *, was_needed: bool, now: float) -> bool:
+        """Say whether single lessons are coming as a script would send them: fast, and unneeded."""
+        recent = self.routine if now - self.routine_time < _ROUTINE_PAUSE else 0
+        self.routine, self.routine_time = recent + (1 - was_needed - recent) / _ROUTINE_SPAN, now
+        return self.routine > _ROUTINE_SHARE
 
     def admit(self, label: str) -> None:
         if label not in self.labels:

@@ -5,12 +5,11 @@ import math
 from spamnb.bayes import margin
 from spamnb.config import Scoring
 from spamnb.model.scoring import Scorer
-from spamnb.model.summary import SPAM
 from spamnb.model.table import Table
 from spamnb.store import Entry
 from spamnb.text.bag import Bag
 
-# Past any usual cutoff, with room for a near copy to score a little worse.
+# Past any usual cutoff.
 _STRICT = Scoring(spam_cutoff=0.98, ham_cutoff=0.15)
 _MOST_PRESSES = 40
 
@@ -41,19 +40,25 @@ def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
         return entry
     columns = table.columns(bag.keys)
     least = round(0.1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT)
-    for _ in range(_MOST_PRESSES):
-        if not (rival := _threat(table.narrowed(bag.keys), bag, entry.label)):
-            break
+    label, unpressed = entry.label, entry
+
+    def raised(entry: Entry, rival: str) -> Entry:
         extra, rival = max(least, entry.weight // 4), entry.rival or rival
-        table.weigh(columns, entry.label or "", rival, extra)
-        entry = entry._replace(rival=rival, weight=entry.weight + extra)
-    return entry
+        table.weigh(columns, label, rival, extra)
+        return entry._replace(rival=rival, weight=entry.weight + extra)
+
+    for _ in range(_MOST_PRESSES):
+        if not (rival := _threat(table.narrowed(bag.keys), bag, label)):
+            break
+        entry = raised(entry, rival)
+    # Once more, because a near copy lacks some of the tokens that carry the weight.
+    return entry if entry is unpressed else raised(entry, "")
 
 
-def _threat(table: Table, bag: Bag, label: str | None) -> str | None:
-    """Name the best other label, unless `label` would win even in a somewhat altered copy."""
+def _threat(table: Table, bag: Bag, label: str) -> str | None:
+    """Name the best other label, unless `label` wins clearly."""
     evidence, scorer = table.evidence(), Scorer(table, _STRICT)
-    scores, own = evidence.shares().sum(axis=1).tolist(), scorer.labels.index(label or "")
+    scores, own = evidence.shares().sum(axis=1).tolist(), scorer.labels.index(label)
     rival = margin.rival_of(scores, own)
     [judgement] = scorer.judge([bag], is_text=True)
     is_safe = scores[own] - scores[rival] >= 1 and judgement.verdict == label

@@ -1,0 +1,79 @@
+import os
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from helpers import SPAMNB, Daemon, Mailbox, teach
+from neighbours import redis_server
+from synthetic import message
+
+from spamnb.model.handle import Model
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test may see the real user's model or config."""
+    for name in list(os.environ):
+        if name.startswith(("SPAMNB_", "XDG_", "NOTIFY_", "LISTEN_", "WATCHDOG_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.db"
+    with Model(str(path)) as model:
+        teach(model, "ham", [message("ham", n) for n in range(220)])
+        teach(model, "spam", [message("spam", n) for n in range(60)])
+        model.refit_if_due()
+    return path
+
+
+@pytest.fixture
+def db(home, trained_once):
+    """A model at the default place that knows ham 0 to 219 and spam 0 to 59."""
+    path = home / ".local/share/spamnb/model.db"
+    path.parent.mkdir(parents=True)
+    return shutil.copy(trained_once, path)
+
+
+@pytest.fixture
+def box(home):
+    return Mailbox(home / "Maildir")
+
+
+@pytest.fixture
+def start(home):
+    """Start spamnb in the background, and wait for a word in its log."""
+    with ExitStack() as stack:
+
+        def started(*arguments, until="watching", command=(SPAMNB,), **options):
+            log = home / f"log{len(list(home.glob('log*')))}"
+            with open(log, "wb") as output:
+                process = subprocess.Popen(
+                    [*command, *map(str, arguments)], stderr=output, **options
+                )
+            daemon = Daemon(process, log)
+            stack.callback(daemon.kill)
+            if until:
+                daemon.wait_for(until)
+            return daemon
+
+        yield started
+
+
+@pytest.fixture
+def redis():
+    with redis_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def location(request, home):
+    """Where an empty model can be kept, on each back end."""
+    if request.param == "sqlite":
+        return str(home / "model.db")
+    return request.getfixturevalue("redis").url

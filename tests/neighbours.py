@@ -1,0 +1,168 @@
+"""Real servers, started on loopback for one test."""
+
+import grp
+import imaplib
+import os
+import pwd
+import shutil
+import smtplib
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from helpers import ROOT, SPAMNB, Mailbox, eventually, lacking, program
+
+# Neither Dovecot nor Exim will deliver as root.
+OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def accepts(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+
+
+def give_away(path):
+    for each in (path, *path.rglob("*")):
+        os.chown(each, OWNER.pw_uid, OWNER.pw_gid, follow_symlinks=False)
+
+
+@contextmanager
+def open_folder():
+    """Short enough for a socket's path, and open to a server's own user."""
+    with tempfile.TemporaryDirectory(
+        prefix="spamnb", dir="/tmp", ignore_cleanup_errors=True
+    ) as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+def copy_for_owner(folder):
+    """Return a command that runs spamnb as OWNER, who may not be able to read root's Python."""
+    if os.geteuid():
+        return SPAMNB
+    python = Path("/usr/bin/python{}.{}".format(*sys.version_info))
+    if not python.exists():
+        lacking(f"needs {python}, which every user can run")
+    ignored = shutil.ignore_patterns("scipy*", "sklearn", "matplotlib", "mypy*", "tests")
+    for source, target in ((sysconfig.get_path("platlib"), "lib"), (ROOT / "src", "src")):
+        shutil.copytree(source, folder / target, ignore=ignored)
+    return f"env PYTHONPATH={folder}/src:{folder}/lib {python} -m spamnb"
+
+
+@contextmanager
+def serving(command, port):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: accepts(port) or process.poll() is not None)
+            assert process.poll() is None
+            yield process
+        finally:
+            process.terminate()
+
+
+class Redis:
+    def __init__(self, folder, options):
+        self.port, self.folder, self._options = free_port(), folder, options
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(
+            [
+                *(program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port)),
+                *("--dir", self.folder, "--unixsocket", self.folder / "socket", "--save", ""),
+                *("--appendonly", "yes", "--repl-diskless-sync-delay", "0", *self._options),
+            ],
+            stdout=subprocess.DEVNULL,
+        )
+        eventually(lambda: accepts(self.port) and "LOADING" not in self.ask("ping"))
+
+    def ask(self, *words):
+        command = [program("redis-cli"), "-s", self.folder / "socket", *words]
+        return subprocess.run(command, capture_output=True, text=True).stdout
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def redis_server(*options):
+    with open_folder() as folder:
+        server = Redis(folder, options)
+        try:
+            yield server
+        finally:
+            server.kill()
+
+
+class Dovecot:
+    def __init__(self, folder, layout):
+        self.folder, self.port, self.home = folder, free_port(), folder / "home"
+        self.box = Mailbox(self.home / "Maildir")
+        give_away(self.home)
+        user, group = OWNER.pw_name, grp.getgrgid(OWNER.pw_gid).gr_name
+        unprivileged = (
+            f"default_internal_user = {user}\ndefault_internal_group = {group}\n"
+            f"default_login_user = {user}"
+        )
+        self.config = f"""
+            base_dir = {folder}/run
+            state_dir = {folder}/state
+            log_path = {folder}/log
+            protocols = imap lmtp
+            listen = 127.0.0.1
+            ssl = no
+            first_valid_uid = 1
+            postmaster_address = postmaster@home.example
+            mail_location = maildir:~/Maildir{layout}
+            {unprivileged if os.geteuid() else ""}
+            passdb {{
+              driver = static
+              args = password=test
+            }}
+            userdb {{
+              driver = static
+              args = uid={user} gid={group} home={self.home}
+            }}
+            service anvil {{
+              chroot =
+            }}
+            service imap-login {{
+              chroot =
+              inet_listener imap {{
+                port = {self.port}
+              }}
+            }}
+        """
+
+    @contextmanager
+    def running(self, extra=""):
+        (self.folder / "dovecot.conf").write_text(f"{self.config}\n{extra}")
+        with serving([program("dovecot"), "-F", "-c", self.folder / "dovecot.conf"], self.port):
+            yield
+
+    def deliver(self, raw):
+        with smtplib.LMTP(str(self.folder / "run/lmtp"), local_hostname="localhost") as lmtp:
+            lmtp.sendmail("sender@else.example", "you@home.example", raw.replace(b"\n", b"\r\n"))
+
+    def client(self):
+        imap = imaplib.IMAP4("127.0.0.1", self.port, timeout=30)
+        imap.login("you", "test")
+        return imap
+
+    def fetch_all(self, folder):
+        with self.client() as imap:
+            status, [count] = imap.select(folder, readonly=True)
+            assert status == "OK"
+            parts = imap.fetch("1:*", "(FLAGS BODY.PEEK[])")[1] if int(count) else []
+            return [(p[0], p[1].replace(b"\r\n", b"\n")) for p in parts if isinstance(p, tuple)]

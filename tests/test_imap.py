@@ -1,0 +1,139 @@
+"""The daemon beside a real Dovecot and mbsync, and the Sieve recipes."""
+
+import subprocess
+
+import pytest
+from helpers import Mailbox, entry, program, recipe, run
+from neighbours import Dovecot, copy_for_owner, give_away, open_folder
+from synthetic import message
+
+SPAM, HAM = message("spam", 500), message("ham", 500)
+
+
+@pytest.fixture
+def dovecot(request):
+    with open_folder() as folder:
+        yield Dovecot(folder, getattr(request, "param", ""))
+
+
+def transfer(dovecot, raw, source, target, verb="MOVE"):
+    wanted = raw.split(b"Message-ID: ")[1].split()[0].decode()
+    with dovecot.client() as imap:
+        imap.select(source)
+        [uid] = imap.uid("SEARCH", "HEADER", "Message-ID", f'"{wanted}"')[1]
+        assert uid and imap.uid(verb, uid, target)[0] == "OK"
+        if verb == "COPY":
+            imap.uid("STORE", uid, "+FLAGS", r"(\Deleted)")
+            imap.expunge()
+
+
+def holds(dovecot, folder, mails):
+    fetched = [raw for _, raw in dovecot.fetch_all(folder)]
+    return len(fetched) == len(mails) and all(
+        sum(f.endswith(m) for f in fetched) == 1 for m in mails
+    )
+
+
+@pytest.mark.parametrize("dovecot", ["", ":LAYOUT=fs"], indirect=True)
+def test_delivery_under_idle_then_moves_and_copies(db, dovecot, start):
+    spam, ham = ([message(label, n) for n in range(500, 520)] for label in ("spam", "ham"))
+    with dovecot.running(), dovecot.client() as idler:
+        idler.create("Trash")
+        daemon = start("watch", dovecot.box.root)
+        with dovecot.client() as fresh:
+            assert any(line.endswith(b"Junk") for line in fresh.lsub()[1])
+        idler.select("INBOX")
+        idler.send(b"i IDLE\r\n")
+        for pair in zip(spam, ham, strict=True):
+            for raw in pair:
+                dovecot.deliver(raw)
+        daemon.wait_for("to Junk (scored spam)", times=20)
+        idler.send(b"DONE\r\n")
+        while not idler.readline().startswith(b"i OK"):
+            pass
+        transfer(dovecot, spam[2], "Junk", "Trash")
+        for number, verb in enumerate(["MOVE", "COPY"]):
+            transfer(dovecot, spam[number], "Junk", "INBOX", verb)
+            transfer(dovecot, ham[number], "INBOX", "Junk", verb)
+        daemon.wait_for("learned", times=4)
+        daemon.stop()
+        run("watch", dovecot.box.root, "--once")
+        assert holds(dovecot, "INBOX", spam[:2] + ham[2:]) and holds(
+            dovecot, "Junk", ham[:2] + spam[3:]
+        )
+        for folder, label in (("INBOX", "ham"), ("Junk", "spam")):
+            lessons = [entry(raw) for _, raw in dovecot.fetch_all(folder)]
+            assert [lesson for lesson in lessons if lesson] == [(label, "person")] * 2
+
+
+def test_compressed_mail_is_sorted_and_still_fetches(db, dovecot, start):
+    with dovecot.running("mail_plugins = zlib\nplugin {\n zlib_save = zstd\n}"):
+        daemon = start("watch", dovecot.box.root)
+        dovecot.deliver(SPAM)
+        daemon.wait_for("moved")
+        assert holds(dovecot, "Junk", [SPAM]) and not dovecot.box.paths(SPAM)[
+            0
+        ].read_bytes().endswith(SPAM)
+        transfer(dovecot, SPAM, "Junk", "INBOX")
+        daemon.wait_for("as ham")
+
+
+def test_mbsync_syncs_our_moves_and_brings_back_the_users(db, dovecot, start, home):
+    local = Mailbox(home / "Mail", "INBOX")
+    (home / "rc").write_text(
+        f"IMAPStore far\nHost 127.0.0.1\nPort {dovecot.port}\nUser you\nPass test\nSSLType None\n"
+        f"AuthMechs LOGIN\n\nMaildirStore near\nPath {local.root}/\nInbox {local.root}/INBOX\n\n"
+        f"Channel mail\nFar :far:\nNear :near:\nSyncState *\n{recipe('~/.mbsyncrc')}"
+    )
+
+    def sync():
+        subprocess.run([program("mbsync"), "-q", "-c", "rc", "mail"], check=True)
+
+    with dovecot.running():
+        daemon = start("watch", local.root / "INBOX")
+        for raw in (SPAM, HAM):
+            dovecot.deliver(raw)
+        sync()
+        daemon.wait_for("moved")
+        sync()
+        sync()
+        assert holds(dovecot, "INBOX", [HAM]) and len(dovecot.fetch_all("Junk")) == 1
+        transfer(dovecot, SPAM, "Junk", "INBOX")
+        sync()
+        daemon.wait_for("as ham")
+        sync()
+        assert (len(dovecot.fetch_all("INBOX")), local.count("INBOX"), local.count("Junk")) == (
+            2,
+            2,
+            0,
+        )
+
+
+def test_the_sieve_recipes_filter_and_teach(db, dovecot):
+    program("sievec")
+    scripts, model = dovecot.home / "sieve", dovecot.home / "model.db"
+    scripts.mkdir()
+    for name in ("filter", "spam", "ham"):
+        (scripts / f"{name}.sieve").write_text(recipe(f"/etc/dovecot/sieve/{name}.sieve"))
+    model.write_bytes(db.read_bytes())
+    (scripts / "spamnb").write_text(
+        f'#!/bin/sh\nexec /usr/bin/env {copy_for_owner(dovecot.folder)} --db {model} "$@"\n'
+    )
+    (scripts / "spamnb").chmod(0o755)
+    give_away(dovecot.home)
+    with dovecot.running(recipe("/etc/dovecot/conf.d", {"/etc/dovecot/sieve": scripts})):
+        for raw in (SPAM, HAM, other := message("spam", 501)):
+            dovecot.deliver(raw)
+        assert (
+            holds(dovecot, "Junk", [SPAM, other])
+            and b"X-Spamnb: ham" in dovecot.fetch_all("INBOX")[0][1]
+        )
+        with dovecot.client() as imap:
+            imap.create("Trash")
+        transfer(dovecot, other, "Junk", "Trash")
+        transfer(dovecot, SPAM, "Junk", "INBOX")
+        transfer(dovecot, HAM, "INBOX", "Junk")
+        lessons = [
+            entry(raw, model) for f in ("INBOX", "Junk", "Trash") for _, raw in dovecot.fetch_all(f)
+        ]
+        assert lessons == [("ham", "person"), ("spam", "person"), None]

@@ -1,0 +1,150 @@
+"""The ways in which the bare margin recipe fails in real use, each mended."""
+
+import random
+import string
+
+import numpy as np
+import pytest
+from helpers import teach
+from synthetic import message
+
+from spamnb import Classifier, SpamnbError
+from spamnb.bayes import calibration, softmax
+from spamnb.model import refit
+from spamnb.model.handle import Model
+from spamnb.text.document import bags_for
+
+_LETTERS = random.Random(0)
+WORDS = ["".join(_LETTERS.choices(string.ascii_lowercase, k=5)) for _ in range(3000)]
+# Both labels draw on most words; each favours a tenth of them, and has a few of its own.
+_COMMON = [1 / (rank + 20) for rank in range(len(WORDS))]
+ODDS = {
+    label: [
+        odds
+        * (4 if rank % 10 == own else 0 if rank % 20 == 3 - own else 1)
+        * (1 + (rank % 20 == 2 + own))
+        for rank, odds in enumerate(_COMMON)
+    ]
+    for own, label in enumerate(("ham", "spam"))
+}
+
+
+def mails(label, count, first=0, length=60):
+    texts = (
+        random.Random(f"{label}{n}").choices(WORDS, ODDS[label], k=length)
+        for n in range(first, first + count)
+    )
+    return [b"To: you@home.example\n\n" + " ".join(words).encode() for words in texts]
+
+
+def share(model, contents, verdict):
+    return np.mean([judgement.verdict == verdict for judgement in model.judge(bags_for(contents))])
+
+
+def trained(ham=400, spam=200, length=60):
+    model = Model(":memory:")
+    teach(model, "ham", mails("ham", ham, length=length))
+    teach(model, "spam", mails("spam", spam, length=length))
+    model.refit_if_due()
+    return model
+
+
+@pytest.mark.parametrize("order", [("ham", "spam"), ("spam", "ham")])
+def test_one_label_after_the_other_serves_as_well_as_mixed(order):
+    model, ham, spam = Model(":memory:"), mails("ham", 500, 5000), mails("spam", 500, 5000)
+    for label in order:
+        for raw in mails(label, 400 if label == "ham" else 200):
+            teach(model, label, [raw], may_correct=True)
+            model.refit_if_due()
+    assert share(model, ham, "spam") <= 0.002
+    assert share(model, spam, "spam") >= share(trained(), spam, "spam") - 0.05 > 0.7
+
+
+@pytest.mark.parametrize(("ham", "spam"), [(200, 4000), (1000, 50)])
+def test_imbalance_loses_no_ham(ham, spam):
+    model = trained(ham, spam)
+    assert share(model, mails("ham", 1000, 5000), "spam") <= 0.002
+    assert share(model, mails("spam", 200, 5000), "spam") > 0.3
+
+
+def test_nothing_is_junked_before_enough_is_learned():
+    assert share(trained(199, 200), mails("spam", 50, 5000), "unsure") == 1
+    assert share(trained(400, 19), mails("spam", 50, 5000), "unsure") == 1
+
+
+@pytest.mark.parametrize(("looks", "label"), [("ham", "spam"), ("spam", "ham")])
+@pytest.mark.parametrize("is_known", [False, True])
+def test_a_correction_takes_for_near_copies_and_survives_a_refit(looks, label, is_known):
+    model, chance, [raw] = trained(length=150), random.Random(0), mails(looks, 1, 5000, 150)
+    if is_known:
+        teach(model, label, [raw])
+    assert share(model, [raw], label) == 0
+    teach(model, label, [raw], may_correct=True)
+    copies = [
+        b" ".join(
+            chance.choice(WORDS).encode() if n > 1 and chance.random() < 0.1 else word
+            for n, word in enumerate(raw.split(b" "))
+        )
+        for _ in range(100)
+    ]
+    for _ in range(2):
+        assert share(model, [raw], label) == 1 and share(model, copies, label) >= 0.95
+        refit.refit(model.store)
+
+
+def test_wrong_labels_in_bulk_are_doubted():
+    model = trained()
+    teach(model, "spam", mails("ham", 15, 900))
+    teach(model, "ham", mails("spam", 15, 900))
+    refit.refit(model.store)
+    assert share(model, mails("ham", 15, 900), "spam") < 0.2
+    assert share(model, mails("ham", 500, 5000), "ham") > 0.95
+
+
+def test_padding_with_good_words_does_not_make_spam_ham():
+    model = trained(length=150)
+    good = " ".join(word for rank, word in enumerate(WORDS) if rank % 20 in (0, 2))[:1200].encode()
+    judgements = model.judge(bags_for([raw + b" " + good for raw in mails("spam", 100, 5000, 150)]))
+    assert np.mean([j.probability < 0.3 for j in judgements]) > 0.5  # the score alone is fooled
+    assert np.mean([j.verdict == "ham" for j in judgements]) <= 0.15
+
+
+def test_one_ordinary_word_is_not_junked_and_no_known_word_is_unsure():
+    model = trained()
+    assert (
+        share(model, [f"To: you@home.example\n\n{w}".encode() for w in WORDS[1:1000:5]], "spam")
+        == 0
+    )
+    assert model.judge_one("").verdict == "unsure"
+
+
+def test_calibration_recovers_known_odds():
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(20_000, 3))
+    chances = softmax(2 * scores + [1, 0, -1])
+    labels = (random.random((20_000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    slope, bias = calibration.fit(scores, labels, np.ones(20_000))
+    assert [slope, *bias] == pytest.approx([2, 1, 0, -1], abs=0.06)
+
+
+@pytest.mark.parametrize("model", ["margin", "multinomial", "bernoulli"])
+def test_shares_add_up_to_the_score(db, model):
+    with Classifier(db, model=model) as classifier:
+        raw = message("spam", 500) + message("ham", 500)
+        shares = [share for _, share in classifier.explain(raw)]
+        assert sum(shares) == pytest.approx(classifier.classify(raw).score, abs=1e-9)
+        assert shares[0] > 0 > shares[-1]
+
+
+def test_the_cutoff_and_the_prior_set_the_caution(db):
+    raw = message("spam", 500)
+    usual = Classifier(db).classify(raw)
+    assert usual.verdict == "spam"
+    assert Classifier(db, spam_cutoff=(1 + usual.probability) / 2).classify(raw).verdict == "unsure"
+    rare = Classifier(db, prior=0.001).classify(raw)
+    assert rare.probability < usual.probability and rare.score == usual.score
+
+
+def test_the_margin_alpha_changes_only_through_a_refit(db):
+    with pytest.raises(SpamnbError, match="refit --alpha"):
+        Classifier(db, alpha=2).classify(message("ham", 0))

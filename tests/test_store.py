@@ -1,0 +1,210 @@
+"""One suite for both back ends."""
+
+import random
+import subprocess
+
+import numpy as np
+import pytest
+from helpers import SPAMNB, folder_of, learned, run, teach, tokens
+from sklearn import naive_bayes
+from sklearn.feature_extraction import DictVectorizer
+from synthetic import message
+
+from spamnb.config import Scoring
+from spamnb.errors import InputError
+from spamnb.model import exchange, lessons, refit, upkeep
+from spamnb.model.handle import Model
+from spamnb.model.table import CELL
+from spamnb.store import Change
+from spamnb.text.document import bags_for
+
+LABELS = ("ham", "receipts", "spam")
+PROBES = [message(label, 999) + b"unheard of words" for label in LABELS]
+
+
+@pytest.fixture
+def model(location):
+    with Model(location) as opened:
+        yield opened
+
+
+def fill(model, count=12):
+    for number in range(count):
+        for label in LABELS:
+            teach(model, label, [message(label, number)])
+
+
+def cells(model):
+    return sorted(np.frombuffer(b"".join(model.store.all_cells()), CELL).tolist())
+
+
+def scores(model):
+    return [judgement.chances for judgement in model.judge(bags_for(PROBES))]
+
+
+def test_teaching_twice_counts_once_and_another_label_moves(model):
+    mail = [message("ham", 0)]
+    assert teach(model, "ham", mail * 2) == ["new", "known"]
+    before = cells(model)
+    assert teach(model, "ham", mail) == ["known"] and cells(model) == before
+    assert teach(model, "spam", mail) == ["relabelled"]
+    assert model.summary().learned() == {"spam": 1}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_learning_then_forgetting_restores_the_counts(model, seed):
+    fill(model)
+    chance, before, vocabulary = random.Random(seed), cells(model), model.summary().vocabulary
+    extras = [message(chance.choice(LABELS), 100 + n) + chance.randbytes(99) for n in range(8)]
+    for _ in range(25):
+        chosen = chance.choices(extras, k=chance.randint(1, 3))
+        teach(model, chance.choice([*LABELS, None]), chosen, may_correct=chance.random() < 0.5)
+    assert cells(model) != before and not upkeep.check(model.store, repair=False).faults
+    teach(model, None, extras)
+    assert cells(model) == before and model.summary().vocabulary == vocabulary
+
+
+@pytest.mark.parametrize("kind", ["multinomial", "bernoulli"])
+def test_textbook_scores_equal_scikit_learns(model, kind):
+    fill(model)
+    teach(model, None, [message("spam", 3)])
+    kept = [(y, n) for y in LABELS for n in range(12) if (y, n) != ("spam", 3)]
+    vectorizer = DictVectorizer(sparse=False)
+    X = vectorizer.fit_transform([tokens(message(y, n)) for y, n in kept])
+    reference = getattr(naive_bayes, kind.title() + "NB")(alpha=0.7).fit(X, [y for y, _ in kept])
+    expected = reference.predict_log_proba(vectorizer.transform([tokens(p) for p in PROBES]))
+    model.scoring = Scoring(kind, alpha=0.7)
+    assert np.log([list(row.values()) for row in scores(model)]) == pytest.approx(
+        expected, abs=1e-9
+    )
+
+
+def test_equal_ledgers_give_equal_scores_after_a_refit(model):
+    fill(model)
+    with Model(":memory:") as other:
+        for label in reversed(LABELS):
+            teach(other, label, [message(label, n) for n in range(12)])
+        refit.refit(model.store)
+        refit.refit(other.store)
+        assert scores(model) == scores(other) and cells(model) == cells(other)
+
+
+def test_the_same_lessons_give_identical_scores_on_every_back_end(model):
+    with Model(":memory:") as other:
+        fill(model)
+        fill(other)
+        assert scores(model) == scores(other)
+
+
+def test_sources_rank_and_only_a_person_overrides_a_tombstone(model):
+    mail = [message("ham", 0)]
+    steps = [
+        ("ham", lessons.INFERRED, "new"),
+        ("spam", lessons.FOLDER, "relabelled"),
+        ("ham", lessons.INFERRED, "outranked"),
+        ("spam", lessons.PERSON, "known"),
+        ("ham", lessons.FOLDER, "outranked"),
+        (None, lessons.PERSON, "forgotten"),
+        ("ham", lessons.FOLDER, "outranked"),
+        ("ham", lessons.PERSON, "new"),
+    ]
+    for label, source, outcome in steps:
+        assert teach(model, label, mail, source=source) == [outcome]
+    assert teach(model, "spam", mail, time=1.0) == ["outranked"]
+
+
+def test_a_newer_tokenizer_replaces_the_bag(model, location):
+    identity, [old, new] = "0" * 32, bags_for(["old words", "quite new words"])
+    model.teach([lessons.Lesson(identity, "ham", old, tokenizer=0)])
+    assert "stale:      1" in run("status", "--db", location).out
+    assert model.teach([lessons.Lesson(identity, "ham", new)]) == ["known"]
+    assert [cell[0] for cell in cells(model)] == new.keys.tolist()
+
+
+def test_lessons_given_during_a_refit_survive_it(model, location, monkeypatch):
+    fill(model)
+    calibrate = refit._calibrate
+
+    def interrupted(*arguments):
+        with Model(location) as other:
+            before = scores(other)
+            teach(other, "late", [message("ham", 50), message("ham", 1)])
+            teach(other, None, [message("spam", 2)])
+            assert scores(other) != before
+        calibrate(*arguments)
+
+    monkeypatch.setattr(refit, "_calibrate", interrupted)
+    refit.refit(model.store)
+    assert model.summary().learned() == {"ham": 11, "late": 2, "receipts": 12, "spam": 11}
+    assert not upkeep.check(model.store, repair=False).faults
+
+
+def test_a_reader_does_not_wait_for_a_writer(model, location):
+    fill(model)
+    with model.store.writing():
+        assert b"X-Spamnb" in run("filter", "--db", location, stdin=PROBES[0]).stdout
+
+
+def test_processes_teaching_the_same_mail_count_it_once(location):
+    folder_of("mail", [message("ham", n) for n in range(300)])
+    command = [SPAMNB, "--db", location, "train", "--ham", "mail"]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
+    assert sum(int(process.communicate()[0].split()[0]) for process in processes) == 300
+    assert learned("--db", location) == {"ham": 300}
+    run("check", "--db", location)
+
+
+@pytest.mark.parametrize("damage", ["cell", "garbage", "summary"])
+def test_check_finds_damage_and_repair_mends_it(model, location, damage):
+    fill(model)
+    refit.refit(model.store)
+    before, key = cells(model), cells(model)[0][0]
+    summary, histogram, _ = model.store.snapshot(np.array([key]), histogram=True)
+    broken = [] if damage == "summary" else [[(key, b"" if damage == "cell" else b"junk")]]
+    with model.store.writing():
+        model.store.commit(Change(b"{" if damage == "summary" else summary, histogram, broken))
+    assert "check --repair" in run("check", "--db", location, status=1).err
+    run("check", "--repair", "--db", location)
+    run("check", "--db", location)
+    assert cells(model) == before
+
+
+def test_export_and_import_round_trip_either_way(model, location):
+    fill(model)
+    refit.refit(model.store, alpha=0.2)
+    teach(model, "spam", [message("ham", 77)], may_correct=True)
+    teach(model, None, [message("ham", 1)])
+    exported = run("export", "--db", location).stdout
+    copy = location + ("?model=copy" if "://" in location else ".copy")
+    run("import", "--db", "between.db", "-", stdin=exported)
+    run("import", "--db", copy, "-", stdin=run("export", "--db", "between.db").stdout)
+    with Model(copy) as other:
+        assert scores(other) == scores(model)
+    assert run("export", "--db", copy).stdout == exported
+
+
+def test_import_merges_without_counting_twice(model):
+    fill(model, 6)
+    with Model(":memory:") as other:
+        fill(other, 9)
+        refit.refit(other.store)
+        outcomes = exchange.import_lines(model.store, exchange.export(other.store), "-")
+        assert outcomes == {"known": 18, "new": 9} and scores(model) == scores(other)
+
+
+def test_a_cut_export_imports_nothing(model):
+    with Model(":memory:") as other, pytest.raises(InputError, match="cut short"):
+        fill(other)
+        exchange.import_lines(model.store, list(exchange.export(other.store))[:-3], "-")
+    assert not model.summary().learned()
+
+
+def test_expiry_takes_the_oldest_of_the_commonest_label_for_good(model):
+    ham = [message("ham", n) for n in range(260)]
+    teach(model, "spam", [message("spam", n) for n in range(10)])
+    teach(model, "ham", ham)
+    assert upkeep.expire(model.store, keep=None, age=3600) == 0
+    assert upkeep.expire(model.store, keep=None, age=0) == 60
+    upkeep.expire(model.store, keep=40, age=None)
+    assert model.summary().learned() == {"ham": 30, "spam": 10}
+    assert teach(model, "ham", ham, source=lessons.FOLDER) == ["outranked"] * 230 + ["known"] * 30

@@ -119,7 +119,7 @@ def order(folder):
 
 
 def corrections(folder):
-    """Correct each mistake of the second half, then score copies with 10% of words changed."""
+    """Correct each of the second half's mistakes; score copies with 10% new words."""
     model, first, second, _ = halves(folder)
     word, chance, found = re.compile(rb"(?<=\s)[A-Za-z]{2,}\b"), random.Random(0), Counter()
     others = [

@@ -194,3 +194,16 @@ def test_each_line_is_answered_before_the_next_arrives(db):
             process.stdin.write(b"hello there\n")
             assert process.stdout.readline().endswith(b"-:%d\n" % number)
         process.stdin.close()
+
+
+def test_an_mbox_named_for_a_year_is_not_an_mh_message(home):
+    (home / "Archives").mkdir()
+    (home / "Archives/2024").write_bytes(MBOX)
+    assert len(identities("Archives")) == 3
+
+
+def test_training_ham_leaves_out_junk_under_a_dotted_name(box):
+    box.put(MAILS[0], "all/INBOX")
+    box.put(MAILS[1], "all/[Gmail].Spam")
+    run("train", "--ham", box.root / "all")
+    assert learned() == {"ham": 1}

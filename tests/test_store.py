@@ -208,3 +208,16 @@ def test_expiry_takes_the_oldest_of_the_commonest_label_for_good(model):
     upkeep.expire(model.store, keep=40, age=None)
     assert model.summary().learned() == {"ham": 30, "spam": 10}
     assert teach(model, "ham", ham, source=lessons.FOLDER) == ["outranked"] * 230 + ["known"] * 30
+
+
+def test_a_merge_ranks_by_source_and_carries_what_was_forgotten_but_not_what_expired(model):
+    expired, forgotten, disputed = ([message("ham", n)] for n in range(3))
+    teach(model, "ham", expired)
+    with Model(":memory:") as other:
+        teach(other, "ham", expired + forgotten + disputed)
+        upkeep.expire(other.store, keep=2, age=None)
+        teach(other, None, forgotten)
+        teach(model, "spam", disputed, source=lessons.INFERRED)
+        exchange.import_lines(model.store, exchange.export(other.store), "-")
+    assert model.summary().learned() == {"ham": 2}
+    assert teach(model, "ham", forgotten, source=lessons.FOLDER) == ["outranked"]

@@ -33,8 +33,9 @@ def settle(request, db, box, start):
 
     def settled():
         for _ in range(2):  # events come in order, and a batch ends before the next begins
-            box.put(marker := message("spam", next(markers)))
-            eventually(lambda: box.where(marker) == [".Junk"])
+            marker = box.put(b"\0 unreadable, so it is logged and nothing more")
+            daemon.wait_for(marker.name)
+            marker.unlink()
         return daemon.log
 
     yield settled
@@ -297,3 +298,37 @@ def test_a_move_overwrites_nothing(box):
         str(box.root), "new/same,S=5", str(box.root / ".Junk"), name_is_taken=False
     )
     assert moved.endswith(",S=5") and box.where(SPAM) == box.where(HAM) == [".Junk"]
+
+
+def test_renaming_junk_rescues_nothing(box, settle):
+    box.put(SPAM, ".Junk", "S")
+    settle()
+    (box.root / ".Junk").rename(box.root / ".Old")
+    settle()
+    settle()
+    assert entry(SPAM) == ("spam", "folder")
+
+
+def test_a_backup_restored_under_an_idle_daemon_is_whole(db, box, start, trained_once):
+    daemon = start("watch", box.root)
+    box.put(HAM, ".Junk", "S")
+    daemon.wait_for("as spam")
+    eventually(lambda: not os.path.exists(f"{db}-wal"))
+    os.replace(shutil.copy(trained_once, "restored"), db)
+    assert "280 messages" in run("check").out
+
+
+def test_the_oldest_files_of_a_first_start_expire_first(box):
+    for number in range(6):
+        os.utime(box.put(message("ham", number), ["", ".Old"][number < 3], "S"), (9, 9 + number))
+    once(box)
+    run("expire", "--keep", "3")
+    assert [entry(message("ham", number))[0] for number in range(6)] == [None] * 3 + ["ham"] * 3
+
+
+def test_old_unread_mail_restored_from_trash_stays(db, box):
+    os.utime(box.put(SPAM, ".Trash"), (9, 9))
+    once(box)
+    box.drag(SPAM, "", flags="")
+    once(box)
+    assert box.where(SPAM) == [""]

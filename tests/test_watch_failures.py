@@ -86,7 +86,6 @@ def test_an_overflow_of_the_event_queue_loses_nothing(db, box, start):
         path = box.flag(path, "F" * (number % 2))
     box.put(SPAM)
     daemon.process.send_signal(signal.SIGCONT)
-    daemon.wait_for("overflowed")
     eventually(lambda: box.where(SPAM) == [".Junk"])
 
 

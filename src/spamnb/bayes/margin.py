@@ -42,8 +42,9 @@ class Evidence(NamedTuple):
         """Return the summed `shares` of each message, in rows."""
         known = batch.sums(self.known[None]).ravel().tolist()
         scales = np.array(list(map(_scales, known, batch.sizes))).reshape(-1, 2)
-        naive: Floats = scales[:, :1] * batch.sums(self.naive)
-        return naive + scales[:, 1:] * batch.sums(self.learned)
+        scores: Floats = scales[:, :1] * batch.sums(self.naive)
+        scores += scales[:, 1:] * batch.sums(self.learned)
+        return scores
 
     def pull(self, label: int, corrections: Ints) -> Floats:
         """Return how strongly each token argues for `label` over every other.

@@ -130,11 +130,9 @@ def _is_unfit(label: str, path: str) -> bool:
     from spamnb.daemon import roles
 
     name = os.path.basename(path).removesuffix(".sbd").removesuffix(".mbox")
-    if (
-        is_unfit := label != "spam"
-        and "." not in name
-        and roles.guess(name) in (roles.JUNK, roles.TRASH)
-    ):
+    is_mailbox = "." not in name or os.path.isdir(path)
+    is_junk = is_mailbox and roles.guess(name) in (roles.JUNK, roles.TRASH, roles.IGNORE)
+    if is_unfit := is_junk and label != "spam":
         complain(path, f"left out; name it by itself to teach it as {label}")
     return is_unfit
 

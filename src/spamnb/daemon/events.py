@@ -9,7 +9,7 @@ from watchdog.observers import Observer
 
 from spamnb.daemon.mailfiles import Hint
 
-_MOST_WAITING = 50_000
+_FLOOD, _MOST_WAITING = 1000, 50_000
 _WANTED: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileMovedEvent,
@@ -41,10 +41,14 @@ class Hints(events.FileSystemEventHandler):
         self._observer.stop()
         if self._observer.is_alive():
             self._observer.join(2)
+        self._queue = queue.SimpleQueue()
 
     def is_alive(self) -> bool:
         emitters = list(self._observer.emitters)
         return self._observer.is_alive() and bool(emitters) and all(e.is_alive() for e in emitters)
+
+    def is_flooded(self) -> bool:
+        return self._queue.qsize() > _FLOOD
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if (

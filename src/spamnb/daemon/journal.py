@@ -33,7 +33,7 @@ _SCHEMA = database.Schema(
     CREATE INDEX IF NOT EXISTS files_by_identity ON files (identity);
     CREATE TABLE IF NOT EXISTS messages (
         identity TEXT PRIMARY KEY, places TEXT, state TEXT, since REAL, verdict TEXT, target TEXT,
-        pinned INTEGER, taught TEXT, mtime REAL, gone REAL
+        pinned INTEGER, taught TEXT, mtimes TEXT, gone REAL
     ) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS messages_by_state ON messages (state, since)
         WHERE state != '' AND gone IS NULL;
@@ -181,10 +181,14 @@ class Journal:
 
     def record(self, identity: str) -> Record:
         row = self._db.execute("SELECT * FROM messages WHERE identity = ?", [identity]).fetchone()
-        return Record(row[0], frozenset(row[1].splitlines()), *row[2:]) if row else Record(identity)
+        if not row:
+            return Record(identity)
+        mtimes = tuple(map(float, row[8].split()))
+        return Record(*row)._replace(places=frozenset(row[1].splitlines()), mtimes=mtimes)
 
     def save(self, record: Record) -> None:
-        row = [record.identity, "\n".join(sorted(record.places)), *record[2:]]
+        places, mtimes = "\n".join(sorted(record.places)), " ".join(map(repr, record.mtimes))
+        row = [record.identity, places, *record[2:8], mtimes, record.gone]
         self._db.execute("REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def in_state(self, state: str, before: float = float("inf")) -> list[str]:

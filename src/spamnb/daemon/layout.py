@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from spamnb.config import Config
@@ -66,8 +66,9 @@ def _walk(root: str, below: str, depth: int = 0) -> Iterator[str]:
 
 
 class Layout:
-    def __init__(self, root: str, config: Config) -> None:
-        self.root, self._config = root, config
+    def __init__(self, root: str, config: Config, former_junk: Collection[str] = ()) -> None:
+        """`former_junk` is from `junk_inodes`. Renaming Junk must not pass for a mass rescue."""
+        self.root, self._config, self._former_junk = root, config, former_junk
         paths = [""] * _is_folder(root) + list(_walk(root, ""))
         dotted = sum(path.startswith(".") for path in paths)
         self.kind = (
@@ -124,6 +125,21 @@ class Layout:
                 )
                 self._subscribe(folder)
 
+    def junk_inodes(self) -> list[str]:
+        """Identify the folders that hold junk now, or did under another name."""
+        inodes = {self._inode(path): folder.place for path, folder in self.folders.items()}
+        return sorted(
+            n
+            for n, place in inodes.items()
+            if n and (place in (JUNK, UNSURE) or n in self._former_junk)
+        )
+
+    def _inode(self, folder: str) -> str:
+        try:
+            return str(os.stat(self.directory(folder, "cur")).st_ino)
+        except OSError:
+            return ""
+
     def name_of(self, folder: str) -> str:
         return printable(self.folders[folder].name)
 
@@ -153,6 +169,8 @@ class Layout:
             if levels == named or (place == roles.IGNORE and levels[: len(named)] == named):
                 return place
         role = roles.guess(path)
+        if role in (roles.KEEP, roles.ARCHIVE) and self._inode(path) in self._former_junk:
+            return roles.IGNORE
         return roles.KEEP if role == INBOX and self._config.folders.get(INBOX) else role
 
     def _path_for(self, name: str) -> str:

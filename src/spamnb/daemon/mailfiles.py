@@ -4,6 +4,7 @@ import logging
 import os
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from spamnb.daemon.journal import File, Journal
@@ -13,10 +14,10 @@ from spamnb.delivery import stamp
 from spamnb.errors import InputError, printable
 from spamnb.sources import Item, files
 from spamnb.text import transport
-from spamnb.text.bag import Bag, bag_of
-from spamnb.text.tokenizer import read_mail
+from spamnb.text.bag import Bag, bags_of
+from spamnb.text.tokenizer import read_mails
 
-_CACHE_BYTES = 8 << 20
+_CACHE_BYTES, _GROUP = 8 << 20, 50
 
 log = logging.getLogger("spamnb")
 
@@ -29,7 +30,7 @@ class Words(NamedTuple):
 
 
 def differences(journal: Journal, layout: Layout, folder: str) -> tuple[list[str], list[str]]:
-    """Return the paths that the journal lacks, newest first, and those that the disk lacks."""
+    """Return the paths that the journal lacks, oldest first, and those that the disk lacks."""
     on_disk: set[bytes] = set()
     for part in ("new", "cur") if folder in layout.places else ():
         prefix = part.encode() + b"/"
@@ -47,7 +48,7 @@ def differences(journal: Journal, layout: Layout, folder: str) -> tuple[list[str
             on_disk.remove(path)
         else:
             vanished.append(os.fsdecode(path))
-    return sorted(map(os.fsdecode, on_disk), key=lambda path: path[4:], reverse=True), vanished
+    return sorted(map(os.fsdecode, on_disk), key=lambda path: path[4:]), vanished
 
 
 class Reader:
@@ -76,17 +77,26 @@ class Reader:
             self._journal.remove_file(folder, path)
         return list(dict.fromkeys(changed))
 
+    def prepare(self, identities: list[str]) -> None:
+        """Tokenize together what has been read already, which is quicker than one by one."""
+        ready = [key for key in identities if key in self._raw]
+        for start in range(0, len(ready), _GROUP):
+            group = ready[start : start + _GROUP]
+            with suppress(Exception):  # `words` will find the culprit
+                self._words.update(
+                    zip(group, _words([self._raw[key] for key in group]), strict=True)
+                )
+
     def words(self, identity: str, copies: list[Copy]) -> Words | None:
         """Return None if no copy can be read just now."""
         for copy in copies if identity not in self._words else ():
             path = self._layout.directory(copy.folder, copy.path)
             try:
-                tokens, subject = read_mail(self._raw.get(identity) or _load(path))
+                [self._words[identity]] = _words([self._raw.get(identity) or _load(path)])
             except Exception as error:  # a bad message affects only itself
                 if os.path.exists(path):
                     log.warning("cannot read %s: %r", path, error)
                 continue
-            self._words[identity] = Words(bag_of(tokens), printable(" ".join(subject.split())[:80]))
             break
         return self._words.get(identity)
 
@@ -114,6 +124,12 @@ class Reader:
             self._raw[identity] = raw
             self._cached += len(raw)
         return File(path, identity, inode, size, status.st_mtime, stamp.mark_of(raw))
+
+
+def _words(raws: list[bytes]) -> list[Words]:
+    mails = read_mails(raws)
+    subjects = (printable(" ".join(subject.split())[:80]) for _, subject in mails)
+    return list(map(Words, bags_of([runs for runs, _ in mails]), subjects))
 
 
 def _load(path: str) -> bytes:

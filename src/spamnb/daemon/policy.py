@@ -19,7 +19,7 @@ MOVING = "moving"  # recorded before the rename, so that a restart knows the mov
 HELD = "held"  # sorted, and now elsewhere too: half of a user's move, or a second delivery
 RIPENING = "ripening"  # implies a lesson if it stays where it is
 UNREADY = "(unready)"  # the verdict while too little is learned
-HOLD_SECONDS = 3
+HOLD_SECONDS, _SLOWEST_MOVE_SECONDS = 3, 120
 
 
 class Copy(NamedTuple):
@@ -51,7 +51,7 @@ class Record(NamedTuple):
     target: str | None = None  # the place it is moving to
     pinned: bool = False  # its owner placed it, so we never move it
     taught: str | None = None
-    mtime: float = 0
+    mtimes: tuple[float, ...] = ()  # of its latest copies
     gone: float | None = None  # when its last copy vanished
 
 
@@ -63,7 +63,8 @@ class Teaching(NamedTuple):
 
 class Moment(NamedTuple):
     now: float
-    survey: float | None = None  # on a first look at a folder, when the daemon first started
+    started: float = 0  # when this Maildir was first watched
+    survey: bool = False  # a first look at a folder
     learns: bool = True  # false for the older part of a very large folder
     catching_up: bool = False
     hold: float = HOLD_SECONDS
@@ -84,13 +85,14 @@ def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
         return record._replace(gone=record.gone or moment.now), None
     places, before = frozenset(copy.place for copy in copies), record
     arrived = [copy for copy in copies if copy.place not in record.places]
-    record = record._replace(places=places, gone=None, mtime=record.mtime or copies[0].mtime)
+    mtimes = tuple(dict.fromkeys([*record.mtimes, *(copy.mtime for copy in copies)]))[-10:]
+    record = record._replace(places=places, gone=None, mtimes=mtimes)
     if record.state == MOVING and movable(record, copies):
         return record, None
     if record.state == MOVING and record.target in places:
         decision = _filed(record, record.target or "", moment.now)
-    elif moment.survey is not None:
-        decision = _found(record, arrived or copies, moment.now, moment.survey)
+    elif moment.survey:
+        decision = _found(record, arrived or copies, moment.now, moment.started)
     elif not before.places:
         decision = _arrived(record, _foremost(copies), moment)
     elif arrived:
@@ -149,8 +151,11 @@ def _arrived(record: Record, copy: Copy, moment: Moment) -> Decision:
             return record._replace(pinned=True), Teaching(label, PERSON, "moved to")
         return record, Teaching(label, FOLDER, "found in")
     # Marked spam in cur/ may have been filed and then rescued while we were stopped.
-    maybe_rescued = moment.catching_up and copy.mark == "spam" and copy.path.startswith("cur/")
-    if copy.place == INBOX and copy.is_untouched and not maybe_rescued:
+    maybe_rescued = moment.catching_up and copy.mark == "spam"
+    is_restored = copy.mtime < moment.started - 86400  # from Trash, say
+    if movable(record, [copy]) and not (
+        copy.path.startswith("cur/") and (maybe_rescued or is_restored)
+    ):
         return record._replace(state=WAITING), None
     return record, None
 
@@ -158,23 +163,32 @@ def _arrived(record: Record, copy: Copy, moment: Moment) -> Decision:
 def _taken_out(
     record: Record, before: Record, copies: list[Copy], copy: Copy, origin: str, moment: Moment
 ) -> Decision:
-    """An IMAP move is a copy and then a deletion, and keeps the file's time."""
-    left_behind = [each for each in copies if each.place == origin]
+    """Tell a move, which is a copy and then a deletion, from a second delivery."""
+    is_held = before.state == HELD
+    # An IMAP copy keeps the file's time, and a sync tool may be passing on a move.
     is_delivery = (
-        copy in movable(record, copies)
-        and not maildir.is_synced(copy.path)
-        and copy.mtime not in (before.mtime, int(before.mtime))
-        and all(copy.inode != each.inode for each in left_behind)
+        before.target == origin
+        if is_held
+        else (
+            copy.path.startswith("new/")
+            and not maildir.is_synced(copy.path)
+            and not any(copy.mtime in (mtime, int(mtime)) for mtime in before.mtimes)
+        )
     )
-    if left_behind:
-        since = before.since if before.state == HELD else moment.now
-        if moment.now - since < moment.hold:
-            return record._replace(places=before.places, state=HELD, since=since), None
-        if is_delivery:
-            return record._replace(state=MOVING, target=origin), None
-        return record._replace(places=before.places, state=IDLE), None
-    if is_delivery and before.gone and moment.now - before.gone > HOLD_SECONDS:
-        return record._replace(state=WAITING), None
+    is_left_behind = origin in record.places
+    if is_left_behind:
+        since = before.since if is_held else moment.now
+        if moment.now - since < (moment.hold if is_delivery else _SLOWEST_MOVE_SECONDS):
+            target = origin if is_delivery else None
+            return record._replace(
+                places=before.places, state=HELD, since=since, target=target
+            ), None
+    if is_left_behind or (is_delivery and moment.now - (before.gone or moment.now) > HOLD_SECONDS):
+        again = record._replace(pinned=False, state=MOVING, target=origin)
+        is_sorted_again = (
+            is_delivery and record.taught in (None, label_of(origin)) and movable(again, [copy])
+        )
+        return again if is_sorted_again else record._replace(state=IDLE, target=origin), None
     record = record._replace(pinned=True, state=IDLE)
     # Archiving a receipt does not say that it is no receipt.
     if copy.place == UNSURE or (origin not in (JUNK, UNSURE) and copy.place != INBOX):
@@ -200,8 +214,10 @@ def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     if label := label_of(_foremost(copies).place):
         if is_ripe and record.taught != label:
             return record, Teaching(label, INFERRED, "stayed in")
+        if record.state == IDLE and not (record.taught or record.pinned):
+            return _filed(record, record.target or "", moment.now)
         return record._replace(state=IDLE) if is_ripe else record, None
-    if record.taught or moment.survey is not None:
+    if record.taught or moment.survey:
         return record._replace(state=IDLE) if record.state == RIPENING else record, None
     if ARCHIVE in record.places:
         return record, Teaching(HAM, INFERRED, "archived in")

@@ -54,13 +54,15 @@ def levels(name: str) -> tuple[str, ...]:
 def guess(name: str) -> str:
     """
     >>> [guess(name) for name in ("[Gmail]/Spam", "Trash.2020", "Lists.spam")]
-    ['junk', 'trash', 'keep']
+    ['junk', 'trash', 'ignore']
     """
     top, *below = levels(name) or (INBOX,)
     if top in _GMAIL:  # the rest of Gmail's own folders are views, in any language
         role = _ROLES.get(below[0], ALL_MAIL) if below else IGNORE
     else:
         role = INBOX if top == INBOX else _ROLES.get(top, KEEP)
-        if below and role == JUNK:  # it may be "Junk/Not spam"
+        # "Junk/Not spam" and "Lists/Spam" could hold anything.
+        is_doubtful = role == JUNK or any(_ROLES.get(part) in (JUNK, TRASH) for part in below)
+        if below and is_doubtful and role != TRASH:
             role = IGNORE
     return role

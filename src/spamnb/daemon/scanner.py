@@ -24,19 +24,20 @@ class Scanner:
     def __init__(self, sorter: Sorter, pulse: Callable[[], None]) -> None:
         """`pulse` is called between batches, and may raise to stop the work."""
         self._sorter, self._journal, self._pulse = sorter, sorter.journal, pulse
+        self._started = 0.0
         self._stamps: dict[str, list[int]] = {}
 
     def moment(self) -> Moment:
         config = self._sorter.config
-        return Moment(time.time(), ripening=config.infer_after_days * 86400)
+        return Moment(time.time(), self._started, ripening=config.infer_after_days * 86400)
 
     def survey(self) -> None:
         """Learn from the folders not seen before in their present role."""
         sorter, layout = self._sorter, self._sorter.layout
         with self._journal.transaction():
-            started = float(self._journal.get("started") or time.time())
+            self._started = float(self._journal.get("started") or time.time())
             is_first = self._journal.get("surveyed") != "yes"
-            self._journal.put("started", str(started))
+            self._journal.put("started", str(self._started))
             seen = self._journal.surveyed()
         pending = [f for f in layout.watched() if seen.get(f.path) != f.place]
         for folder in pending:
@@ -44,10 +45,10 @@ class Scanner:
             if is_first or folder.path in seen or LABEL in folder.place:
                 with self._journal.transaction():
                     self._journal.clear_folder(folder.path)
-                    paths = mailfiles.differences(self._journal, layout, folder.path)[0]
+                    paths = mailfiles.differences(self._journal, layout, folder.path)[0][::-1]
                 for number, batch in enumerate(self._batches(paths)):
                     learns = number * BATCH < sorter.config.max_messages // 4
-                    moment = self.moment()._replace(survey=started, learns=learns)
+                    moment = self.moment()._replace(survey=True, learns=learns)
                     sorter.settle([(folder.path, path) for path in batch], moment)
                     if number % 4 == 3:
                         self.teach()
@@ -70,9 +71,9 @@ class Scanner:
                 self._journal.put("surveyed", "no")
             self._journal.put("model", name)
 
-    def scan(self, *, catching_up: bool, everything: bool) -> None:
-        """Arrivals go first, so that a renamed file is recognised without being read."""
-        layout, departures = self._sorter.layout, []
+    def scan(self, *, catching_up: bool, everything: bool) -> int:
+        """Return how many files arrived. They go first, so a renamed file need not be read."""
+        layout, departures, count = self._sorter.layout, [], 0
         with self._journal.transaction("DEFERRED"):
             dropped = [folder for folder in self._journal.surveyed() if folder not in layout.places]
         for folder in [*layout.places, *dropped]:
@@ -84,6 +85,7 @@ class Scanner:
             for batch in self._batches(arrived):
                 moment = self.moment()._replace(catching_up=catching_up)
                 self._sorter.settle([(folder, path) for path in batch], moment)
+            count += len(arrived)
             departures.append((folder, vanished, stamp))
         for folder, vanished, stamp in departures:
             for batch in self._batches(vanished):
@@ -93,6 +95,7 @@ class Scanner:
             del self._stamps[folder]
             with self._journal.transaction():
                 self._journal.drop_folder(folder)
+        return count
 
     def sort_unread(self) -> None:
         layout = self._sorter.layout

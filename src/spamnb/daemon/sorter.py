@@ -48,7 +48,7 @@ class Sorter:
                 for key in changed
             ]
             waiting = [r for r in records if r.state == policy.WAITING and not r.gone]
-            if waiting and moment.survey is None:  # else the model has yet to learn the folders
+            if waiting and not moment.survey:  # else the model has yet to learn the folders
                 scored = self._score(waiting, copies, reader, moment)
                 records = [scored.get(record.identity, record) for record in records]
         if moving := [r.identity for r in records if r.state == policy.MOVING and not r.gone]:
@@ -122,17 +122,13 @@ class Sorter:
             copies, key=lambda c: ((label_of(c.place) or "ham") != teaching.label, "T" in c.flags)
         )
         reason = f"{teaching.reason} {self.layout.name_of(home.folder)}"
+        # Mail found in a folder is as old as its file, so that the oldest expires first.
+        when = max(min(*record.mtimes, moment.now), 1) if moment.survey else moment.now
         corrects = teaching.source == lessons.PERSON
         lesson = lessons.Lesson(
-            record.identity,
-            teaching.label,
-            words.bag,
-            teaching.source,
-            reason,
-            corrects,
-            moment.now,
+            record.identity, teaching.label, words.bag, teaching.source, reason, corrects, when
         )
-        self.journal.queue(lesson, words.subject if moment.survey is None else None)
+        self.journal.queue(lesson, None if moment.survey else words.subject)
         return True
 
     def _score(
@@ -140,6 +136,7 @@ class Sorter:
     ) -> dict[str, Record]:
         if not self._may_use_model():
             return {}
+        reader.prepare([record.identity for record in waiting])
         words = {
             r: found for r in waiting if (found := reader.words(r.identity, copies[r.identity]))
         }

@@ -155,6 +155,7 @@ class _Watcher:
     def _rescan(self, *, everything: bool) -> None:
         self._hints.wants_rescan = False
         if not self._hints.is_alive():
+            log.warning("the file system observer has stopped; starting it again")
             self._observe()
         self._look_at_folders()
         self._learn_folders()
@@ -173,8 +174,17 @@ class _Watcher:
         self._scanner.resume()
         if self._upkeep.is_running() or self._sorter.lessons_given != taught:
             self._tend_model(wait=False)
+        # While it is open, a stale write-ahead log would damage a model put in its place.
+        self._sorter.model.store.close()
 
     def _react(self, timeout: float) -> None:
+        if self._hints.is_flooded():  # an event costs half as much as scoring its message
+            self._hints.stop()
+            while self._scanner.scan(catching_up=False, everything=False) > BATCH:
+                self._scanner.teach()
+            self._observe()
+            self._hints.wants_rescan = True
+            return
         hints = self._hints.take(2 * BATCH, timeout)
         if hints := [hint for hint in hints if hint[0] in self._sorter.layout.places]:
             self._sorter.settle(hints, self._scanner.moment())
@@ -182,19 +192,20 @@ class _Watcher:
                 self._tend_model(wait=False)
 
     def _observe(self) -> None:
-        if self._is_started:
-            log.warning("the file system observer has stopped; starting it again")
         try:
             self._hints.start()
         except OSError as error:
             log.error("cannot watch for events (%s); scanning every few seconds instead", error)
 
     def _look_at_folders(self) -> None:
-        layout = Layout(self._sorter.layout.root, self._sorter.config)
-        try:
-            layout.create_missing(dry_run=self._sorter.dry_run)
-        finally:
-            self._sorter.layout = layout
+        sorter = self._sorter
+        with sorter.journal.transaction("DEFERRED"):
+            former = (sorter.journal.get("junk") or "").split()
+        sorter.layout = Layout(sorter.layout.root, sorter.config, former)
+        sorter.layout.create_missing(dry_run=sorter.dry_run)
+        if (inodes := sorter.layout.junk_inodes()) != former:
+            with sorter.journal.transaction():
+                sorter.journal.put("junk", " ".join(inodes))
 
     def _describe(self) -> None:
         layout = self._sorter.layout

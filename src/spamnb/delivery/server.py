@@ -139,7 +139,6 @@ class Server:
             await asyncio.sleep(0.01)
         self._teacher.shutdown(cancel_futures=True)
         self._upkeep.stop()
-        self._pupil.store.close()
 
     def admit(self, connection: _Connection) -> None:
         """When full, drop the client that has dawdled longest, so that idlers shut no one out."""
@@ -172,7 +171,11 @@ class Server:
     def _score_forever(self) -> None:
         model, complaints = Model(self._config.db, self._config.scoring), service.Complaints()
         while True:
-            waiting = [self._waiting.get()]
+            try:
+                waiting = [self._waiting.get(timeout=1)]
+            except queue.Empty:
+                model.store.close()  # a stale write-ahead log would damage a restored model
+                waiting = [self._waiting.get()]
             while len(waiting) < _BATCH and not self._waiting.empty():
                 waiting.append(self._waiting.get())
             batch = {each: request for each in waiting if (request := each.request)}
@@ -214,6 +217,7 @@ class Server:
             log.error("cannot learn: %s", error if isinstance(error, SpamnbError) else repr(error))
             reply = Refusal("EX_TEMPFAIL", "the lesson was not stored").reply
         self._loop.call_soon_threadsafe(connection.answer, reply)
+        self._pupil.store.close()
 
 
 def _answer_all(connections: list[_Connection], replies: list[bytes]) -> None:

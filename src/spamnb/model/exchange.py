@@ -16,6 +16,7 @@ from spamnb.model.ledger import Copy, chunked
 from spamnb.model.refit import refit
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, pack_histogram
+from spamnb.model.upkeep import EXPIRED
 from spamnb.store import Change, Entry, Store
 from spamnb.text.bag import Bag
 
@@ -61,13 +62,15 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
             summary.changes = [changes.get(label, 0) for label in summary.labels]
             bags = ((entry.identity, copy.packed(entry)) for entry in learned)
             histogram = pack_histogram(table.histogram())
-            store.commit(Change(summary.pack(), histogram, table.cells(), entries, bags, (), True))
+            change = Change(summary.pack(), histogram, table.cells(), entries, bags)
+            store.commit(change._replace(replaces_cells=True, replaces_bags=True))
             return True
 
         if lessons.atomically(store, restore_if_empty):
             return Counter({lessons.NEW: len(learned)})
         outcomes: Counter[str] = Counter()
-        for chunk in chunked(entries):
+        # What another model had no room for is no reason for this one to forget.
+        for chunk in chunked([entry for entry in entries if entry.reason != EXPIRED]):
             outcomes.update(lessons.teach(store, [_lesson(entry, copy) for entry in chunk]))
     refit(store)
     return outcomes

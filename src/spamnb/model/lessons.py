@@ -27,7 +27,7 @@ class Lesson(NamedTuple):
     source: str = PERSON
     reason: str = "train"
     may_correct: bool = False  # a person singled this message out
-    time: float | None = None  # set if the lesson is delivered late
+    time: float | None = None  # set if the lesson is imported or delivered late
     tokenizer: int = TOKENIZER_VERSION
     corrected: bool = False  # an imported correction
 
@@ -71,7 +71,7 @@ def _outcome(lesson: Lesson, old: Entry | None) -> str:
     """
     if old and lesson.label and lesson.label == old.label:
         return KNOWN
-    if old and (RANK[lesson.source] < RANK[old.source] or (lesson.time or old.time) < old.time):
+    if old and (RANK[lesson.source], lesson.time or old.time) < (RANK[old.source], old.time):
         return OUTRANKED
     was_learned = bool(old and old.label)
     if lesson.label is None:
@@ -86,7 +86,7 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
     for number, lesson in enumerate(lessons):
         old = ledger.get(lesson.identity)
         outcomes.append(outcome := _outcome(lesson, old))
-        if outcome in (OUTRANKED, UNKNOWN):
+        if outcome == OUTRANKED or (outcome == UNKNOWN and not lesson.time):
             continue
         when = lesson.time or now + number * 1e-6  # keeps a batch's order for `expire`
         new = Entry(lesson.identity, lesson.label, lesson.source, lesson.reason, when)
@@ -97,6 +97,8 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
             new = old
             if lesson.tokenizer > old.tokenizer:
                 new = old._replace(tokenizer=lesson.tokenizer, rival=None, weight=0)
+            elif lesson.corrected and not old.corrected and lesson.tokenizer == old.tokenizer:
+                new = old._replace(corrected=True, rival=None, weight=0)
         if outcome != KNOWN or new is not old:
             recounted[lesson.identity] = lesson
         ledger[lesson.identity] = new

@@ -12,7 +12,7 @@ from spamnb.store import FORMAT_VERSION
 SPAM, HAM, UNSURE = "spam", "ham", "unsure"
 # With 20 ham and much spam, 7% of ham was junked.
 FEWEST_HAM, FEWEST_SPAM = 200, 20
-_REFIT_SHARE = 0.2
+_REFIT_SHARE, _ONE_SIDED_SHARE, _SHORTEST_RUN = 0.2, 0.03, 15
 _ROUTINE_SHARE, _ROUTINE_SPAN, _ROUTINE_PAUSE = 0.5, 40, 30
 
 
@@ -91,6 +91,8 @@ class Summary:
         return " and ".join(f"{count} more {label}" for label, count in self.missing().items())
 
     def refit_is_due(self) -> bool:
-        """Each label counts alone, or a little spam after much ham would never be mixed in."""
+        """Each label counts alone, and a run of one label, which tilts the weights, counts more."""
+        is_one_sided = max(self.changes, default=0) == sum(self.changes) >= _SHORTEST_RUN
+        share = _ONE_SIDED_SHARE if is_one_sided else _REFIT_SHARE
         pairs = zip(self.changes, self.messages, strict=True)
-        return len(self.learned()) > 1 and any(changes > _REFIT_SHARE * n for changes, n in pairs)
+        return len(self.learned()) > 1 and any(changes > share * n for changes, n in pairs)

@@ -28,6 +28,7 @@ _NOT_MAIL = re.compile(
     re.I | re.S,
 )
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")
+_DATE = re.compile(r"(?:19|20)\d\d(?:[01]\d)?")
 _UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _READ_ERRORS = (OSError, EOFError, zlib.error, zstandard.ZstdError)
 
@@ -58,6 +59,9 @@ def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File
         folders in ({"cur"}, {"new"}) and len(found) == 1
     )
     in_maildir = os.path.basename(os.path.abspath(path)) in ("cur", "new")
+    names = {entry.name for entry in found}
+    # Numbered files are MH messages, unless they are all mboxes named for a year or a month.
+    is_mh = ".mh_sequences" in names or not all(map(_DATE.fullmatch, filter(str.isdigit, names)))
     for entry in found:
         if is_maildir:
             if entry.name in ("cur", "new"):
@@ -68,7 +72,7 @@ def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File
             if not _leads_back(entry):
                 yield from find(entry.path, skips)
         elif entry.is_file():
-            yield File(entry.path, is_one_message=in_maildir or entry.name.isdigit())
+            yield File(entry.path, is_one_message=in_maildir or (is_mh and entry.name.isdigit()))
         else:
             yield File(entry.path, error=InputError("not a regular file"))
 

@@ -42,6 +42,7 @@ class Change(NamedTuple):
     bags: Iterable[tuple[str, bytes | None]] = ()  # None deletes the bag
     dropped: Sequence[str] = ()  # tombstones to delete
     replaces_cells: bool = False
+    replaces_bags: bool = False
 
 
 class Conflict(Exception):

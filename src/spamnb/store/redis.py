@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -118,19 +119,24 @@ class RedisStore:
                     self._lock.release()
 
     def commit(self, change: Change) -> None:
-        transaction, counts = self._transaction, self._prefix + "counts"
-        draft = self._draft(change.cells) if change.replaces_cells else None
-        transaction.multi()
+        transaction, counts, bags = self._transaction, self._prefix + "counts", iter(change.bags)
+        cells, drafts = map(_with_fields, change.cells), {}
+        # Whatever is drafted is used up here, and so is not sent again below.
         if change.replaces_cells:
-            transaction.unlink(counts)  # frees the old table in the background
-        if draft:
-            transaction.rename(draft, counts).persist(counts)
-        for chunk in () if change.replaces_cells else change.cells:
-            self._update(transaction, counts, _with_fields(chunk))
+            drafts[counts] = self._draft(cells)
+        if change.replaces_bags:
+            drafts[self._prefix + "bags"] = self._draft(iter(lambda: list(islice(bags, 500)), []))
+        transaction.multi()
+        for key, draft in drafts.items():
+            transaction.unlink(key)  # frees the old table in the background
+            if draft:
+                transaction.rename(draft, key).persist(key)
+        for chunk in cells:
+            self._update(transaction, counts, chunk)
         entries = [(entry.identity, json.dumps(entry[1:])) for entry in change.entries]
         dropped = [(identity, None) for identity in change.dropped]
         self._update(transaction, self._prefix + "ledger", [*entries, *dropped])
-        self._update(transaction, self._prefix + "bags", list(change.bags))
+        self._update(transaction, self._prefix + "bags", list(bags))
         transaction.set(self._prefix + "histogram", change.histogram)
         transaction.set(self._prefix + "summary", change.summary)
         try:
@@ -176,11 +182,11 @@ class RedisStore:
             cure = "check that the server is up and is the primary, and the URL's password"
             raise StoreError(f"cannot use {self.name} ({str(error)[-200:]}); {cure}") from None
 
-    def _draft(self, chunks: Iterable[list[tuple[int, bytes]]]) -> str | None:
+    def _draft(self, chunks: Iterable[Sequence[tuple[Any, bytes | None]]]) -> str | None:
         """Build a table out of sight, in small steps. It expires if this client dies."""
         key, written = f"{self._prefix}draft:{os.urandom(8).hex()}", 0
         for chunk in chunks:
-            if rows := [row for row in _with_fields(chunk) if row[1]]:
+            if rows := [row for row in chunk if row[1]]:
                 with self._talking(), self._redis.pipeline() as step:
                     self._update(step, key, rows)
                     step.expire(key, 600).execute()

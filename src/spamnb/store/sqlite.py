@@ -23,7 +23,7 @@ _SCHEMA = database.Schema(
         time REAL NOT NULL, tokenizer INTEGER NOT NULL, corrected INTEGER NOT NULL,
         rival TEXT, weight INTEGER NOT NULL
     ) WITHOUT ROWID""",
-    "restore it from a backup, or move it away and train again",
+    "stop spamnb, move it away with its -wal and -shm files, then restore a backup or train again",
 )
 _ROWS_AT_ONCE = 100
 _REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
@@ -90,6 +90,8 @@ class SqliteStore:
         write = self._connection.executemany
         if change.replaces_cells:
             self._connection.execute("DELETE FROM counts")
+        if change.replaces_bags:
+            self._connection.execute("DELETE FROM bags")
         for chunk in change.cells:
             kept = list(filter(itemgetter(1), chunk))
             whole = len(kept) - len(kept) % _ROWS_AT_ONCE

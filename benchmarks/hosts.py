@@ -62,9 +62,7 @@ def main(messages, work):
                 model.classify(raw)
                 times.append(1000 * (time.perf_counter() - start))
     shared, local = median(times[::2]), median(times[1::2])
-    print(
-        f"score one: Redis {shared:.2f} ms, SQLite {local:.2f} ms; ratio {shared / local:.2f}"
-    )
+    print(f"score one: Redis {shared:.2f} ms, SQLite {local:.2f} ms; ratio {shared / local:.2f}")
 
 
 if __name__ == "__main__":

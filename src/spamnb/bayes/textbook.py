@@ -26,12 +26,11 @@ def bernoulli_odds(counts: Numbers, messages: Numbers, alpha: float) -> Floats:
 
 
 def bernoulli_all_absent(
-    histogram: dict[int, int], messages: int, vocabulary: int, alpha: float
+    counts: Numbers, tokens: Numbers, messages: int, vocabulary: int, alpha: float
 ) -> float:
     """Return log p(a message lacks every token | label) without a pass over the vocabulary.
 
-    `histogram` says how many tokens have each non-zero count.
+    `tokens` says how many tokens have each of the non-zero `counts`.
     """
-    counts = np.array([[0, *histogram]])
-    tokens = np.array([vocabulary - sum(histogram.values()), *histogram.values()])
-    return float(bernoulli_absent(counts, np.array([messages]), alpha)[0] @ tokens)
+    counts, tokens = np.append(counts, 0), np.append(tokens, vocabulary - tokens.sum())
+    return float(bernoulli_absent(counts[None], np.array([messages]), alpha)[0] @ tokens)

@@ -94,7 +94,6 @@ class Journal:
             if scratch and (real := database.connect(path, _SCHEMA, create=False, patience=10)):
                 with closing(real):
                     real.backup(self._db)
-            self._db.execute("PRAGMA cache_size = -8000")
 
     def close(self) -> None:
         self._db.close()
@@ -186,10 +185,18 @@ class Journal:
         mtimes = tuple(map(float, row[8].split()))
         return Record(*row)._replace(places=frozenset(row[1].splitlines()), mtimes=mtimes)
 
-    def save(self, record: Record) -> None:
-        places, mtimes = "\n".join(sorted(record.places)), " ".join(map(repr, record.mtimes))
-        row = [record.identity, places, *record[2:8], mtimes, record.gone]
-        self._db.execute("REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    def save(self, *records: Record) -> None:
+        rows = (
+            [
+                r.identity,
+                "\n".join(sorted(r.places)),
+                *r[2:8],
+                " ".join(map(repr, r.mtimes)),
+                r.gone,
+            ]
+            for r in records
+        )
+        self._db.executemany("REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def in_state(self, state: str, before: float = float("inf")) -> list[str]:
         rows = self._db.execute(

@@ -43,14 +43,15 @@ class Sorter:
         with self.journal.transaction():
             changed = dict.fromkeys([*reader.refresh(hints), *identities])
             copies = {key: self.journal.copies(key, self.layout.places) for key in changed}
-            records = [
-                self._observe(self.journal.record(key), copies[key], reader, moment)
-                for key in changed
-            ]
+            stored = [self.journal.record(key) for key in changed]
+            records = [self._observe(old, copies[old.identity], reader, moment) for old in stored]
             waiting = [r for r in records if r.state == policy.WAITING and not r.gone]
             if waiting and not moment.survey:  # else the model has yet to learn the folders
                 scored = self._score(waiting, copies, reader, moment)
                 records = [scored.get(record.identity, record) for record in records]
+            self.journal.save(
+                *(new for new, old in zip(records, stored, strict=True) if new != old)
+            )
         if moving := [r.identity for r in records if r.state == policy.MOVING and not r.gone]:
             with self.journal.transaction():
                 self._move(moving, reader, moment)
@@ -107,8 +108,6 @@ class Sorter:
                     )
                 ]
             )
-        if record != old:
-            self.journal.save(record)
         return record
 
     def _queue(
@@ -160,8 +159,10 @@ class Sorter:
             if entry and entry.label and entry.label != SPAM and entry.source == lessons.PERSON:
                 verdict = entry.label  # a person's word outranks the score
             record = policy.judged(record, own, verdict, targets, moment.now)
-            self.journal.save(record)
-            scored[record.identity] = self._observe(record, own, reader, moment)
+            is_read = any("S" in copy.flags for copy in own)  # so it may start to ripen
+            scored[record.identity] = (
+                self._observe(record, own, reader, moment) if is_read else record
+            )
         return scored
 
     def _move(self, identities: list[str], reader: Reader, moment: Moment) -> None:
@@ -184,7 +185,8 @@ class Sorter:
                     if os.path.exists(self.layout.directory(copy.folder, copy.path)):
                         cause = f"cannot move to {self.layout.name_of(target)}: {error.strerror}"
                         self._complaints.report(OSError(cause), "mail stays where it is")
-            self._observe(record, self.journal.copies(identity, self.layout.places), reader, moment)
+            copies = self.journal.copies(identity, self.layout.places)
+            self.journal.save(self._observe(record, copies, reader, moment))
         for folder, part in () if self.dry_run else touched:
             maildir.sync(self.layout.directory(folder, part))
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, DamagedTables, InputError
+from spamnb.model import histogram as histograms
 from spamnb.model import lessons
 from spamnb.model.ledger import Copy, chunked
 from spamnb.model.refit import refit
 from spamnb.model.summary import Summary
-from spamnb.model.table import NO_KEYS, Table, pack_histogram
+from spamnb.model.table import NO_KEYS, Table
 from spamnb.model.upkeep import EXPIRED
 from spamnb.store import Change, Entry, Store
 from spamnb.text.bag import Bag
@@ -61,7 +62,7 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
             table = copy.table(learned, summary)
             summary.changes = [changes.get(label, 0) for label in summary.labels]
             bags = ((entry.identity, copy.packed(entry)) for entry in learned)
-            histogram = pack_histogram(table.histogram())
+            histogram = histograms.pack(table.histogram())
             change = Change(summary.pack(), histogram, table.cells(), entries, bags)
             store.commit(change._replace(replaces_cells=True, replaces_bags=True))
             return True

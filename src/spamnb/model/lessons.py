@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from spamnb.errors import DamagedTables, InputError, StoreError
+from spamnb.model import histogram as histograms
 from spamnb.model import weights
-from spamnb.model.table import Table, pack_histogram, union
+from spamnb.model.table import Table, union
 from spamnb.store import Change, Conflict, Entry, Store
 from spamnb.text.bag import Bag
 from spamnb.text.tokenizer import TOKENIZER_VERSION
@@ -161,12 +162,9 @@ def _recount(
     for key in pressing:
         ledger[key] = weights.pressed(table, ledger[key], bags[key])
 
-    for histogram, old, new in zip(table.stored_histogram, before, table.histogram(), strict=True):
-        histogram.subtract(old)
-        histogram.update(new)
     return Change(
         summary.pack(),
-        pack_histogram(table.stored_histogram),
+        histograms.pack(histograms.updated(table.stored_histogram, before, table.histogram())),
         table.cells(),
         [entry for key, entry in ledger.items() if entry != stored.get(key)],
         [(key, new_bags[key].pack() if key in new_bags else None) for key in recounted],

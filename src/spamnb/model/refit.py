@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from spamnb.bayes import Floats, calibration, margin
+from spamnb.model import histogram as histograms
 from spamnb.model import weights
 from spamnb.model.ledger import Copy, chunked, learned_entries
 from spamnb.model.lessons import atomically
 from spamnb.model.summary import FEWEST_SPAM, SPAM, Summary
-from spamnb.model.table import CORRECTIONS, NO_KEYS, Table, pack_histogram
+from spamnb.model.table import CORRECTIONS, NO_KEYS, Table
 from spamnb.store import Change, Entry, Store
 
 _TRIALS_PER_LABEL = 2000
@@ -63,7 +64,7 @@ def refit(store: Store, alpha: float | None = None) -> None:
                 for key, entry in fitted.items()
                 if (entry.rival, entry.weight) != (stored[key].rival, stored[key].weight)
             ]
-            histogram = pack_histogram(table.histogram())
+            histogram = histograms.pack(table.histogram())
             store.commit(
                 Change(summary.pack(), histogram, table.cells(), changed, replaces_cells=True)
             )

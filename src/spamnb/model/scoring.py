@@ -139,15 +139,11 @@ class Scorer:
         else:
             counts, totals = table.counts[MESSAGES, rows], np.take(summary.messages, rows)
             self._logs = textbook.bernoulli_odds(counts, totals, alpha)
-            self._fixed["(absent words)"] = np.array(
-                [
-                    textbook.bernoulli_all_absent(
-                        table.stored_histogram[row],
-                        summary.messages[row],
-                        summary.vocabulary,
-                        alpha,
-                    )
-                    for row in rows
-                ]
-            )
+            absent, histogram = [], table.stored_histogram
+            for row, total in zip(rows, totals, strict=True):
+                _, counts, tokens = histogram[histogram[:, 0] == row].T
+                absent.append(
+                    textbook.bernoulli_all_absent(counts, tokens, total, summary.vocabulary, alpha)
+                )
+            self._fixed["(absent words)"] = np.array(absent)
         self._logs *= self._known

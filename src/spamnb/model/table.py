@@ -1,7 +1,5 @@
 """The counts of some tokens, in memory: a batch's own tokens, or all of them for a refit."""
 
-import json
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -9,6 +7,7 @@ from numpy.typing import NDArray
 
 from spamnb.bayes import Batch, Ints, margin
 from spamnb.errors import DamagedTables
+from spamnb.model import histogram as histograms
 from spamnb.model.summary import Summary
 from spamnb.store import Entry, Store
 from spamnb.text.bag import Bag, Keys
@@ -26,8 +25,6 @@ CELL = np.dtype([("token", "<i8"), ("label", "<u2"), *_FIELDS.items()])
 NO_KEYS = np.zeros(0, np.int64)
 _CHUNK = 10_000
 
-Histogram = list[Counter[int]]  # for each label, how many tokens are in each number of messages
-
 
 def union(keys: Iterable[Keys]) -> Keys:
     joined = np.concatenate([NO_KEYS, *keys])
@@ -37,15 +34,11 @@ def union(keys: Iterable[Keys]) -> Keys:
     return joined[distinct]
 
 
-def pack_histogram(histogram: Histogram) -> bytes:
-    return json.dumps([sorted((+counted).items()) for counted in histogram]).encode()
-
-
 class Table:
     def __init__(self, summary: Summary, keys: Keys) -> None:
         self.summary, self.keys = summary, keys
         self.counts: Ints = np.zeros((len(_FIELDS), len(summary.labels), len(keys)), np.int64)
-        self.stored_histogram: Histogram = []
+        self.stored_histogram = histograms.unpack(b"")
         self.is_stored = False
         self._firsts: NDArray[np.int32] | None = None
 
@@ -62,10 +55,9 @@ class Table:
         table.is_stored = snapshot.summary is not None
         try:
             table.fill(snapshot.cells)
-            stored = [Counter(dict(pairs)) for pairs in json.loads(snapshot.histogram or "[]")]
+            table.stored_histogram = histograms.unpack(snapshot.histogram or b"")
         except (ValueError, TypeError, IndexError) as error:
             raise DamagedTables(store.name) from error
-        table.stored_histogram = stored + [Counter() for _ in summary.labels[len(stored) :]]
         return table
 
     def fill(self, packed: bytes) -> None:
@@ -159,9 +151,8 @@ class Table:
         """Count the tokens here that some learned message has."""
         return int(np.count_nonzero(self.counts[MESSAGES].any(axis=0)))
 
-    def histogram(self) -> Histogram:
-        pairs = (np.unique(row[row > 0], return_counts=True) for row in self.counts[MESSAGES])
-        return [Counter(dict(zip(n.tolist(), tokens.tolist(), strict=True))) for n, tokens in pairs]
+    def histogram(self) -> histograms.Histogram:
+        return histograms.of(self.counts[MESSAGES])
 
     def rows(self) -> list[int]:
         """Return the row of each label in `summary.learned()`."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spamnb.errors import DamagedTables, StoreError
+from spamnb.model import histogram as histograms
 from spamnb.model.ledger import Copy, learned_entries
 from spamnb.model.lessons import PERSON, Lesson, atomically, teach
 from spamnb.model.summary import FEWEST_HAM, Summary
-from spamnb.model.table import NO_KEYS, Table, pack_histogram
+from spamnb.model.table import NO_KEYS, Table
 from spamnb.store import Change, Entry, Store
 
 EXPIRED = "expire"
@@ -48,11 +49,14 @@ def check(store: Store, *, repair: bool) -> Findings:
             faults.append(f"{len(lost)} messages have lost their words and must be taught again")
         is_listed = summary.labels == stored.summary.labels
         summary.changes = list(stored.summary.changes if is_listed else summary.messages)
-        if listed and (summary != stored.summary or table.histogram() != stored.stored_histogram):
+        if listed and (
+            summary != stored.summary
+            or not np.array_equal(table.histogram(), stored.stored_histogram)
+        ):
             faults.append("the totals differ from the ledger's")
         faults += _compare_cells(store, table)
         if repair and faults:
-            histogram, bags = pack_histogram(table.histogram()), [(key, None) for key in lost]
+            histogram, bags = histograms.pack(table.histogram()), [(key, None) for key in lost]
             store.commit(Change(summary.pack(), histogram, table.cells(), (), bags, lost, True))
         return Findings(len(entries), faults)
 

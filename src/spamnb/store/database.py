@@ -47,7 +47,7 @@ def connect(
             _create(connection, path, schema, patience)
         connection.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16000;"
-            "PRAGMA journal_size_limit = 8000000;"
+            "PRAGMA journal_size_limit = 8000000; PRAGMA temp_store = MEMORY;"
         )
     except BaseException:
         connection.close()

@@ -119,7 +119,7 @@ def order(folder):
 
 
 def corrections(folder):
-    """Correct each of the second half's mistakes; score copies with 10% new words."""
+    """Correct each mistake, then score copies with a tenth of their words changed."""
     model, first, second, _ = halves(folder)
     word, chance, found = re.compile(rb"(?<=\s)[A-Za-z]{2,}\b"), random.Random(0), Counter()
     others = [
@@ -155,8 +155,8 @@ def show_streams(names, runs):
     for title, share in (("second halves", 0.5), ("whole streams", 0)):
         pooled = metrics.summarise([o for run in runs for o in run[int(share * len(run)) :]])
         print(
-            f"  {title}: ham lost {pooled['ham_lost']:.3%}, spam caught {pooled['spam_caught']:.1%},"
-            f" {pooled['confusion']}"
+            f"  {title}: ham lost {pooled['ham_lost']:.3%},"
+            f" spam caught {pooled['spam_caught']:.1%}, {pooled['confusion']}"
         )
 
 

@@ -207,3 +207,17 @@ def test_training_ham_leaves_out_junk_under_a_dotted_name(box):
     box.put(MAILS[1], "all/[Gmail].Spam")
     run("train", "--ham", box.root / "all")
     assert learned() == {"ham": 1}
+
+
+def test_normal_form_and_letter_width_change_neither_a_text_nor_its_label():
+    assert identity_of("cafe\u0301") == identity_of("caf\u00e9")
+    assert read("label,text\nｓｐａｍ,win") == [("spam", "win")]
+
+
+def test_a_column_of_spam_and_ham_needs_no_heading():
+    assert read(saved([(n, *row) for n, row in enumerate(ROWS)])) == ROWS
+
+
+def test_a_workbook_is_named_as_such(home):
+    (home / "t.xlsx").write_bytes(b"PK\3\4\xff")
+    assert "save or unpack" in run("train", "--table", "t.xlsx", status=1).err

@@ -49,6 +49,7 @@ def test_identities_and_keys_are_frozen():
         lambda raw: b"From a@b.example Mon Mar  2 10:00:00 2026\n" + raw,
         lambda raw: b"\xef\xbb\xbf" + raw,
         lambda raw: raw.replace(b"\nFrom now", b"\n>From now") + b"\n\n",
+        lambda raw: raw.replace(b"\n", b"\r"),
         gzip.compress,
         zstandard.compress,
         lambda raw: (
@@ -215,8 +216,10 @@ def test_long_numbers_are_kept_only_as_shapes():
             )
         ),
         b"Subject: " + b"word " * 500_000,
+        b"Subject: " + b"=?utf-8?q?a?= " * 300_000,
+        mail("<a " + " ".join(f'a{n}=">"' for n in range(100_000)), "text/html"),
     ],
-    ids=["deep", "parts", "tags", "words", "header"],
+    ids=["deep", "parts", "tags", "words", "header", "encoded", "attributes"],
 )
 def test_extreme_mail_gives_a_bounded_bag(raw):
     assert 0 < len(document_of(raw).bag.keys) <= bag.MAX_DISTINCT_TOKENS

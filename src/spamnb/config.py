@@ -65,7 +65,7 @@ def label_named(name: str) -> str:
     """
     import unicodedata
 
-    label = unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+    label = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
     if label == "unsure":
         raise ConfigError("the label 'unsure' is reserved for a verdict; choose another")
     if not (0 < len(label) <= 100 and label.isprintable()):

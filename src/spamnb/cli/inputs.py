@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -73,9 +74,13 @@ class Reading(NamedTuple):
             columns = table.Columns(self.text_column, self.label_column)
             try:
                 content = files.read_text(path, self.encoding, table.MAX_TABLE_BYTES)
-                rows += table.read(content, path, columns, partial(complain, path))
+                found = list(table.read(content, path, columns, partial(complain, path)))
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
+            # A misspelt label would otherwise become a label of its own unnoticed.
+            labels = Counter(row.label for row in found if row.label).most_common()
+            complain(path, f"rows by label: {', '.join(f'{n} {y}' for y, n in labels) or 'none'}")
+            rows += found
         return rows
 
 

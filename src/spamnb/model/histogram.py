@@ -22,8 +22,10 @@ def of(messages: Ints) -> Histogram:
 
 def updated(whole: Histogram, before: Histogram, after: Histogram) -> Histogram:
     """Replace the share of some tokens in the histogram of all."""
-    rows = np.concatenate([whole, before * [1, 1, -1], after])
-    _, firsts, bins = np.unique((rows[:, 0] << 32) + rows[:, 1], True, True)
+    rows = np.concatenate([whole, before * [1, 1, -1], after], dtype=np.int64)
+    _, firsts, bins = np.unique(
+        (rows[:, 0] << 32) + rows[:, 1], return_index=True, return_inverse=True
+    )
     merged: Histogram = rows[firsts]
     merged[:, 2] = np.bincount(bins, rows[:, 2])
     return merged[merged[:, 2].nonzero()]

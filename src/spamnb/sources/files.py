@@ -165,9 +165,12 @@ def read_bytes(path: str, limit: int = MAX_MESSAGE_BYTES) -> bytes:
 
 
 def read_text(path: str, encoding: str, limit: int = MAX_MESSAGE_BYTES) -> str:
-    text = "".join(_decoded([read_bytes(path, limit)], encoding, "strict"))
-    if "\0" in text:
-        raise InputError("not plain text; save it as UTF-8 text or CSV, or pass --encoding utf-16")
+    raw = read_bytes(path, limit)
+    if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"%PDF", GZIP, ZSTD)):
+        raise InputError("an office document or an archive; save or unpack it as plain text or CSV")
+    text = "".join(_decoded([raw], encoding, "strict"))
+    if text.count("\0") > len(text) / 4:
+        raise InputError("not plain text; if it is UTF-16, pass --encoding utf-16-le")
     return text
 
 

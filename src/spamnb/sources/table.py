@@ -11,11 +11,13 @@ from typing import NamedTuple
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError
 from spamnb.sources import Item
+from spamnb.text.transport import text_identity
 
 MAX_TABLE_BYTES = 200 << 20
 _TEXT_NAMES = ("text", "message", "body", "comment", "content", "sms", "review", "description")
 _LABEL_NAMES = ("label", "class", "category", "target", "tag", "type", "spam")
 _TITLE_ROWS = 10
+_LINE_END = re.compile(r"\r\n|[\r\n]")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _NAME_THE_COLUMNS = "name them with --text-column and --label-column"
 
@@ -34,7 +36,7 @@ class _Row(NamedTuple):
 
 def read(content: str, name: str, columns: Columns, say: Callable[[str], None]) -> Iterator[Item]:
     """Yield an item for every row that is not empty. `say` is told of each guess."""
-    is_json = re.match(r'\s*(?:\[\s*)?\{\s*"', content)
+    is_json = name.endswith((".jsonl", ".ndjson")) or re.match(r'\s*(?:\[\s*)?\{\s*"', content)
     repeats: Counter[str] = Counter()
     for line, *fields in (
         _json_rows(content, columns) if is_json else _csv_rows(content, columns, say)
@@ -47,7 +49,7 @@ def read(content: str, name: str, columns: Columns, say: Callable[[str], None]) 
                 raise InputError(
                     f"the row has no {'label' if text.strip() else 'text'}; fill it in"
                 )
-            words = " ".join(text.split())
+            words = text_identity(text)
             yield Item(source, text, label_named(str(label)), repeats[words])
             repeats[words] += 1
         except (InputError, ConfigError) as error:
@@ -74,7 +76,7 @@ def _locate(headings: list[str], wanted: str | None, usual: tuple[str, ...]) -> 
 def _json_rows(content: str, columns: Columns) -> Iterator[_Fields]:
     if content.lstrip().startswith("["):
         raise InputError("this is one JSON array; write an object a line, as `jq -c '.[]'` does")
-    for number, line in enumerate(content.split("\n"), 1):
+    for number, line in enumerate(_LINE_END.split(content), 1):
         if not line.strip():
             continue
         try:
@@ -147,7 +149,7 @@ def _evenness(sample: str, delimiter: str) -> float:
 
 def _plain_tsv(content: str) -> list[_Row]:
     """Read a TSV in which each line is a row, so that a lone quote is only a character."""
-    lines = enumerate(re.split(r"\r\n|[\r\n]", content), 1)
+    lines = enumerate(_LINE_END.split(content), 1)
     rows = [_Row(number, line.split("\t")) for number, line in lines if line.strip()]
     width = _usual_width(rows)
     uneven = [row for row in rows if len(row.cells) != width]
@@ -209,7 +211,7 @@ def _numbered(wanted: str | None, width: int) -> int | None:
 def _guess_columns(
     rows: list[_Row], columns: Columns, say: Callable[[str], None]
 ) -> tuple[int, int, int]:
-    """Without known headings there must be numbers, or just two columns."""
+    """Without known headings there must be numbers, two columns, or one of spam and ham."""
     width = _usual_width(rows)
     titles = next((n for n, row in enumerate(rows) if sum(map(bool, row.cells)) > 1), 0)
     first, body = rows[titles].cells, [row.cells + [""] * width for row in rows[titles:]]
@@ -217,8 +219,10 @@ def _guess_columns(
     filled = [
         n for n in range(width) if 2 * sum(bool(cells[n].strip()) for cells in body) > len(body)
     ]
-    if len(filled) == 2 and not (columns.text or columns.label):
-        label, text = sorted(filled, key=lambda n: sum(len(cells[n]) for cells in body))
+    filled.sort(key=lambda n: sum(len(cells[n]) for cells in body))
+    telling = [n for n in filled if {_folded(cells[n]) for cells in body[1:]} == {"spam", "ham"}]
+    if (len(filled) == 2 or len(telling) == 1) and not (columns.text or columns.label):
+        label, text = (telling or filled)[0], filled[-1]
     if text is None or label is None or text == label:
         raise InputError(
             f"cannot find the text and the label among {first[:9]}; {_NAME_THE_COLUMNS}"

@@ -56,7 +56,7 @@ def _message_id(value: bytes) -> bytes:
 
 def _date(value: bytes) -> bytes:
     """The zone and the form only: the day itself would tell an old inbox from a young Junk."""
-    zone = value.rpartition(b" ")[2]
+    zone = value.strip().rpartition(b" ")[2]
     return b"%b %b" % (b"_".join(shapes(value).split()), zone * (len(zone) < 6))
 
 

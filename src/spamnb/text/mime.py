@@ -10,7 +10,7 @@ from fast_mail_parser import DecodeError, ParseError, PyLazyMimePart, parse_emai
 
 from spamnb.text.transport import head_length
 
-MAX_PARTS = 1000
+MAX_PARTS, MAX_ENCODED_WORDS = 1000, 1000
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.I)
 _BASE64_FIELD = re.compile(rb"(\ncontent-transfer-encoding:\s*+)(?=base64)", re.I)
@@ -34,6 +34,9 @@ class Mail(NamedTuple):
 
 def parse(message: bytes) -> Mail:
     """Read a canonical message, however malformed."""
+    if message.count(b"=?") > MAX_ENCODED_WORDS:  # decoding them takes quadratic time
+        *decoded, rest = message.split(b"=?", MAX_ENCODED_WORDS)
+        message = b"=?".join([*decoded, rest.replace(b"=?", b"= ?")])
     try:
         mail = _read(message, broken=False)
         if b"\n" not in message and mail.headers and not message.lower().startswith(b"subject:"):

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import unicodedata
 import zlib
 
 from spamnb.errors import InputError
@@ -42,7 +43,7 @@ def canonical(raw: bytes) -> bytes:
     assert preamble
     message = raw[preamble.end() :]
     if b"\r" in message:
-        message = message.replace(b"\r\n", b"\n")
+        message = message.replace(b"\r\n" if b"\n" in message else b"\r", b"\n")
     if b">From " in message:
         message = _QUOTED_FROM.sub(b"\nFrom ", message)
     return message.rstrip(b"\r\n")
@@ -73,5 +74,6 @@ def mail_identity(message: bytes) -> str:
 
 def text_identity(text: str, repeat: int = 0) -> str:
     """Name a plain text by its words and by which repeat it is. This can never change either."""
-    content = f"text {repeat}\n{' '.join(text.split())}".encode(errors="replace")
+    words = " ".join(unicodedata.normalize("NFC", text).split())
+    content = f"text {repeat}\n{words}".encode(errors="replace")
     return hashlib.sha256(content).hexdigest()[:32]

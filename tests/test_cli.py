@@ -48,7 +48,8 @@ def test_bulk_work_keeps_order_and_survives_bad_files(db):
     [
         (["train"], "--spam"),
         (["train", "mail"], "before mail"),
-        (["train", "--sapm", "mail"], "--sapm"),
+        (["train", "--sapm", "mail"], "--spam"),
+        (["train", "--spam", "rows.csv"], "--table"),
         (["train", "--spam", "--ham"], "needs a PATH"),
         (["train", "--label"], "NAME"),
         (["train", "--label", "Unsure"], "reserved"),

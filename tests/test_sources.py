@@ -151,7 +151,9 @@ def test_columns_can_be_named_or_numbered():
     content = saved([("who", "said", "kind"), *[("x", text, label) for label, text in ROWS]])
     assert read(content, "Said", "kind") == read(content, "2", "3") == ROWS
     with pytest.raises(InputError, match="--text-column"):
-        read(content)
+        read(content.replace("spam", "offer"))
+    with pytest.raises(InputError, match="no column is sad"):
+        read(content, "sad")
 
 
 def test_no_row_is_dropped_silently(home):
@@ -182,6 +184,7 @@ def test_a_small_text_model_names_its_best_label_and_greps(home):
         run("classify", "--lines", "--keep", "Spam", stdin=lines).out
         == "claim your cash prize now\n"
     )
+    assert run("classify", "--text", stdin=b"Zzz qqq").out.startswith("unsure")
     assert run("classify", "--text", stdin=b"Prize: free cash").out.startswith("spam")
 
 

@@ -37,8 +37,8 @@ def test_identities_and_keys_are_frozen():
     assert identity_of(MAIL) == "a4bf99f872726636fddd7db3e7b9054b"
     assert identity_of("two  words\n", repeat=1) == "41396076988d437e217dcfaf5a1e9fab"
     assert list(bag.spelt([(b"subject:", b"offer"), (b"", b"x" * 40)])) == [
-        5051673717080365837,
-        6086177491289769288,
+        -8343396639548819942,
+        -6274389091130013040,
     ]
 
 

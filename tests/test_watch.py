@@ -205,6 +205,7 @@ def test_undo_returns_a_run_of_moves_for_good_and_teaches_nothing(box, settle):
         "scored spam",
     )
     box.flag(box.paths(other)[0], "")
+    assert len(run("undo", "--dry-run").out.splitlines()) == box.count(".Junk") == 2
     run("undo")
     settle()
     assert box.where(SPAM) == box.where(other) == [""] and learned() == {"ham": 220, "spam": 60}

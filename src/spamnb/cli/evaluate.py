@@ -17,6 +17,8 @@ from spamnb.evaluation import experiment, metrics, scorefile, wording
 from spamnb.evaluation.replay import Example
 from spamnb.sources import Item, bulk, index
 
+_FEW = 30
+
 
 def _alphas(context: click.Context, option: click.Parameter, value: str | None) -> list[float]:
     words = value.split(",") if value else []
@@ -139,6 +141,8 @@ def evaluate(
         figures["comparison"] = metrics.compare(
             run, scorefile.matched(theirs, plan.testing, compare_cutoff)
         )
+    if len(run) < _FEW:
+        complain("note", f"only {len(run)} were tested, too few to trust the intervals")
     if scores:
         Path(scores).write_text(scorefile.written(plan.testing, run), encoding="utf-8")
     if report and collector:

@@ -1,5 +1,6 @@
 """The arguments that name messages and texts, with or without labels."""
 
+import difflib
 import os
 import sys
 from collections import Counter
@@ -106,7 +107,12 @@ def labelled(words: Sequence[str], *, is_mail: bool) -> list[tuple[str, File]]:
                 raise click.UsageError("--label needs a NAME")
             groups.append((label_named(name), []))
         elif word.startswith("-") and word != STDIN:
-            raise click.NoSuchOption(option)
+            close = difflib.get_close_matches(
+                option, ["--spam", "--ham", "--label", "--table", "--text"]
+            )
+            raise click.NoSuchOption(option, possibilities=close[:1])
+        elif is_mail and word.lower().endswith((".csv", ".tsv", ".jsonl")):
+            raise click.UsageError(f"{word} is a table, with labels of its own; use --table {word}")
         elif groups:
             groups[-1][1].append(word)
         else:

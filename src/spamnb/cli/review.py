@@ -16,6 +16,7 @@ from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
+_UNASKED = 20
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 
 
@@ -34,7 +35,7 @@ def age(context: click.Context, option: click.Parameter, value: str | None) -> f
 def status(as_json: bool) -> None:
     """Show what the model has learned, and what it lacks."""
     with Model(settings().db) as model:
-        summary, name = model.summary(), model.store.name
+        summary, name, exists = model.summary(), model.store.name, bool(model.name())
         stale = sum(
             bool(e.label) and e.tokenizer < TOKENIZER_VERSION for e in model.store.all_entries()
         )
@@ -52,10 +53,11 @@ def status(as_json: bool) -> None:
         return
     counts = ", ".join(f"{count} {label}" for label, count in summary.learned().items())
     needs = summary.needs()
-    click.echo(f"model:      {printable(name)}")
+    click.echo(f"model:      {printable(name)}{'' if exists else ' (not created yet)'}")
     click.echo(f"messages:   {counts or 'none; teach some with spamnb train or spamnb watch'}")
     click.echo(f"vocabulary: {summary.vocabulary} tokens")
-    click.echo(f"ready:      {f'no; mail is unsure until it has {needs}' if needs else 'yes'}")
+    ready = f"not for mail, which is unsure until there are {needs}" if needs else "yes"
+    click.echo(f"ready:      {ready}")
     if stale:
         click.echo(
             f"stale:      {stale} messages were read by an older tokenizer; train on them again"
@@ -74,17 +76,25 @@ def history(limit: int, as_json: bool) -> None:
     The columns are time, id, action, label or folder, reason and subject.
     """
     with Model(settings().db) as model:
-        for event in past.events(model)[-limit:]:
-            when = datetime.fromtimestamp(event.time).astimezone().isoformat(timespec="seconds")
-            row = {
-                "time": when,
-                "id": event.identity if as_json else event.identity[:12],
-                "action": event.action,
-                "target": event.object,
-                "reason": event.reason,
-                "subject": event.subject,
-            }
-            print(json.dumps(row) if as_json else "\t".join(map(printable, row.values())))
+        events = past.events(model)
+    if len(events) > limit > 0 and sys.stdout.isatty():
+        click.echo(f"({len(events) - limit} earlier rows; --limit 0 shows them all)", err=True)
+    for event in events[-limit:]:
+        if as_json:
+            print(json.dumps(_row(event) | {"id": event.identity}))
+        else:
+            print("\t".join(map(printable, _row(event).values())))
+
+
+def _row(event: Event) -> dict[str, str]:
+    return {
+        "time": datetime.fromtimestamp(event.time).astimezone().isoformat(timespec="seconds"),
+        "id": event.identity[:12],
+        "action": event.action,
+        "target": event.object,
+        "reason": event.reason,
+        "subject": event.subject,
+    }
 
 
 @click.command()
@@ -92,8 +102,9 @@ def history(limit: int, as_json: bool) -> None:
 @click.option(
     "--since", metavar="AGE", callback=age, help="Take back every move this recent, such as 2h."
 )
+@click.option("--dry-run", is_flag=True, help="List what would be taken back.")
 @model_options
-def undo(ids: tuple[str, ...], since: float | None) -> None:
+def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
     """Take back the last lesson, or the last run of moves.
 
     With IDs from `history`, take back the last thing done to those messages. Moved mail returns
@@ -109,6 +120,12 @@ def undo(ids: tuple[str, ...], since: float | None) -> None:
             chosen = past.latest_step(standing)
         if not chosen:
             raise InputError("there is nothing to take back; see: spamnb history")
+        if dry_run:
+            for event in chosen:
+                print("\t".join(map(printable, _row(event).values())))
+            return
+        if len(chosen) > _UNASKED and sys.stdin.isatty():
+            click.confirm(f"Take back {len(chosen)} moves or lessons?", abort=True)
         results = list(past.undo(model, chosen))
     for event, worked in results:
         if not worked:
@@ -118,5 +135,5 @@ def undo(ids: tuple[str, ...], since: float | None) -> None:
                 printable(f"moved {event.identity[:12]} back from {event.object} to the inbox")
             )
         else:
-            click.echo(f"forgot {event.identity[:12]} as {event.object}")
+            click.echo(f"forgot {event.identity[:12]} as {event.object} ({event.reason})")
     sys.exit(not any(worked for _, worked in results))

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import click
 
 from spamnb import service, units
-from spamnb.cli.options import PATH, model_options, scoring_options, setting, settings
+from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
 
 
 @click.command()
@@ -128,6 +128,8 @@ def unit(name: str, maildir: str | None, install: bool) -> None:
     if not install:
         click.echo(text, nl=False)
         return
+    if name == units.USER_UNIT and not os.path.isdir(maildir or os.path.expanduser("~/Maildir")):
+        complain(maildir or "~/Maildir", "no such folder yet; create it, or pass --maildir")
     path = units.destination(name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "w", encoding="utf-8") as file:

@@ -11,7 +11,7 @@ import click
 
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
-from spamnb.errors import InputError
+from spamnb.errors import InputError, SpamnbError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.sources import Item, bulk
@@ -42,8 +42,11 @@ def train(words: tuple[str, ...], **options: Any) -> None:
         model.summary()  # a damaged model should fail before the reading starts
         items = _with_progress(chain(reading.items(found), rows), [file for _, file in found], rows)
         may_correct = len(found) == 1 and not rows and found[0][1].path in (*words, "-")
-        counts = _teach(model, items, "train", may_correct=may_correct)
-        model.refit_if_due()
+        try:
+            counts = _teach(model, items, "train", may_correct=may_correct)
+            model.refit_if_due()
+        except KeyboardInterrupt:
+            raise SpamnbError("stopped; the model is sound, so run this again to finish") from None
     _finish(counts, [lessons.NEW, lessons.KNOWN, lessons.RELABELLED])
 
 
@@ -67,6 +70,8 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
         counts = _teach(model, chain(reading.items(found), rows), "forget")
         counts.update(model.teach([lessons.Lesson(key, None, reason="forget") for key in named]))
         model.refit_if_due()
+    if counts[lessons.UNKNOWN] and not (counts[lessons.FORGOTTEN] or reading.as_text or rows):
+        complain("not in the model", "if it was taught with --text, forget it with --text")
     _finish(counts, [lessons.FORGOTTEN, lessons.UNKNOWN])
 
 

@@ -97,7 +97,8 @@ def _move_back(journal: Journal, event: Event) -> bool:
             now_in = frozenset(copy.place for copy in journal.copies(event.identity, places))
             journal.save(record._replace(places=now_in, state=policy.IDLE, pinned=True))
         if returned or record.target not in record.places or record.gone:
-            journal.add_events([event._replace(time=time.time(), action=UNDONE, reason="undo")])
+            reason = "moved back to the inbox" if returned else "nothing to do: it had left"
+            journal.add_events([event._replace(time=time.time(), action=UNDONE, reason=reason)])
         return returned
 
 

@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> int:
             while len(message) > MAX_MESSAGE_BYTES and (block := stdin.read(1 << 20)):
                 stdout.write(block)
     except BaseException as error:
-        _complain(f"cannot pass the message on ({error!r}); it is deferred")
+        _complain(f"cannot pass the message on ({str(error) or repr(error)}); it is deferred")
         return EX_TEMPFAIL
     return status
 
@@ -60,7 +60,9 @@ def _parse(arguments: list[str]) -> tuple[dict[str, str], str | None]:
             "on-error",
             "deadline",
         ):
-            problem = problem or f"unknown argument {name if '://' not in name else 'URL'}"
+            problem = (
+                problem or f"unexpected {'URL' if '://' in word else word} (mail comes on stdin)"
+            )
         elif equals or (words and not words[-1].startswith("--")):
             options[name] = value if equals else words.pop()
         else:

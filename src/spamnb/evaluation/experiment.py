@@ -70,7 +70,9 @@ def plan(
         made = Plan(examples[:cut], examples[cut:])
     taught = made.testing if made.training is None else made.training
     if len({example.label for example in taught}) < 2 or not made.testing:
-        raise InputError("there must be two labels to learn and a message to test; give more mail")
+        raise InputError(
+            "there must be two labels to learn and a message to test; give more examples"
+        )
     return made
 
 

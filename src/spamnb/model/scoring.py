@@ -10,7 +10,7 @@ from spamnb.config import Scoring
 from spamnb.errors import ConfigError
 from spamnb.model.summary import HAM, SPAM, UNSURE
 from spamnb.model.table import CORRECTIONS, MESSAGES, OCCURRENCES, Table
-from spamnb.text.bag import Bag
+from spamnb.text.bag import Bag, is_form
 
 # Good mail leaves the inbox for another label's folder only when that label is this likely.
 _LABEL_CUTOFF = 0.8
@@ -72,7 +72,7 @@ class Scorer:
         for own, chances, known, columns in zip(
             scores.tolist(),
             softmax(self._slope * scores + self._bias).tolist(),
-            batch.sums(self._known[None]).ravel().tolist(),
+            batch.sums((self._known * ~is_form(self._table.keys))[None]).ravel().tolist(),
             batch.rows(),
             strict=True,
         ):

@@ -223,6 +223,9 @@ def _guess_columns(
     telling = [n for n in filled if {_folded(cells[n]) for cells in body[1:]} == {"spam", "ham"}]
     if (len(filled) == 2 or len(telling) == 1) and not (columns.text or columns.label):
         label, text = (telling or filled)[0], filled[-1]
+    for wanted in filter(None, columns):
+        if not _numbered(wanted, width) and _locate(first, wanted, ()) is None:
+            raise InputError(f"no column is {wanted}; choose among {first[:9]}")
     if text is None or label is None or text == label:
         raise InputError(
             f"cannot find the text and the label among {first[:9]}; {_NAME_THE_COLUMNS}"

@@ -101,6 +101,11 @@ def explaining(path: str, schema: Schema) -> Iterator[None]:
             problem = "is busy with another writer", "try again when that has finished"
         elif code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             problem = "cannot be written or read", "check that its disk is sound and has space"
+        elif code == sqlite3.SQLITE_NOTADB:
+            problem = (
+                "is damaged or another kind of file",
+                f"check --db, or {schema.cure_for_damage}",
+            )
         else:
             problem = "is damaged", schema.cure_for_damage
         raise (Busy if code in _BUSY else StoreError)(

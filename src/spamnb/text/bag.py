@@ -6,6 +6,7 @@ the largest cost of reading a message.
 
 import zlib
 from collections import Counter
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -52,6 +53,16 @@ class Bag(NamedTuple):
         return Bag.unpack, (self.pack(),)  # far quicker between processes than two arrays
 
 
+def is_form(keys: Keys) -> NDArray[np.bool_]:
+    """Tell the tokens that only say how a text looks, and so are known even in gibberish."""
+    return (keys & 1).astype(bool)
+
+
+@cache
+def _salt(prefix: bytes) -> int:
+    return 2 * zlib.crc32(prefix) + (prefix in (b"part:", b"length:", b"shape:"))
+
+
 def _hashed(runs: list[Run]) -> tuple[Keys, NDArray[np.intp]]:
     """Return every token's key, in order, and where each run's keys begin."""
     joined = b" ".join([b"", *[words for _, words in runs], _PADDING])
@@ -63,9 +74,9 @@ def _hashed(runs: list[Run]) -> tuple[Keys, NDArray[np.intp]]:
     lanes &= _MASKS.take(edges[1::2] - before, axis=0, mode="clip")
     lanes *= _MIX
     lanes ^= lanes >> np.uint64(32)
-    keys: NDArray[np.uint64] = lanes @ _LANES
+    keys: NDArray[np.uint64] = lanes @ (_LANES + _LANES)
     firsts = before.searchsorted([0, *accumulate([len(words) + 1 for _, words in runs])])
-    salts = np.array([zlib.crc32(prefix) for prefix, _ in runs], np.uint64)
+    salts = np.array([_salt(prefix) for prefix, _ in runs], np.uint64)
     keys += salts.repeat(firsts[1:] - firsts[:-1])
     return keys.view(np.int64), firsts
 

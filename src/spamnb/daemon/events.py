@@ -9,7 +9,7 @@ from watchdog.observers import Observer
 
 from spamnb.daemon.mailfiles import Hint
 
-_FLOOD, _MOST_WAITING = 1000, 50_000
+_FLOOD = 600
 _WANTED: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileMovedEvent,
@@ -29,7 +29,7 @@ class Hints(events.FileSystemEventHandler):
         self._root = root
         self._queue: queue.SimpleQueue[Hint | None] = queue.SimpleQueue()
         self._observer = Observer()
-        self.wants_rescan = False
+        self.wants_rescan = self.is_flooded = False
 
     def start(self) -> None:
         self.stop()
@@ -41,21 +41,21 @@ class Hints(events.FileSystemEventHandler):
         self._observer.stop()
         if self._observer.is_alive():
             self._observer.join(2)
-        self._queue = queue.SimpleQueue()
+        self._queue, self.is_flooded = queue.SimpleQueue(), False
 
     def is_alive(self) -> bool:
-        emitters = list(self._observer.emitters)
-        return self._observer.is_alive() and bool(emitters) and all(e.is_alive() for e in emitters)
-
-    def is_flooded(self) -> bool:
-        return self._queue.qsize() > _FLOOD
+        threads = [self._observer, *self._observer.emitters]
+        return (
+            len(threads) > 1 and all(thread.is_alive() for thread in threads)
+        ) or self.is_flooded
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
-        if (
-            event.is_directory
-            or isinstance(event, events.EventsLostEvent)
-            or self._queue.qsize() > _MOST_WAITING
-        ):
+        if self._queue.qsize() > _FLOOD:
+            # An event costs half as much as scoring its message, so a scan is quicker now.
+            self.is_flooded = True
+            self._observer.stop()
+            return
+        if event.is_directory or isinstance(event, events.EventsLostEvent):
             self.wants_rescan = True
             self.wake()
             return

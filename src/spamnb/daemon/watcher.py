@@ -178,7 +178,7 @@ class _Watcher:
         self._sorter.model.store.close()
 
     def _react(self, timeout: float) -> None:
-        if self._hints.is_flooded():  # an event costs half as much as scoring its message
+        if self._hints.is_flooded:
             self._hints.stop()
             while self._scanner.scan(catching_up=False, everything=False) > BATCH:
                 self._scanner.teach()

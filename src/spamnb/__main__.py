@@ -21,7 +21,8 @@ def main() -> None:
     ):
         from spamnb.delivery import pipe
 
-        sys.exit(pipe.run(arguments[:position] + arguments[position + 1 :]))
+        # Its output is flushed, and an orderly shutdown would add several milliseconds.
+        os._exit(pipe.run(arguments[:position] + arguments[position + 1 :]))
     from spamnb.cli import cli
 
     cli(prog_name="spamnb")

@@ -6,6 +6,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -61,9 +62,11 @@ def test_mail_is_sorted_while_another_process_writes_and_lessons_wait(db, box, s
     eventually(lambda: entry(HAM) == ("spam", "person"))
 
 
-def test_a_deleted_junk_folder_is_made_again(db, box, start):
+def test_a_deleted_junk_folder_is_made_again_only_when_needed(db, box, start):
     start("watch", box.root)
     shutil.rmtree(box.root / ".Junk")
+    time.sleep(0.5)  # for the rescan that this sets off
+    assert not (box.root / ".Junk").exists()
     box.put(SPAM)
     eventually(lambda: box.where(SPAM) == [".Junk"])
 

@@ -138,7 +138,7 @@ class _Watcher:
 
     def _start(self, sort_unread: bool) -> None:
         sorter = self._sorter
-        self._look_at_folders()
+        self._look_at_folders(create=True)
         self._describe()
         with sorter.journal.transaction():
             sorter.journal.put("root", sorter.layout.root)
@@ -157,7 +157,7 @@ class _Watcher:
         if not self._hints.is_alive():
             log.warning("the file system observer has stopped; starting it again")
             self._observe()
-        self._look_at_folders()
+        self._look_at_folders(create=False)  # or it would fight a deletion that is under way
         self._learn_folders()
         self._scanner.scan(catching_up=False, everything=everything)
         self._scanner.teach()
@@ -169,7 +169,7 @@ class _Watcher:
     def _resume(self) -> None:
         if self._sorter.has_failed:  # perhaps Junk was deleted
             self._sorter.has_failed = False
-            self._look_at_folders()
+            self._look_at_folders(create=True)
         taught = self._sorter.lessons_given
         self._scanner.resume()
         if self._upkeep.is_running() or self._sorter.lessons_given != taught:
@@ -197,12 +197,13 @@ class _Watcher:
         except OSError as error:
             log.error("cannot watch for events (%s); scanning every few seconds instead", error)
 
-    def _look_at_folders(self) -> None:
+    def _look_at_folders(self, *, create: bool) -> None:
         sorter = self._sorter
         with sorter.journal.transaction("DEFERRED"):
             former = (sorter.journal.get("junk") or "").split()
         sorter.layout = Layout(sorter.layout.root, sorter.config, former)
-        sorter.layout.create_missing(dry_run=sorter.dry_run)
+        if create:
+            sorter.layout.create_missing(dry_run=sorter.dry_run)
         if (inodes := sorter.layout.junk_inodes()) != former:
             with sorter.journal.transaction():
                 sorter.journal.put("junk", " ".join(inodes))

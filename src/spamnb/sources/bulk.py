@@ -82,7 +82,7 @@ def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inp
     workers = min(cores, _MOST_WORKERS)
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
     running: deque[tuple[list[Item], Future[list[T | InputError]]]] = deque()
-    chunks = chain(iter(opening), chunks)
+    chunks = _tapered(chain(iter(opening), chunks))
     try:
         while True:
             for chunk in islice(chunks, 3 * workers - len(running)):
@@ -114,6 +114,22 @@ def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
             chunk, size = [], 0
     if chunk:
         yield chunk
+
+
+def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
+    """Cut the last chunks small, so that the workers finish together."""
+    held: deque[list[Item]] = deque()
+    for chunk in chunks:
+        held.append(chunk)
+        if len(held) > 2:
+            yield held.popleft()
+        while held and _size(chunk) > 2 * _CHUNK_BYTES:  # too large to hold back
+            yield held.popleft()
+    rest = list(chain.from_iterable(held))
+    while rest:
+        count = max(len(rest) // 3, _GROUP_ITEMS)
+        yield rest[:count]
+        del rest[:count]
 
 
 def _start_worker() -> None:

@@ -73,7 +73,7 @@ def attached_messages(message: bytes) -> list[bytes]:
 def _read(message: bytes, *, broken: bool) -> Mail:
     root = parse_email_tree(message, mode="lazy")
     parts: list[Part] = []
-    pending = [root]
+    pending, headers = [root], root.headers  # built anew at each access
     while pending and len(parts) < MAX_PARTS:
         part = pending.pop()
         kind, children = part.content_type, part.children
@@ -83,10 +83,11 @@ def _read(message: bytes, *, broken: bool) -> Mail:
         elif kind.startswith("multipart/") and not broken:
             raise DecodeError("the boundary never appears")
         elif _is_text(kind) and (part.disposition != "attachment" or part is root):
-            parts.append(Part(kind, part.filename, _text(part)))
+            text = _text(part.content or b"", headers if part is root else part.headers)
+            parts.append(Part(kind, part.filename, text))
         else:
             parts.append(Part(kind, part.filename, None))
-    return Mail(root.headers, parts, broken)
+    return Mail(headers, parts, broken)
 
 
 def _is_text(media_type: str) -> bool:
@@ -103,9 +104,8 @@ def _preferred(alternatives: list[PyLazyMimePart]) -> list[PyLazyMimePart]:
     return rich[-1:] or alternatives
 
 
-def _text(part: PyLazyMimePart) -> str:
-    fields = {n.lower(): values[0] for n, values in part.headers.items() if n[:1] in "Cc"}
-    content = part.content or b""
+def _text(content: bytes, headers: dict[str, list[str]]) -> str:
+    fields = {n.lower(): values[0] for n, values in headers.items() if n[:1] in "Cc"}
     if fields.get("content-transfer-encoding", "").startswith("x-lenient-"):
         content = _lenient_base64(content)
     charset = _CHARSET.search(fields.get("content-type", ""))

@@ -63,7 +63,7 @@ def main(messages, work):
     with running(*command, root, log=log) as daemon:
         wait_for(lambda: b"watching" in log.read_bytes())
         latency(root, spam)
-        for name in "abc":
+        for name in "abcdefgh":  # enough to fill SQLite's page caches
             print(
                 f"burst: {burst(root, name, messages, spam):.0f} a second; {footprint(daemon.pid)}"
             )

@@ -92,6 +92,24 @@ def test_a_correction_takes_for_near_copies_and_survives_a_refit(looks, label, i
         refit.refit(model.store)
 
 
+@pytest.mark.parametrize("kind", ["blank", "contradictory"])
+def test_corrections_that_cannot_take_spoil_no_other_verdict(kind):
+    model, ham, spam = trained(), mails("ham", 300, 5000), mails("spam", 300, 5000)
+    caught, [raw] = share(model, spam, "spam"), mails("ham", 1, 9000)
+    corrections = {
+        "blank": [("spam", b"\n\n")],
+        # The same words, in messages that differ only in their spacing.
+        "contradictory": [("spam", raw), ("ham", raw.replace(b" ", b"  "))],
+    }[kind]
+    for _ in range(5):
+        for label, content in corrections:
+            teach(model, label, [content], may_correct=True)
+        assert share(model, ham, "ham") > 0.95 and share(model, ham, "spam") == 0
+        assert share(model, spam, "spam") > caught - 0.05
+        refit.refit(model.store)
+    assert sum(model.summary().messages) == 600 + len(corrections)
+
+
 def test_wrong_labels_in_bulk_are_doubted():
     model = trained()
     teach(model, "spam", mails("ham", 15, 900))

@@ -146,7 +146,7 @@ def _entry(fields: dict[str, Any], copy: Copy) -> Entry:
         and entry.reason.isprintable()
         and math.isfinite(entry.time)
         and entry.corrected in (True, False)
-        and all(type(n) is int and 0 <= n < 1 << 48 for n in (entry.tokenizer, entry.weight))
+        and all(type(n) is int and 0 <= n < 1 << 32 for n in (entry.tokenizer, entry.weight))
         and Bag.is_whole(packed)
     ):
         raise ValueError

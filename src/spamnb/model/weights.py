@@ -7,11 +7,12 @@ from spamnb.config import Scoring
 from spamnb.model.scoring import Scorer
 from spamnb.model.table import Table
 from spamnb.store import Entry
-from spamnb.text.bag import Bag
+from spamnb.text.bag import Bag, is_form
 
 # Past any usual cutoff.
 _STRICT = Scoring(spam_cutoff=0.98, ham_cutoff=0.15)
-_MOST_PRESSES = 40
+# In the units of margin.step. Without a top, corrections that contradict would outbid each other.
+_LEAST_PRESS, _MOST_WEIGHT = 0.1, 15.0
 
 
 def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
@@ -36,20 +37,19 @@ def is_misjudged(table: Table, bag: Bag, label: str) -> bool:
 def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
     """Raise the weight of a correction, already in `table`, until its verdict is safely right."""
     assert entry.label
-    if len(table.summary.learned()) < 2 or not len(bag.keys):
+    if len(table.summary.learned()) < 2 or is_form(bag.keys).all():  # unsure at any weight
         return entry
     columns = table.columns(bag.keys)
-    least = round(0.1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT)
+    unit = 1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT
+    least, most = round(_LEAST_PRESS * unit), round(_MOST_WEIGHT * unit)
     label, unpressed = entry.label, entry
 
     def raised(entry: Entry, rival: str) -> Entry:
-        extra, rival = max(least, entry.weight // 4), entry.rival or rival
+        extra, rival = min(max(least, entry.weight // 4), most - entry.weight), entry.rival or rival
         table.weigh(columns, label, rival, extra)
         return entry._replace(rival=rival, weight=entry.weight + extra)
 
-    for _ in range(_MOST_PRESSES):
-        if not (rival := _threat(table.narrowed(bag.keys), bag, label)):
-            break
+    while entry.weight < most and (rival := _threat(table.narrowed(bag.keys), bag, label)):
         entry = raised(entry, rival)
     # Once more, because a near copy lacks some of the tokens that carry the weight.
     return entry if entry is unpressed else raised(entry, "")

@@ -21,10 +21,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from spamnb.config import Scoring
 from spamnb.evaluation import metrics, replay
 from spamnb.model.lessons import Lesson
+from spamnb.model.summary import FEWEST_HAM
 from spamnb.sources import bulk, files, index
 from spamnb.text.document import document_of, tokens_of
 
-FLIPPED, FLIP_SEEDS, PADDING_WORDS, IMBALANCE = 0.03, (1, 2, 3), 200, 20
+FLIPPED, SEEDS, PADDING_WORDS, IMBALANCE = 0.03, (1, 2, 3), 200, 20
 
 
 @cache
@@ -32,6 +33,10 @@ def examples(path):
     items = list(index.read(str(path), as_text=False))
     pairs = zip(items, bulk.documents(items), strict=True)
     return [replay.Example(item, item.label, document) for item, document in pairs]
+
+
+def distinct(mail):
+    return list({example.document.identity: example for example in mail}.values())
 
 
 def outcomes(tested, judgements):
@@ -59,7 +64,7 @@ def mistakes(folder):
 
 def flipped(folder):
     mail, errors = examples(folder / "index"), []
-    for chance in map(random.Random, FLIP_SEEDS):
+    for chance in map(random.Random, SEEDS):
         wrong = {"ham": "spam", "spam": "ham"}
         taught = [
             e._replace(label=wrong[e.label]) if chance.random() < FLIPPED else e for e in mail
@@ -89,18 +94,31 @@ def padded(folder):
 
 
 def imbalance(folder):
-    """Learn a shuffled half, thinned to 20:1. The verdicts are ready only with 200 ham."""
-    mail, found = list(examples(folder / "index")), Counter()
-    random.Random(0).shuffle(mail)
-    ham, spam = ([e for e in mail if e.label == label] for label in ("ham", "spam"))
-    half = len(ham) // 2
-    for name, training in (
-        ("spam-heavy", ham[: max(200, len(spam) // IMBALANCE)] + spam),
-        ("ham-heavy", ham[:half] + spam[: half // IMBALANCE]),
-    ):
-        judged = replay.split(replay.scratch_model(Scoring()), training, ham[half:])
-        found[f"lost, {name}"] = sum(judgement.verdict == "spam" for judgement in judged)
-    return {"ham": len(ham) - half, **found}
+    """Learn at 20:1 either way, and count the ham lost in the unlearned half.
+
+    Verdicts need 200 ham, so a corpus with under 4,000 spam borrows the rest from the others.
+    """
+    streams = [path for path in sorted(folder.parent.glob("*/index")) if path.parent != folder]
+    own, found = distinct(examples(folder / "index")), Counter()
+    spare = [e for path in streams for e in examples(path) if e.label == "spam"]
+    for chance in map(random.Random, SEEDS):
+        chance.shuffle(own)
+        chance.shuffle(spare)
+        ham, spam = ([e for e in own if e.label == label] for label in ("ham", "spam"))
+        half, all_spam = len(ham) // 2, distinct(spam + spare)[: IMBALANCE * FEWEST_HAM]
+        found["ham"] += len(ham) - half
+        for name, few, many in (
+            ("spam-heavy", ham[:FEWEST_HAM], all_spam),
+            ("ham-heavy", spam[: half // IMBALANCE], ham[:half]),
+        ):
+            model = replay.scratch_model(Scoring())
+            judged = replay.split(model, few + many, ham[half:])
+            # A model that is not ready loses nothing, which would prove nothing.
+            if model.summary().missing() or len(many) < IMBALANCE * len(few):
+                found[f"too little mail, {name}"] += 1
+            else:
+                found[f"lost, {name}"] += sum(j.verdict == "spam" for j in judged)
+    return found
 
 
 def order(folder):
@@ -161,7 +179,7 @@ def show_streams(names, runs):
 
 
 def show_flipped(names, errors):
-    for seed, row in zip(FLIP_SEEDS, zip(*errors, strict=True), strict=True):
+    for seed, row in zip(SEEDS, zip(*errors, strict=True), strict=True):
         each = ", ".join(f"{name} {error:.3f}" for name, error in zip(names, row, strict=True))
         print(f"  seed {seed}: geometric mean {geometric_mean(row):.4f} ({each})")
 

@@ -25,7 +25,7 @@ from spamnb.model.summary import FEWEST_HAM
 from spamnb.sources import bulk, files, index
 from spamnb.text.document import document_of, tokens_of
 
-FLIPPED, SEEDS, PADDING_WORDS, IMBALANCE = 0.03, (1, 2, 3), 200, 20
+FLIPPED, SEEDS, PADDING_WORDS, IMBALANCE, TESTED_SPAM = 0.03, (1, 2, 3), 200, 20, 200
 
 
 @cache
@@ -94,7 +94,7 @@ def padded(folder):
 
 
 def imbalance(folder):
-    """Learn at 20:1 either way, and count the ham lost in the unlearned half.
+    """Learn at 20:1 either way, and test on half of the ham and some unlearned spam.
 
     Verdicts need 200 ham, so a corpus with under 4,000 spam borrows the rest from the others.
     """
@@ -105,19 +105,22 @@ def imbalance(folder):
         chance.shuffle(own)
         chance.shuffle(spare)
         ham, spam = ([e for e in own if e.label == label] for label in ("ham", "spam"))
+        tested, spam = spam[:TESTED_SPAM], spam[TESTED_SPAM:]
         half, all_spam = len(ham) // 2, distinct(spam + spare)[: IMBALANCE * FEWEST_HAM]
-        found["ham"] += len(ham) - half
+        found.update(ham=len(ham) - half, spam=len(tested))
         for name, few, many in (
             ("spam-heavy", ham[:FEWEST_HAM], all_spam),
             ("ham-heavy", spam[: half // IMBALANCE], ham[:half]),
         ):
             model = replay.scratch_model(Scoring())
-            judged = replay.split(model, few + many, ham[half:])
+            judged = replay.split(model, few + many, ham[half:] + tested)
             # A model that is not ready loses nothing, which would prove nothing.
             if model.summary().missing() or len(many) < IMBALANCE * len(few):
                 found[f"too little mail, {name}"] += 1
-            else:
-                found[f"lost, {name}"] += sum(j.verdict == "spam" for j in judged)
+                continue
+            junked = [judgement.verdict == "spam" for judgement in judged]
+            found[f"lost, {name}"] += sum(junked[: -len(tested)])
+            found[f"caught, {name}"] += sum(junked[-len(tested) :])
     return found
 
 

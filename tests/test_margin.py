@@ -67,6 +67,11 @@ def test_imbalance_loses_no_ham(ham, spam):
     assert share(model, mails("spam", 200, 5000), "spam") > 0.3
 
 
+def test_more_spam_makes_a_model_with_little_ham_more_cautious():
+    assumed = [trained(200, spam).summary().base_rate["spam"] for spam in (200, 1000)]
+    assert assumed == pytest.approx([0.1, 0.03], abs=0.001)
+
+
 def test_nothing_is_junked_before_enough_is_learned():
     assert share(trained(199, 200), mails("spam", 50, 5000), "unsure") == 1
     assert share(trained(400, 19), mails("spam", 50, 5000), "unsure") == 1

@@ -135,6 +135,8 @@ def _assumed_rates(summary: Summary) -> Floats:
         spam = summary.labels.index(SPAM)
         ham = counts.sum() - counts[spam]
         most = ham * _SCARCE_SPAM / (1 - _SCARCE_SPAM) * max(1, ham / _AMPLE_HAM) ** 2
+        # Where spam outnumbers it too, the words of unseen ham are mostly known from spam.
+        most *= min(1, ham / counts[spam]) ** max(0, 1 - ham / _AMPLE_HAM)
         counts[spam] = min(counts[spam], most)
     rates: Floats = counts / counts.sum()
     return rates

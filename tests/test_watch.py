@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import shutil
+import time
 
 import pytest
 from helpers import Mailbox, configure, entry, eventually, learned, run
@@ -155,6 +156,18 @@ def test_mail_that_a_rule_filed_teaches_nothing_yet(box, settle):
     box.put(MARK + SPAM, ".Junk")
     settle()
     assert entry(SPAM) is None
+
+
+def test_marked_spam_rescued_to_new_while_stopped_stays_in_the_inbox(db, box):
+    once(box)
+    rescued, delivered = MARK + SPAM, MARK + message("spam", 501)
+    filed = box.put(rescued, ".Junk")
+    os.utime(filed, (time.time() - 600,) * 2)
+    filed.rename(box.root / "new" / filed.name)
+    box.put(delivered)
+    for _ in range(2):
+        once(box)
+        assert (box.where(rescued), box.where(delivered)) == ([""], [".Junk"])
 
 
 @configured("infer = false\ninfer_after_days = 0")

@@ -18,6 +18,7 @@ from spamnb.text.bag import Bag, bags_of
 from spamnb.text.tokenizer import read_mails
 
 _CACHE_BYTES, _GROUP = 8 << 20, 50
+_SLOWEST_DELIVERY_SECONDS = 5
 
 log = logging.getLogger("spamnb")
 
@@ -76,6 +77,14 @@ class Reader:
         for folder, path in vanished:
             self._journal.remove_file(folder, path)
         return list(dict.fromkeys(changed))
+
+    def with_refiling(self, copy: Copy) -> Copy:
+        """Check marked spam in new/. A link or rename sets a file's ctime, and keeps its mtime."""
+        if copy.mark == "spam" and copy.path.startswith("new/"):
+            with suppress(OSError):
+                placed = os.stat(self._layout.directory(copy.folder, copy.path)).st_ctime
+                return copy._replace(is_refiled=placed - copy.mtime > _SLOWEST_DELIVERY_SECONDS)
+        return copy
 
     def prepare(self, identities: list[str]) -> None:
         """Tokenize together what has been read already, which is quicker than one by one."""

@@ -31,6 +31,7 @@ class Copy(NamedTuple):
     inode: int
     mtime: float
     mark: str | None  # the verdict in its X-Spamnb header
+    is_refiled: bool = False  # put in new/ well after it was written
 
     @property
     def flags(self) -> str:
@@ -150,12 +151,11 @@ def _arrived(record: Record, copy: Copy, moment: Moment) -> Decision:
         if copy.mark:  # `filter` said otherwise, so no rule of ours filed it
             return record._replace(pinned=True), Teaching(label, PERSON, "moved to")
         return record, Teaching(label, FOLDER, "found in")
-    # Marked spam in cur/ may have been filed and then rescued while we were stopped.
+    is_fresh = copy.path.startswith("new/") and not copy.is_refiled
+    # Marked spam may have been filed and then rescued while we were stopped.
     maybe_rescued = moment.catching_up and copy.mark == "spam"
     is_restored = copy.mtime < moment.started - 86400  # from Trash, say
-    if movable(record, [copy]) and not (
-        copy.path.startswith("cur/") and (maybe_rescued or is_restored)
-    ):
+    if movable(record, [copy]) and (is_fresh or not (maybe_rescued or is_restored)):
         return record._replace(state=WAITING), None
     return record, None
 

@@ -43,6 +43,8 @@ class Sorter:
         with self.journal.transaction():
             changed = dict.fromkeys([*reader.refresh(hints), *identities])
             copies = {key: self.journal.copies(key, self.layout.places) for key in changed}
+            if moment.catching_up:
+                copies = {key: list(map(reader.with_refiling, own)) for key, own in copies.items()}
             stored = [self.journal.record(key) for key in changed]
             records = [self._observe(old, copies[old.identity], reader, moment) for old in stored]
             waiting = [r for r in records if r.state == policy.WAITING and not r.gone]

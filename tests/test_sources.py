@@ -199,6 +199,19 @@ def test_each_line_is_answered_before_the_next_arrives(db):
         process.stdin.close()
 
 
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_lines_may_end_in_any_way(db, ending, is_closed):
+    rows = [b"cheap pills", b"", b"see you at lunch"]
+    clean = run("classify", "--lines", stdin=b"\n".join(rows) + b"\n").out
+    assert len(clean.splitlines()) == 3
+    assert run("classify", "--lines", stdin=ending.join(rows) + ending * is_closed).out == clean
+
+
+def test_a_stray_cr_does_not_split_a_line(db):
+    assert len(run("classify", "--lines", stdin=b"a\rb\nc\rd").out.splitlines()) == 2
+
+
 def test_an_mbox_named_for_a_year_is_not_an_mh_message(home):
     (home / "Archives").mkdir()
     (home / "Archives/2024").write_bytes(MBOX)

@@ -9,6 +9,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from itertools import count
 from typing import Any, NamedTuple
 
 import webencodings
@@ -21,6 +22,7 @@ from spamnb.text.document import Content
 from spamnb.text.transport import BOM, GZIP, MAX_MESSAGE_BYTES, ZSTD
 
 STDIN = "-"
+_LINES_AT_ONCE = 1000
 _NOT_MAIL = re.compile(
     r"\..*|dovecot[-.].*|courierimap.*|maildirfolder|maildirsize|subscriptions|cyrus\.\w+|cmds"
     r"|thumbs\.db|desktop\.ini|__MACOSX|msgFilterRules\.dat|popstate\.dat|filterlog\.html|[,#]\d+"
@@ -183,37 +185,37 @@ def texts(file: File, encoding: str) -> Iterator[Item]:
 
 def lines(file: File, encoding: str) -> Iterator[list[Item]]:
     """Yield whatever whole lines have arrived, without waiting for more."""
-    number, unfinished = 0, [""]
+    numbers = count(1)
     try:
         with _open(file.path) as stream:
             blocks = iter(lambda: stream.read1(1 << 16), b"")
-            for text in _with_last_newline(_decoded(blocks, encoding, "surrogateescape")):
-                *whole, rest = text.split("\n")
-                if whole:
-                    whole[0], unfinished = "".join([*unfinished, whole[0]]), []
-                    yield [
-                        _line(f"{file.path}:{n}", line, encoding)
-                        for n, line in enumerate(whole, number + 1)
-                    ]
-                    number += len(whole)
-                unfinished.append(rest)
-                if len(unfinished) << 16 > MAX_MESSAGE_BYTES < sum(map(len, unfinished)):
-                    raise InputError(f"a line is longer than {MAX_MESSAGE_BYTES >> 20} MiB")
+            for batch in _whole_lines(_decoded(blocks, encoding, "surrogateescape")):
+                yield [_line(f"{file.path}:{next(numbers)}", line, encoding) for line in batch]
     except (OSError, InputError) as error:
         yield [Item(file.path, error if isinstance(error, InputError) else _unreadable(error))]
+
+
+def _whole_lines(pieces: Iterable[str]) -> Iterator[list[str]]:
+    """A bare CR ends lines only where there is no LF, so that it cannot forge a line."""
+    unfinished: list[str] = []
+    has_lf = False
+    for piece in pieces:
+        *whole, rest = piece.split("\n")
+        if whole:
+            whole[0], unfinished, has_lf = "".join([*unfinished, whole[0]]), [], True
+            yield whole
+        unfinished.append(rest)
+        if len(unfinished) << 16 > MAX_MESSAGE_BYTES < sum(map(len, unfinished)):
+            raise InputError(f"a line is longer than {MAX_MESSAGE_BYTES >> 20} MiB")
+    if rest := "".join(unfinished):
+        last = [rest] if has_lf else rest.removesuffix("\r").split("\r")
+        for start in range(0, len(last), _LINES_AT_ONCE):
+            yield last[start : start + _LINES_AT_ONCE]
 
 
 def _line(source: str, line: str, encoding: str) -> Item:
     is_garbled = not line.isascii() and re.search("[\udc80-\udcff]", line)
     return Item(source, _wrong_encoding(encoding) if is_garbled else line)
-
-
-def _with_last_newline(pieces: Iterable[str]) -> Iterator[str]:
-    piece = "\n"
-    for piece in pieces:
-        yield piece
-    if not piece.endswith("\n"):
-        yield "\n"
 
 
 def _decoded(blocks: Iterable[bytes], encoding: str, errors: str) -> Iterator[str]:

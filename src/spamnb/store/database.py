@@ -38,7 +38,9 @@ def connect(
         make_private_folder(os.path.dirname(path))
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    connection = sqlite3.connect(path, patience, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(
+        path, timeout=patience, isolation_level=None, check_same_thread=False
+    )
     try:
         if not _is_ours(connection, path, schema):
             if not create:

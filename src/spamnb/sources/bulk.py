@@ -87,7 +87,7 @@ def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inp
         while True:
             for chunk in islice(chunks, 3 * workers - len(running)):
                 running.append((chunk, pool.submit(work, chunk)))
-                if _size(chunk) > 2 * _CHUNK_BYTES:
+                if _is_oversized(chunk):
                     break
             if not running:
                 return
@@ -101,6 +101,11 @@ def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inp
 
 def _size(chunk: list[Item]) -> int:
     return sum(len(item.content) for item in chunk if isinstance(item.content, bytes | str))
+
+
+def _is_oversized(chunk: list[Item]) -> bool:
+    """Too large to keep waiting in memory."""
+    return _size(chunk) > 2 * _CHUNK_BYTES
 
 
 def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
@@ -121,9 +126,8 @@ def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
     held: deque[list[Item]] = deque()
     for chunk in chunks:
         held.append(chunk)
-        if len(held) > 2:
-            yield held.popleft()
-        while held and _size(chunk) > 2 * _CHUNK_BYTES:  # too large to hold back
+        most_held = 0 if _is_oversized(chunk) else 2
+        while len(held) > most_held:
             yield held.popleft()
     rest = list(chain.from_iterable(held))
     while rest:

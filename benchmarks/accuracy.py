@@ -100,7 +100,9 @@ def imbalance(folder):
     """
     streams = [path for path in sorted(folder.parent.glob("*/index")) if path.parent != folder]
     own, found = distinct(examples(folder / "index")), Counter()
-    spare = [e for path in streams for e in examples(path) if e.label == "spam"]
+    known = {e.document.identity for e in own}  # some mail is in two corpora, and may be tested
+    others = (e for path in streams for e in examples(path))
+    spare = [e for e in others if e.label == "spam" and e.document.identity not in known]
     for chance in map(random.Random, SEEDS):
         chance.shuffle(own)
         chance.shuffle(spare)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 from helpers import SPAMNB, Daemon, Mailbox, teach
-from neighbours import redis_server
+from neighbours import Dovecot, open_folder, redis_server
 from synthetic import message
 
 from spamnb.model.handle import Model
@@ -63,6 +63,12 @@ def start(home):
             return daemon
 
         yield started
+
+
+@pytest.fixture
+def dovecot(request):
+    with open_folder() as folder:
+        yield Dovecot(folder, getattr(request, "param", ""))
 
 
 @pytest.fixture

@@ -166,3 +166,21 @@ class Dovecot:
             assert status == "OK"
             parts = imap.fetch("1:*", "(FLAGS BODY.PEEK[])")[1] if int(count) else []
             return [(p[0], p[1].replace(b"\r\n", b"\n")) for p in parts if isinstance(p, tuple)]
+
+
+def transfer(dovecot, raw, source, target, verb="MOVE"):
+    wanted = raw.split(b"Message-ID: ")[1].split()[0].decode()
+    with dovecot.client() as imap:
+        imap.select(source)
+        [uid] = imap.uid("SEARCH", "HEADER", "Message-ID", f'"{wanted}"')[1]
+        assert uid and imap.uid(verb, uid, target)[0] == "OK"
+        if verb == "COPY":
+            imap.uid("STORE", uid, "+FLAGS", r"(\Deleted)")
+            imap.expunge()
+
+
+def holds(dovecot, folder, mails):
+    fetched = [raw for _, raw in dovecot.fetch_all(folder)]
+    return len(fetched) == len(mails) and all(
+        sum(f.endswith(m) for f in fetched) == 1 for m in mails
+    )

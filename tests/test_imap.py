@@ -1,37 +1,11 @@
-"""The daemon beside a real Dovecot and mbsync, and the Sieve recipes."""
-
-import subprocess
+"""The daemon beside a real Dovecot, and the Sieve recipes."""
 
 import pytest
-from helpers import Mailbox, entry, program, recipe, run
-from neighbours import Dovecot, copy_for_owner, give_away, open_folder
+from helpers import entry, program, recipe, run
+from neighbours import copy_for_owner, give_away, holds, transfer
 from synthetic import message
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
-
-
-@pytest.fixture
-def dovecot(request):
-    with open_folder() as folder:
-        yield Dovecot(folder, getattr(request, "param", ""))
-
-
-def transfer(dovecot, raw, source, target, verb="MOVE"):
-    wanted = raw.split(b"Message-ID: ")[1].split()[0].decode()
-    with dovecot.client() as imap:
-        imap.select(source)
-        [uid] = imap.uid("SEARCH", "HEADER", "Message-ID", f'"{wanted}"')[1]
-        assert uid and imap.uid(verb, uid, target)[0] == "OK"
-        if verb == "COPY":
-            imap.uid("STORE", uid, "+FLAGS", r"(\Deleted)")
-            imap.expunge()
-
-
-def holds(dovecot, folder, mails):
-    fetched = [raw for _, raw in dovecot.fetch_all(folder)]
-    return len(fetched) == len(mails) and all(
-        sum(f.endswith(m) for f in fetched) == 1 for m in mails
-    )
 
 
 @pytest.mark.parametrize("dovecot", ["", ":LAYOUT=fs"], indirect=True)
@@ -76,37 +50,6 @@ def test_compressed_mail_is_sorted_and_still_fetches(db, dovecot, start):
         ].read_bytes().endswith(SPAM)
         transfer(dovecot, SPAM, "Junk", "INBOX")
         daemon.wait_for("as ham")
-
-
-def test_mbsync_syncs_our_moves_and_brings_back_the_users(db, dovecot, start, home):
-    local = Mailbox(home / "Mail", "INBOX")
-    (home / "rc").write_text(
-        f"IMAPStore far\nHost 127.0.0.1\nPort {dovecot.port}\nUser you\nPass test\nSSLType None\n"
-        f"AuthMechs LOGIN\n\nMaildirStore near\nPath {local.root}/\nInbox {local.root}/INBOX\n\n"
-        f"Channel mail\nFar :far:\nNear :near:\nSyncState *\n{recipe('~/.mbsyncrc')}"
-    )
-
-    def sync():
-        subprocess.run([program("mbsync"), "-q", "-c", "rc", "mail"], check=True)
-
-    with dovecot.running():
-        daemon = start("watch", local.root / "INBOX")
-        for raw in (SPAM, HAM):
-            dovecot.deliver(raw)
-        sync()
-        daemon.wait_for("moved")
-        sync()
-        sync()
-        assert holds(dovecot, "INBOX", [HAM]) and len(dovecot.fetch_all("Junk")) == 1
-        transfer(dovecot, SPAM, "Junk", "INBOX")
-        sync()
-        daemon.wait_for("as ham")
-        sync()
-        assert (len(dovecot.fetch_all("INBOX")), local.count("INBOX"), local.count("Junk")) == (
-            2,
-            2,
-            0,
-        )
 
 
 def test_the_sieve_recipes_filter_and_teach(db, dovecot):

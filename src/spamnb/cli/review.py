@@ -129,7 +129,8 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
         results = list(past.undo(model, chosen))
     for event, worked in results:
         if not worked:
-            complain(event.identity[:12], f"it is no longer in {event.object}")
+            or_stub = ", or only as mbsync's placeholder" * (event.action == MOVED)
+            complain(event.identity[:12], f"it is no longer in {event.object}{or_stub}")
         elif event.action == MOVED:
             click.echo(
                 printable(f"moved {event.identity[:12]} back from {event.object} to the inbox")

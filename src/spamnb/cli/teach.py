@@ -1,6 +1,7 @@
 """`train` and `forget`."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,11 +15,12 @@ from spamnb.cli.options import PATH, complain, model_options, settings
 from spamnb.errors import InputError, SpamnbError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
-from spamnb.sources import Item, bulk
+from spamnb.sources import Item, LeftOut, bulk
 from spamnb.sources.files import File
 
 _UNREADABLE = "unreadable"
 _BATCH_TOKENS = 1_000_000
+_PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/(?:cur|new)/[^/]*)\Z")
 
 
 @click.command(cls=inputs.Labelling)
@@ -79,9 +81,14 @@ def _teach(
     model: Model, items: Iterable[Item], reason: str, *, may_correct: bool = False
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
+    left_out: Counter[tuple[str, str]] = Counter()
     batch: list[lessons.Lesson] = []
     tokens = 0
-    for item, document in bulk.mapped(bulk.documents, items):
+    work = bulk.documents if reason == "forget" else bulk.teachable
+    for item, document in bulk.mapped(work, items):
+        if isinstance(document, LeftOut):
+            left_out[_PLACE_IN_MAILBOX.sub("", item.source), str(document)] += 1
+            continue
         if isinstance(document, InputError):
             complain(item.source, document)
             counts[_UNREADABLE] += 1
@@ -91,7 +98,9 @@ def _teach(
         if len(batch) >= model.store.batch_size or tokens > _BATCH_TOKENS:
             counts.update(model.teach(batch))
             batch, tokens = [], 0
-    if may_correct and len(batch) == 1 and not counts:
+    for (mailbox, kind), count in left_out.items():
+        complain(mailbox, f"left out {count} {kind}")
+    if may_correct and len(batch) == 1 and not counts and not left_out:
         batch = [batch[0]._replace(may_correct=True)]
     counts.update(model.teach(batch))
     return counts

@@ -4,7 +4,7 @@ import glob
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 
 from spamnb.daemon import journal as journals
 from spamnb.daemon import policy
@@ -84,20 +84,25 @@ def _move_back(journal: Journal, event: Event) -> bool:
         )
         if root is None or inbox is None or not record.target:
             return False
-        places, returned = journal.surveyed(), False
+        places, returned, is_stub = journal.surveyed(), False, False
         for copy in journal.copies(event.identity, places):
             if copy.place == record.target and (path := _present_path(root, copy)):
                 journal.move_file(copy.folder, copy.path, copy.folder, path)
-                with suppress(FileNotFoundError):
+                try:
                     moved = relocate(journal, root, copy._replace(path=path), inbox)
                     maildir.sync(os.path.join(root, inbox, moved[:3]))
                     maildir.sync(os.path.join(root, copy.folder, path[:3]))
                     returned = True
+                except FileNotFoundError:
+                    continue
+                except maildir.StubError:
+                    is_stub = True
         if returned:
             now_in = frozenset(copy.place for copy in journal.copies(event.identity, places))
             journal.save(record._replace(places=now_in, state=policy.IDLE, pinned=True))
-        if returned or record.target not in record.places or record.gone:
-            reason = "moved back to the inbox" if returned else "nothing to do: it had left"
+        if returned or is_stub or record.target not in record.places or record.gone:
+            hindrance = "it is mbsync's placeholder" if is_stub else "it had left"
+            reason = "moved back to the inbox" if returned else f"nothing to do: {hindrance}"
             journal.add_events([event._replace(time=time.time(), action=UNDONE, reason=reason)])
         return returned
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from spamnb.daemon.journal import File, Journal
 from spamnb.daemon.layout import Layout
 from spamnb.daemon.policy import Copy
-from spamnb.delivery import stamp
+from spamnb.delivery import maildir, stamp
 from spamnb.errors import InputError, printable
 from spamnb.sources import Item, files
-from spamnb.text import transport
+from spamnb.text import standins, transport
 from spamnb.text.bag import Bag, bags_of
 from spamnb.text.tokenizer import read_mails
 
@@ -119,7 +119,9 @@ class Reader:
             return None
         inode, size = status.st_ino & (2**63 - 1), status.st_size
         for twin in namesakes:
-            if (twin.inode, twin.size) == (inode, size):
+            is_same_file = (twin.inode, twin.size) == (inode, size)
+            # An older release's journal may list a stub as a message.
+            if is_same_file and not (twin.identity and maildir.holds_stub(full)):
                 return twin._replace(path=path)
         try:
             raw = _load(full)
@@ -144,4 +146,6 @@ def _words(raws: list[bytes]) -> list[Words]:
 def _load(path: str) -> bytes:
     raw = files.load(Item(path, None))
     assert isinstance(raw, bytes)
+    if standins.is_stub(raw):
+        raise InputError("it is mbsync's placeholder; flag it and sync to fetch the message")
     return raw

@@ -9,10 +9,18 @@ import sys
 import time
 from contextlib import suppress
 
+from spamnb.errors import InputError
+from spamnb.text import standins, transport
+
 _SYNC_FIELD = re.compile(r",(?:U=\d+|FMD5=\w+)")
 _SIZE_FIELD = re.compile(r",[SW]=\d+")
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _AT_FDCWD, _RENAME_NOREPLACE = -100, 1
+_LARGEST_STUB = 1 << 20  # it is only headers, and servers cap those far lower
+
+
+class StubError(OSError):
+    """mbsync would take a stub's move for the original's deletion, and upload only the stub."""
 
 
 def base_of(path: str) -> str:
@@ -35,7 +43,9 @@ def is_synced(path: str) -> bool:
 def moved_path(path: str, keywords: dict[str, str], *, fresh: bool = False) -> str:
     """Name a file for another folder. A UID belongs to the folder that it came from.
 
-    >>> moved_path("cur/17.host,S=20,U=5:2,Sab", {"a": "c"})
+    So does the deleted flag, which would have the message expunged where it arrives.
+
+    >>> moved_path("cur/17.host,S=20,U=5:2,STab", {"a": "c"})
     'cur/17.host,S=20:2,Sc'
     """
     base = _SYNC_FIELD.sub("", base_of(path))
@@ -43,7 +53,8 @@ def moved_path(path: str, keywords: dict[str, str], *, fresh: bool = False) -> s
         base = f"{int(time.time())}.R{os.urandom(8).hex()}.spamnb" + "".join(
             _SIZE_FIELD.findall(base)
         )
-    flags = sorted(keywords.get(flag, "") if flag.islower() else flag for flag in flags_of(path))
+    kept = flags_of(path).replace("T", "")
+    flags = sorted(keywords.get(flag, "") if flag.islower() else flag for flag in kept)
     return path[:4] + base + (":2," + "".join(flags) if ":" in path else "")
 
 
@@ -62,8 +73,19 @@ def _keywords(folder: str) -> dict[str, bytes]:
     return {chr(97 + int(number)): name.lower() for number, name in pairs if int(number) < 26}
 
 
+def holds_stub(path: str) -> bool:
+    """A file that cannot be read is taken for mail."""
+    with suppress(OSError, InputError):
+        if os.path.getsize(path) <= _LARGEST_STUB:
+            with open(path, "rb") as file:
+                return standins.is_stub(transport.decompress(file.read()))
+    return False
+
+
 def move(source: str, path: str, target: str, *, name_is_taken: bool) -> str:
     """Move `path` from one folder to another in one step, and return its new path there."""
+    if holds_stub(os.path.join(source, path)):
+        raise StubError(errno.EPERM, "it is mbsync's placeholder for a larger message", path)
     keywords = {} if flags_of(path) == flags_of(path).upper() else keyword_map(source, target)
     moved = moved_path(path, keywords, fresh=name_is_taken)
     try:

@@ -6,6 +6,10 @@ from spamnb.errors import InputError
 from spamnb.text.document import Content
 
 
+class LeftOut(InputError):
+    """No fault, but nothing to learn. Its text completes "left out 3 ..."."""
+
+
 class Item(NamedTuple):
     """One message or text. An error stands in for content that could not be read."""
 

@@ -12,7 +12,8 @@ from spamnb.config import Scoring
 from spamnb.errors import InputError, SpamnbError
 from spamnb.model.handle import Model
 from spamnb.model.scoring import Judgement
-from spamnb.sources import Item, files
+from spamnb.sources import Item, LeftOut, files
+from spamnb.text import standins
 from spamnb.text.document import Content, Document, bags_for, identity_of
 
 _CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
@@ -23,12 +24,27 @@ Work = Callable[[list[Item]], list[T | InputError]]
 
 
 def documents(chunk: list[Item]) -> list[Document | InputError]:
-    def convert(items: list[Item], contents: list[Content]) -> list[Document]:
-        identities = map(identity_of, contents, [item.repeat for item in items])
-        are_texts = [isinstance(content, str) for content in contents]
-        return list(map(Document, identities, bags_for(contents), are_texts))
+    return _converted(chunk, _documents)
+
+
+def teachable(chunk: list[Item]) -> list[Document | InputError]:
+    """As `documents`, but a stub is LeftOut: its words are mbsync's, not the sender's."""
+
+    def convert(items: list[Item], contents: list[Content]) -> list[Document | InputError]:
+        return [
+            LeftOut("that mbsync holds only as a placeholder")
+            if isinstance(content, bytes) and standins.is_stub(content)
+            else document
+            for content, document in zip(contents, _documents(items, contents), strict=True)
+        ]
 
     return _converted(chunk, convert)
+
+
+def _documents(items: list[Item], contents: list[Content]) -> list[Document]:
+    identities = map(identity_of, contents, [item.repeat for item in items])
+    are_texts = [isinstance(content, str) for content in contents]
+    return list(map(Document, identities, bags_for(contents), are_texts))
 
 
 def judgements(db: str, scoring: Scoring, chunk: list[Item]) -> list[Judgement | InputError]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import webencodings
 from fast_mail_parser import DecodeError, ParseError, PyLazyMimePart, parse_email_tree
 
+from spamnb.text import nesting
 from spamnb.text.transport import head_length
 
 MAX_PARTS, MAX_ENCODED_WORDS = 1000, 1000
@@ -46,7 +47,7 @@ def parse(message: bytes) -> Mail:
         pass
     try:
         return _read(_repair(message), broken=True)
-    except ParseError:  # nested past the parser's limit, or not mail at all
+    except ParseError:  # nested past the limit, or not mail at all
         end = head_length(message)
         headers = _read(_repair(message[:end].replace(b"/", b" ")), broken=True).headers
         return Mail(headers, [Part("text/plain", "", _decode(message[end:], ""))], broken=True)
@@ -65,13 +66,18 @@ def attached_messages(message: bytes) -> list[bytes]:
                 yield from search(child)
 
     try:
-        return list(search(parse_email_tree(message, mode="lazy")))
+        return list(search(_tree(message)))
     except ParseError:
         return []
 
 
+def _tree(message: bytes) -> PyLazyMimePart:
+    nesting.check(message)
+    return parse_email_tree(message, mode="lazy")
+
+
 def _read(message: bytes, *, broken: bool) -> Mail:
-    root = parse_email_tree(message, mode="lazy")
+    root = _tree(message)
     parts: list[Part] = []
     pending, headers = [root], root.headers  # built anew at each access
     while pending and len(parts) < MAX_PARTS:

@@ -58,11 +58,14 @@ class Reading(NamedTuple):
     text_column: str | None = None
     label_column: str | None = None
 
-    def items(self, found: Iterable[tuple[str | None, File]]) -> Iterator[Item]:
+    def items(
+        self, found: Iterable[tuple[str | None, File]], *, only_live: bool = False
+    ) -> Iterator[Item]:
         if self.as_text and self.attached:
             raise click.UsageError("--attached reads mail, so it cannot go with --text")
+        messages = files.live_messages if only_live else files.messages
         for label, file in found:
-            for item in files.texts(file, self.encoding) if self.as_text else files.messages(file):
+            for item in files.texts(file, self.encoding) if self.as_text else messages(file):
                 item = item._replace(label=label)
                 yield from files.attached(item) if self.attached else [item]
 
@@ -123,7 +126,7 @@ def labelled(words: Sequence[str], *, is_mail: bool) -> list[tuple[str, File]]:
     for label, paths in groups:
         for path in _or_stdin(paths):
             listed = list(files.find(path, partial(_is_unfit, label) if is_mail else None))
-            kept = [file for file in listed if file.path == path or not _is_deleted(file.path)]
+            kept = [file for file in listed if file.is_named or not _is_deleted(file.path)]
             if len(kept) < len(listed):
                 complain(path, f"left out {len(listed) - len(kept)} flagged as deleted")
             elif not listed:

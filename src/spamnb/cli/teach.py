@@ -42,8 +42,9 @@ def train(words: tuple[str, ...], **options: Any) -> None:
     found, rows = inputs.labelled(words, is_mail=not reading.as_text), reading.rows()
     with Model(config.db) as model:
         model.summary()  # a damaged model should fail before the reading starts
-        items = _with_progress(chain(reading.items(found), rows), [file for _, file in found], rows)
-        may_correct = len(found) == 1 and not rows and found[0][1].path in (*words, "-")
+        messages = reading.items(found, only_live=True)
+        items = _with_progress(chain(messages, rows), [file for _, file in found], rows)
+        may_correct = len(found) == 1 and not rows and found[0][1].is_named
         try:
             counts = _teach(model, items, "train", may_correct=may_correct)
             model.refit_if_due()

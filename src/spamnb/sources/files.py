@@ -16,8 +16,8 @@ import webencodings
 import zstandard
 
 from spamnb.errors import ConfigError, InputError
-from spamnb.sources import Item, mbox
-from spamnb.text import mime, transport
+from spamnb.sources import Item, LeftOut, mbox
+from spamnb.text import mime, standins, transport
 from spamnb.text.document import Content
 from spamnb.text.transport import BOM, GZIP, MAX_MESSAGE_BYTES, ZSTD
 
@@ -39,13 +39,14 @@ class File(NamedTuple):
     path: str
     is_one_message: bool = False  # its folder's format says so, whatever lines it holds
     error: InputError | None = None
+    is_named: bool = False  # given by itself, and not found in a folder
 
 
 def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File]:
     """List a Maildir without its subfolders, and any other folder with those not in `skips`."""
     if path == STDIN or not os.path.isdir(path):
         folder = os.path.basename(os.path.dirname(os.path.abspath(path)))
-        yield File(path, is_one_message=path != STDIN and folder in ("cur", "new"))
+        yield File(path, is_one_message=path != STDIN and folder in ("cur", "new"), is_named=True)
         return
     try:
         with os.scandir(path) as listing:
@@ -107,6 +108,18 @@ def messages(file: File) -> Iterator[Item]:
         if held is not None:
             yield Item(f"{file.path}:{number}", held)
         yield Item(file.path, _unreadable(error))
+
+
+def live_messages(file: File) -> Iterator[Item]:
+    """As `messages`, but what an mbox's owner would not see in it is LeftOut."""
+    for item in messages(file):
+        raw, is_singled_out = item.content, file.is_named and item.source == file.path
+        if isinstance(raw, bytes) and raw.startswith(b"From "):
+            if standins.is_folder_data(raw):
+                item = item._replace(content=LeftOut("holding the folder's internal data"))
+            elif not is_singled_out and standins.is_deleted(raw):
+                item = item._replace(content=LeftOut("flagged as deleted"))
+        yield item
 
 
 def _split(stream: Any) -> Iterator[bytes]:

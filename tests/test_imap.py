@@ -40,15 +40,16 @@ def test_delivery_under_idle_then_moves_and_copies(db, dovecot, start):
             assert [lesson for lesson in lessons if lesson] == [(label, "person")] * 2
 
 
-def test_compressed_mail_is_sorted_and_still_fetches(db, dovecot, start):
-    with dovecot.running("mail_plugins = zlib\nplugin {\n zlib_save = zstd\n}"):
+@pytest.mark.parametrize("method", ["zstd", "bz2", "lz4"])
+def test_compressed_mail_is_sorted_and_still_fetches(db, dovecot, start, method):
+    spam = SPAM + SPAM.partition(b"\n\n")[2] * 1000  # several of lz4's chunks
+    with dovecot.running(f"mail_plugins = zlib\nplugin {{\n zlib_save = {method}\n}}"):
         daemon = start("watch", dovecot.box.root)
-        dovecot.deliver(SPAM)
+        dovecot.deliver(spam)
         daemon.wait_for("moved")
-        assert holds(dovecot, "Junk", [SPAM]) and not dovecot.box.paths(SPAM)[
-            0
-        ].read_bytes().endswith(SPAM)
-        transfer(dovecot, SPAM, "Junk", "INBOX")
+        [path] = dovecot.box.paths(spam)
+        assert holds(dovecot, "Junk", [spam]) and path.stat().st_size < len(spam) / 2
+        transfer(dovecot, spam, "Junk", "INBOX")
         daemon.wait_for("as ham")
 
 

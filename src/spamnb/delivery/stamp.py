@@ -4,7 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from spamnb.text.transport import GZIP, PREAMBLE, ZSTD
+from spamnb.text.compression import is_compressed
+from spamnb.text.transport import PREAMBLE
 
 REQUIRED_POINTS = 5.0
 
@@ -41,7 +42,8 @@ def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
     line_end = message.find(b"\n", start)
     if (
         not message
-        or message.startswith((GZIP, ZSTD, b"\xff\xfe", b"\xfe\xff"))
+        or is_compressed(message)
+        or message.startswith((b"\xff\xfe", b"\xfe\xff"))
         or (line_end < 0 and (message[start : start + 1].isspace() or b"\r" in message[start:]))
     ):
         return [message]  # a header line would damage it

@@ -1,8 +1,6 @@
 """Find the files under a path, and the messages or texts in them."""
 
 import codecs
-import gzip
-import io
 import os
 import re
 import sys
@@ -17,9 +15,9 @@ import zstandard
 
 from spamnb.errors import ConfigError, InputError
 from spamnb.sources import Item, LeftOut, mbox
-from spamnb.text import mime, standins, transport
+from spamnb.text import compression, mime, standins, transport
 from spamnb.text.document import Content
-from spamnb.text.transport import BOM, GZIP, MAX_MESSAGE_BYTES, ZSTD
+from spamnb.text.transport import BOM, MAX_MESSAGE_BYTES
 
 STDIN = "-"
 _LINES_AT_ONCE = 1000
@@ -123,11 +121,7 @@ def live_messages(file: File) -> Iterator[Item]:
 
 
 def _split(stream: Any) -> Iterator[bytes]:
-    start = stream.peek(4)[:4]
-    if start.startswith(GZIP):
-        stream = gzip.GzipFile(fileobj=stream)
-    elif start.startswith(ZSTD):
-        stream = io.BufferedReader(zstandard.open(stream, "rb", closefd=False))
+    stream = compression.unpacking(stream, stream.peek(compression.SIGNATURE_BYTES))
     head = stream.read(1 << 16)
     if opening := _MBOX_START.match(head):
         return mbox.split(stream, head[opening.end() :])
@@ -181,7 +175,7 @@ def read_bytes(path: str, limit: int = MAX_MESSAGE_BYTES) -> bytes:
 
 def read_text(path: str, encoding: str, limit: int = MAX_MESSAGE_BYTES) -> str:
     raw = read_bytes(path, limit)
-    if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"%PDF", GZIP, ZSTD)):
+    if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"%PDF")) or compression.is_compressed(raw):
         raise InputError("an office document or an archive; save or unpack it as plain text or CSV")
     text = "".join(_decoded([raw], encoding, "strict"))
     if text.count("\0") > len(text) / 4:

@@ -7,9 +7,10 @@ import unicodedata
 import zlib
 
 from spamnb.errors import InputError
+from spamnb.text import compression
 
 MAX_MESSAGE_BYTES = 100 << 20
-GZIP, ZSTD, BOM = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 # "From : someone" is an old form of the header, not an mbox separator.
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\n]*\n)?")
 
@@ -20,15 +21,12 @@ _ADDED_FIELD = re.compile(rb"\n(?:x-|status:).*(?:\n[ \t].*)*+", re.I)
 
 
 def decompress(raw: bytes) -> bytes:
-    """Return the message inside gzip or zstd, or `raw` itself. Refuses one past the size limit."""
-    if raw.startswith((GZIP, ZSTD)):
-        import gzip
-
+    """Return the message in compressed data, or `raw` itself. Refuses one past the size limit."""
+    if compression.is_compressed(raw):
         import zstandard
 
-        opener = gzip.open if raw.startswith(GZIP) else zstandard.open
         try:
-            with opener(io.BytesIO(raw), "rb") as stream:
+            with compression.unpacking(io.BytesIO(raw), raw) as stream:
                 raw = stream.read(MAX_MESSAGE_BYTES + 1)
         except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
             raise InputError(f"damaged compressed data ({error}); restore the file") from error

@@ -1,0 +1,69 @@
+"""The forms in which Dovecot and archivers compress mail. Each library is imported when needed."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_GZIP, _ZSTD, _LZ4 = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
+# bzip2's signature is printable, so text could start with it. After the first block's checksum
+# comes a byte that text lacks. The alternative is the end mark of an empty file.
+_BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY.{4}[\0-\7]|\x17rE8P\x90)", re.S)
+_LARGEST_LZ4_CHUNK = 1 << 20  # Dovecot reads none larger
+
+SIGNATURE_BYTES = len(_LZ4)
+
+
+def is_compressed(start: bytes) -> bool:
+    return start.startswith((_GZIP, _ZSTD, _LZ4)) or bool(_BZIP2.match(start))
+
+
+def unpacking(stream: Any, start: bytes) -> Any:
+    """Wrap a stream that begins with `start`, so that it yields plain bytes as they are read."""
+    if start.startswith(_GZIP):
+        import gzip
+
+        return gzip.GzipFile(fileobj=stream)
+    if start.startswith(_ZSTD):
+        import zstandard
+
+        return io.BufferedReader(zstandard.open(stream, "rb", closefd=False))
+    if start.startswith(_LZ4):
+        return io.BufferedReader(_Chunks(_lz4_chunks(stream)))
+    if _BZIP2.match(start):
+        import bz2
+
+        return bz2.BZ2File(stream)
+    return stream
+
+
+def _lz4_chunks(stream: Any) -> Iterator[bytes]:
+    """Dovecot's own container: the largest plain size, then each LZ4 block after its length."""
+    import lz4.block
+
+    def exactly(size: int) -> bytes:
+        if size > 2 * _LARGEST_LZ4_CHUNK or len(data := stream.read(size)) < size:
+            raise EOFError("an lz4 block is cut short")
+        return bytes(data)
+
+    largest = min(int.from_bytes(exactly(len(_LZ4) + 4)[-4:]), _LARGEST_LZ4_CHUNK)
+    while first := stream.read(1):
+        block = exactly(int.from_bytes(first + exactly(3)))
+        try:
+            yield lz4.block.decompress(block, uncompressed_size=largest)
+        except lz4.block.LZ4BlockError as error:
+            raise OSError("an lz4 block is invalid") from error
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._current = filter(None, chunks), io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._current.readinto(buffer):
+            return count
+        self._current = io.BytesIO(next(self._chunks, b""))
+        return self._current.readinto(buffer)

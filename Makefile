@@ -12,7 +12,7 @@ test: .venv/installed-dev
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict src
+	$(BIN)/mypy --strict spamnb
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -53,9 +53,9 @@ def copy_for_owner(folder):
     if not python.exists():
         lacking(f"needs {python}, which every user can run")
     ignored = shutil.ignore_patterns("scipy*", "sklearn", "matplotlib", "mypy*", "tests")
-    for source, target in ((sysconfig.get_path("platlib"), "lib"), (ROOT / "src", "src")):
-        shutil.copytree(source, folder / target, ignore=ignored)
-    return f"env PYTHONPATH={folder}/src:{folder}/lib {python} -m spamnb"
+    shutil.copytree(sysconfig.get_path("platlib"), folder / "lib", ignore=ignored)
+    shutil.copytree(ROOT / "spamnb", folder / "lib/spamnb", dirs_exist_ok=True)
+    return f"env PYTHONPATH={folder}/lib {python} -m spamnb"
 
 
 @contextmanager

@@ -38,11 +38,15 @@ def test_the_user_unit_installs_with_this_copy_and_the_users_paths(home):
     )
 
 
-def test_a_wheel_holds_the_units_and_the_man_page(home):
+def test_a_wheel_holds_the_whole_package_the_units_and_the_man_page(home):
+    """The other tests import from the checkout, so they would not miss a file."""
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home]
     subprocess.run(build, cwd=ROOT, check=True)
     [wheel] = home.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     assert {f"spamnb/systemd/{name}" for name in units.NAMES} <= set(names)
+    source = [p for p in (ROOT / "spamnb").rglob("*") if p.is_file() and p.suffix != ".pyc"]
+    assert source and {str(path.relative_to(ROOT)) for path in source} <= set(names)
+    assert any(name.endswith("licenses/LICENSE") for name in names)
     assert any(name.endswith("man1/spamnb.1") for name in names)

@@ -13,8 +13,8 @@ _PACKAGE = Path(__file__).parent
 
 
 def render(name: str, *, maildir: str | None, db: str | None, config: str | None) -> str:
-    folder = _PACKAGE / "systemd"  # in a checkout they lie beside src/ instead
-    text = ((folder if folder.is_dir() else _PACKAGE.parents[1] / "systemd") / name).read_text()
+    folder = _PACKAGE / "systemd"  # in a checkout they lie beside the package instead
+    text = ((folder if folder.is_dir() else _PACKAGE.parent / "systemd") / name).read_text()
     if name != USER_UNIT and (maildir or db or config):
         raise ConfigError(f"only {USER_UNIT} takes paths; change this one with: systemctl edit")
     if db and "://" in db:

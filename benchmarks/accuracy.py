@@ -21,10 +21,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from spamnb.config import Scoring
 from spamnb.evaluation import metrics, replay
 from spamnb.model.lessons import Lesson
-from spamnb.model.summary import FEWEST_HAM
 from spamnb.sources import bulk, files, index
-from spamnb.text.document import document_of, tokens_of
+from spamnb.text.document import tokens_of
 
+SCARCE_HAM = 200
 FLIPPED, SEEDS, PADDING_WORDS, IMBALANCE, TESTED_SPAM = 0.03, (1, 2, 3), 200, 20, 200
 
 
@@ -96,7 +96,7 @@ def padded(folder):
 def imbalance(folder):
     """Learn at 20:1 either way, and test on half of the ham and some unlearned spam.
 
-    Verdicts need 200 ham, so a corpus with under 4,000 spam borrows the rest from the others.
+    The scarce ham are 200, so a corpus with under 4,000 spam borrows the rest from the others.
     """
     streams = [path for path in sorted(folder.parent.glob("*/index")) if path.parent != folder]
     own, found = distinct(examples(folder / "index")), Counter()
@@ -108,10 +108,10 @@ def imbalance(folder):
         chance.shuffle(spare)
         ham, spam = ([e for e in own if e.label == label] for label in ("ham", "spam"))
         tested, spam = spam[:TESTED_SPAM], spam[TESTED_SPAM:]
-        half, all_spam = len(ham) // 2, distinct(spam + spare)[: IMBALANCE * FEWEST_HAM]
+        half, all_spam = len(ham) // 2, distinct(spam + spare)[: IMBALANCE * SCARCE_HAM]
         found.update(ham=len(ham) - half, spam=len(tested))
         for name, few, many in (
-            ("spam-heavy", ham[:FEWEST_HAM], all_spam),
+            ("spam-heavy", ham[:SCARCE_HAM], all_spam),
             ("ham-heavy", spam[: half // IMBALANCE], ham[:half]),
         ):
             model = replay.scratch_model(Scoring())
@@ -132,10 +132,10 @@ def order(folder):
     first, second = mail[: len(mail) // 2], mail[len(mail) // 2 :]
     for name, last in (("mixed", None), ("spam last", "spam"), ("ham last", "ham")):
         model = replay.scratch_model(Scoring())
-        for _, label, (identity, bag, _) in sorted(first, key=lambda e: e.label == last):
-            model.teach([Lesson(identity, label, bag, may_correct=True)])
+        for _, label, document in sorted(first, key=lambda e: e.label == last):
+            model.teach([Lesson(document.identity, label, document.bag, firm=True)])
             model.refit_if_due()
-        for outcome in outcomes(second, model.judge([e.document.bag for e in second])):
+        for outcome in outcomes(second, model.judge([e.document for e in second])):
             if outcome.verdict == "spam":
                 found[f"{name}: {'caught' if outcome.label == 'spam' else 'lost'}"] += 1
     return Counter(example.label for example in second) + found
@@ -148,16 +148,16 @@ def corrections(folder):
     others = [
         w for e in first[:500] for w in word.findall(files.load(e.item).partition(b"\n\n")[2])
     ]
-    for item, label, (identity, bag, _) in second:
-        if model.judge([bag])[0].verdict != label:
-            model.teach([Lesson(identity, label, bag, may_correct=True)])
-            found.update(corrected=1, took=model.judge([bag])[0].verdict == label)
+    for item, label, document in second:
+        if model.judge([document])[0].verdict != label:
+            model.teach([Lesson(document.identity, label, document.bag, firm=True)])
+            found.update(corrected=1, took=model.judge([document])[0].verdict == label)
             head, gap, body = files.load(item).partition(b"\n\n")
             for _ in range(10):
                 copy = word.sub(
                     lambda w: chance.choice(others) if chance.random() < 0.1 else w[0], body
                 )
-                verdict = model.judge([document_of(head + gap + copy).bag])[0].verdict
+                verdict = model.judge_one(head + gap + copy).verdict
                 found.update(copies=1, followed=verdict == label)
     return found
 

@@ -4,8 +4,8 @@ import os
 import sys
 
 _COMMANDS = frozenset(
-    "check classify evaluate expire explain export filter forget history import refit serve status"
-    " tokens train undo unit watch".split()
+    "check classify evaluate expire explain export filter forget history import refit serve"
+    " status tokens train undo unit watch".split()
 )
 
 

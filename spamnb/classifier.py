@@ -55,12 +55,12 @@ class Classifier:
     def learn(self, message: Content, label: str, *, correct: bool = False) -> str:
         """Teach a label, and return `new`, `known` or `relabelled`. May pause to refit.
 
-        With `correct`, a message that was judged otherwise is made to get this verdict.
-        Use it for a person's corrections, never for labels in bulk.
+        With `correct`, a message that was judged otherwise is made to get this verdict, and its
+        label is never doubted. Use it for a person's corrections, never for labels in bulk.
         """
-        identity, bag, _ = document_of(_checked(message))
-        lesson = lessons.Lesson(identity, config.label_named(label), bag, may_correct=correct)
-        return self._teach(lesson)
+        document, label = document_of(_checked(message)), config.label_named(label)
+        outcome = self._teach(lessons.Lesson(document.identity, label, document.bag, firm=correct))
+        return lessons.KNOWN if outcome == lessons.CORRECTED else outcome
 
     def forget(self, message: Content) -> bool:
         """Take a message back out, and return whether it had been learned."""
@@ -77,7 +77,7 @@ class Classifier:
         return self._model.explain(_checked(message))[1]
 
     def close(self) -> None:
-        self._model.store.close()
+        self._model.release()
 
     def __enter__(self) -> Self:
         return self

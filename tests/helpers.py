@@ -14,7 +14,7 @@ import pytest
 from spamnb.model.handle import Model
 from spamnb.model.lessons import Lesson
 from spamnb.text.bag import counted
-from spamnb.text.document import document_of, identity_of, tokens_of
+from spamnb.text.document import documents, identity_of, tokens_of
 
 SPAMNB = str(Path(sys.executable).with_name("spamnb"))
 ROOT = Path(__file__).parents[1]
@@ -38,13 +38,12 @@ def learned(*options):
 def entry(raw, db=None):
     """Return (label, source) of a message in the ledger, or None."""
     with Model(str(db or Path.home() / ".local/share/spamnb/model.db")) as model:
-        found = model.store.entries([identity_of(raw)]).get(identity_of(raw))
+        found = model.entries([identity_of(raw)]).get(identity_of(raw))
     return found and (found.label, found.source)
 
 
 def teach(model, label, contents, **fields):
-    documents = map(document_of, contents)
-    return model.teach([Lesson(key, label, bag, **fields) for key, bag, _ in documents])
+    return model.teach([Lesson(d.identity, label, d.bag, **fields) for d in documents(contents)])
 
 
 def tokens(content):

@@ -103,7 +103,7 @@ def test_a_single_message_is_a_correction_and_can_be_undone(db):
 
 def test_classify_explain_and_tokens_agree(db):
     row = json.loads(run("classify", "--json", stdin=SPAM).out)
-    assert list(row) == ["verdict", "probability", "source", "score"]
+    assert list(row) == ["verdict", "probability", "source", "score", "reason"]
     assert run("classify", stdin=SPAM).out == f"spam\t{row['probability']:.4f}\t-\n"
     shares = re.findall(r"^  ([+-][\d.]+)  ", run("explain", stdin=SPAM).out, re.M)
     assert sum(map(float, shares)) == pytest.approx(row["score"], abs=0.002)

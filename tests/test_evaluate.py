@@ -84,7 +84,7 @@ def test_feedback_on_mistakes_teaches_less_once_the_model_is_ready(home):
     for feedback in ("all", "mistakes"):
         run("evaluate", "--index", name, "--feedback", feedback, "--scores", feedback)
     full, sparse = ((home / name).read_text().splitlines() for name in ("all", "mistakes"))
-    assert full[:260] == sparse[:260] and full[-1] != sparse[-1]
+    assert full[:100] == sparse[:100] and full[-1] != sparse[-1]
 
 
 def test_a_split_never_learns_a_test_message_and_chooses_alpha_without_them(home):

@@ -8,11 +8,10 @@ import pytest
 from helpers import teach
 from synthetic import message
 
-from spamnb import Classifier, SpamnbError
+from spamnb import Classifier, SpamnbError, tuning
 from spamnb.bayes import calibration, softmax
-from spamnb.model import refit
 from spamnb.model.handle import Model
-from spamnb.text.document import bags_for
+from spamnb.text.document import documents
 
 _LETTERS = random.Random(0)
 WORDS = ["".join(_LETTERS.choices(string.ascii_lowercase, k=5)) for _ in range(3000)]
@@ -38,7 +37,7 @@ def mails(label, count, first=0, length=60):
 
 
 def share(model, contents, verdict):
-    return np.mean([judgement.verdict == verdict for judgement in model.judge(bags_for(contents))])
+    return np.mean([judgement.verdict == verdict for judgement in model.judge(documents(contents))])
 
 
 def trained(ham=400, spam=200, length=60):
@@ -54,7 +53,7 @@ def test_one_label_after_the_other_serves_as_well_as_mixed(order):
     model, ham, spam = Model(":memory:"), mails("ham", 500, 5000), mails("spam", 500, 5000)
     for label in order:
         for raw in mails(label, 400 if label == "ham" else 200):
-            teach(model, label, [raw], may_correct=True)
+            teach(model, label, [raw], firm=True)
             model.refit_if_due()
     assert share(model, ham, "spam") <= 0.002
     assert share(model, spam, "spam") >= share(trained(), spam, "spam") - 0.05 > 0.7
@@ -67,14 +66,14 @@ def test_imbalance_loses_no_ham(ham, spam):
     assert share(model, mails("spam", 200, 5000), "spam") > 0.3
 
 
-def test_more_spam_makes_a_model_with_little_ham_more_cautious():
-    assumed = [trained(200, spam).summary().base_rate["spam"] for spam in (200, 1000)]
-    assert assumed == pytest.approx([0.1, 0.03], abs=0.001)
+def test_the_mix_that_was_taught_does_not_move_the_cutoff():
+    assumed = [trained(200, spam).summary().base_rate["spam"] for spam in (20, 1000)]
+    assert assumed == pytest.approx([tuning.ASSUMED_SPAM_SHARE] * 2)
 
 
 def test_nothing_is_junked_before_enough_is_learned():
-    assert share(trained(199, 200), mails("spam", 50, 5000), "unsure") == 1
-    assert share(trained(400, 19), mails("spam", 50, 5000), "unsure") == 1
+    assert share(trained(79, 200), mails("spam", 50, 5000), "unsure") == 1
+    assert share(trained(400, 9), mails("spam", 50, 5000), "unsure") == 1
 
 
 @pytest.mark.parametrize(("looks", "label"), [("ham", "spam"), ("spam", "ham")])
@@ -84,7 +83,7 @@ def test_a_correction_takes_for_near_copies_and_survives_a_refit(looks, label, i
     if is_known:
         teach(model, label, [raw])
     assert share(model, [raw], label) == 0
-    teach(model, label, [raw], may_correct=True)
+    teach(model, label, [raw], firm=True)
     copies = [
         b" ".join(
             chance.choice(WORDS).encode() if n > 1 and chance.random() < 0.1 else word
@@ -94,7 +93,7 @@ def test_a_correction_takes_for_near_copies_and_survives_a_refit(looks, label, i
     ]
     for _ in range(2):
         assert share(model, [raw], label) == 1 and share(model, copies, label) >= 0.95
-        refit.refit(model.store)
+        model.refit()
 
 
 @pytest.mark.parametrize("kind", ["blank", "contradictory"])
@@ -108,10 +107,10 @@ def test_corrections_that_cannot_take_spoil_no_other_verdict(kind):
     }[kind]
     for _ in range(5):
         for label, content in corrections:
-            teach(model, label, [content], may_correct=True)
+            teach(model, label, [content], firm=True)
         assert share(model, ham, "ham") > 0.95 and share(model, ham, "spam") == 0
         assert share(model, spam, "spam") > caught - 0.05
-        refit.refit(model.store)
+        model.refit()
     assert sum(model.summary().messages) == 600 + len(corrections)
 
 
@@ -119,7 +118,7 @@ def test_wrong_labels_in_bulk_are_doubted():
     model = trained()
     teach(model, "spam", mails("ham", 15, 900))
     teach(model, "ham", mails("spam", 15, 900))
-    refit.refit(model.store)
+    model.refit()
     assert share(model, mails("ham", 15, 900), "spam") < 0.2
     assert share(model, mails("ham", 500, 5000), "ham") > 0.95
 
@@ -127,7 +126,9 @@ def test_wrong_labels_in_bulk_are_doubted():
 def test_padding_with_good_words_does_not_make_spam_ham():
     model = trained(length=150)
     good = " ".join(word for rank, word in enumerate(WORDS) if rank % 20 in (0, 2))[:1200].encode()
-    judgements = model.judge(bags_for([raw + b" " + good for raw in mails("spam", 100, 5000, 150)]))
+    judgements = model.judge(
+        documents([raw + b" " + good for raw in mails("spam", 100, 5000, 150)])
+    )
     assert np.mean([j.probability < 0.3 for j in judgements]) > 0.5  # the score alone is fooled
     assert np.mean([j.verdict == "ham" for j in judgements]) <= 0.15
 
@@ -146,8 +147,9 @@ def test_calibration_recovers_known_odds():
     scores = random.normal(size=(20_000, 3))
     chances = softmax(2 * scores + [1, 0, -1])
     labels = (random.random((20_000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
-    slope, bias = calibration.fit(scores, labels, np.ones(20_000))
-    assert [slope, *bias] == pytest.approx([2, 1, 0, -1], abs=0.06)
+    fitted = calibration.fit(scores, labels)
+    bias = fitted.bias + np.log(np.bincount(labels))
+    assert [fitted.slope, *(bias - bias.mean())] == pytest.approx([2, 1, 0, -1], abs=0.1)
 
 
 @pytest.mark.parametrize("model", ["margin", "multinomial", "bernoulli"])

@@ -9,10 +9,9 @@ from helpers import entry, eventually, folder_of, learned, program, run, teach
 from neighbours import redis_server
 from synthetic import message
 
-from spamnb.model import upkeep
 from spamnb.model.handle import Model
 from spamnb.store.redis import RedisStore
-from spamnb.text.document import bags_for
+from spamnb.text.document import documents
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 
@@ -41,10 +40,10 @@ def test_named_models_share_a_server_each_under_one_hash_tag(redis):
 def test_scoring_a_batch_is_one_round_trip(shared, monkeypatch):
     with Model(shared.url) as model:
         model.summary()
-        kind, sent = type(model.store._redis.connection_pool.make_connection()), []
+        kind, sent = type(model._store._redis.connection_pool.make_connection()), []
         send = kind.send_packed_command
         monkeypatch.setattr(kind, "send_packed_command", lambda *a, **k: sent.append(send(*a, **k)))
-        assert [j.verdict for j in model.judge(bags_for([SPAM, HAM] * 50))] == ["spam", "ham"] * 50
+        assert [j.verdict for j in model.judge(documents([SPAM, HAM] * 50))] == ["spam", "ham"] * 50
     assert len(sent) == 1
 
 
@@ -61,7 +60,7 @@ def test_a_writer_that_outlives_its_lock_cannot_overwrite_another(shared, monkey
     monkeypatch.setattr(RedisStore, "commit", overtaken)
     with Model(shared.url) as model:
         assert teach(model, "ham", [HAM, message("ham", 502)]) == ["known", "new"]
-        assert upkeep.check(model.store, repair=False) == (283, [])
+        assert model.check(repair=False) == (283, [])
 
 
 @pytest.mark.parametrize("command", [["train", "--ham", "mail"], ["refit"]])

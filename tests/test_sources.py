@@ -10,7 +10,8 @@ from helpers import SPAMNB, learned, run
 from synthetic import message
 
 from spamnb.errors import InputError
-from spamnb.sources import files, mbox, table
+from spamnb.sources import files, folders, mbox
+from spamnb.sources import rows as tables
 from spamnb.text.document import identity_of
 
 FROM_LINE = b"From a@b.example Mon Mar  2 10:00:00 2026\n"
@@ -20,7 +21,7 @@ NESTING = b"Subject: outer\n\nI got this:\n\n" + FROM_LINE + MAILS[0]
 
 
 def identities(path):
-    items = (item for file in files.find(str(path)) for item in files.messages(file))
+    items = (item for file in folders.find(str(path)) for item in files.messages(file))
     return [identity_of(files.load(item)) for item in items]
 
 
@@ -108,7 +109,7 @@ def saved(rows, delimiter=",", **options):
 def read(content, *columns):
     return [
         (item.label, item.content)
-        for item in table.read(content, "t", table.Columns(*columns), print)
+        for item in tables.read(content, "t", tables.Columns(*columns), print)
     ]
 
 

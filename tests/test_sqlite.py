@@ -4,12 +4,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from helpers import ROOT, run
+from helpers import ROOT, run, teach
 from synthetic import message
 
 from spamnb import Classifier
 from spamnb.model.handle import Model
 from spamnb.text.bag import Bag
+from spamnb.text.document import Document
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -20,7 +21,7 @@ def test_the_model_is_private_and_versioned(home):
     assert modes == [0o700, 0o700, 0o600]
     with closing(sqlite3.connect("a/b/model.db")) as connection:
         query = "SELECT * FROM pragma_journal_mode, pragma_user_version"
-        assert connection.execute(query).fetchone() == ("wal", 1)
+        assert connection.execute(query).fetchone() == ("wal", 2)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_a_damaged_or_newer_file_is_named_and_never_replaced(db, spoil, cause):
 
 def test_reading_creates_no_model(home):
     assert "spamnb train" in run("classify", stdin=message("ham", 0), status=1).err
-    assert "200 more ham and 20 more spam" in run("status").out
+    assert "80 more ham and 10 more spam" in run("status").out
     assert not list(home.iterdir())
 
 
@@ -66,6 +67,24 @@ def test_format_1_opens_whole(form):
     expected = json.loads((FIXTURES / "format-1.expected.json").read_text())
     with Model("old.db") as model:
         assert model.summary().learned() == expected["messages"]
-        assert len(list(model.store.all_entries())) == expected["entries"]
-        [judgement] = model.judge([Bag.unpack(bytes.fromhex(expected["bag"]))])
+        assert len(list(model.all_entries())) == expected["entries"]
+        [judgement] = model.judge([Document("", Bag.unpack(bytes.fromhex(expected["bag"])))])
     assert judgement.score == pytest.approx(expected["score"], abs=1e-9)
+
+
+def test_format_1_is_converted_by_its_first_writer_and_by_no_reader():
+    def version():
+        with closing(sqlite3.connect("old.db")) as connection:
+            return connection.execute("PRAGMA user_version").fetchone()[0]
+
+    shutil.copy(FIXTURES / "format-1.db", "old.db")
+    exported = run("export", "--db", "old.db").out
+    for reader in ("status", "check", "classify", "history"):
+        run(reader, "--db", "old.db", stdin=message("ham", 0))
+    assert version() == 1
+    with Model("old.db") as model:
+        before = sorted(model.all_entries())
+        teach(model, "ham", [message("ham", 999)])
+        assert set(before) < set(model.all_entries()) and not model.check(repair=False).faults
+    assert version() == 2 and any(entry.firm for entry in before)
+    assert run("import", "--db", "old.db", stdin=exported.encode()).out.startswith("0 new, 20 kn")

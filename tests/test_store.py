@@ -12,11 +12,12 @@ from synthetic import message
 
 from spamnb.config import Scoring
 from spamnb.errors import InputError
-from spamnb.model import exchange, lessons, refit, upkeep
+from spamnb.labels import FOLDER, INFERRED, PERSON
+from spamnb.model import fitting, lessons
 from spamnb.model.handle import Model
 from spamnb.model.table import CELL
 from spamnb.store import Change
-from spamnb.text.document import bags_for
+from spamnb.text.document import documents
 
 LABELS = ("ham", "receipts", "spam")
 PROBES = [message(label, 999) + b"unheard of words" for label in LABELS]
@@ -35,11 +36,11 @@ def fill(model, count=12):
 
 
 def cells(model):
-    return sorted(np.frombuffer(b"".join(model.store.all_cells()), CELL).tolist())
+    return sorted(np.frombuffer(b"".join(model._store.all_cells()), CELL).tolist())
 
 
 def scores(model):
-    return [judgement.chances for judgement in model.judge(bags_for(PROBES))]
+    return [judgement.chances for judgement in model.judge(documents(PROBES))]
 
 
 def test_teaching_twice_counts_once_and_another_label_moves(model):
@@ -58,8 +59,8 @@ def test_learning_then_forgetting_restores_the_counts(model, seed):
     extras = [message(chance.choice(LABELS), 100 + n) + chance.randbytes(99) for n in range(8)]
     for _ in range(25):
         chosen = chance.choices(extras, k=chance.randint(1, 3))
-        teach(model, chance.choice([*LABELS, None]), chosen, may_correct=chance.random() < 0.5)
-    assert cells(model) != before and not upkeep.check(model.store, repair=False).faults
+        teach(model, chance.choice([*LABELS, None]), chosen, firm=chance.random() < 0.5)
+    assert cells(model) != before and not model.check(repair=False).faults
     teach(model, None, extras)
     assert cells(model) == before and model.summary().vocabulary == vocabulary
 
@@ -84,8 +85,8 @@ def test_equal_ledgers_give_equal_scores_after_a_refit(model):
     with Model(":memory:") as other:
         for label in reversed(LABELS):
             teach(other, label, [message(label, n) for n in range(12)])
-        refit.refit(model.store)
-        refit.refit(other.store)
+        model.refit()
+        other.refit()
         assert scores(model) == scores(other) and cells(model) == cells(other)
 
 
@@ -99,14 +100,14 @@ def test_the_same_lessons_give_identical_scores_on_every_back_end(model):
 def test_sources_rank_and_only_a_person_overrides_a_tombstone(model):
     mail = [message("ham", 0)]
     steps = [
-        ("ham", lessons.INFERRED, "new"),
-        ("spam", lessons.FOLDER, "relabelled"),
-        ("ham", lessons.INFERRED, "outranked"),
-        ("spam", lessons.PERSON, "known"),
-        ("ham", lessons.FOLDER, "outranked"),
-        (None, lessons.PERSON, "forgotten"),
-        ("ham", lessons.FOLDER, "outranked"),
-        ("ham", lessons.PERSON, "new"),
+        ("ham", INFERRED, "new"),
+        ("spam", FOLDER, "relabelled"),
+        ("ham", INFERRED, "outranked"),
+        ("spam", PERSON, "known"),
+        ("ham", FOLDER, "outranked"),
+        (None, PERSON, "forgotten"),
+        ("ham", FOLDER, "outranked"),
+        ("ham", PERSON, "new"),
     ]
     for label, source, outcome in steps:
         assert teach(model, label, mail, source=source) == [outcome]
@@ -114,7 +115,7 @@ def test_sources_rank_and_only_a_person_overrides_a_tombstone(model):
 
 
 def test_a_newer_tokenizer_replaces_the_bag(model, location):
-    identity, [old, new] = "0" * 32, bags_for(["old words", "quite new words"])
+    identity, [old, new] = "0" * 32, (d.bag for d in documents(["old words", "quite new words"]))
     model.teach([lessons.Lesson(identity, "ham", old, tokenizer=0)])
     assert "stale:      1" in run("status", "--db", location).out
     assert model.teach([lessons.Lesson(identity, "ham", new)]) == ["known"]
@@ -123,7 +124,7 @@ def test_a_newer_tokenizer_replaces_the_bag(model, location):
 
 def test_lessons_given_during_a_refit_survive_it(model, location, monkeypatch):
     fill(model)
-    calibrate = refit._calibrate
+    fit = fitting.fit
 
     def interrupted(*arguments):
         with Model(location) as other:
@@ -131,17 +132,17 @@ def test_lessons_given_during_a_refit_survive_it(model, location, monkeypatch):
             teach(other, "late", [message("ham", 50), message("ham", 1)])
             teach(other, None, [message("spam", 2)])
             assert scores(other) != before
-        calibrate(*arguments)
+        fit(*arguments)
 
-    monkeypatch.setattr(refit, "_calibrate", interrupted)
-    refit.refit(model.store)
+    monkeypatch.setattr(fitting, "fit", interrupted)
+    model.refit()
     assert model.summary().learned() == {"ham": 11, "late": 2, "receipts": 12, "spam": 11}
-    assert not upkeep.check(model.store, repair=False).faults
+    assert not model.check(repair=False).faults
 
 
 def test_a_reader_does_not_wait_for_a_writer(model, location):
     fill(model)
-    with model.store.writing():
+    with model._store.writing():
         assert b"X-Spamnb" in run("filter", "--db", location, stdin=PROBES[0]).stdout
 
 
@@ -157,12 +158,12 @@ def test_processes_teaching_the_same_mail_count_it_once(location):
 @pytest.mark.parametrize("damage", ["cell", "garbage", "summary"])
 def test_check_finds_damage_and_repair_mends_it(model, location, damage):
     fill(model)
-    refit.refit(model.store)
+    model.refit()
     before, key = cells(model), cells(model)[0][0]
-    summary, histogram, _ = model.store.snapshot(np.array([key]), histogram=True)
+    summary, histogram, _ = model._store.snapshot(np.array([key]), histogram=True)
     broken = [] if damage == "summary" else [[(key, b"" if damage == "cell" else b"junk")]]
-    with model.store.writing():
-        model.store.commit(Change(b"{" if damage == "summary" else summary, histogram, broken))
+    with model._store.writing():
+        model._store.commit(Change(b"{" if damage == "summary" else summary, histogram, broken))
     assert "check --repair" in run("check", "--db", location, status=1).err
     run("check", "--repair", "--db", location)
     run("check", "--db", location)
@@ -171,8 +172,8 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
 
 def test_export_and_import_round_trip_either_way(model, location):
     fill(model)
-    refit.refit(model.store, alpha=0.2)
-    teach(model, "spam", [message("ham", 77)], may_correct=True)
+    model.refit(alpha=0.2)
+    teach(model, "spam", [message("ham", 77)], firm=True)
     teach(model, None, [message("ham", 1)])
     exported = run("export", "--db", location).stdout
     copy = location + ("?model=copy" if "://" in location else ".copy")
@@ -187,15 +188,15 @@ def test_import_merges_without_counting_twice(model):
     fill(model, 6)
     with Model(":memory:") as other:
         fill(other, 9)
-        refit.refit(other.store)
-        outcomes = exchange.import_lines(model.store, exchange.export(other.store), "-")
+        other.refit()
+        outcomes = model.import_lines(other.export(), "-")
         assert outcomes == {"known": 18, "new": 9} and scores(model) == scores(other)
 
 
 def test_a_cut_export_imports_nothing(model):
     with Model(":memory:") as other, pytest.raises(InputError, match="cut short"):
         fill(other)
-        exchange.import_lines(model.store, list(exchange.export(other.store))[:-3], "-")
+        model.import_lines(list(other.export())[:-3], "-")
     assert not model.summary().learned()
 
 
@@ -203,11 +204,11 @@ def test_expiry_takes_the_oldest_of_the_commonest_label_for_good(model):
     ham = [message("ham", n) for n in range(260)]
     teach(model, "spam", [message("spam", n) for n in range(10)])
     teach(model, "ham", ham)
-    assert upkeep.expire(model.store, keep=None, age=3600) == 0
-    assert upkeep.expire(model.store, keep=None, age=0) == 60
-    upkeep.expire(model.store, keep=40, age=None)
+    assert model.expire(keep=None, age=3600) == 0
+    assert model.expire(keep=None, age=0) == 60
+    model.expire(keep=40, age=None)
     assert model.summary().learned() == {"ham": 30, "spam": 10}
-    assert teach(model, "ham", ham, source=lessons.FOLDER) == ["outranked"] * 230 + ["known"] * 30
+    assert teach(model, "ham", ham, source=FOLDER) == ["outranked"] * 230 + ["known"] * 30
 
 
 def test_a_merge_ranks_by_source_and_carries_what_was_forgotten_but_not_what_expired(model):
@@ -215,9 +216,9 @@ def test_a_merge_ranks_by_source_and_carries_what_was_forgotten_but_not_what_exp
     teach(model, "ham", expired)
     with Model(":memory:") as other:
         teach(other, "ham", expired + forgotten + disputed)
-        upkeep.expire(other.store, keep=2, age=None)
+        other.expire(keep=2, age=None)
         teach(other, None, forgotten)
-        teach(model, "spam", disputed, source=lessons.INFERRED)
-        exchange.import_lines(model.store, exchange.export(other.store), "-")
+        teach(model, "spam", disputed, source=INFERRED)
+        model.import_lines(other.export(), "-")
     assert model.summary().learned() == {"ham": 2}
-    assert teach(model, "ham", forgotten, source=lessons.FOLDER) == ["outranked"]
+    assert teach(model, "ham", forgotten, source=FOLDER) == ["outranked"]

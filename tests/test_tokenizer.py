@@ -9,7 +9,7 @@ from helpers import tokens
 
 from spamnb.errors import InputError
 from spamnb.text import bag, transport
-from spamnb.text.document import bags_for, document_of, identity_of
+from spamnb.text.document import document_of, documents, identity_of
 
 MAIL = (
     b"From: Shop <sales@shop.example>\nTo: you@home.example\nSubject: Big offer\n"
@@ -232,4 +232,6 @@ def test_a_compression_bomb_is_refused():
 
 def test_a_batch_gives_the_same_bags_as_single_messages():
     contents = [MAIL, "", "a text", mail("<p>x", "text/html"), b""]
-    assert [b.pack() for b in bags_for(contents)] == [document_of(c).bag.pack() for c in contents]
+    assert [d.bag.pack() for d in documents(contents)] == [
+        document_of(c).bag.pack() for c in contents
+    ]

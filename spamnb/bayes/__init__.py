@@ -20,8 +20,12 @@ class Batch:
         self.columns, self.sizes = columns, sizes
         self._bounds = np.cumsum([0, *sizes])
 
+    def spans(self) -> list[slice]:
+        """Return where each message lies in `columns`."""
+        return [slice(start, end) for start, end in pairwise(self._bounds.tolist())]
+
     def rows(self) -> list[Ints]:
-        return [self.columns[start:end] for start, end in pairwise(self._bounds.tolist())]
+        return [self.columns[span] for span in self.spans()]
 
     def sums(self, terms: Floats, weights: NDArray[np.uint16] | None = None) -> Floats:
         """Total each message's terms, giving a row for each message and a column for each label."""

@@ -1,44 +1,73 @@
-"""Scores to probabilities: a regularised softmax fit, with one slope and a bias for each label."""
+"""Scores to probabilities, learned from labels of which some are wrong.
+
+A message with scores `s` is of true class k with odds in proportion to `exp(slope·s[k] + bias[k])`,
+if all classes are equally common. Each label is a mixture of the true classes: mostly its own, with
+a share of each other. Expectation-maximisation fits the slope, the biases and the shares together,
+so that old spam among the good mail is explained as such, and does not flatten the slope.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from spamnb import tuning
 from spamnb.bayes import Floats, Ints, softmax
 
-DEFAULT_SLOPE = 3.0
-_LEAST_SLOPE = 1.0
-# Precisions of the Gaussian priors that hold a fit on few messages near the defaults.
-_SLOPE_PRECISION, _BIAS_PRECISION = 0.3, 0.3
+_MOST_STEPS = 60
+_TRUSTING_STEPS = 4  # labels are believed until there is a slope to judge them by
+_SETTLED = 1e-3
 
 
-def fit(scores: Floats, labels: Ints, weights: Floats) -> tuple[float, Floats]:
-    """Fit the slope and biases by Newton's method. `scores` has a row for each message."""
-    rows, width = np.arange(len(scores)), scores.shape[1]
-    centre = np.array([DEFAULT_SLOPE] + [0.0] * width)
-    precision = np.array([_SLOPE_PRECISION] + [_BIAS_PRECISION] * width)
+class Calibration(NamedTuple):
+    slope: float
+    bias: Floats  # for each class, were all equally common
+    wrongness: Floats  # for each message, the chance that its label is wrong
 
-    def predict(fitted: Floats) -> Floats:
-        return softmax(fitted[0] * scores + fitted[1:])
 
-    def loss(fitted: Floats) -> float:
-        surprise = -np.log(predict(fitted)[rows, labels] + 1e-300)
-        return float(weights @ surprise + precision @ (fitted - centre) ** 2 / 2)
+def fit(scores: Floats, labels: Ints) -> Calibration:
+    """`scores` has a row for each message, which had no part in them, and a column for each label.
 
-    fitted = centre
-    for _ in range(50):
-        chances = predict(fitted)
-        centred = scores - (chances * scores).sum(axis=1, keepdims=True)
-        weighted = weights[:, None] * chances
-        gradient = precision * (fitted - centre)
-        gradient[0] -= weights @ centred[rows, labels]
-        gradient[1:] += weighted.sum(axis=0) - np.bincount(labels, weights, width)
-        hessian = np.diag(precision)
-        hessian[0, 0] += (weighted * centred**2).sum()
-        hessian[0, 1:] = hessian[1:, 0] = (weighted * centred).sum(axis=0)
-        hessian[1:, 1:] += np.diag(weighted.sum(axis=0)) - weighted.T @ chances
-        move, before = np.linalg.solve(hessian, gradient), loss(fitted)
-        while loss(fitted - move) > before and abs(move).max() > 1e-7:
-            move /= 2
+    Every label needs a message.
+    """
+    width = scores.shape[1]
+    given = np.eye(width)[labels]
+    expected = np.full((width, width), tuning.SLIP_RATE / (width - 1))
+    np.fill_diagonal(expected, 1 - tuning.SLIP_RATE)
+    shares, truth = expected, given  # a row for each label, and for each message
+    fitted = _prior_centre(width)
+    for step in range(_MOST_STEPS):
+        move = _newton_step(fitted, scores, truth)
         fitted = fitted - move
-        if abs(move).max() < 1e-6:
+        if step >= _TRUSTING_STEPS - 1:
+            truth = softmax(fitted[0] * scores + fitted[1:] + np.log(shares)[labels])
+            shares = given.T @ truth + tuning.SLIP_RATE_MESSAGES * expected
+            shares /= shares.sum(axis=1, keepdims=True)
+        if step > _TRUSTING_STEPS and abs(move).max() < _SETTLED:
             break
-    return max(float(fitted[0]), _LEAST_SLOPE), fitted[1:]
+    slope = max(float(fitted[0]), tuning.LEAST_SLOPE)
+    return Calibration(slope, fitted[1:], 1 - (truth * given).sum(axis=1))
+
+
+def _prior_centre(width: int) -> Floats:
+    return np.array([tuning.DEFAULT_SLOPE] + [0.0] * width)
+
+
+def _newton_step(fitted: Floats, scores: Floats, truth: Floats) -> Floats:
+    """Improve a softmax regression of `truth`, whose parameters are the slope and the biases.
+
+    By hand, because importing scipy.optimize takes longer than the whole fit.
+    """
+    width, sizes = scores.shape[1], truth.sum(axis=0)
+    precision = np.array([tuning.SLOPE_PRECISION] + [tuning.BIAS_PRECISION] * width)
+    chances = softmax(fitted[0] * scores + fitted[1:] + np.log(sizes + 1e-9))
+    centred = scores - (chances * scores).sum(axis=1, keepdims=True)
+
+    gradient = precision * (fitted - _prior_centre(width))
+    gradient[0] -= (truth * centred).sum()
+    gradient[1:] += chances.sum(axis=0) - sizes
+    hessian = np.diag(precision)
+    hessian[0, 0] += (chances * centred**2).sum()
+    hessian[0, 1:] = hessian[1:, 0] = (chances * centred).sum(axis=0)
+    hessian[1:, 1:] += np.diag(chances.sum(axis=0)) - chances.T @ chances
+    move: Floats = np.linalg.solve(hessian, gradient)
+    return move / max(1.0, float(abs(move).max()))  # a longer step can overshoot

@@ -1,6 +1,33 @@
-"""Naive Bayes that also counts its mistakes. docs/model.md explains each formula.
+"""Naive Bayes that also counts its mistakes. docs/model.md gives the formulas.
 
-The constants are one setting for every corpus; `benchmarks/accuracy.py` measures them.
+A score has two parts. The *naive* part is the mean of the textbook log-probabilities of a message's
+tokens. The *learned* part sums weights that earlier messages left on those tokens, each because its
+own label did not lead by a *margin* of 1.
+
+Take a model that has seen "cheap" in three spam and "lunch" in three ham, and has no weights yet.
+Rows are ham and spam, and columns are the two tokens:
+
+>>> messages, no_weights = np.array([[0, 3], [3, 0]]), np.zeros((2, 2), int)
+>>> said = evidence(messages, no_weights, no_weights, np.array([[3], [3]]), 2, alpha=0.1)
+
+Each token counts against the label that lacks it, by log(0.1 / 3.1):
+
+>>> said.naive.round(2).tolist()
+[[-3.43, 0.0], [0.0, -3.43]]
+
+So the message "cheap lunch" is a tie, at 0.45 * -3.43 / 20 for both labels:
+
+>>> said.shares().sum(axis=1).round(3).tolist()
+[-0.077, -0.077]
+
+Taught as spam, its margin is 0, so it earns a weight. Each of its tokens has now *won* that much
+for spam, and *lost* it for ham, the *rival*. The same message then leans to spam:
+
+>>> weight = step(0, said.value)
+>>> won, lost = np.array([[0, 0], [weight, weight]]), np.array([[weight, weight], [0, 0]])
+>>> after = evidence(messages, won, lost, np.array([[3], [3]]), 2, alpha=0.1)
+>>> after.shares().sum(axis=1).round(3).tolist()
+[-0.248, 0.094]
 """
 
 import math
@@ -8,21 +35,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamnb.bayes import Batch, Floats, Ints, textbook
+from spamnb import tuning
+from spamnb.bayes import Batch, Floats, Ints
 
-DEFAULT_ALPHA = 0.1
 # Weights are stored as integers, in these units, so that they subtract exactly.
 WEIGHT_UNIT = 2.0**-24
-
-_NAIVE_SHARE = 0.45
-# Averaging over fewer tokens than these would let a word or two decide.
-_FEWEST_KNOWN, _FEWEST_TOKENS = 20, 10
-_STEP, _LARGEST_STEP = 1.7, 3.0
-# A label that the model contradicts by more than this is likelier a slip than a lesson.
-_DOUBT_MARGIN = 1.0
-_STRONGEST_TOKENS, _NAIVE_ALARM, _FEWEST_PADDED = 10, 0.1, 120
-# With fewer unvouched tokens than this share, a message is a near copy of a correction.
-_VOUCHED, _NEAR_COPY = -1.0, 0.2
+_VOUCHED = -1.0
 
 
 class Evidence(NamedTuple):
@@ -31,7 +49,7 @@ class Evidence(NamedTuple):
     naive: Floats
     learned: Floats
     value: Floats  # how far a token can move the score
-    known: Floats
+    known: Floats  # 1 for a token that some trusted message has, else 0
 
     def shares(self) -> Floats:
         """Take the tokens as one message, and return each one's part of each label's score."""
@@ -49,9 +67,10 @@ class Evidence(NamedTuple):
     def pull(self, label: int, corrections: Ints) -> Floats:
         """Return how strongly each token argues for `label` over every other.
 
-        A token that a person's correction to another label vouches for is marked instead.
+        A token of a message that a person corrected to another label is *vouched* for, and gets a
+        negative mark instead.
         """
-        terms = self.learned + _NAIVE_ALARM * self.naive
+        terms = self.learned + tuning.NAIVE_ALARM * self.naive
         own = terms[label].copy()
         terms[label] = -np.inf
         is_unvouched = corrections.sum(axis=0) == corrections[label]
@@ -59,17 +78,21 @@ class Evidence(NamedTuple):
 
 
 def _scales(known: float, size: int) -> tuple[float, float]:
-    return _NAIVE_SHARE / max(known, _FEWEST_KNOWN), 1 / math.sqrt(max(size, _FEWEST_TOKENS))
+    naive = tuning.NAIVE_SHARE / max(known, tuning.FEWEST_KNOWN)
+    return naive, 1 / math.sqrt(max(size, tuning.FEWEST_TOKENS))
 
 
 def evidence(
     messages: Ints, won: Ints, lost: Ints, totals: Ints, vocabulary: int, alpha: float
 ) -> Evidence:
+    """`totals` sums `messages` over the whole vocabulary: in one column, or one for each token."""
     known = np.sign(messages.sum(axis=0, dtype=float))
-    naive = textbook.multinomial(messages, totals, max(vocabulary, 1), alpha)
+    naive = np.log(messages + alpha) - np.log(totals + alpha * max(vocabulary, 1))
     naive -= naive.max(axis=0)
     naive *= known
-    value = (0.5 - 0.75 * naive.min(axis=0)) / np.sqrt(1 + 10 * WEIGHT_UNIT * won.sum(axis=0))
+    # A token is worth more the better it tells labels apart, and less the more it has been used.
+    value = tuning.BASE_VALUE - tuning.VALUE_OF_CONTRAST * naive.min(axis=0)
+    value /= np.sqrt(1 + tuning.WEAR * WEIGHT_UNIT * won.sum(axis=0))
     return Evidence(naive, (won - lost) * (value * (WEIGHT_UNIT / 2)), value, known)
 
 
@@ -85,17 +108,17 @@ def step(margin: float, value: Floats) -> int:
     size = len(value)
     if margin >= 1 or not size:
         return 0
-    trust = 1 / (1 + math.exp(min(50, -5 * (margin + _DOUBT_MARGIN))))
-    wanted = min(_LARGEST_STEP, _STEP * (1 - margin) * size / float(value.sum()))
+    trust = 1 / (1 + math.exp(min(50, -tuning.SLIP_STEEPNESS * (margin + tuning.SLIP_MARGIN))))
+    wanted = min(tuning.LARGEST_STEP, tuning.STEP * (1 - margin) * size / float(value.sum()))
     return round(trust * wanted / math.sqrt(size) / WEIGHT_UNIT)
 
 
 def alarm(pull: Floats) -> float:
     """Total a message's strongest pulls, which no amount of padding dilutes."""
-    if len(pull) < _FEWEST_PADDED:
+    if len(pull) < tuning.FEWEST_PADDED:
         return 0.0
     pull = np.sort(pull)
     unvouched = pull[pull.searchsorted(0) :]
-    if len(unvouched) < _NEAR_COPY * len(pull):
+    if len(unvouched) < tuning.UNVOUCHED_SHARE * len(pull):
         return 0.0
-    return float(sum(unvouched[-_STRONGEST_TOKENS:].tolist()))
+    return float(sum(unvouched[-tuning.STRONGEST_TOKENS :].tolist()))

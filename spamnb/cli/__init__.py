@@ -16,9 +16,10 @@ _SECTIONS = {
     "Teach": ("teach", ["train", "forget"]),
     "Score": ("score", ["classify", "explain", "tokens"]),
     "Sort mail": ("services", ["watch", "filter", "serve", "unit"]),
-    "Look back": ("review", ["status", "history", "undo"]),
+    "See how it is doing": ("status", ["status"]),
+    "Look back": ("review", ["history", "undo"]),
     "Measure": ("evaluate", ["evaluate"]),
-    "Look after the model": ("upkeep", ["check", "refit", "expire", "export", "import"]),
+    "Look after the model": ("maintain", ["check", "refit", "expire", "export", "import"]),
 }
 _MODULES = {name: module for module, names in _SECTIONS.values() for name in names}
 

@@ -15,7 +15,7 @@ from spamnb.cli.options import PATH, complain, json_option, scoring_options, set
 from spamnb.errors import InputError
 from spamnb.evaluation import experiment, metrics, scorefile, wording
 from spamnb.evaluation.replay import Example
-from spamnb.sources import Item, bulk, index
+from spamnb.sources import Item, bulk, index, parallel
 
 _FEW = 30
 
@@ -155,7 +155,7 @@ def evaluate(
 
 def _examples(items: Iterable[Item], unreadable: list[Item]) -> list[Example]:
     examples = []
-    for item, document in bulk.mapped(bulk.documents, items):
+    for item, document in parallel.mapped(bulk.documents, items):
         if isinstance(document, InputError):
             complain(item.source, document)
             unreadable.append(item)

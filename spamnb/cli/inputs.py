@@ -13,7 +13,7 @@ import click
 from spamnb.cli.options import PATH, F, complain, text_options, together
 from spamnb.config import label_named
 from spamnb.errors import InputError
-from spamnb.sources import Item, files
+from spamnb.sources import Item, files, folders, texts
 from spamnb.sources.files import STDIN, File
 
 _LABEL_HELP = [
@@ -65,20 +65,20 @@ class Reading(NamedTuple):
             raise click.UsageError("--attached reads mail, so it cannot go with --text")
         messages = files.live_messages if only_live else files.messages
         for label, file in found:
-            for item in files.texts(file, self.encoding) if self.as_text else messages(file):
+            for item in texts.whole(file, self.encoding) if self.as_text else messages(file):
                 item = item._replace(label=label)
                 yield from files.attached(item) if self.attached else [item]
 
     def rows(self) -> list[Item]:
         """Read the tables whole, so that a fault in one stops the command before it learns."""
-        from spamnb.sources import table
+        from spamnb.sources import rows as tables
 
         rows: list[Item] = []
         for path in self.tables:
-            columns = table.Columns(self.text_column, self.label_column)
+            columns = tables.Columns(self.text_column, self.label_column)
             try:
-                content = files.read_text(path, self.encoding, table.MAX_TABLE_BYTES)
-                found = list(table.read(content, path, columns, partial(complain, path)))
+                content = texts.read_text(path, self.encoding, tables.MAX_TABLE_BYTES)
+                found = list(tables.read(content, path, columns, partial(complain, path)))
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
             # A misspelt label would otherwise become a label of its own unnoticed.
@@ -95,7 +95,7 @@ def _or_stdin(paths: Sequence[str]) -> Sequence[str]:
 
 
 def unlabelled(paths: Sequence[str]) -> list[tuple[None, File]]:
-    return [(None, file) for path in _or_stdin(paths) for file in files.find(path)]
+    return [(None, file) for path in _or_stdin(paths) for file in folders.find(path)]
 
 
 def labelled(words: Sequence[str], *, is_mail: bool) -> list[tuple[str, File]]:
@@ -125,7 +125,7 @@ def labelled(words: Sequence[str], *, is_mail: bool) -> list[tuple[str, File]]:
     found = []
     for label, paths in groups:
         for path in _or_stdin(paths):
-            listed = list(files.find(path, partial(_is_unfit, label) if is_mail else None))
+            listed = list(folders.find(path, partial(_is_unfit, label) if is_mail else None))
             kept = [file for file in listed if file.is_named or not _is_deleted(file.path)]
             if len(kept) < len(listed):
                 complain(path, f"left out {len(listed) - len(kept)} flagged as deleted")

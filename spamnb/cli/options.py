@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +9,8 @@ import click
 from spamnb import config
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 
 
 def _keep(context: click.Context, option: click.Parameter, value: object) -> None:
@@ -32,6 +35,15 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 def settings() -> config.Config:
     given = dict(click.get_current_context().meta.get("settings", {}))
     return config.load(given.pop("config", None), **given)
+
+
+def age(context: click.Context, option: click.Parameter, value: str | None) -> float | None:
+    """Read an age such as 90m or 30d as seconds. A bare number is days."""
+    if value is None:
+        return None
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdwy]?)", value.strip())):
+        raise click.BadParameter("write a number and s, m, h, d, w or y, as in 30d")
+    return float(found[1]) * _SECONDS[found[2] or "d"]
 
 
 def complain(source: str, problem: object) -> None:

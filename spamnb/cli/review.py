@@ -1,67 +1,20 @@
-"""`status`, `history` and `undo`."""
+"""`history` and `undo`."""
 
 import json
-import re
 import sys
 import time
 from datetime import datetime
 
 import click
 
-from spamnb.cli.options import complain, json_option, model_options, settings
+from spamnb.cli.options import age, complain, json_option, model_options, settings
 from spamnb.daemon import history as past
 from spamnb.daemon.journal import MOVED, Event
 from spamnb.errors import InputError, printable
 from spamnb.model import lessons
 from spamnb.model.handle import Model
-from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 _UNASKED = 20
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
-
-
-def age(context: click.Context, option: click.Parameter, value: str | None) -> float | None:
-    """Read an age such as 90m or 30d as seconds. A bare number is days."""
-    if value is None:
-        return None
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdwy]?)", value.strip())):
-        raise click.BadParameter("write a number and s, m, h, d, w or y, as in 30d")
-    return float(found[1]) * _SECONDS[found[2] or "d"]
-
-
-@click.command()
-@json_option
-@model_options
-def status(as_json: bool) -> None:
-    """Show what the model has learned, and what it lacks."""
-    with Model(settings().db) as model:
-        summary, name, exists = model.summary(), model.store.name, bool(model.name())
-        stale = sum(
-            bool(e.label) and e.tokenizer < TOKENIZER_VERSION for e in model.store.all_entries()
-        )
-    if as_json:
-        fields = {
-            "db": name,
-            "messages": summary.learned(),
-            "vocabulary": summary.vocabulary,
-            "ready": not summary.missing(),
-            "missing": summary.missing(),
-            "alpha": summary.alpha,
-            "stale": stale,
-        }
-        click.echo(json.dumps(fields))
-        return
-    counts = ", ".join(f"{count} {label}" for label, count in summary.learned().items())
-    needs = summary.needs()
-    click.echo(f"model:      {printable(name)}{'' if exists else ' (not created yet)'}")
-    click.echo(f"messages:   {counts or 'none; teach some with spamnb train or spamnb watch'}")
-    click.echo(f"vocabulary: {summary.vocabulary} tokens")
-    ready = f"not for mail, which is unsure until there are {needs}" if needs else "yes"
-    click.echo(f"ready:      {ready}")
-    if stale:
-        click.echo(
-            f"stale:      {stale} messages were read by an older tokenizer; train on them again"
-        )
 
 
 @click.command()

@@ -19,10 +19,10 @@ from spamnb.cli.options import (
 )
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError, printable
+from spamnb.labels import SPAM, UNSURE
 from spamnb.model.handle import Model
-from spamnb.model.scoring import Judgement
-from spamnb.model.summary import UNSURE
-from spamnb.sources import Item, bulk, files
+from spamnb.model.verdict import IN_WORDS, Judgement
+from spamnb.sources import Item, bulk, files, parallel, texts
 from spamnb.text.bag import counted
 from spamnb.text.document import tokens_of
 
@@ -60,15 +60,15 @@ def classify(
             raise ConfigError(
                 f"--keep {min(unknown)} is no label here; use one of: {', '.join(summary.labels)}"
             )
-        if summary.missing() and not (as_text or lines):
-            complain("every verdict is unsure", f"the model needs {summary.needs()}")
+        if (needs := model.shortfall()) and not (as_text or lines):
+            complain("mail is unsure", f"the model needs {needs}")
         found = inputs.unlabelled(paths)
         if lines:
             results = _line_by_line(model, [file for _, file in found], encoding)
         else:
-            model.store.close()  # a connection must not cross a fork
+            model.release()  # a connection must not cross a fork
             work = partial(bulk.judgements, config.db, config.scoring)
-            results = bulk.mapped(work, inputs.Reading(as_text, encoding).items(found))
+            results = parallel.mapped(work, inputs.Reading(as_text, encoding).items(found))
         for item, judgement in results:
             if isinstance(judgement, InputError):
                 complain(item.source, judgement)
@@ -82,24 +82,24 @@ def _line_by_line(
     model: Model, found: list[files.File], encoding: str
 ) -> Iterator[tuple[Item, Judgement | InputError]]:
     for file in found:
-        for batch in files.lines(file, encoding):
+        for batch in texts.lines(file, encoding):
             yield from zip(batch, bulk.judge(model, batch), strict=True)
             sys.stdout.flush()
 
 
 def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_grep: bool) -> str:
-    verdict, probability, score, *_ = judgement
     line = str(item.content).removesuffix("\r") if lines else None
     if as_json:
         fields = {
-            "verdict": verdict,
-            "probability": probability,
+            "verdict": judgement.verdict,
+            "probability": judgement.probability,
             "source": item.source,
-            "score": score,
+            "score": judgement.score,
+            "reason": judgement.reason,
         }
         return json.dumps(fields if line is None else fields | {"text": line})
     if not is_grep:
-        return f"{verdict}\t{probability:.4f}\t{printable(item.source)}"
+        return f"{judgement.verdict}\t{judgement.probability:.4f}\t{printable(item.source)}"
     if line is not None and not sys.stdout.isatty():
         return line  # exactly, as grep would
     return printable(item.source if line is None else line)
@@ -125,21 +125,20 @@ def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) ->
     config, item = settings(), inputs.only_item(path, inputs.Reading(as_text, encoding))
     with Model(config.db, config.scoring) as model:
         judgement, shares = model.explain(files.load(item))
-        needs = model.summary().needs()
-    verdict, probability, score, chances, _, padded = judgement
+        needs = model.shortfall()
     if as_json:
+        fields = {name: getattr(judgement, name) for name in ("verdict", "probability", "score")}
         listed = [{"token": token, "share": share} for token, share in shares]
-        click.echo(
-            json.dumps(
-                {"verdict": verdict, "probability": probability, "score": score, "tokens": listed}
-            )
-        )
+        click.echo(json.dumps(fields | {"tokens": listed, "reason": judgement.reason}))
         return
-    label = "spam" if "spam" in chances else max(chances, key=chances.__getitem__, default="spam")
-    click.echo(f"{verdict}: probability of {label} {probability:.4f}, score {score:+.4f}")
-    if padded:
-        click.echo("It is not called ham because its strongest spam words are rare in good mail.")
-    elif needs and not as_text:
+    chances = judgement.chances
+    label = SPAM if SPAM in chances else max(chances, key=chances.__getitem__, default=SPAM)
+    click.echo(
+        f"{judgement.verdict}: probability of {label} {judgement.probability:.4f},"
+        f" score {judgement.score:+.4f}"
+    )
+    click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
+    if needs and not as_text:
         click.echo(f"Mail is unsure until the model has {needs}.")
     for title, sign in (("For", 1), ("Against", -1)):
         side = [pair for pair in shares[::sign] if pair[1] * sign > 0]

@@ -3,19 +3,20 @@
 import os
 import re
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 import click
 
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
-from spamnb.errors import InputError, SpamnbError
+from spamnb.errors import InputError, SpamnbError, printable
 from spamnb.model import lessons
 from spamnb.model.handle import Model
-from spamnb.sources import Item, LeftOut, bulk
+from spamnb.sources import Item, LeftOut, bulk, parallel
 from spamnb.sources.files import File
 
 _UNREADABLE = "unreadable"
@@ -32,7 +33,8 @@ def train(words: tuple[str, ...], **options: Any) -> None:
 
     A PATH is a message, an mbox, a Maildir, an MH or plain folder, or - for standard input, which
     is also read if no PATH is given. Teaching a message twice counts once, and teaching it under
-    another label moves it. A single message that was misjudged is learned as a correction.
+    another label moves it. A label given in bulk is set aside if it looks wrong. One given to a
+    single message never is, and corrects its verdict.
 
     Example: spamnb train --spam ~/Maildir/.Junk --ham ~/Maildir
     """
@@ -44,10 +46,12 @@ def train(words: tuple[str, ...], **options: Any) -> None:
         model.summary()  # a damaged model should fail before the reading starts
         messages = reading.items(found, only_live=True)
         items = _with_progress(chain(messages, rows), [file for _, file in found], rows)
-        may_correct = len(found) == 1 and not rows and found[0][1].is_named
+        is_single = len(found) == 1 and not rows and found[0][1].is_named
         try:
-            counts = _teach(model, items, "train", may_correct=may_correct)
-            model.refit_if_due()
+            with tempfile.TemporaryFile("w+", encoding="utf-8") as sources:
+                counts = _teach(model, items, "train", is_single=is_single, sources=sources)
+                if model.refit_if_due() and not is_single:
+                    _name_the_doubted(model, sources)
         except KeyboardInterrupt:
             raise SpamnbError("stopped; the model is sound, so run this again to finish") from None
     _finish(counts, [lessons.NEW, lessons.KNOWN, lessons.RELABELLED])
@@ -66,7 +70,7 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
     reading = inputs.Reading(**options)
     with Model(settings().db) as model:
         model.require()
-        known = {entry.identity for entry in model.store.all_entries()} if ids else set()
+        known = {entry.identity for entry in model.all_entries()} if ids else set()
         named = [lessons.identity_starting(prefix, known) for prefix in ids]
         rows = [row._replace(label=None) for row in reading.rows()]
         found = inputs.unlabelled(paths) if paths or not (ids or reading.tables) else []
@@ -79,14 +83,20 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
 
 
 def _teach(
-    model: Model, items: Iterable[Item], reason: str, *, may_correct: bool = False
+    model: Model,
+    items: Iterable[Item],
+    reason: str,
+    *,
+    is_single: bool = False,
+    sources: IO[str] | None = None,
 ) -> Counter[str]:
+    """Write each message's identity and source to `sources`, as they may be too many to hold."""
     counts: Counter[str] = Counter()
     left_out: Counter[tuple[str, str]] = Counter()
     batch: list[lessons.Lesson] = []
     tokens = 0
     work = bulk.documents if reason == "forget" else bulk.teachable
-    for item, document in bulk.mapped(work, items):
+    for item, document in parallel.mapped(work, items):
         if isinstance(document, LeftOut):
             left_out[_PLACE_IN_MAILBOX.sub("", item.source), str(document)] += 1
             continue
@@ -95,16 +105,28 @@ def _teach(
             counts[_UNREADABLE] += 1
             continue
         batch.append(lessons.Lesson(document.identity, item.label, document.bag, reason=reason))
+        if sources:
+            sources.write(f"{document.identity} {printable(item.source)}\n")
         tokens += len(document.bag.keys)
-        if len(batch) >= model.store.batch_size or tokens > _BATCH_TOKENS:
+        if len(batch) >= model.batch_size or tokens > _BATCH_TOKENS:
             counts.update(model.teach(batch))
             batch, tokens = [], 0
     for (mailbox, kind), count in left_out.items():
         complain(mailbox, f"left out {count} {kind}")
-    if may_correct and len(batch) == 1 and not counts and not left_out:
-        batch = [batch[0]._replace(may_correct=True)]
+    if is_single and len(batch) == 1 and not counts and not left_out:
+        batch = [batch[0]._replace(firm=True)]
     counts.update(model.teach(batch))
     return counts
+
+
+def _name_the_doubted(model: Model, sources: IO[str]) -> None:
+    if not any(model.summary().doubted):
+        return
+    doubted = {entry.identity: entry.label for entry in model.all_entries() if entry.doubted}
+    sources.seek(0)
+    for identity, _, source in (line.rstrip("\n").partition(" ") for line in sources):
+        if identity in doubted:
+            complain(source, f"set aside, as it does not look like {doubted[identity]}")
 
 
 def _with_progress(items: Iterable[Item], found: list[File], rows: list[Item]) -> Iterator[Item]:
@@ -128,6 +150,7 @@ def _with_progress(items: Iterable[Item], found: list[File], rows: list[Item]) -
 
 
 def _finish(counts: Counter[str], outcomes: list[str]) -> None:
-    click.echo(", ".join(f"{counts[outcome]} {outcome}" for outcome in [*outcomes, _UNREADABLE]))
+    shown = [*outcomes, _UNREADABLE] + [lessons.CORRECTED] * bool(counts[lessons.CORRECTED])
+    click.echo(", ".join(f"{counts[outcome]} {outcome}" for outcome in shown))
     if counts[_UNREADABLE]:
         sys.exit(1)

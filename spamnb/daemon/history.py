@@ -11,6 +11,7 @@ from spamnb.daemon import policy
 from spamnb.daemon.journal import LEARNED, MOVED, UNDONE, Event, Journal
 from spamnb.daemon.sorter import relocate
 from spamnb.delivery import maildir
+from spamnb.labels import INFERRED
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 
@@ -19,7 +20,7 @@ RUN_GAP_SECONDS = 60
 
 
 def _journals(model: Model) -> Iterator[Journal]:
-    for path in glob.glob(os.path.join(glob.escape(journals.folder_for(model.store.name)), "*.db")):
+    for path in glob.glob(os.path.join(glob.escape(journals.folder_for(model.location)), "*.db")):
         with closing(Journal(path)) as journal:
             yield journal
 
@@ -31,7 +32,7 @@ def events(model: Model) -> list[Event]:
         with journal.transaction("DEFERRED"):
             found += journal.events()
     logged = {(event.identity, event.time) for event in found if event.action == LEARNED}
-    for identity, label, _, reason, when, *_ in model.store.all_entries():
+    for identity, label, _, reason, when, *_ in model.all_entries():
         if (identity, when) not in logged:
             found.append(
                 Event(when, LEARNED if label else FORGOT, label or "", identity, reason, "")
@@ -64,11 +65,11 @@ def undo(model: Model, chosen: list[Event]) -> Iterator[tuple[Event, bool]]:
                 yield moves.pop(identity), True
     yield from ((event, False) for event in moves.values())
     taught = [event for event in chosen if event.action == LEARNED]
-    returned = model.store.entries(
+    returned = model.entries(
         [e.identity for e in chosen if e.action == MOVED and e.identity not in moves]
     )
     # A lesson that only followed from the move goes with it.
-    inferred = [key for key, entry in returned.items() if entry.source == lessons.INFERRED]
+    inferred = [key for key, entry in returned.items() if entry.source == INFERRED]
     identities = [event.identity for event in taught] + inferred
     outcomes = model.teach([lessons.Lesson(key, None, reason="undo") for key in identities])
     for event, outcome in zip(taught, outcomes, strict=False):

@@ -87,7 +87,7 @@ class Journal:
         self.path = path
         with database.explaining(path, _SCHEMA):
             opened = database.connect(
-                database.IN_MEMORY if scratch else path, _SCHEMA, create=True, patience=10
+                store.IN_MEMORY if scratch else path, _SCHEMA, create=True, patience=10
             )
             assert opened
             self._db: sqlite3.Connection = opened

@@ -5,17 +5,15 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 from spamnb.daemon.journal import File, Journal
 from spamnb.daemon.layout import Layout
 from spamnb.daemon.policy import Copy
 from spamnb.delivery import maildir, stamp
-from spamnb.errors import InputError, printable
+from spamnb.errors import InputError
 from spamnb.sources import Item, files
 from spamnb.text import standins, transport
-from spamnb.text.bag import Bag, bags_of
-from spamnb.text.tokenizer import read_mails
+from spamnb.text.document import Document, documents
 
 _CACHE_BYTES, _GROUP = 8 << 20, 50
 _SLOWEST_DELIVERY_SECONDS = 5
@@ -23,11 +21,6 @@ _SLOWEST_DELIVERY_SECONDS = 5
 log = logging.getLogger("spamnb")
 
 Hint = tuple[str, str]  # a folder, and a path in it such as new/NAME
-
-
-class Words(NamedTuple):
-    bag: Bag
-    subject: str
 
 
 def differences(journal: Journal, layout: Layout, folder: str) -> tuple[list[str], list[str]]:
@@ -58,7 +51,7 @@ class Reader:
     def __init__(self, journal: Journal, layout: Layout) -> None:
         self._journal, self._layout = journal, layout
         self._raw: dict[str, bytes] = {}
-        self._words: dict[str, Words] = {}
+        self._words: dict[str, Document] = {}
         self._cached = 0
 
     def refresh(self, hints: Iterable[Hint]) -> list[str]:
@@ -93,15 +86,15 @@ class Reader:
             group = ready[start : start + _GROUP]
             with suppress(Exception):  # `words` will find the culprit
                 self._words.update(
-                    zip(group, _words([self._raw[key] for key in group]), strict=True)
+                    zip(group, documents([self._raw[key] for key in group]), strict=True)
                 )
 
-    def words(self, identity: str, copies: list[Copy]) -> Words | None:
+    def words(self, identity: str, copies: list[Copy]) -> Document | None:
         """Return None if no copy can be read just now."""
         for copy in copies if identity not in self._words else ():
             path = self._layout.directory(copy.folder, copy.path)
             try:
-                [self._words[identity]] = _words([self._raw.get(identity) or _load(path)])
+                [self._words[identity]] = documents([self._raw.get(identity) or _load(path)])
             except Exception as error:  # a bad message affects only itself
                 if os.path.exists(path):
                     log.warning("cannot read %s: %r", path, error)
@@ -135,12 +128,6 @@ class Reader:
             self._raw[identity] = raw
             self._cached += len(raw)
         return File(path, identity, inode, size, status.st_mtime, stamp.mark_of(raw))
-
-
-def _words(raws: list[bytes]) -> list[Words]:
-    mails = read_mails(raws)
-    subjects = (printable(" ".join(subject.split())[:80]) for _, subject in mails)
-    return list(map(Words, bags_of([runs for runs, _ in mails]), subjects))
 
 
 def _load(path: str) -> bytes:

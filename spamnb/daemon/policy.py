@@ -10,8 +10,7 @@ from typing import NamedTuple
 from spamnb.daemon.layout import label_of
 from spamnb.daemon.roles import ARCHIVE, INBOX, JUNK, UNSURE
 from spamnb.delivery import maildir
-from spamnb.model.lessons import FOLDER, INFERRED, PERSON
-from spamnb.model.summary import HAM
+from spamnb.labels import FOLDER, HAM, INFERRED, PERSON
 
 IDLE = ""
 WAITING = "waiting"  # to be scored

@@ -15,9 +15,9 @@ from spamnb.daemon.mailfiles import Hint, Reader
 from spamnb.daemon.policy import Copy, Moment, Record, Teaching
 from spamnb.delivery import maildir
 from spamnb.errors import Busy, NoModel, SpamnbError
+from spamnb.labels import INFERRED, PERSON, SPAM
 from spamnb.model import lessons
 from spamnb.model.handle import Model
-from spamnb.model.summary import SPAM
 
 RETRY_SECONDS = 2
 _LESSON_BATCH = 1000
@@ -77,7 +77,7 @@ class Sorter:
             is_news = outcome in (lessons.NEW, lessons.RELABELLED)
             if subject is None:
                 self.found[lesson.label] += is_news
-            elif is_news or (outcome == lessons.KNOWN and lesson.may_correct):
+            elif is_news or (outcome != lessons.OUTRANKED and lesson.firm):
                 events.append(
                     Event(
                         lesson.time, LEARNED, lesson.label, lesson.identity, lesson.reason, subject
@@ -90,7 +90,7 @@ class Sorter:
 
     def _observe(self, old: Record, copies: list[Copy], reader: Reader, moment: Moment) -> Record:
         record, teaching = policy.observe(old, copies, moment)
-        if teaching and teaching.source == lessons.INFERRED and not self.config.infer:
+        if teaching and teaching.source == INFERRED and not self.config.infer:
             record = record._replace(taught=old.taught)
         elif teaching and not self._queue(record, teaching, copies, reader, moment):
             return old  # its file has just been renamed, and that event is on its way
@@ -125,7 +125,7 @@ class Sorter:
         reason = f"{teaching.reason} {self.layout.name_of(home.folder)}"
         # Mail found in a folder is as old as its file, so that the oldest expires first.
         when = max(min(*record.mtimes, moment.now), 1) if moment.survey else moment.now
-        corrects = teaching.source == lessons.PERSON
+        corrects = teaching.source == PERSON
         lesson = lessons.Lesson(
             record.identity, teaching.label, words.bag, teaching.source, reason, corrects, when
         )
@@ -142,12 +142,14 @@ class Sorter:
             r: found for r in waiting if (found := reader.words(r.identity, copies[r.identity]))
         }
         try:
-            judgements = self.model.judge([found.bag for found in words.values()])
-            verdicts = [j.verdict if j.ready else policy.UNREADY for j in judgements]
+            judgements = self.model.judge(list(words.values()))
+            verdicts = [
+                j.verdict if j.ready or j.verdict == SPAM else policy.UNREADY for j in judgements
+            ]
             moves = [
                 r.identity for r, v in zip(words, verdicts, strict=True) if v in self.layout.targets
             ]
-            taught = self.model.store.entries(moves) if moves else {}
+            taught = self.model.entries(moves) if moves else {}
         except NoModel:
             verdicts, taught = [policy.UNREADY] * len(words), {}
         except SpamnbError as error:
@@ -158,7 +160,7 @@ class Sorter:
         scored = {}
         for record, verdict in zip(words, verdicts, strict=True):
             entry, own = taught.get(record.identity), copies[record.identity]
-            if entry and entry.label and entry.label != SPAM and entry.source == lessons.PERSON:
+            if entry and entry.label and entry.label != SPAM and entry.source == PERSON:
                 verdict = entry.label  # a person's word outranks the score
             record = policy.judged(record, own, verdict, targets, moment.now)
             is_read = any("S" in copy.flags for copy in own)  # so it may start to ripen

@@ -16,9 +16,7 @@ from spamnb.daemon.layout import Layout, label_of, root_of
 from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.sorter import RETRY_SECONDS, Sorter
 from spamnb.errors import SpamnbError
-from spamnb.model import exchange
 from spamnb.model.handle import Model
-from spamnb.store.database import IN_MEMORY
 
 _RESCAN_SECONDS, _FULL_RESCAN_SECONDS = 60, 6 * 3600
 _PATIENCE = 0.25  # new mail waits while the daemon waits for another writer
@@ -40,9 +38,9 @@ def watch(
         model = stack.enter_context(
             Model(config.db, config.scoring, patience=60 if once else _PATIENCE)
         )
-        where = journal.path_for(model.store.name, layout.root)
+        where = journal.path_for(model.location, layout.root)
         if dry_run:
-            model = stack.enter_context(_scratch_copy(model))
+            model = stack.enter_context(model.scratch_copy())
         else:
             stack.enter_context(_exclusive(layout.directory(layout.inbox.path)))
         memory = stack.enter_context(closing(journal.Journal(where, scratch=dry_run)))
@@ -72,13 +70,6 @@ def _exclusive(inbox: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def _scratch_copy(model: Model) -> Model:
-    copy = Model(IN_MEMORY, model.scoring)
-    if model.name():
-        exchange.import_lines(copy.store, exchange.export(model.store), model.store.name)
-    return copy
 
 
 class _Watcher:
@@ -175,7 +166,7 @@ class _Watcher:
         if self._upkeep.is_running() or self._sorter.lessons_given != taught:
             self._tend_model(wait=False)
         # While it is open, a stale write-ahead log would damage a model put in its place.
-        self._sorter.model.store.close()
+        self._sorter.model.release()
 
     def _react(self, timeout: float) -> None:
         if self._hints.is_flooded:
@@ -242,7 +233,7 @@ class _Watcher:
 
     def _say_what_is_missing(self) -> None:
         try:
-            if needs := self._sorter.model.summary().needs():
+            if needs := self._sorter.model.shortfall():
                 log.info("nothing is moved until the model has %s", needs)
         except SpamnbError as error:
             log.error("%s (mail stays where it is)", error)

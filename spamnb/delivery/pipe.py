@@ -47,7 +47,10 @@ def run(arguments: list[str]) -> int:
 
 
 def _parse(arguments: list[str]) -> tuple[dict[str, str], str | None]:
-    """Read on past a mistake, so that `--on-error` is obeyed wherever it stands."""
+    """Read on past a mistake, so that `--on-error` is obeyed wherever it stands.
+
+    By hand: importing click takes about four times Python's own start, and it exits 2 on a mistake.
+    """
     options, problem, words = {}, None, arguments[::-1]
     while words:
         word = words.pop()
@@ -120,8 +123,9 @@ def _judge(message: bytes, options: dict[str, str]) -> Stamp:
     given = {name.replace("-", "_"): options.get(name) for name in _SETTINGS}
     settings = config.load(options.get("config"), **given)
     with Model(settings.db, settings.scoring) as model:
-        verdict, probability, _, chances, *_ = model.judge_one(message)
-    return stamp_for(verdict, probability, chances.get("spam", 0), settings.scoring.spam_cutoff)
+        judged = model.judge_one(message)
+    spam_chance, cutoff = judged.chances.get("spam", 0), settings.scoring.spam_cutoff
+    return stamp_for(judged.verdict, judged.probability, spam_chance, cutoff)
 
 
 def _cause(error: BaseException) -> str:

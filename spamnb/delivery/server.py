@@ -21,6 +21,7 @@ from spamnb.errors import InputError, SpamnbError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.sources import Item, bulk
+from spamnb.text import standins
 from spamnb.text.document import document_of
 
 MAX_CONNECTIONS = 512
@@ -39,7 +40,7 @@ class Options(NamedTuple):
 class _Connection(asyncio.Protocol):
     def __init__(self, server: "Server") -> None:
         self._server, self._loop = server, asyncio.get_running_loop()
-        self._reader: spamd.Reader | None = spamd.Reader(server.options.max_size)
+        self._parser: spamd.RequestParser | None = spamd.RequestParser(server.options.max_size)
         self.request: Request | None = None  # while it awaits an answer
         self.size = 0
 
@@ -50,28 +51,28 @@ class _Connection(asyncio.Protocol):
         self._server.admit(self)
 
     def data_received(self, data: bytes) -> None:
-        if not self._reader:
+        if not self._parser:
             return
         try:
-            request = self._reader.feed(data)
+            request = self._parser.feed(data)
         except Refusal as refusal:
             log.warning("refused a request: %s", refusal)
             self._refuse(refusal)
             return
         self._server.account(self, len(request.message) if request else self.size + len(data))
         if request and not self._transport.is_closing():
-            self._reader, self.request = None, request
+            self._parser, self.request = None, request
             self._timer.cancel()
             self._timer = self._loop.call_later(DEFAULT_DEADLINE, self._give_up)
             self._server.dispatch(self, request)
 
     def eof_received(self) -> bool:
-        if self.size or not self._reader:
+        if self.size or not self._parser:
             self.data_received(b"")
         return self.request is not None
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.request = self._reader = None
+        self.request = self._parser = None
         self._timer.cancel()
         self._server.release(self)
 
@@ -89,7 +90,7 @@ class _Connection(asyncio.Protocol):
 
     def _refuse(self, refusal: Refusal) -> None:
         """Keep reading to the end: closing on unread data would reset the reply away."""
-        self._reader = None
+        self._parser = None
         self._server.account(self, 0)
         self._transport.write(refusal.reply)
         with suppress(OSError):
@@ -174,7 +175,7 @@ class Server:
             try:
                 waiting = [self._waiting.get(timeout=1)]
             except queue.Empty:
-                model.store.close()  # a stale write-ahead log would damage a restored model
+                model.release()
                 waiting = [self._waiting.get()]
             while len(waiting) < _BATCH and not self._waiting.empty():
                 waiting.append(self._waiting.get())
@@ -205,8 +206,11 @@ class Server:
         if not (request := connection.request):
             return
         try:
-            label, (identity, bag, _) = spamd.label_told(request), document_of(request.message)
-            lesson = lessons.Lesson(identity, label, bag, reason="TELL", may_correct=True)
+            label, document = spamd.label_told(request), document_of(request.message)
+            if label and standins.is_stub(request.message):
+                raise Refusal("EX_DATAERR", "this is only mbsync's placeholder for a message")
+            identity = document.identity
+            lesson = lessons.Lesson(identity, label, document.bag, reason="TELL", firm=True)
             [outcome] = self._pupil.teach([lesson])
             log.info("told %s is %s: %s", identity[:12], label or "to be forgotten", outcome)
             reply = spamd.told_reply(label, changed=outcome not in (lessons.KNOWN, lessons.UNKNOWN))
@@ -217,7 +221,7 @@ class Server:
             log.error("cannot learn: %s", error if isinstance(error, SpamnbError) else repr(error))
             reply = Refusal("EX_TEMPFAIL", "the lesson was not stored").reply
         self._loop.call_soon_threadsafe(connection.answer, reply)
-        self._pupil.store.close()
+        self._pupil.release()
 
 
 def _answer_all(connections: list[_Connection], replies: list[bytes]) -> None:

@@ -31,7 +31,7 @@ class Request(NamedTuple):
     message: bytes = b""
 
 
-class Reader:
+class RequestParser:
     """Gathers one request from however many pieces it arrives in."""
 
     def __init__(self, max_size: int) -> None:

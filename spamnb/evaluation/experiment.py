@@ -6,7 +6,8 @@ from spamnb.config import Scoring
 from spamnb.errors import ConfigError, InputError
 from spamnb.evaluation import metrics, replay
 from spamnb.evaluation.replay import Example, Observer
-from spamnb.model.scoring import Judgement
+from spamnb.model.verdict import Judgement
+from spamnb.slicing import sliced
 
 if TYPE_CHECKING:
     from spamnb.evaluation.report import Collector
@@ -37,9 +38,7 @@ class Plan(NamedTuple):
         """Return error rates by messages learned: along a stream, or for parts of the training."""
         if self.training is None:
             step = -(-len(run) // 15)
-            parts = [
-                (start + step // 2, run[start : start + step]) for start in range(0, len(run), step)
-            ]
+            parts = [(n * step + step // 2, part) for n, part in enumerate(sliced(run, step))]
         else:
             mixed = sorted(self.training, key=lambda example: example.document.identity)
             sizes = [len(mixed) >> halvings for halvings in (4, 3, 2, 1)]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamnb.bayes import Floats, Ints
-from spamnb.model.scoring import Judgement
-from spamnb.model.summary import SPAM, UNSURE
+from spamnb.labels import SPAM, UNSURE
+from spamnb.model.verdict import Judgement
 
 _RESAMPLES, _BINS = 1000, 10
 

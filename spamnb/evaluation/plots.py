@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spamnb.evaluation.metrics import Outcome
-from spamnb.model.summary import SPAM
+from spamnb.labels import SPAM
 
 
 def _axes(title: str, across: str, up: str) -> Axes:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from spamnb.config import Scoring
 from spamnb.model.handle import Model
 from spamnb.model.lessons import Lesson
-from spamnb.model.refit import refit
-from spamnb.model.scoring import Judgement
+from spamnb.model.verdict import Judgement
+from spamnb.slicing import sliced
 from spamnb.sources import Item
-from spamnb.store.database import IN_MEMORY
+from spamnb.store import IN_MEMORY
 from spamnb.text.document import Document
 
 _CHUNK = 250
@@ -26,7 +26,7 @@ Observer = Callable[[Model, Example, Judgement], None]
 
 def scratch_model(scoring: Scoring) -> Model:
     model = Model(IN_MEMORY, scoring)
-    refit(model.store, scoring.alpha)
+    model.refit(scoring.alpha)
     return model
 
 
@@ -40,14 +40,14 @@ def stream(
     """Score each example, then learn it; or, with `mistakes_only`, correct it if need be."""
     judgements = []
     for example in examples:
-        identity, bag, is_text = example.document
-        [judgement] = model.judge([bag], is_text=is_text)
+        document = example.document
+        [judgement] = model.judge([document])
         judgements.append(judgement)
         if observe:
             observe(model, example, judgement)
         corrects = mistakes_only and judgement.ready
         if not corrects or judgement.verdict != example.label:
-            model.teach([Lesson(identity, example.label, bag, may_correct=corrects)])
+            model.teach([Lesson(document.identity, example.label, document.bag, firm=corrects)])
             _refit_if_due(model)
     return judgements
 
@@ -70,9 +70,8 @@ def split(
     )
     _refit_if_due(model)
     judgements = []
-    for start in range(0, len(testing), _CHUNK):
-        chunk = [example.document for example in testing[start : start + _CHUNK]]
-        judgements += model.judge([document.bag for document in chunk], is_text=chunk[0].is_text)
+    for chunk in sliced(testing, _CHUNK):
+        judgements += model.judge([example.document for example in chunk])
     if observe:
         for example, judgement in zip(testing, judgements, strict=True):
             observe(model, example, judgement)

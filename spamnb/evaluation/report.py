@@ -12,9 +12,8 @@ from spamnb.evaluation import plots, wording
 from spamnb.evaluation.metrics import Outcome
 from spamnb.evaluation.replay import Example
 from spamnb.model.handle import Model
-from spamnb.model.scoring import Judgement
+from spamnb.model.verdict import Judgement
 from spamnb.sources import files
-from spamnb.text.tokenizer import read_mail
 
 _MISTAKES, _TOKENS = 15, 8
 _HEAD = """<!doctype html>
@@ -53,7 +52,6 @@ class Collector:
         with suppress(InputError):  # its file has gone since
             content = files.load(example.item)
             shares = model.explain(content)[1]
-            opening = content[:200] if isinstance(content, str) else read_mail(content)[1][:200]
             sides = [
                 "\n".join(
                     f"{share:+.3f} {printable(token[:40])}"
@@ -62,7 +60,7 @@ class Collector:
                 )
                 for sign in (1, -1)
             ]
-            about = f"{printable(opening)}\n{printable(example.item.source)}"
+            about = f"{example.document.subject}\n{printable(example.item.source)}"
             row = [
                 about,
                 example.label,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from spamnb.errors import InputError, printable
 from spamnb.evaluation.metrics import Outcome
 from spamnb.evaluation.replay import Example
-from spamnb.model.summary import HAM, SPAM
-from spamnb.sources import files
+from spamnb.labels import HAM, SPAM
+from spamnb.sources import texts
 
 
 class Row(NamedTuple):
@@ -25,7 +25,7 @@ def written(examples: Sequence[Example], run: Sequence[Outcome]) -> str:
 
 def read(path: str) -> list[Row]:
     try:
-        lines = files.read_text(path, "utf-8").splitlines()
+        lines = texts.read_text(path, "utf-8").splitlines()
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     rows = []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spamnb.model.summary import UNSURE
+from spamnb.labels import UNSURE
 
 Figures = dict[str, Any]
 Table = list[list[str]]

@@ -11,35 +11,39 @@ from typing import Any
 
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, DamagedTables, InputError
+from spamnb.labels import RANK
 from spamnb.model import histogram as histograms
 from spamnb.model import lessons
-from spamnb.model.ledger import Copy, chunked
+from spamnb.model.expiry import EXPIRED
+from spamnb.model.ledger import BagSpool
 from spamnb.model.refit import refit
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
-from spamnb.model.upkeep import EXPIRED
+from spamnb.slicing import sliced
 from spamnb.store import Change, Entry, Store
 from spamnb.text.bag import Bag
 
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 _FITTED = ("name", "alpha", "slope", "bias", "base_rate", "alarm")
+_FLAGS = ("corrected", "firm", "doubted", "earlier_firm")
 
 
 def export(store: Store) -> Iterator[str]:
-    with closing(Copy()) as copy:
+    with closing(BagSpool()) as spool:
 
         def snapshot() -> tuple[Summary, list[Entry]]:
             entries = sorted(store.all_entries())
-            whole = copy.fetch(store, [entry for entry in entries if entry.label])
+            whole = spool.fetch(store, [entry for entry in entries if entry.label])
             return _summary_or_default(store), whole + [e for e in entries if not e.label]
 
         summary, entries = lessons.atomically(store, snapshot)
         changes = dict(zip(summary.labels, summary.changes, strict=True))
-        fitted = {name: getattr(summary, name) for name in _FITTED}
+        fitted = {name: getattr(summary, name) for name in (*_FITTED, "may_junk")}
         yield json.dumps({"spamnb_export": EXPORT_VERSION, **fitted, "changes": changes})
         for entry in entries:
-            bag = base64.b64encode(copy.packed(entry)).decode() if entry.label else None
-            yield json.dumps(entry._asdict() | {"corrected": bool(entry.corrected), "bag": bag})
+            bag = base64.b64encode(spool.packed(entry)).decode() if entry.label else None
+            flags = {name: bool(getattr(entry, name)) for name in _FLAGS}
+            yield json.dumps(entry._asdict() | flags | {"bag": bag})
         yield json.dumps({"entries": len(entries)})
 
 
@@ -52,16 +56,17 @@ def _summary_or_default(store: Store) -> Summary:
 
 def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]:
     """Read the whole export before changing anything, and return the outcomes."""
-    with closing(Copy()) as copy:
-        summary, changes, entries = _read(lines, where, copy)
+    with closing(BagSpool()) as spool:
+        summary, header, entries = _read(lines, where, spool)
         learned = [entry for entry in entries if entry.label]
 
         def restore_if_empty() -> bool:
             if next(store.all_entries(), None):
                 return False
-            table = copy.table(learned, summary)
-            summary.changes = [changes.get(label, 0) for label in summary.labels]
-            bags = ((entry.identity, copy.packed(entry)) for entry in learned)
+            table = spool.table(learned, summary)
+            summary.changes = [header["changes"].get(label, 0) for label in summary.labels]
+            summary.may_junk = bool(header.get("may_junk", summary.was_ready_in_format_1()))
+            bags = ((entry.identity, spool.packed(entry)) for entry in learned)
             histogram = histograms.pack(table.histogram())
             change = Change(summary.pack(), histogram, table.cells(), entries, bags)
             store.commit(change._replace(replaces_cells=True, replaces_bags=True))
@@ -71,20 +76,21 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
             return Counter({lessons.NEW: len(learned)})
         outcomes: Counter[str] = Counter()
         # What another model had no room for is no reason for this one to forget.
-        for chunk in chunked([entry for entry in entries if entry.reason != EXPIRED]):
-            outcomes.update(lessons.teach(store, [_lesson(entry, copy) for entry in chunk]))
+        for chunk in sliced([e for e in entries if e.reason != EXPIRED], store.batch_size):
+            outcomes.update(lessons.teach(store, [_lesson(entry, spool) for entry in chunk]))
     refit(store)
     return outcomes
 
 
-def _lesson(entry: Entry, copy: Copy) -> lessons.Lesson:
-    bag = copy.bag(entry) if entry.label else None
+def _lesson(entry: Entry, spool: BagSpool) -> lessons.Lesson:
+    bag = spool.bag(entry) if entry.label else None
     return lessons.Lesson(
         entry.identity,
         entry.label,
         bag,
         entry.source,
         entry.reason,
+        firm=entry.firm,
         time=entry.time,
         tokenizer=entry.tokenizer,
         corrected=entry.corrected,
@@ -92,9 +98,9 @@ def _lesson(entry: Entry, copy: Copy) -> lessons.Lesson:
 
 
 def _read(
-    lines: Iterable[str], where: str, copy: Copy
-) -> tuple[Summary, dict[str, int], list[Entry]]:
-    summary, changes, is_whole = None, {}, False
+    lines: Iterable[str], where: str, spool: BagSpool
+) -> tuple[Summary, dict[str, Any], list[Entry]]:
+    summary, header, is_whole = None, {}, False
     entries: dict[str, Entry] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -103,11 +109,11 @@ def _read(
             fields = json.loads(line)
             if summary is None:
                 summary = _summary(fields, where)
-                changes = {label: int(count) for label, count in fields["changes"].items()}
+                header = fields | {"changes": {y: int(n) for y, n in fields["changes"].items()}}
             elif "entries" in fields:
                 is_whole = fields["entries"] == len(entries)
             else:
-                entry, is_whole = _entry(fields, copy), False
+                entry, is_whole = _entry(fields, spool), False
                 entries[entry.identity] = entry
         except (
             ValueError,
@@ -122,7 +128,7 @@ def _read(
             ) from error
     if summary is None or not is_whole:
         raise InputError(f"{where} is cut short, so nothing was imported; export the model again")
-    return summary, changes, list(entries.values())
+    return summary, header, list(entries.values())
 
 
 def _summary(header: dict[str, Any], where: str) -> Summary:
@@ -136,19 +142,22 @@ def _summary(header: dict[str, Any], where: str) -> Summary:
     return summary
 
 
-def _entry(fields: dict[str, Any], copy: Copy) -> Entry:
-    entry = Entry(*(fields[name] for name in Entry._fields))
+def _entry(fields: dict[str, Any], spool: BagSpool) -> Entry:
+    newer = ("firm", "doubted", "earlier", "earlier_firm")  # than format 1
+    entry = Entry.stored([fields.get(n) if n in newer else fields[n] for n in Entry._fields])
+    labels = entry.label, entry.rival, entry.earlier
     packed = base64.b64decode(fields["bag"] if entry.label else "", validate=True)
     if not (
         re.fullmatch("[0-9a-f]{32}", entry.identity)
-        and all(name is None or name == label_named(name) for name in (entry.label, entry.rival))
-        and entry.source in lessons.RANK
+        and all(name is None or name == label_named(name) for name in labels)
+        and entry.source in RANK
         and entry.reason.isprintable()
         and math.isfinite(entry.time)
-        and entry.corrected in (True, False)
+        and all(getattr(entry, name) in (True, False) for name in _FLAGS)
+        and not (entry.doubted and (entry.firm or entry.weight))
         and all(type(n) is int and 0 <= n < 1 << 32 for n in (entry.tokenizer, entry.weight))
         and Bag.is_whole(packed)
     ):
         raise ValueError
-    copy.keep(entry.identity, packed)
+    spool.keep(entry.identity, packed)
     return entry

@@ -1,82 +1,188 @@
-"""The one door to a model: every command, the daemon and the server go through it."""
+"""The one door to a model: every command, the daemon and the server go through it.
 
-from collections.abc import Sequence
+What only teaching and upkeep need is imported late, to keep the pipe filter's start short.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
+from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.errors import NoModel
-from spamnb.model.scoring import Judgement, Scorer
+from spamnb.labels import SPAM
+from spamnb.model import copies
+from spamnb.model.scoring import Scorer, shortfall
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
-from spamnb.store import open_store
-from spamnb.text import bag as bags
-from spamnb.text.bag import Bag, Keys
-from spamnb.text.document import Content, tokens_of
+from spamnb.model.verdict import Judgement
+from spamnb.store import IN_MEMORY, Entry, open_store
+from spamnb.text.bag import Bag, Keys, spelt
+from spamnb.text.document import Content, Document, document_of, tokens_of
 
 if TYPE_CHECKING:
+    from spamnb.model.check import Findings
     from spamnb.model.lessons import Lesson
+    from spamnb.model.outlook import Outlook
 
 
 class Model:
     """Holds no counts between calls, so it always sees what other processes have taught."""
 
     def __init__(self, db: str, scoring: Scoring | None = None, *, patience: float = 300) -> None:
-        self.store = open_store(db, patience=patience)
+        self._store = open_store(db, patience=patience)
         self.scoring = scoring or Scoring()
+        self.location = self._store.name  # safe to show: it holds no password
+        self.batch_size = self._store.batch_size  # lessons that one transaction holds
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.store.close()
+        self.release()
+
+    def release(self) -> None:
+        """Close the connection until it is next needed.
+
+        While it is open, a stale write-ahead log would damage a model put in its place.
+        """
+        self._store.close()
+
+    # What it knows
 
     def summary(self) -> Summary:
-        return Table.load(self.store, NO_KEYS).summary
+        return Table.load(self._store, NO_KEYS).summary
 
     def name(self) -> str:
         """Return what tells this model from an earlier one at the same place, or "" if none is."""
-        table = Table.load(self.store, NO_KEYS)
+        table = Table.load(self._store, NO_KEYS)
         return table.summary.name if table.is_stored else ""
 
     def require(self) -> None:
-        """Refuse to go on if nothing was ever stored."""
-        self._table(NO_KEYS)
+        """Refuse to go on if nothing was ever stored. A damaged model passes."""
+        if not self._store.snapshot(NO_KEYS).summary and not any(self.all_entries()):
+            raise self._no_model()
 
-    def judge(self, batch: Sequence[Bag], *, is_text: bool = False) -> list[Judgement]:
-        scorer = Scorer(self._table(union(bag.keys for bag in batch)), self.scoring)
-        return scorer.judge(batch, is_text=is_text)
+    def shortfall(self) -> str:
+        """Say what it lacks before mail gets a verdict, or "" if it is ready."""
+        return shortfall(self.summary(), self.scoring)
+
+    def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
+        return self._store.entries(identities) if identities else {}
+
+    def all_entries(self) -> Iterator[Entry]:
+        return self._store.all_entries()
+
+    def outlook(self) -> "Outlook | None":
+        """Estimate its catch and loss, if it is a margin model that is ready to call spam."""
+        from spamnb.model.outlook import estimate
+
+        is_margin = self.scoring.model == "margin"
+        return estimate(self._store, self.scoring) if is_margin and not self.shortfall() else None
+
+    # Verdicts
+
+    def judge(self, batch: Sequence[Document]) -> list[Judgement]:
+        """The batch is either all mail or all texts."""
+        return self._judge([each.bag for each in batch], any(each.is_text for each in batch))
 
     def judge_one(self, content: Content) -> Judgement:
-        return self.judge([bags.bag_of(tokens_of(content))], is_text=isinstance(content, str))[0]
+        return self.judge([document_of(content)])[0]
+
+    def judge_learned(self, identities: Sequence[str]) -> dict[str, Judgement]:
+        """Judge messages from their stored tokens. A doubted one has no part in its own score."""
+        bags = self._store.bags(identities)
+        return dict(zip(bags, self._judge(list(map(Bag.unpack, bags.values()))), strict=True))
 
     def explain(self, content: Content) -> tuple[Judgement, list[tuple[str, float]]]:
         """Return the judgement and each token's share of its score, the largest first."""
-        tokens = tokens_of(content)
-        names, bag = bags.spelt(tokens), bags.bag_of(tokens)
-        scorer = Scorer(self._table(bag.keys), self.scoring)
-        shares, terms = scorer.explain(bag)
-        for key, share in zip(bag.keys.tolist(), shares.tolist(), strict=True):
+        document, names = document_of(content), spelt(tokens_of(content))
+        table = self._table(document.bag.keys)
+        shares, terms = Scorer(table, self.scoring).explain(document.bag)
+        for key, share in zip(document.bag.keys.tolist(), shares.tolist(), strict=True):
             terms[names[key]] = share
         ranked = sorted((term for term in terms.items() if term[1]), key=lambda t: (-t[1], t[0]))
-        return scorer.judge([bag], is_text=isinstance(content, str))[0], ranked
+        return self._judge([document.bag], document.is_text, table)[0], ranked
+
+    # Lessons and upkeep
 
     def teach(self, batch: "Sequence[Lesson]") -> list[str]:
-        from spamnb.model import lessons  # the pipe filter never needs it
+        from spamnb.model import lessons
 
-        return lessons.teach(self.store, batch)
+        return lessons.teach(self._store, batch)
 
-    def refit_if_due(self) -> bool:
+    def undo(self, identities: Sequence[str]) -> list[Entry | None]:
+        from spamnb.model import lessons
+
+        return lessons.undo(self._store, identities)
+
+    def refit(self, alpha: float | None = None) -> None:
         from spamnb.model.refit import refit
 
+        refit(self._store, alpha)
+
+    def refit_if_due(self) -> bool:
         if is_due := self.summary().refit_is_due():
-            refit(self.store)
+            self.refit()
         return is_due
 
+    def expire(self, *, keep: int | None, age: float | None = None) -> int:
+        from spamnb.model.expiry import expire
+
+        return expire(self._store, keep=keep, age=age)
+
+    def check(self, *, repair: bool) -> "Findings":
+        from spamnb.model.check import check
+
+        return check(self._store, repair=repair)
+
+    def risks(self) -> list[str]:
+        """Describe settings under which lessons could be lost or read by others."""
+        return self._store.risks()
+
+    def export(self) -> Iterator[str]:
+        from spamnb.model.exchange import export
+
+        return export(self._store)
+
+    def import_lines(self, lines: Iterable[str], where: str) -> Counter[str]:
+        from spamnb.model.exchange import import_lines
+
+        return import_lines(self._store, lines, where)
+
+    def scratch_copy(self) -> "Model":
+        copy = Model(IN_MEMORY, self.scoring)
+        if self.name():
+            copy.import_lines(self.export(), self.location)
+        return copy
+
+    def _judge(
+        self, bags: list[Bag], is_text: bool = False, table: Table | None = None
+    ) -> list[Judgement]:
+        table = table or self._table(union(bag.keys for bag in bags))
+        scorer = Scorer(table, self.scoring)
+        # Once it is ready, pressing a correction makes its copies follow.
+        is_young = not scorer.is_ready and not is_text and self.scoring.model == "margin"
+        near_copies = self._near_copies(table, bags) if is_young else set()
+        return scorer.judge(bags, is_text=is_text, near_copies=near_copies)
+
+    def _near_copies(self, table: Table, bags: list[Bag]) -> set[int]:
+        suspects = [n for n, bag in enumerate(bags) if copies.may_copy_spam(table, bag)]
+        if not suspects:
+            return set()
+        junked = [entry for entry in self.all_entries() if entry.firm and entry.label == SPAM]
+        latest = sorted(junked, key=lambda entry: entry.time)[-tuning.NEAR_COPY_LESSONS :]
+        spam = list(map(Bag.unpack, self._store.bags([e.identity for e in latest]).values()))
+        return {number for number in suspects if copies.copies_one_of(table, bags[number], spam)}
+
     def _table(self, keys: Keys) -> Table:
-        table = Table.load(self.store, keys, histogram=self.scoring.model == "bernoulli")
+        table = Table.load(self._store, keys, histogram=self.scoring.model == "bernoulli")
         if not table.is_stored:
-            raise NoModel(
-                f"there is no model at {self.store.name}; "
-                "make one with: spamnb train --spam PATH --ham PATH"
-            )
+            raise self._no_model()
         return table
+
+    def _no_model(self) -> NoModel:
+        return NoModel(
+            f"there is no model at {self.location}; "
+            "make one with: spamnb train --spam PATH --ham PATH"
+        )

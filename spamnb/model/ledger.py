@@ -1,10 +1,11 @@
-"""A private copy of the whole ledger, and the table that it sums to."""
+"""Read the ledger, and keep a private copy of its bags to count from."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
+from spamnb.slicing import sliced
 from spamnb.store import Entry, Store
 from spamnb.text.bag import Bag
 
@@ -16,15 +17,15 @@ def learned_entries(store: Store) -> list[Entry]:
     return sorted(entry for entry in store.all_entries() if entry.label)
 
 
-def chunked(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    return (entries[start : start + _CHUNK] for start in range(0, len(entries), _CHUNK))
+def stored_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
+    return {identity: Bag.unpack(packed) for identity, packed in store.bags(identities).items()}
 
 
 def labels_in(entries: Iterable[Entry]) -> list[str]:
     return sorted({name for entry in entries for name in (entry.label, entry.rival) if name})
 
 
-class Copy:
+class BagSpool:
     """Keeps bags in a scratch file, so that memory grows only with the vocabulary."""
 
     def __init__(self) -> None:
@@ -41,7 +42,7 @@ class Copy:
     def fetch(self, store: Store, entries: Sequence[Entry]) -> list[Entry]:
         """Copy the entries' bags, and return the entries that have one."""
         found = []
-        for chunk in chunked(entries):
+        for chunk in sliced(entries, _CHUNK):
             bags = store.bags([entry.identity for entry in chunk])
             for entry in chunk:
                 if entry.identity in bags and Bag.is_whole(bags[entry.identity]):
@@ -68,8 +69,8 @@ class Copy:
 
     def add(self, table: Table, entries: Sequence[Entry], sign: int = 1) -> None:
         keys = NO_KEYS
-        for chunk in chunked(entries):
+        for chunk in sliced(entries, _CHUNK):
             keys = union([keys, *(bag.keys for bag in self.bags(chunk))])
         table.widen(keys, labels_in(entries))
-        for chunk in chunked(entries):
+        for chunk in sliced(entries, _CHUNK):
             table.add(chunk, self.bags(chunk), sign)

@@ -4,33 +4,39 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+from spamnb import tuning
 from spamnb.errors import DamagedTables, InputError, StoreError
+from spamnb.labels import PERSON, RANK
 from spamnb.model import histogram as histograms
 from spamnb.model import weights
+from spamnb.model.ledger import stored_bags
 from spamnb.model.table import Table, union
+from spamnb.slicing import sliced
 from spamnb.store import Change, Conflict, Entry, Store
 from spamnb.text.bag import Bag
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
-PERSON, FOLDER, INFERRED = "person", "folder", "inferred"
-RANK = {INFERRED: 0, FOLDER: 1, PERSON: 2}
 NEW, KNOWN, RELABELLED, OUTRANKED = "new", "known", "relabelled", "outranked"
+CORRECTED = "corrected"  # it had that label, but not that verdict
 FORGOTTEN, UNKNOWN = "forgotten", "unknown"
-_BULK = 50
+UNDONE = "undo"  # the reason of what `undo` leaves
+_BULK = 50  # lessons that are not worth weighing one by one, if a refit is to follow
 
 T = TypeVar("T")
 
 
 class Lesson(NamedTuple):
+    """A label of None forgets the message. If a person says so, it leaves a tombstone."""
+
     identity: str
-    label: str | None  # None forgets the message
-    bag: Bag | None = None
+    label: str | None
+    bag: Bag | None = None  # a message that is learned already needs none
     source: str = PERSON
     reason: str = "train"
-    may_correct: bool = False  # a person singled this message out
+    firm: bool = False  # a person singled this message out
     time: float | None = None  # set if the lesson is imported or delivered late
     tokenizer: int = TOKENIZER_VERSION
-    corrected: bool = False  # an imported correction
+    corrected: bool | None = None  # known only for an imported lesson
 
 
 def atomically(store: Store, work: Callable[[], T]) -> T:
@@ -52,27 +58,36 @@ def identity_starting(prefix: str, identities: Iterable[str]) -> str:
     return found[0]
 
 
-def stored_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
-    return {identity: Bag.unpack(packed) for identity, packed in store.bags(identities).items()}
-
-
 def teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
     """Apply the lessons in order, and return the outcome of each."""
     outcomes: list[str] = []
-    for start in range(0, len(lessons), store.batch_size):
-        batch = lessons[start : start + store.batch_size]
+    for batch in sliced(lessons, store.batch_size):
         outcomes += atomically(store, lambda: _teach(store, batch))  # noqa: B023
     return outcomes
 
 
-def _outcome(lesson: Lesson, old: Entry | None) -> str:
+def undo(store: Store, identities: Sequence[str]) -> list[Entry | None]:
+    """Take back each message's last lesson. Return what each is now, or None if it had none."""
+    stored = {key: entry for key, entry in store.entries(identities).items() if entry.label}
+    for key, old in stored.items():
+        steps = [Lesson(key, None, reason=UNDONE)]
+        if old.earlier:
+            steps.append(Lesson(key, old.earlier, reason=UNDONE, firm=bool(old.earlier_firm)))
+        teach(store, steps)
+    now = store.entries(list(stored))
+    return [now.get(identity) for identity in identities]
+
+
+def _outcome(lesson: Lesson, old: Entry | None, now: float) -> str:
     """
-    >>> _outcome(Lesson("x", "ham", source=INFERRED), Entry("x", "spam", PERSON, "train", 0))
+    >>> _outcome(Lesson("x", "ham", source="inferred"), Entry("x", "spam", PERSON, "train", 0), 9)
     'outranked'
     """
     if old and lesson.label and lesson.label == old.label:
         return KNOWN
-    if old and (RANK[lesson.source], lesson.time or old.time) < (RANK[old.source], old.time):
+    # A time that lies ahead says only that the clock was wrong, then or now.
+    is_older = bool(old and lesson.time and lesson.time < old.time <= now + 1)
+    if old and (RANK[lesson.source], not is_older) < (RANK[old.source], True):
         return OUTRANKED
     was_learned = bool(old and old.label)
     if lesson.label is None:
@@ -80,92 +95,147 @@ def _outcome(lesson: Lesson, old: Entry | None) -> str:
     return RELABELLED if was_learned else NEW
 
 
+def _entry_for(lesson: Lesson, when: float) -> Entry:
+    return Entry(
+        lesson.identity,
+        lesson.label,
+        lesson.source,
+        lesson.reason,
+        when,
+        lesson.tokenizer,
+        corrected=bool(lesson.corrected),
+        firm=lesson.firm and lesson.label is not None,
+    )
+
+
+def _confirmed(old: Entry, new: Entry) -> tuple[Entry, bool]:
+    """Keep the strongest claims of two entries with one label. Say if it must be counted anew."""
+    kept = old
+    if (RANK[new.source], new.firm) > (RANK[old.source], old.firm):
+        kept = old._replace(source=new.source, reason=new.reason, time=new.time, firm=new.firm)
+    if new.tokenizer < old.tokenizer:  # its bag is stale, so it cannot be counted
+        return kept._replace(firm=kept.firm and not old.doubted), False
+    is_recounted = (
+        new.tokenizer > old.tokenizer
+        or (new.corrected and not old.corrected)
+        or (new.firm and old.doubted)
+    )
+    if is_recounted:
+        corrected = old.corrected or new.corrected
+        kept = kept._replace(
+            tokenizer=new.tokenizer, corrected=corrected, rival=None, weight=0, doubted=False
+        )
+    return kept, bool(is_recounted)
+
+
+def _with_stored_bags(
+    store: Store, stored: dict[str, Entry], lessons: Sequence[Lesson]
+) -> list[Lesson]:
+    lacking = [each.identity for each in lessons if each.label and not each.bag]
+    bags = stored_bags(store, lacking) if lacking else {}
+    return [
+        each._replace(bag=bags[each.identity], tokenizer=stored[each.identity].tokenizer)
+        if each.identity in bags and not each.bag
+        else each
+        for each in lessons
+    ]
+
+
 def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
     stored = store.entries([lesson.identity for lesson in lessons])
+    lessons = _with_stored_bags(store, stored, lessons)
     ledger, outcomes, now = dict(stored), [], time.time()
-    recounted: dict[str, Lesson] = {}
+    recounted: dict[str, Bag | None] = {}
     for number, lesson in enumerate(lessons):
         old = ledger.get(lesson.identity)
-        outcomes.append(outcome := _outcome(lesson, old))
+        if lesson.label and not lesson.bag:
+            outcomes.append(UNKNOWN)
+            continue
+        outcomes.append(outcome := _outcome(lesson, old, now))
         if outcome == OUTRANKED or (outcome == UNKNOWN and not lesson.time):
             continue
         when = lesson.time or now + number * 1e-6  # keeps a batch's order for `expire`
-        new = Entry(lesson.identity, lesson.label, lesson.source, lesson.reason, when)
-        new = new._replace(tokenizer=lesson.tokenizer, corrected=lesson.corrected)
+        new, is_recounted = _entry_for(lesson, when), True
         if old and outcome == KNOWN:
-            if RANK[lesson.source] > RANK[old.source]:
-                old = old._replace(source=new.source, reason=new.reason, time=when)
-            new = old
-            if lesson.tokenizer > old.tokenizer:
-                new = old._replace(tokenizer=lesson.tokenizer, rival=None, weight=0)
-            elif lesson.corrected and not old.corrected and lesson.tokenizer == old.tokenizer:
-                new = old._replace(corrected=True, rival=None, weight=0)
-        if outcome != KNOWN or new is not old:
-            recounted[lesson.identity] = lesson
+            new, is_recounted = _confirmed(old, new)
+        if old and old.label and new.label and new.time != old.time:
+            new = new._replace(earlier=old.label, earlier_firm=bool(old.firm))
+        if is_recounted:
+            recounted[lesson.identity] = lesson.bag if lesson.label else None
         ledger[lesson.identity] = new
-    singled_out = {
-        lesson.identity: lesson
+    singled_out = [
+        lesson.identity
+        for lesson in lessons
+        if lesson.firm
+        and lesson.corrected is None
+        and lesson.identity in ledger
+        and ledger[lesson.identity].firm
+        and ledger[lesson.identity].label == lesson.label
+    ]
+    if ledger == stored and not singled_out:
+        return outcomes
+    change, corrected = _recount(store, stored, ledger, recounted, singled_out)
+    store.commit(change)
+    return [
+        CORRECTED if outcome == KNOWN and lesson.identity in corrected else outcome
         for lesson, outcome in zip(lessons, outcomes, strict=True)
-        if lesson.may_correct
-        and lesson.label
-        and outcome != OUTRANKED
-        and lesson.label == ledger[lesson.identity].label
-    }
-    if ledger != stored or singled_out:
-        store.commit(_recount(store, stored, ledger, recounted, singled_out))
-    return outcomes
+    ]
 
 
 def _recount(
     store: Store,
     stored: dict[str, Entry],
     ledger: dict[str, Entry],
-    recounted: dict[str, Lesson],
-    singled_out: dict[str, Lesson],
-) -> Change:
-    """Bring the counts from the `stored` entries to those in `ledger`."""
-    touched = [key for key in recounted | singled_out if key in stored and stored[key].label]
+    recounted: dict[str, Bag | None],
+    singled_out: list[str],
+) -> tuple[Change, list[str]]:
+    """Bring the counts from the `stored` entries to those in `ledger`, and name the corrections.
+
+    A firm lesson is a correction if the model, as it stood, gave another verdict.
+    """
+    touched = [key for key in {*recounted, *singled_out} if key in stored and stored[key].label]
     old_bags = stored_bags(store, touched)
     if len(old_bags) < len(touched):
         raise DamagedTables(store.name)
-    new_bags = {key: lesson.bag for key, lesson in recounted.items() if lesson.label and lesson.bag}
+    new_bags = {key: bag for key, bag in recounted.items() if bag}
     bags = old_bags | new_bags
     keys = union(bag.keys for bag in (*old_bags.values(), *new_bags.values()))
     labels = sorted({entry.label for entry in ledger.values() if entry.label})
     table = Table.load(store, keys, labels=labels, histogram=True)
     summary, before = table.summary, table.histogram()
 
-    pressing = []
-    for key, lesson in singled_out.items():
-        was_needed = weights.is_misjudged(table, bags[key], lesson.label or "")
-        is_routine = summary.note_single_lesson(was_needed=was_needed, now=time.time())
-        if was_needed:
-            pressing.append(key)
-        # Labels piped in by a script are bulk: pressing them after each refit would lose ham.
-        if was_needed and not is_routine:
-            ledger[key] = ledger[key]._replace(corrected=True)
-            if key not in recounted:
-                table.add([stored[key]], [bags[key]], sign=-1)
-                table.add([ledger[key]], [bags[key]])
+    corrections = [
+        key
+        for key in dict.fromkeys(singled_out)
+        if weights.is_misjudged(table, bags[key], ledger[key].label or "")
+    ]
+    for key in corrections:
+        ledger[key] = ledger[key]._replace(corrected=True)
+        if key not in recounted:
+            table.add([stored[key]], [bags[key]], sign=-1)
+            table.add([ledger[key]], [bags[key]])
     removed = [stored[key] for key in recounted if key in old_bags]
     table.add(removed, [old_bags[entry.identity] for entry in removed], sign=-1)
     added = [ledger[key] for key in new_bags]
     for entry in removed + added:
         summary.changes[summary.labels.index(entry.label or "")] += 1
     if len(added) >= _BULK and (summary.refit_is_due() or len(summary.learned()) < 2):
-        # The coming refit supplies the weights.
         table.add(added, list(new_bags.values()))
     else:
         for key, bag in new_bags.items():
             ledger[key] = weights.weighed(table, ledger[key], bag)
             table.add([ledger[key]], [bag])
-    for key in pressing:
+    for key in corrections:
         ledger[key] = weights.pressed(table, ledger[key], bags[key])
+        summary.changes[summary.labels.index(ledger[key].label or "")] += tuning.CORRECTION_CHANGES
 
-    return Change(
+    changed = [entry for key, entry in ledger.items() if entry != stored.get(key)]
+    change = Change(
         summary.pack(),
         histograms.pack(histograms.updated(table.stored_histogram, before, table.histogram())),
         table.cells(),
-        [entry for key, entry in ledger.items() if entry != stored.get(key)],
-        [(key, new_bags[key].pack() if key in new_bags else None) for key in recounted],
+        changed,
+        [(key, bag.pack() if bag else None) for key, bag in recounted.items()],
+        dropped=[entry.identity for entry in changed if not entry.label and entry.source != PERSON],
     )
+    return change, corrections

@@ -1,28 +1,25 @@
 """Bags and their counts to scores, probabilities and verdicts. No I/O."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from spamnb.bayes import Floats, margin, softmax, textbook
+from spamnb.bayes import Batch, Floats, margin, softmax, textbook
 from spamnb.config import Scoring
 from spamnb.errors import ConfigError
-from spamnb.model.summary import HAM, SPAM, UNSURE
+from spamnb.labels import SPAM
+from spamnb.model.summary import Summary
 from spamnb.model.table import CORRECTIONS, MESSAGES, OCCURRENCES, Table
+from spamnb.model.verdict import Case, Judgement, decide
 from spamnb.text.bag import Bag, is_form
 
-# Good mail leaves the inbox for another label's folder only when that label is this likely.
-_LABEL_CUTOFF = 0.8
 
-
-class Judgement(NamedTuple):
-    verdict: str
-    probability: float  # of spam if there is such a label, else of the best label
-    score: float  # that label's lead over the best other, before calibration
-    chances: dict[str, float]
-    ready: bool  # whether enough is learned to judge mail
-    padded: bool = False  # unsure only because of its strongest tokens
+def shortfall(summary: Summary, settings: Scoring) -> str:
+    """Say what the model lacks before mail gets a verdict, or "" if it is ready."""
+    is_textbook = settings.model != "margin"
+    if missing := summary.missing(is_textbook=is_textbook):
+        return " and ".join(f"{count} more {label}" for label, count in missing.items())
+    return "a refit (run: spamnb refit)" if summary.awaits_calibration() and not is_textbook else ""
 
 
 class Scorer:
@@ -31,7 +28,8 @@ class Scorer:
     def __init__(self, table: Table, settings: Scoring) -> None:
         self._table, self._settings = table, settings
         summary, learned = table.summary, table.summary.learned()
-        self.labels, self._ready = list(learned), not summary.missing()
+        self.labels, self.is_ready = list(learned), not shortfall(summary, settings)
+        self._learned = learned
         self._spam = self.labels.index(SPAM) if SPAM in learned else None
         if len(learned) < 2:
             return
@@ -55,35 +53,32 @@ class Scorer:
             )
             self._bias += np.log(self._prior(assumed) / assumed)
 
-    def judge(self, bags: Sequence[Bag], *, is_text: bool) -> list[Judgement]:
+    def judge(
+        self, bags: Sequence[Bag], *, is_text: bool, near_copies: Collection[int] = ()
+    ) -> list[Judgement]:
+        """`near_copies` are the positions of the bags that nearly copy a person's spam."""
         if len(self.labels) < 2 or not bags:
-            return [Judgement(UNSURE, 0.5, 0.0, {}, ready=False) for _ in bags]
-        batch, limit, pull = self._table.batch(bags), self._table.summary.alarm, None
-        if self._settings.model == "margin":
-            scores = self._evidence.scores(batch)
-            if self._ready and self._spam is not None and limit is not None:
-                corrections = self._table.counts[CORRECTIONS, self._table.rows()]
-                pull = self._evidence.pull(self._spam, corrections)
-        else:
-            is_counted = self._settings.model == "multinomial"
-            repeats = np.concatenate([bag.repeats for bag in bags]) if is_counted else None
-            scores = batch.sums(self._logs, repeats) + sum(self._fixed.values())
+            cases = (Case({}, is_near_copy=number in near_copies) for number in range(len(bags)))
+            return [self._judgement(case, 0.5, 0.0) for case in cases]
+        batch = self._table.batch(bags)
+        scores, padded = self._scores(batch, bags), self._padded(batch)
+        known = batch.sums((self._known * ~is_form(self._table.keys))[None]).ravel().tolist()
         judgements = []
-        for own, chances, known, columns in zip(
-            scores.tolist(),
-            softmax(self._slope * scores + self._bias).tolist(),
-            batch.sums((self._known * ~is_form(self._table.keys))[None]).ravel().tolist(),
-            batch.rows(),
-            strict=True,
-        ):
+        rows = zip(scores.tolist(), self.chances(scores).tolist(), strict=True)
+        for number, (own, chances) in enumerate(rows):
             label, rival = self._contest(own, chances)
-            named = dict(zip(self.labels, chances, strict=True))
-            verdict, padded = self._verdict(named, is_text) if known else UNSURE, False
-            if pull is not None and limit is not None and verdict not in (SPAM, UNSURE):
-                padded = margin.alarm(pull[columns]) > limit
-            verdict, lead = UNSURE if padded else verdict, own[label] - own[rival]
-            judgements.append(Judgement(verdict, chances[label], lead, named, self._ready, padded))
+            case = Case(
+                dict(zip(self.labels, chances, strict=True)),
+                is_text=is_text,
+                has_known_words=known[number] > 0,
+                is_padded=padded[number],
+                is_near_copy=number in near_copies,
+            )
+            judgements.append(self._judgement(case, chances[label], own[label] - own[rival]))
         return judgements
+
+    def chances(self, scores: Floats) -> Floats:
+        return softmax(self._slope * scores + self._bias)
 
     def explain(self, bag: Bag) -> tuple[Floats, dict[str, float]]:
         """Split the score of the table's only message: a share for each token, and the rest."""
@@ -103,18 +98,24 @@ class Scorer:
         label = chances.index(max(chances)) if self._spam is None else self._spam
         return label, margin.rival_of(scores, label)
 
-    def _verdict(self, chances: dict[str, float], is_text: bool) -> str:
-        best = max(chances, key=chances.__getitem__)
-        if not self._ready:
-            return best if is_text else UNSURE
-        if SPAM not in chances:
-            return best
-        if chances[SPAM] >= self._settings.spam_cutoff:
-            return SPAM
-        if chances[SPAM] >= self._settings.ham_cutoff:
-            return UNSURE
-        best = max(chances, key=lambda label: -1 if label == SPAM else chances[label])
-        return HAM if HAM in chances and not is_text and chances[best] < _LABEL_CUTOFF else best
+    def _judgement(self, case: Case, probability: float, score: float) -> Judgement:
+        verdict, reason = decide(case, self._learned, self._settings, is_ready=self.is_ready)
+        return Judgement(verdict, probability, score, dict(case.chances), self.is_ready, reason)
+
+    def _scores(self, batch: Batch, bags: Sequence[Bag]) -> Floats:
+        if self._settings.model == "margin":
+            return self._evidence.scores(batch)
+        is_counted = self._settings.model == "multinomial"
+        repeats = np.concatenate([bag.repeats for bag in bags]) if is_counted else None
+        return batch.sums(self._logs, repeats) + sum(self._fixed.values())
+
+    def _padded(self, batch: Batch) -> list[bool]:
+        """Say of each message whether its strongest spam tokens outweigh those of good mail."""
+        limit = self._table.summary.alarm
+        if self._settings.model != "margin" or self._spam is None or limit is None:
+            return [False] * len(batch.sizes)
+        pull = self._evidence.pull(self._spam, self._table.counts[CORRECTIONS, self._table.rows()])
+        return [margin.alarm(pull[columns]) > limit for columns in batch.rows()]
 
     def _prior(self, rates: Floats) -> Floats:
         """Give the named labels the user's prior, and share the rest as `rates` does."""

@@ -5,15 +5,10 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from spamnb.bayes import calibration, margin
+from spamnb import tuning
 from spamnb.errors import DamagedTables, StoreError
+from spamnb.labels import HAM, SPAM
 from spamnb.store import FORMAT_VERSION
-
-SPAM, HAM, UNSURE = "spam", "ham", "unsure"
-# With 20 ham and much spam, 7% of ham was junked.
-FEWEST_HAM, FEWEST_SPAM = 200, 20
-_REFIT_SHARE, _ONE_SIDED_SHARE, _SHORTEST_RUN = 0.2, 0.03, 15
-_ROUTINE_SHARE, _ROUTINE_SPAN, _ROUTINE_PAUSE = 0.5, 40, 30
 
 
 def _random_name() -> str:
@@ -28,15 +23,16 @@ class Summary:
     messages: list[int] = field(default_factory=list)
     presences: list[int] = field(default_factory=list)  # distinct tokens, summed over messages
     occurrences: list[int] = field(default_factory=list)
+    doubted: list[int] = field(default_factory=list)  # the part of `messages` that is set aside
+    doubted_presences: list[int] = field(default_factory=list)
     changes: list[int] = field(default_factory=list)  # since the last refit
     vocabulary: int = 0
-    alpha: float = margin.DEFAULT_ALPHA
-    slope: float = calibration.DEFAULT_SLOPE
+    alpha: float = tuning.DEFAULT_ALPHA
+    slope: float = tuning.DEFAULT_SLOPE
     bias: dict[str, float] = field(default_factory=dict)
     base_rate: dict[str, float] = field(default_factory=dict)  # what the biases assume
+    may_junk: bool = False  # the calibration is from enough mail to call spam by
     alarm: float | None = None  # what little ham exceeds; see margin.alarm
-    routine: float = 0  # the share of the latest single lessons that the model already knew
-    routine_time: float = 0
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
 
@@ -51,9 +47,21 @@ class Summary:
                 raise StoreError(
                     f"{where} has format {fields['format']}, which is newer; upgrade spamnb"
                 )
-            return cls(**fields)
+            return cls._from_format_1(fields) if fields["format"] == 1 else cls(**fields)
         except (ValueError, TypeError, KeyError) as error:
             raise DamagedTables(where) from error
+
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> "Summary":
+        del fields["routine"], fields["routine_time"], fields["format"]
+        nothing = [0] * len(fields["labels"])
+        summary = cls(**fields, doubted=nothing, doubted_presences=nothing.copy())
+        summary.may_junk = summary.was_ready_in_format_1()
+        return summary
+
+    def was_ready_in_format_1(self) -> bool:
+        """Below the textbook models' minimum, format 1's calibration is not safe to junk by."""
+        return SPAM in self.learned() and not self.missing(is_textbook=True)
 
     def emptied(self) -> "Summary":
         """Return the same settings and calibration, with nothing counted."""
@@ -62,37 +70,37 @@ class Summary:
         }
         return replace(self, vocabulary=0, **empty)
 
-    def note_single_lesson(self, *, was_needed: bool, now: float) -> bool:
-        """Say whether single lessons are coming as a script would send them: fast, and unneeded."""
-        recent = self.routine if now - self.routine_time < _ROUTINE_PAUSE else 0
-        self.routine, self.routine_time = recent + (1 - was_needed - recent) / _ROUTINE_SPAN, now
-        return self.routine > _ROUTINE_SHARE
-
     def admit(self, label: str) -> None:
         if label not in self.labels:
-            self.labels.append(label)
-            for totals in (self.messages, self.presences, self.occurrences, self.changes):
-                totals.append(0)
+            for totals in vars(self).values():
+                if isinstance(totals, list):
+                    totals.append(label if totals is self.labels else 0)
 
     def learned(self) -> dict[str, int]:
         """Count the messages of each label that has any, in the labels' alphabetical order."""
         return {label: n for label, n in sorted(zip(self.labels, self.messages, strict=True)) if n}
 
-    def missing(self) -> dict[str, int]:
+    def missing(self, *, is_textbook: bool = False) -> dict[str, int]:
         """Say how many more messages are needed before mail gets a verdict."""
-        learned = self.learned()
-        spam = learned.pop(SPAM, 0)
-        if not spam and len(learned) > 1:  # it sorts by other labels, and can junk nothing
-            return {}
-        short = {HAM: FEWEST_HAM - sum(learned.values()), SPAM: FEWEST_SPAM - spam}
+        fewest_good, fewest_spam = tuning.FEWEST_GOOD, tuning.FEWEST_OF_LABEL
+        if is_textbook:
+            fewest_good, fewest_spam = tuning.TEXTBOOK_FEWEST_GOOD, tuning.TEXTBOOK_FEWEST_SPAM
+        good = self.learned()
+        spam = good.pop(SPAM, 0)
+        if spam or len(good) < 2:
+            short = {HAM: fewest_good - sum(good.values()), SPAM: fewest_spam - spam}
+        else:  # it can junk nothing, and without ham it only names the best of its labels
+            short = {HAM: tuning.FEWEST_GOOD - good[HAM]} if HAM in good else {}
         return {label: count for label, count in short.items() if count > 0}
 
-    def needs(self) -> str:
-        return " and ".join(f"{count} more {label}" for label, count in self.missing().items())
+    def awaits_calibration(self) -> bool:
+        """It has enough mail to call spam, and lacks only a refit."""
+        return SPAM in self.learned() and not self.missing() and not self.may_junk
 
     def refit_is_due(self) -> bool:
         """Each label counts alone, and a run of one label, which tilts the weights, counts more."""
-        is_one_sided = max(self.changes, default=0) == sum(self.changes) >= _SHORTEST_RUN
-        share = _ONE_SIDED_SHARE if is_one_sided else _REFIT_SHARE
+        is_one_sided = max(self.changes, default=0) == sum(self.changes) >= tuning.SHORTEST_RUN
+        share = tuning.ONE_SIDED_SHARE if is_one_sided else tuning.REFIT_SHARE
         pairs = zip(self.changes, self.messages, strict=True)
-        return len(self.learned()) > 1 and any(changes > share * n for changes, n in pairs)
+        has_changed = any(changes > share * n for changes, n in pairs)
+        return len(self.learned()) > 1 and (has_changed or self.awaits_calibration())

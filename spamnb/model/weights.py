@@ -2,17 +2,26 @@
 
 import math
 
+from spamnb import tuning
 from spamnb.bayes import margin
 from spamnb.config import Scoring
+from spamnb.labels import SPAM
 from spamnb.model.scoring import Scorer
 from spamnb.model.table import Table
 from spamnb.store import Entry
 from spamnb.text.bag import Bag, is_form
 
-# Past any usual cutoff.
-_STRICT = Scoring(spam_cutoff=0.98, ham_cutoff=0.15)
-# In the units of margin.step. Without a top, corrections that contradict would outbid each other.
-_LEAST_PRESS, _MOST_WEIGHT = 0.1, 15.0
+_STRICT = Scoring(spam_cutoff=tuning.PRESS_SPAM_CUTOFF, ham_cutoff=tuning.PRESS_HAM_CUTOFF)
+
+
+def earned(entry: Entry, evidence: margin.Evidence, labels: list[str]) -> Entry:
+    """Give an entry the weight that it earns by `evidence`, in which it has no part."""
+    scores, label = evidence.shares().sum(axis=1).tolist(), labels.index(entry.label or "")
+    rival = margin.rival_of(scores, label)
+    weight = margin.step(scores[label] - scores[rival], evidence.value)
+    if not weight and not entry.weight:
+        return entry
+    return entry._replace(rival=labels[rival] if weight else None, weight=weight)
 
 
 def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
@@ -20,17 +29,14 @@ def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
     labels = list(table.summary.learned())
     if len(labels) < 2 or entry.label not in labels:
         return entry
-    evidence = table.narrowed(bag.keys).evidence()
-    scores, label = evidence.shares().sum(axis=1).tolist(), labels.index(entry.label)
-    rival = margin.rival_of(scores, label)
-    weight = margin.step(scores[label] - scores[rival], evidence.value)
-    return entry._replace(rival=labels[rival], weight=weight) if weight else entry
+    return earned(entry, table.narrowed(bag.keys).evidence(), labels)
 
 
 def is_misjudged(table: Table, bag: Bag, label: str) -> bool:
     """While mail is unsure for want of training, only a wrong best label counts."""
     scorer = Scorer(table.narrowed(bag.keys), Scoring())
-    [judgement] = scorer.judge([bag], is_text=bool(table.summary.missing()))
+    is_scarce = table.summary.learned().get(label, 0) < tuning.FEWEST_OF_LABEL
+    [judgement] = scorer.judge([bag], is_text=not scorer.is_ready or is_scarce)
     return bool(judgement.chances) and judgement.verdict != label
 
 
@@ -41,7 +47,7 @@ def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
         return entry
     columns = table.columns(bag.keys)
     unit = 1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT
-    least, most = round(_LEAST_PRESS * unit), round(_MOST_WEIGHT * unit)
+    least, most = round(tuning.LEAST_PRESS * unit), round(tuning.MOST_WEIGHT * unit)
     label, unpressed = entry.label, entry
 
     def raised(entry: Entry, rival: str) -> Entry:
@@ -61,5 +67,7 @@ def _threat(table: Table, bag: Bag, label: str) -> str | None:
     scores, own = evidence.shares().sum(axis=1).tolist(), scorer.labels.index(label)
     rival = margin.rival_of(scores, own)
     [judgement] = scorer.judge([bag], is_text=True)
-    is_safe = scores[own] - scores[rival] >= 1 and judgement.verdict == label
+    # The strict cutoff leaves spam room enough, and any more would drag good mail after it.
+    has_room = (label == SPAM and scorer.is_ready) or scores[own] - scores[rival] >= 1
+    is_safe = has_room and judgement.verdict == label
     return None if is_safe else scorer.labels[rival]

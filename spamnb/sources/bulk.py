@@ -1,26 +1,19 @@
-"""Work through many items on every core, in order and in bounded memory."""
+"""Turn a chunk of items into documents or verdicts. A bad item affects only itself."""
 
-import gc
-import os
-import signal
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable
 from typing import TypeVar
 
 from spamnb.config import Scoring
-from spamnb.errors import InputError, SpamnbError
+from spamnb.errors import InputError
 from spamnb.model.handle import Model
-from spamnb.model.scoring import Judgement
+from spamnb.model.verdict import Judgement
 from spamnb.sources import Item, LeftOut, files
-from spamnb.text import standins
-from spamnb.text.document import Content, Document, bags_for, identity_of
+from spamnb.text import document, standins
+from spamnb.text.document import Content, Document
 
-_CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
 _GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
 
 T = TypeVar("T")
-Work = Callable[[list[Item]], list[T | InputError]]
 
 
 def documents(chunk: list[Item]) -> list[Document | InputError]:
@@ -34,17 +27,15 @@ def teachable(chunk: list[Item]) -> list[Document | InputError]:
         return [
             LeftOut("that mbsync holds only as a placeholder")
             if isinstance(content, bytes) and standins.is_stub(content)
-            else document
-            for content, document in zip(contents, _documents(items, contents), strict=True)
+            else read
+            for content, read in zip(contents, _documents(items, contents), strict=True)
         ]
 
     return _converted(chunk, convert)
 
 
 def _documents(items: list[Item], contents: list[Content]) -> list[Document]:
-    identities = map(identity_of, contents, [item.repeat for item in items])
-    are_texts = [isinstance(content, str) for content in contents]
-    return list(map(Document, identities, bags_for(contents), are_texts))
+    return document.documents(contents, [item.repeat for item in items])
 
 
 def judgements(db: str, scoring: Scoring, chunk: list[Item]) -> list[Judgement | InputError]:
@@ -53,10 +44,9 @@ def judgements(db: str, scoring: Scoring, chunk: list[Item]) -> list[Judgement |
 
 
 def judge(model: Model, chunk: list[Item]) -> list[Judgement | InputError]:
-    bags = _converted(chunk, lambda _, contents: bags_for(contents))
-    is_text = any(isinstance(item.content, str) for item in chunk)
-    judged = iter(model.judge([b for b in bags if not isinstance(b, InputError)], is_text=is_text))
-    return [bag if isinstance(bag, InputError) else next(judged) for bag in bags]
+    read = documents(chunk)
+    judged = iter(model.judge([each for each in read if isinstance(each, Document)]))
+    return [next(judged) if isinstance(each, Document) else each for each in read]
 
 
 def _converted(
@@ -81,87 +71,3 @@ def _converted(
             else:
                 results.append(InputError(f"cannot be parsed ({error!r}); please report this"))
     return results
-
-
-def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | InputError]]:
-    """Pair each item with its result. No SQLite connection may be open if `work` opens one."""
-    chunks = _chunks(items)
-    opening = list(islice(chunks, 2))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if len(opening) < 2 or not cores or cores < 2:
-        for chunk in chain(opening, chunks):
-            yield from zip(chunk, work(chunk), strict=True)
-        return
-    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    workers = min(cores, _MOST_WORKERS)
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
-    running: deque[tuple[list[Item], Future[list[T | InputError]]]] = deque()
-    chunks = _tapered(chain(iter(opening), chunks))
-    try:
-        while True:
-            for chunk in islice(chunks, 3 * workers - len(running)):
-                running.append((chunk, pool.submit(work, chunk)))
-                if _is_oversized(chunk):
-                    break
-            if not running:
-                return
-            chunk, future = running.popleft()
-            yield from zip(chunk, future.result(), strict=True)
-    except BrokenExecutor as error:
-        raise SpamnbError("a worker was killed, perhaps for want of memory; try again") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _size(chunk: list[Item]) -> int:
-    return sum(len(item.content) for item in chunk if isinstance(item.content, bytes | str))
-
-
-def _is_oversized(chunk: list[Item]) -> bool:
-    """Too large to keep waiting in memory."""
-    return _size(chunk) > 2 * _CHUNK_BYTES
-
-
-def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
-    chunk: list[Item] = []
-    size = 0
-    for item in items:
-        chunk.append(item)
-        size += _size([item])
-        if len(chunk) >= _CHUNK_ITEMS or size >= _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
-
-
-def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
-    """Cut the last chunks small, so that the workers finish together."""
-    held: deque[list[Item]] = deque()
-    for chunk in chunks:
-        held.append(chunk)
-        most_held = 0 if _is_oversized(chunk) else 2
-        while len(held) > most_held:
-            yield held.popleft()
-    rest = list(chain.from_iterable(held))
-    while rest:
-        count = max(len(rest) // 3, _GROUP_ITEMS)
-        yield rest[:count]
-        del rest[:count]
-
-
-def _start_worker() -> None:
-    import multiprocessing
-    import threading
-
-    def die_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    gc.freeze()  # or collections would touch, and so copy, every page shared with the parent
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=die_with_parent, daemon=True).start()

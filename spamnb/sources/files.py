@@ -1,34 +1,24 @@
-"""Find the files under a path, and the messages or texts in them."""
+"""Read the messages in a file."""
 
 import codecs
 import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import count
 from typing import Any, NamedTuple
 
-import webencodings
 import zstandard
 
-from spamnb.errors import ConfigError, InputError
+from spamnb.errors import InputError
 from spamnb.sources import Item, LeftOut, mbox
 from spamnb.text import compression, mime, standins, transport
 from spamnb.text.document import Content
 from spamnb.text.transport import BOM, MAX_MESSAGE_BYTES
 
 STDIN = "-"
-_LINES_AT_ONCE = 1000
-_NOT_MAIL = re.compile(
-    r"\..*|dovecot[-.].*|courierimap.*|maildirfolder|maildirsize|subscriptions|cyrus\.\w+|cmds"
-    r"|thumbs\.db|desktop\.ini|__MACOSX|msgFilterRules\.dat|popstate\.dat|filterlog\.html|[,#]\d+"
-    r"|table_of_contents|.*(?:\.(?:msf|index|index\.ids|cmeta|ev-summary|lock|mozmsgs)|~)",
-    re.I | re.S,
-)
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")
-_DATE = re.compile(r"(?:19|20)\d\d(?:[01]\d)?")
 _UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _READ_ERRORS = (OSError, EOFError, zlib.error, zstandard.ZstdError)
 
@@ -40,54 +30,6 @@ class File(NamedTuple):
     is_named: bool = False  # given by itself, and not found in a folder
 
 
-def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File]:
-    """List a Maildir without its subfolders, and any other folder with those not in `skips`."""
-    if path == STDIN or not os.path.isdir(path):
-        folder = os.path.basename(os.path.dirname(os.path.abspath(path)))
-        yield File(path, is_one_message=path != STDIN and folder in ("cur", "new"), is_named=True)
-        return
-    try:
-        with os.scandir(path) as listing:
-            found = sorted(
-                listing,
-                key=lambda entry: entry.name.zfill(9) if entry.name.isdigit() else entry.name,
-            )
-    except OSError as error:
-        yield File(path, error=_unreadable(error))
-        return
-    folders = {entry.name for entry in found if entry.is_dir()}
-    is_maildir = len(folders & {"cur", "new", "tmp"}) > 1 or (
-        folders in ({"cur"}, {"new"}) and len(found) == 1
-    )
-    in_maildir = os.path.basename(os.path.abspath(path)) in ("cur", "new")
-    names = {entry.name for entry in found}
-    # Numbered files are MH messages, unless they are all mboxes named for a year or a month.
-    is_mh = ".mh_sequences" in names or not all(map(_DATE.fullmatch, filter(str.isdigit, names)))
-    for entry in found:
-        if is_maildir:
-            if entry.name in ("cur", "new"):
-                yield from find(entry.path)
-        elif _NOT_MAIL.fullmatch(entry.name) or (skips and skips(entry.path)):
-            continue
-        elif entry.name in folders:
-            if not _leads_back(entry):
-                yield from find(entry.path, skips)
-        elif entry.is_file():
-            yield File(entry.path, is_one_message=in_maildir or (is_mh and entry.name.isdigit()))
-        else:
-            yield File(entry.path, error=InputError("not a regular file"))
-
-
-def _leads_back(folder: os.DirEntry[str]) -> bool:
-    if not folder.is_symlink():
-        return False
-    above = os.path.abspath(folder.path)
-    while above != (above := os.path.dirname(above)):
-        if os.path.samefile(above, folder.path):
-            return True
-    return False
-
-
 def messages(file: File) -> Iterator[Item]:
     """An mbox's messages are named PATH:1, PATH:2 and so on, unless it holds only one."""
     if file.error or file.is_one_message:
@@ -95,7 +37,7 @@ def messages(file: File) -> Iterator[Item]:
         return
     held = None
     try:
-        with _open(file.path) as stream:
+        with opened(file.path) as stream:
             for number, raw in enumerate(_split(stream), 1):
                 if held is not None:
                     yield Item(f"{file.path}:{number - 1}", held)
@@ -105,7 +47,7 @@ def messages(file: File) -> Iterator[Item]:
     except _READ_ERRORS as error:
         if held is not None:
             yield Item(f"{file.path}:{number}", held)
-        yield Item(file.path, _unreadable(error))
+        yield Item(file.path, unreadable(error))
 
 
 def live_messages(file: File) -> Iterator[Item]:
@@ -163,89 +105,20 @@ def load(item: Item) -> Content:
 
 def read_bytes(path: str, limit: int = MAX_MESSAGE_BYTES) -> bytes:
     try:
-        with _open(path) as stream:
+        with opened(path) as stream:
             size = os.fstat(stream.fileno()).st_size if path != STDIN else 0
             raw: bytes = stream.read((size or limit) + 1) if size <= limit else b""
     except OSError as error:
-        raise _unreadable(error) from error
+        raise unreadable(error) from error
     if max(size, len(raw)) > limit:
         raise InputError(f"larger than the limit of {limit >> 20} MiB")
     return raw
 
 
-def read_text(path: str, encoding: str, limit: int = MAX_MESSAGE_BYTES) -> str:
-    raw = read_bytes(path, limit)
-    if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"%PDF")) or compression.is_compressed(raw):
-        raise InputError("an office document or an archive; save or unpack it as plain text or CSV")
-    text = "".join(_decoded([raw], encoding, "strict"))
-    if text.count("\0") > len(text) / 4:
-        raise InputError("not plain text; if it is UTF-16, pass --encoding utf-16-le")
-    return text
-
-
-def texts(file: File, encoding: str) -> Iterator[Item]:
-    try:
-        yield Item(file.path, file.error or read_text(file.path, encoding))
-    except InputError as error:
-        yield Item(file.path, error)
-
-
-def lines(file: File, encoding: str) -> Iterator[list[Item]]:
-    """Yield whatever whole lines have arrived, without waiting for more."""
-    numbers = count(1)
-    try:
-        with _open(file.path) as stream:
-            blocks = iter(lambda: stream.read1(1 << 16), b"")
-            for batch in _whole_lines(_decoded(blocks, encoding, "surrogateescape")):
-                yield [_line(f"{file.path}:{next(numbers)}", line, encoding) for line in batch]
-    except (OSError, InputError) as error:
-        yield [Item(file.path, error if isinstance(error, InputError) else _unreadable(error))]
-
-
-def _whole_lines(pieces: Iterable[str]) -> Iterator[list[str]]:
-    """A bare CR ends lines only where there is no LF, so that it cannot forge a line."""
-    unfinished: list[str] = []
-    has_lf = False
-    for piece in pieces:
-        *whole, rest = piece.split("\n")
-        if whole:
-            whole[0], unfinished, has_lf = "".join([*unfinished, whole[0]]), [], True
-            yield whole
-        unfinished.append(rest)
-        if len(unfinished) << 16 > MAX_MESSAGE_BYTES < sum(map(len, unfinished)):
-            raise InputError(f"a line is longer than {MAX_MESSAGE_BYTES >> 20} MiB")
-    if rest := "".join(unfinished):
-        last = [rest] if has_lf else rest.removesuffix("\r").split("\r")
-        for start in range(0, len(last), _LINES_AT_ONCE):
-            yield last[start : start + _LINES_AT_ONCE]
-
-
-def _line(source: str, line: str, encoding: str) -> Item:
-    is_garbled = not line.isascii() and re.search("[\udc80-\udcff]", line)
-    return Item(source, _wrong_encoding(encoding) if is_garbled else line)
-
-
-def _decoded(blocks: Iterable[bytes], encoding: str, errors: str) -> Iterator[str]:
-    """A byte order mark outranks `encoding`."""
-    try:
-        "".encode(encoding)
-    except LookupError as error:
-        raise ConfigError(f"unknown --encoding {encoding}; try utf-8, cp1252 or utf-16") from error
-    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
-    try:
-        yield from webencodings.iter_decode(blocks, codec, errors)[0]
-    except UnicodeError as error:
-        raise _wrong_encoding(encoding) from error
-
-
-def _wrong_encoding(encoding: str) -> InputError:
-    return InputError(f"not {encoding} text; name its encoding, as in --encoding cp1252")
-
-
-def _open(path: str) -> Any:
+def opened(path: str) -> Any:
     return nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb")
 
 
-def _unreadable(error: Exception) -> InputError:
+def unreadable(error: Exception) -> InputError:
     cause = getattr(error, "strerror", None) or f"damaged compressed data ({error})"
     return InputError(f"cannot be read: {cause}")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError
-from spamnb.sources import Item, files
+from spamnb.sources import Item, files, texts
 
 
 def read(path: str, *, as_text: bool, encoding: str = "utf-8") -> Iterator[Item]:
     try:
-        listing = files.read_text(path, "utf-8")
+        listing = texts.read_text(path, "utf-8")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     for number, line in enumerate(listing.splitlines(), 1):
@@ -22,5 +22,5 @@ def read(path: str, *, as_text: bool, encoding: str = "utf-8") -> Iterator[Item]
         except (ValueError, ConfigError) as error:
             raise InputError(f"{path}, line {number}: write a label, a space and a path") from error
         file = files.File(os.path.join(os.path.dirname(path), name), is_one_message=True)
-        for item in files.texts(file, encoding) if as_text else files.messages(file):
+        for item in texts.whole(file, encoding) if as_text else files.messages(file):
             yield item._replace(label=label)

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from spamnb.errors import ConfigError
+from spamnb.labels import PERSON
 from spamnb.text.bag import Keys
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+IN_MEMORY = ":memory:"
 _REDIS_SCHEMES = ("redis://", "rediss://", "unix://", "redis+unix://")
 
 
@@ -21,9 +23,23 @@ class Entry(NamedTuple):
     reason: str
     time: float
     tokenizer: int = 0
-    corrected: bool = False
+    corrected: bool = False  # firm, and misjudged when it was taught
     rival: str | None = None
     weight: int = 0
+    firm: bool = False  # a person singled it out, so it is never doubted
+    doubted: bool = False  # set aside by the last refit
+    earlier: str | None = None  # the label that it replaced, which `undo` restores
+    earlier_firm: bool = False
+
+    @classmethod
+    def stored(cls, fields: Sequence[Any]) -> "Entry":
+        """Read an entry of any format. Format 1 lacks the fields from `firm` on."""
+        if len(fields) == len(cls._fields) and fields[-1] is not None:
+            return cls(*fields)
+        entry = cls(*fields[: cls._fields.index("firm")])
+        # Format 1 does not say whether `train` was given one message, unless it was a correction.
+        is_single = entry.source == PERSON and entry.reason != "train"
+        return entry._replace(firm=bool(entry.label and (entry.corrected or is_single)))
 
 
 class Snapshot(NamedTuple):
@@ -40,7 +56,7 @@ class Change(NamedTuple):
     cells: Iterable[list[tuple[int, bytes]]]  # in chunks; empty bytes delete the token
     entries: Sequence[Entry] = ()
     bags: Iterable[tuple[str, bytes | None]] = ()  # None deletes the bag
-    dropped: Sequence[str] = ()  # tombstones to delete
+    dropped: Sequence[str] = ()  # entries to delete
     replaces_cells: bool = False
     replaces_bags: bool = False
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from spamnb.errors import Busy, StoreError
+from spamnb.store import IN_MEMORY
 
-IN_MEMORY = ":memory:"
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
 
@@ -55,6 +55,10 @@ def connect(
         connection.close()
         raise
     return connection
+
+
+def version_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:

@@ -216,7 +216,7 @@ class RedisStore:
 
     def _entry(self, identity: str, packed: bytes) -> Entry:
         try:
-            return Entry(identity, *json.loads(packed))
+            return Entry.stored([identity, *json.loads(packed)])
         except (ValueError, TypeError) as error:
             raise StoreError(
                 f"{self.name} has a damaged ledger; restore it from a backup"

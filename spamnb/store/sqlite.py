@@ -21,9 +21,17 @@ _SCHEMA = database.Schema(
     CREATE TABLE IF NOT EXISTS ledger (
         identity TEXT PRIMARY KEY, label TEXT, source TEXT NOT NULL, reason TEXT NOT NULL,
         time REAL NOT NULL, tokenizer INTEGER NOT NULL, corrected INTEGER NOT NULL,
-        rival TEXT, weight INTEGER NOT NULL
+        rival TEXT, weight INTEGER NOT NULL, firm INTEGER, doubted INTEGER,
+        earlier TEXT, earlier_firm INTEGER
     ) WITHOUT ROWID""",
     "stop spamnb, move it away with its -wal and -shm files, then restore a backup or train again",
+)
+_FROM_FORMAT_1 = (
+    "ALTER TABLE ledger ADD COLUMN firm INTEGER",
+    "ALTER TABLE ledger ADD COLUMN doubted INTEGER",
+    "ALTER TABLE ledger ADD COLUMN earlier TEXT",
+    "ALTER TABLE ledger ADD COLUMN earlier_firm INTEGER",
+    "PRAGMA user_version = 2",
 )
 _ROWS_AT_ONCE = 100
 _REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
@@ -59,7 +67,7 @@ class SqliteStore:
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"
         return {
-            row[0]: Entry(*row)
+            row[0]: Entry.stored(row)
             for rows in self._chunks(query, json.dumps(identities))
             for row in rows
         }
@@ -71,7 +79,7 @@ class SqliteStore:
         }
 
     def all_entries(self) -> Iterator[Entry]:
-        return (Entry(*row) for rows in self._chunks("SELECT * FROM ledger") for row in rows)
+        return (Entry.stored(row) for rows in self._chunks("SELECT * FROM ledger") for row in rows)
 
     def all_cells(self) -> Iterator[bytes]:
         chunks = self._chunks("SELECT CAST(cells AS BLOB) FROM counts")
@@ -88,6 +96,9 @@ class SqliteStore:
     def commit(self, change: Change) -> None:
         assert self._connection
         write = self._connection.executemany
+        if database.version_of(self._connection) == 1:  # in this transaction, so all or nothing
+            for statement in _FROM_FORMAT_1:
+                self._connection.execute(statement)
         if change.replaces_cells:
             self._connection.execute("DELETE FROM counts")
         if change.replaces_bags:
@@ -99,7 +110,7 @@ class SqliteStore:
             write(_REPLACE_MANY, zip(*[values] * (2 * _ROWS_AT_ONCE), strict=True))
             write("REPLACE INTO counts VALUES (?, ?)", kept[whole:])
             write("DELETE FROM counts WHERE token = ?", [row[:1] for row in chunk if not row[1]])
-        write("REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", change.entries)
+        write(f"REPLACE INTO ledger VALUES ({', '.join('?' * len(Entry._fields))})", change.entries)
         write("DELETE FROM ledger WHERE identity = ?", zip(change.dropped))
         for identity, bag in change.bags:
             if bag is None:

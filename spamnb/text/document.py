@@ -1,32 +1,51 @@
-"""A message or a text, reduced to what the model needs."""
+"""A message or a text, reduced to what the model and its owner need."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from spamnb.errors import printable
 from spamnb.text import transport
-from spamnb.text.bag import Bag, Run, bag_of, bags_of
-from spamnb.text.tokenizer import read_mails, read_text
+from spamnb.text.bag import Bag, Run, bags_of
+from spamnb.text.tokenizer import Tokenized, read_mails, read_text
 
 Content = bytes | str  # bytes are mail, and a string is a plain text
+_SHOWN_CHARS = 80
 
 
 class Document(NamedTuple):
     identity: str
     bag: Bag
-    is_text: bool
+    is_text: bool = False
+    subject: str = ""  # of a text, its opening. Like `sender`, it is short and safe to show.
+    sender: str = ""
+
+
+def documents(contents: Sequence[Content], repeats: Sequence[int] = ()) -> list[Document]:
+    """The one way from bytes to bags. `repeats` tell equal rows of a table apart."""
+    contents = [c if isinstance(c, str) else transport.decompress(c) for c in contents]
+    read = _tokenized(contents)
+    bags = bags_of([each.runs for each in read])
+    return [
+        Document(
+            identity_of(content, repeat),
+            bag,
+            isinstance(content, str),
+            _shown(each.subject),
+            _shown(each.sender),
+        )
+        for content, repeat, each, bag in zip(
+            contents, repeats or [0] * len(contents), read, bags, strict=True
+        )
+    ]
+
+
+def document_of(content: Content) -> Document:
+    return documents([content])[0]
 
 
 def tokens_of(content: Content) -> list[Run]:
-    return _tokens([content])[0]
-
-
-def bags_for(contents: Sequence[Content]) -> list[Bag]:
-    return bags_of(_tokens(contents))
-
-
-def _tokens(contents: Sequence[Content]) -> list[list[Run]]:
-    mails = iter(read_mails(transport.decompress(c) for c in contents if isinstance(c, bytes)))
-    return [read_text(each) if isinstance(each, str) else next(mails)[0] for each in contents]
+    plain = content if isinstance(content, str) else transport.decompress(content)
+    return _tokenized([plain])[0].runs
 
 
 def identity_of(content: Content, repeat: int = 0) -> str:
@@ -35,6 +54,13 @@ def identity_of(content: Content, repeat: int = 0) -> str:
     return transport.mail_identity(transport.canonical(transport.decompress(content)))
 
 
-def document_of(content: Content, repeat: int = 0) -> Document:
-    bag = bag_of(tokens_of(content))
-    return Document(identity_of(content, repeat), bag, isinstance(content, str))
+def _tokenized(contents: Sequence[Content]) -> list[Tokenized]:
+    mails = iter(read_mails(each for each in contents if isinstance(each, bytes)))
+    return [
+        Tokenized(read_text(each), each) if isinstance(each, str) else next(mails)
+        for each in contents
+    ]
+
+
+def _shown(text: str) -> str:
+    return printable(" ".join(text[: 10 * _SHOWN_CHARS].split())[:_SHOWN_CHARS])

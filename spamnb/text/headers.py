@@ -6,6 +6,7 @@ adds would teach the model its own verdicts, and no list of those could be compl
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from spamnb.text.bag import Run
 from spamnb.text.words import hosts, plain, punctuation, shapes, words
@@ -25,11 +26,18 @@ _SIGNER = re.compile(rb"d=(?<!\wd=)([\w.-]+)")
 _AUTH_RESULT = re.compile(rb"(?:dkim|spf|dmarc)=[a-z]+")
 
 
-def header_runs(fields: dict[str, list[str]], tricks: list[str]) -> tuple[list[Run], str]:
-    """Return the tokens, and the subject less any tag that an upstream filter put before it."""
-    runs, subject = [], ""
+class Head(NamedTuple):
+    runs: list[Run]
+    subject: str  # less any tag that an upstream filter put before it
+    sender: str
+
+
+def header_runs(fields: dict[str, list[str]], tricks: list[str]) -> Head:
+    runs, subject, sender = [], "", ""
     for name, values in fields.items():
         name = name.lower()
+        if name == "from":
+            sender = sender or values[0]
         if name in _WORD_FIELDS:
             value = plain(" ".join(values)[:MAX_FIELD_CHARS], tricks)
             runs.append((_WORD_FIELDS[name], words(value)))
@@ -40,7 +48,7 @@ def header_runs(fields: dict[str, list[str]], tricks: list[str]) -> tuple[list[R
             subject = _FILTER_TAG.sub("", values[0][:MAX_FIELD_CHARS])
             value = plain(subject, tricks)
             runs.append((b"subject:", b"%b %b" % (words(value), punctuation(value))))
-    return runs, subject
+    return Head(runs, subject, sender)
 
 
 def _received(value: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """A message or a plain text to its tokens."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from spamnb.text import links, mime
 from spamnb.text.bag import Run
@@ -19,20 +19,27 @@ MAX_HTML_CHARS = 1 << 20
 END_BYTES = 2 << 20
 
 
-def read_mail(raw: bytes) -> tuple[list[Run], str]:
-    """Return the tokens and subject of an uncompressed message, however transport left it."""
-    return read_mails([raw])[0]
+class Tokenized(NamedTuple):
+    runs: list[Run]
+    subject: str
+    sender: str = ""
 
 
-def read_mails(raws: Iterable[bytes]) -> list[tuple[list[Run], str]]:
-    """Each stage takes every message in turn, which keeps its code in the processor's cache."""
+def read_mails(raws: Iterable[bytes]) -> list[Tokenized]:
+    """Read uncompressed messages, however transport left them.
+
+    Each stage takes every message in turn, which keeps its code in the processor's cache.
+    """
     margin = 2 * END_BYTES + 4096  # enough to leave END_BYTES once CRs are gone
     mails = [mime.parse(_ends(canonical(_ends(raw, margin)), END_BYTES)) for raw in raws]
     tricks = [["broken-mime"] * mail.broken for mail in mails]
     heads = list(map(header_runs, [mail.headers for mail in mails], tricks))
     pages = list(map(_page, mails))
-    bodies = list(map(_body_runs, mails, [subject for _, subject in heads], pages, tricks))
-    return [(runs + body, subject) for (runs, subject), body in zip(heads, bodies, strict=True)]
+    bodies = list(map(_body_runs, mails, [head.subject for head in heads], pages, tricks))
+    return [
+        Tokenized(head.runs + body, head.subject, head.sender)
+        for head, body in zip(heads, bodies, strict=True)
+    ]
 
 
 def read_text(text: str) -> list[Run]:

@@ -4,15 +4,12 @@ import sys
 
 import click
 
-from spamnb.cli.options import PATH, model_options, settings
-from spamnb.cli.review import age
+from spamnb.cli.options import PATH, age, model_options, settings
 from spamnb.config import merged
 from spamnb.errors import InputError, StoreError, printable
-from spamnb.model import exchange, lessons, upkeep
-from spamnb.model import refit as refitting
+from spamnb.model import lessons
 from spamnb.model.handle import Model
-from spamnb.model.table import NO_KEYS
-from spamnb.sources import Item, files
+from spamnb.sources import Item, files, texts
 
 
 @click.command()
@@ -21,11 +18,10 @@ from spamnb.sources import Item, files
 def check(repair: bool) -> None:
     """Verify the count tables against the ledger."""
     with Model(settings().db) as model:
-        if not model.store.snapshot(NO_KEYS).summary and not any(model.store.all_entries()):
-            model.require()
-        for risk in model.store.risks():
+        model.require()
+        for risk in model.risks():
             click.echo(f"warning: {printable(risk)}", err=True)
-        messages, faults = upkeep.check(model.store, repair=repair)
+        messages, faults = model.check(repair=repair)
         if faults and not repair:
             raise StoreError(f"{'; '.join(faults)}; run: spamnb check --repair")
         if faults:
@@ -44,7 +40,7 @@ def refit(alpha: str | None) -> None:
     """
     with Model(settings().db) as model:
         model.require()
-        refitting.refit(model.store, merged({}, {"alpha": alpha}).scoring.alpha)
+        model.refit(merged({}, {"alpha": alpha}).scoring.alpha)
         click.echo(f"refitted {sum(model.summary().messages)} messages")
 
 
@@ -68,7 +64,7 @@ def expire(older_than: float | None, keep: int | None) -> None:
     with Model(config.db) as model:
         model.require()
         keep = config.max_messages if keep is None and older_than is None else keep
-        expired = upkeep.expire(model.store, keep=keep, age=older_than)
+        expired = model.expire(keep=keep, age=older_than)
         model.refit_if_due()
         click.echo(f"{expired} expired, {sum(model.summary().messages)} kept")
 
@@ -78,9 +74,8 @@ def expire(older_than: float | None, keep: int | None) -> None:
 def export() -> None:
     """Write the whole model to standard output, as JSON Lines."""
     with Model(settings().db) as model:
-        if not any(model.store.all_entries()):
-            model.require()
-        for line in exchange.export(model.store):
+        model.require()
+        for line in model.export():
             print(line)
 
 
@@ -97,9 +92,9 @@ def import_(file: str) -> None:
 
     if file == "-" and sys.stdin.isatty():
         raise click.UsageError("name the FILE that `spamnb export` wrote")
-    lines = (text(line) for batch in files.lines(files.File(file), "utf-8") for line in batch)
+    lines = (text(line) for batch in texts.lines(files.File(file), "utf-8") for line in batch)
     with Model(settings().db) as model:
-        counts = exchange.import_lines(model.store, lines, file)
+        counts = model.import_lines(lines, file)
     outcomes = (
         lessons.NEW,
         lessons.KNOWN,

@@ -1,0 +1,58 @@
+"""`status`."""
+
+import json
+
+import click
+
+from spamnb.cli.options import json_option, model_options, settings
+from spamnb.errors import printable
+from spamnb.model.handle import Model
+from spamnb.model.outlook import advice
+from spamnb.text.tokenizer import TOKENIZER_VERSION
+
+
+@click.command()
+@json_option
+@model_options
+def status(as_json: bool) -> None:
+    """Show what the model has learned, what to expect, and what it lacks."""
+    config = settings()
+    with Model(config.db, config.scoring) as model:
+        summary, exists, needs = model.summary(), bool(model.name()), model.shortfall()
+        stale = sum(bool(e.label) and e.tokenizer < TOKENIZER_VERSION for e in model.all_entries())
+        outlook = model.outlook()
+    learned, doubted = summary.learned(), sum(summary.doubted)
+    helps = [] if needs else advice(outlook, learned)
+    if as_json:
+        fields = {
+            "db": model.location,
+            "messages": learned,
+            "vocabulary": summary.vocabulary,
+            "ready": not needs,
+            "missing": summary.missing(is_textbook=config.scoring.model != "margin"),
+            "alpha": summary.alpha,
+            "stale": stale,
+            "doubted": doubted,
+            "outlook": outlook and outlook._asdict(),
+            "advice": helps,
+        }
+        click.echo(json.dumps(fields))
+        return
+    counts = ", ".join(f"{count} {label}" for label, count in learned.items())
+    click.echo(f"model:      {printable(model.location)}{'' if exists else ' (not created yet)'}")
+    click.echo(f"messages:   {counts or 'none; teach some with spamnb train or spamnb watch'}")
+    if doubted:
+        click.echo(f"doubted:    {doubted} labels look wrong and are set aside; see: spamnb review")
+    click.echo(f"vocabulary: {summary.vocabulary} tokens")
+    if needs:
+        click.echo(f"ready:      not for mail, which is unsure until the model has {needs}")
+    else:
+        click.echo(f"ready:      yes{', but weak' if helps else ''}")
+    if outlook:
+        click.echo(f"expect:     {outlook.in_words()}")
+    for each in helps:
+        click.echo(f"would help: {each}")
+    if stale:
+        click.echo(
+            f"stale:      {stale} messages were read by an older tokenizer; train on them again"
+        )

@@ -1,0 +1,8 @@
+"""The labels that have a meaning of their own, and who can give a label."""
+
+SPAM, HAM = "spam", "ham"
+UNSURE = "unsure"  # a verdict, never a label
+
+# A lesson's source. A person outranks a folder, which outranks an inference.
+PERSON, FOLDER, INFERRED = "person", "folder", "inferred"
+RANK = {INFERRED: 0, FOLDER: 1, PERSON: 2}

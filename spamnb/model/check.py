@@ -1,0 +1,74 @@
+"""Verify the tables against the ledger, and rebuild them from it."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from spamnb.errors import DamagedTables, StoreError
+from spamnb.model import histogram as histograms
+from spamnb.model.ledger import BagSpool, learned_entries
+from spamnb.model.lessons import atomically
+from spamnb.model.summary import Summary
+from spamnb.model.table import NO_KEYS, Table
+from spamnb.store import Change, Store
+
+
+class Findings(NamedTuple):
+    messages: int
+    faults: list[str]
+
+
+def check(store: Store, *, repair: bool) -> Findings:
+    """Compare the tables with the ledger's sum. With `repair`, replace them if they differ."""
+    if damage := store.faults():
+        raise StoreError(
+            f"{store.name} is damaged ({damage[0]}); restore a backup, or save what is left with: "
+            "spamnb export | spamnb --db NEW import -"
+        )
+
+    def work() -> Findings:
+        listed, faults = learned_entries(store), []
+        try:
+            stored = Table.load(store, NO_KEYS, histogram=True)
+        except DamagedTables:
+            stored = Table(Summary(), NO_KEYS)
+            faults.append("the summary is unreadable")
+        summary = stored.summary.emptied()
+        for label in stored.summary.labels:
+            summary.admit(label)
+        mended = {e.identity: e._replace(doubted=False) for e in listed if e.firm and e.doubted}
+        if mended:
+            faults.append(f"{len(mended)} lessons that a person gave are set aside")
+            listed = [mended.get(entry.identity, entry) for entry in listed]
+        with closing(BagSpool()) as spool:
+            entries = spool.fetch(store, listed)
+            table = spool.table(entries, summary)
+        if lost := [entry.identity for entry in set(listed) - set(entries)]:
+            faults.append(f"{len(lost)} messages have lost their words and must be taught again")
+        is_listed = summary.labels == stored.summary.labels
+        summary.changes = list(stored.summary.changes if is_listed else summary.messages)
+        if listed and (
+            summary != stored.summary
+            or not np.array_equal(table.histogram(), stored.stored_histogram)
+        ):
+            faults.append("the totals differ from the ledger's")
+        faults += _compare_cells(store, table)
+        if repair and faults:
+            histogram, bags = histograms.pack(table.histogram()), [(key, None) for key in lost]
+            change = Change(summary.pack(), histogram, table.cells(), list(mended.values()), bags)
+            store.commit(change._replace(dropped=lost, replaces_cells=True))
+        return Findings(len(entries), faults)
+
+    return atomically(store, work)
+
+
+def _compare_cells(store: Store, expected: Table) -> list[str]:
+    stored = Table(expected.summary, expected.keys)
+    try:
+        for packed in store.all_cells():
+            stored.fill(packed)
+    except (ValueError, IndexError, DamagedTables):
+        return ["the counts hold unreadable cells, or tokens that no message has"]
+    wrong = np.count_nonzero((stored.counts != expected.counts).any(axis=(0, 1)))
+    return [f"the counts of {wrong} tokens differ from the ledger's"] if wrong else []

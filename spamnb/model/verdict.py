@@ -1,0 +1,98 @@
+"""The one place where a verdict is decided. No I/O.
+
+The first rule that applies wins:
+
+    near-copy       too little is learned, but it is nearly a copy of spam that a person junked
+    not-ready       too little is learned: mail is unsure
+    no-known-words  nothing in it was ever seen: unsure
+    spam-cutoff     spam is likely enough: spam
+    between-cutoffs spam is neither likely nor unlikely: unsure
+    padding         it looks good only on average: unsure
+    label-cutoff    another label leads ham, but is too new or not likely enough: ham
+    best-label      the likeliest label other than spam
+
+Nothing is moved by a text's verdict, so for a text even a young model names its best label.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from spamnb import tuning
+from spamnb.config import Scoring
+from spamnb.labels import HAM, SPAM, UNSURE
+
+
+class Reason(StrEnum):
+    """The values are public: `classify --json` prints them."""
+
+    NEAR_COPY = "near-copy"
+    NOT_READY = "not-ready"
+    NO_KNOWN_WORDS = "no-known-words"
+    SPAM_CUTOFF = "spam-cutoff"
+    BETWEEN_CUTOFFS = "between-cutoffs"
+    PADDING = "padding"
+    LABEL_CUTOFF = "label-cutoff"
+    BEST_LABEL = "best-label"
+
+
+IN_WORDS = {
+    Reason.NEAR_COPY: "it is nearly a copy of a spam that you junked",
+    Reason.NOT_READY: "the model has learned too little",
+    Reason.NO_KNOWN_WORDS: "the model knows none of its words",
+    Reason.SPAM_CUTOFF: "the probability of spam reaches spam_cutoff",
+    Reason.BETWEEN_CUTOFFS: "the probability of spam lies between ham_cutoff and spam_cutoff",
+    Reason.PADDING: "it is not called ham because its strongest spam words are rare in good mail",
+    Reason.LABEL_CUTOFF: "no other label is likely enough, or known well enough, to replace ham",
+    Reason.BEST_LABEL: "it is the likeliest label",
+}
+
+
+class Case(NamedTuple):
+    """All that is known of one message."""
+
+    chances: Mapping[str, float]  # empty while fewer than two labels are learned
+    is_text: bool = False
+    has_known_words: bool = True
+    is_padded: bool = False
+    is_near_copy: bool = False
+
+
+class Judgement(NamedTuple):
+    verdict: str
+    probability: float  # of spam if there is such a label, else of the best label
+    score: float  # that label's lead over the best other, before calibration
+    chances: dict[str, float]
+    ready: bool  # whether enough is learned to judge mail
+    reason: Reason
+
+
+def decide(
+    case: Case, learned: Mapping[str, int], settings: Scoring, *, is_ready: bool
+) -> tuple[str, Reason]:
+    """Return the verdict, and the rule that gave it. `learned` counts each label's messages.
+
+    >>> decide(Case({"ham": 0.1, "spam": 0.9}), {"ham": 90, "spam": 20}, Scoring(), is_ready=True)
+    ('unsure', <Reason.BETWEEN_CUTOFFS: 'between-cutoffs'>)
+    """
+    chances = case.chances
+    if case.is_near_copy:
+        return SPAM, Reason.NEAR_COPY
+    if not chances or not (is_ready or case.is_text):
+        return UNSURE, Reason.NOT_READY
+    if not case.has_known_words:
+        return UNSURE, Reason.NO_KNOWN_WORDS
+    if not is_ready:
+        return max(chances, key=chances.__getitem__), Reason.BEST_LABEL
+    if chances.get(SPAM, 0) >= settings.spam_cutoff:
+        return SPAM, Reason.SPAM_CUTOFF
+    if chances.get(SPAM, 0) >= settings.ham_cutoff:
+        return UNSURE, Reason.BETWEEN_CUTOFFS
+    if case.is_padded:
+        return UNSURE, Reason.PADDING
+    best = max((label for label in chances if label != SPAM), key=chances.__getitem__)
+    if best != HAM and HAM in chances and not case.is_text:
+        is_known = learned[best] >= tuning.FEWEST_OF_LABEL and learned[HAM] >= tuning.FEWEST_GOOD
+        if not is_known or chances[best] < tuning.LABEL_CUTOFF:
+            return HAM, Reason.LABEL_CUTOFF
+    return best, Reason.BEST_LABEL

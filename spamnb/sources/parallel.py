@@ -1,0 +1,102 @@
+"""Work through many items on every core, in order and in bounded memory."""
+
+import gc
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TypeVar
+
+from spamnb.errors import InputError, SpamnbError
+from spamnb.sources import Item
+
+_CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
+_SMALLEST_CHUNK = 64
+
+T = TypeVar("T")
+Work = Callable[[list[Item]], list[T | InputError]]
+
+
+def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | InputError]]:
+    """Pair each item with its result. No SQLite connection may be open if `work` opens one."""
+    chunks = _chunks(items)
+    opening = list(islice(chunks, 2))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if len(opening) < 2 or not cores or cores < 2:
+        for chunk in chain(opening, chunks):
+            yield from zip(chunk, work(chunk), strict=True)
+        return
+    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    workers = min(cores, _MOST_WORKERS)
+    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
+    running: deque[tuple[list[Item], Future[list[T | InputError]]]] = deque()
+    chunks = _tapered(chain(iter(opening), chunks))
+    try:
+        while True:
+            for chunk in islice(chunks, 3 * workers - len(running)):
+                running.append((chunk, pool.submit(work, chunk)))
+                if _is_oversized(chunk):
+                    break
+            if not running:
+                return
+            chunk, future = running.popleft()
+            yield from zip(chunk, future.result(), strict=True)
+    except BrokenExecutor as error:
+        raise SpamnbError("a worker was killed, perhaps for want of memory; try again") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _size(chunk: list[Item]) -> int:
+    return sum(len(item.content) for item in chunk if isinstance(item.content, bytes | str))
+
+
+def _is_oversized(chunk: list[Item]) -> bool:
+    """Too large to keep waiting in memory."""
+    return _size(chunk) > 2 * _CHUNK_BYTES
+
+
+def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+    chunk: list[Item] = []
+    size = 0
+    for item in items:
+        chunk.append(item)
+        size += _size([item])
+        if len(chunk) >= _CHUNK_ITEMS or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
+    """Cut the last chunks small, so that the workers finish together."""
+    held: deque[list[Item]] = deque()
+    for chunk in chunks:
+        held.append(chunk)
+        most_held = 0 if _is_oversized(chunk) else 2
+        while len(held) > most_held:
+            yield held.popleft()
+    rest = list(chain.from_iterable(held))
+    while rest:
+        count = max(len(rest) // 3, _SMALLEST_CHUNK)
+        yield rest[:count]
+        del rest[:count]
+
+
+def _start_worker() -> None:
+    import multiprocessing
+    import threading
+
+    def die_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    gc.freeze()  # or collections would touch, and so copy, every page shared with the parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=die_with_parent, daemon=True).start()

@@ -4,9 +4,11 @@ import os
 import sys
 
 _COMMANDS = frozenset(
-    "check classify evaluate expire explain export filter forget history import refit serve"
+    "check classify evaluate expire explain export filter forget history import refit review serve"
     " status tokens train undo unit watch".split()
 )
+
+_WITH_VALUE = ("--db", "--config", "--account")
 
 
 def main() -> None:
@@ -31,7 +33,7 @@ def main() -> None:
 def _command_position(arguments: list[str]) -> int | None:
     named = [number for number, word in enumerate(arguments) if word in _COMMANDS]
     # `--db filter train` names a file, but `--db $UNSET filter` must still pass mail on.
-    certain = [n for n in named if n == 0 or arguments[n - 1] not in ("--db", "--config")]
+    certain = [n for n in named if n == 0 or arguments[n - 1] not in _WITH_VALUE]
     return next(iter(certain or named), None)
 
 

@@ -47,7 +47,7 @@ class Classifier:
             model=model, alpha=alpha, prior=prior, spam_cutoff=spam_cutoff, ham_cutoff=ham_cutoff
         )
         if db is None:
-            settings = config.load(None, **options)
+            settings = config.load(None, None, **options)
         else:
             settings = config.merged({"db": os.fspath(db)}, options)
         self._model = Model(settings.db, settings.scoring)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from spamnb.errors import ConfigError
 
 MODELS = ("margin", "multinomial", "bernoulli")
-FOLDER_ROLES = ("inbox", "junk", "unsure", "archive", "keep", "ignore")
+LAYOUTS = ("maildir++", "fs", "siblings")
+FOLDER_ROLES = ("inbox", "sort", "junk", "unsure", "archive", "keep", "ignore")
 
 
 class Scoring(NamedTuple):
@@ -27,6 +28,12 @@ class Config(NamedTuple):
     max_messages: int = 50_000
     folders: Mapping[str, list[str]] = {}  # role to folder names
     labels: Mapping[str, str] = {}  # label to folder name
+    layout: str | None = None
+    control: str | None = None
+    # An account's settings are the file's, overlaid with its own.
+    name: str = ""
+    maildir: str | None = None
+    accounts: tuple["Config", ...] = ()
 
 
 def data_folder() -> str:
@@ -35,15 +42,28 @@ def data_folder() -> str:
     )
 
 
-def load(path: str | None = None, **options: object) -> Config:
-    """Merge the settings: `options` that are not None, the environment, the file, the defaults."""
+def load(path: str | None = None, account: str | None = None, **options: object) -> Config:
+    """Merge `options` that are not None, an account's keys, the environment, the file, defaults."""
     path = path or os.environ.get("SPAMNB_CONFIG")
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     default = os.path.join(home, "spamnb", "config.toml")
     values = _read(path or default) if path or os.path.exists(default) else {}
     if db := os.environ.get("SPAMNB_DB"):
         values["db"] = db
-    return merged(values, options)
+    tables = values.pop("accounts", [])
+    accounts = tuple(merged(_overlaid(values, table), options) for table in tables)
+    if account is None:
+        return merged(values, options)._replace(accounts=accounts)
+    if chosen := [each for each in accounts if each.name == account]:
+        return chosen[0]._replace(accounts=accounts)
+    known = ", ".join(each.name for each in accounts)
+    cure = f"use one of: {known}" if known else "add it to the config under [[accounts]]"
+    raise ConfigError(f"there is no account named {account}; {cure}")
+
+
+def _overlaid(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    folders = shared.get("folders", {}) | own.get("folders", {})
+    return shared | own | {"folders": folders}
 
 
 def merged(values: dict[str, Any], options: Mapping[str, object]) -> Config:
@@ -89,12 +109,41 @@ def _read(path: str) -> dict[str, Any]:
         raise ConfigError(
             f'{path}: {error}; write each setting as key = value, with text in straight "quotes"'
         ) from error
-    _require_known(values, list(_CHECKS), path)
-    values = {key: _checked(key, value, f"{path}: {key}") for key, value in values.items()}
-    if "://" not in values.get("db", "://"):  # a delivery agent's working folder is anyone's guess
-        values["db"] = os.path.join(
-            os.path.dirname(os.path.abspath(path)), os.path.expanduser(values["db"])
-        )
+    except RecursionError as error:
+        raise ConfigError(
+            f"{path} is nested too deeply; write each setting as key = value"
+        ) from error
+    folder = os.path.dirname(os.path.abspath(os.path.expanduser(path)))
+    tables = values.pop("accounts", [])
+    shared = _settings(values, [*_SHARED, "accounts"], path, folder)
+    return shared | {"accounts": _accounts(tables, path, folder)}
+
+
+def _accounts(tables: Any, path: str, folder: str) -> list[dict[str, Any]]:
+    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+        raise ConfigError(f"{path}: begin each account with [[accounts]], in double brackets")
+    accounts: list[dict[str, Any]] = []
+    for number, table in enumerate(tables, 1):
+        where = f"{path}, account {number}"
+        own = _settings(table, list(_CHECKS), where, folder)
+        if "maildir" not in own:
+            raise ConfigError(f'{where} has no mailbox; add: maildir = "~/Maildir"')
+        own.setdefault("name", table["maildir"])
+        for key in _OWN:
+            if key in own and any(other.get(key) == own[key] for other in accounts):
+                raise ConfigError(
+                    f"{where} has the same {key} as an earlier one; give each its own"
+                )
+        accounts.append(own)
+    return accounts
+
+
+def _settings(table: dict[str, Any], known: list[str], where: str, folder: str) -> dict[str, Any]:
+    _require_known(table, known, where)
+    values: dict[str, Any] = {k: _checked(k, value, f"{where}: {k}") for k, value in table.items()}
+    for key in _PATHS:  # a delivery agent's working folder is anyone's guess
+        if "://" not in values.get(key, "://"):
+            values[key] = os.path.normpath(os.path.join(folder, os.path.expanduser(values[key])))
     return values
 
 
@@ -107,6 +156,8 @@ def _require_known(table: Mapping[str, object], known: list[str], where: str) ->
             cure = f"did you mean {close[0]}?" if close else f"use one of: {', '.join(known)}"
             if key in _CHECKS:
                 cure = "move it above the first [section]"
+            if key in _OWN:
+                cure = "move it directly below a line [[accounts]]"
             raise ConfigError(f"{where}: unknown key {key}; {cure}")
 
 
@@ -176,4 +227,11 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "max_messages": (_where(lambda n: type(n) is int and n >= 500), "a whole number from 500"),
     "folders": (_folders, 'a table of folder names, such as junk = "Spam"'),
     "labels": (_labels, 'a table of labels other than spam and ham, such as bills = "Bills"'),
+    "layout": (_where(LAYOUTS.__contains__), '"maildir++", "fs" or "siblings"'),
+    "control": (_text, "the folder that Dovecot's CONTROL= names"),
+    "name": (_where(lambda name: _text(name).isprintable()), 'a word in quotes, such as "work"'),
+    "maildir": (_text, "a path"),
 }
+_OWN = ("name", "maildir")  # only an account has these
+_SHARED = [key for key in _CHECKS if key not in _OWN]
+_PATHS = ("db", "maildir", "control")

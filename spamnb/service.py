@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -13,22 +14,33 @@ from spamnb.errors import SpamnbError, printable
 from spamnb.model.summary import Summary
 
 log = logging.getLogger("spamnb")
+_thread = threading.local()
 
 
 class _OneLine(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        record.account = getattr(_thread, "prefix", "")
         return printable(super().format(record))
+
+
+def log_as(account: str) -> None:
+    """Begin this thread's lines with an account's name."""
+    _thread.prefix = f"{account}: " if account else ""
 
 
 def start_logging() -> None:
     handler = logging.StreamHandler()
     is_timed = "JOURNAL_STREAM" in os.environ
     handler.setFormatter(
-        _OneLine("%(message)s" if is_timed else "%(asctime)s %(message)s", "%F %T")
+        _OneLine(("" if is_timed else "%(asctime)s ") + "%(account)s%(message)s", "%F %T")
     )
     logging.raiseExceptions = False  # a full disk under the log must not stop the mail
     logging.getLogger().addHandler(handler)
     log.setLevel(logging.INFO)
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, SpamnbError | OSError) else f"internal error: {error!r}"
 
 
 class Complaints:
@@ -38,9 +50,7 @@ class Complaints:
         self._last, self._when = "", 0.0
 
     def report(self, error: Exception, consequence: str) -> None:
-        cause = (
-            str(error) if isinstance(error, SpamnbError | OSError) else f"internal error: {error!r}"
-        )
+        cause = cause_of(error)
         if cause != self._last or time.monotonic() > self._when + 60:
             self._last, self._when = cause, time.monotonic()
             log.error("%s (%s)", cause, consequence)
@@ -65,42 +75,50 @@ def heartbeat_seconds() -> float:
     return min(5, int(os.environ.get("WATCHDOG_USEC") or 10**9) / 3e6)
 
 
+def to_keep(summary: Summary, most: int) -> int | None:
+    """Return how many messages upkeep should leave, or None if no upkeep is due."""
+    if sum(summary.messages) > most:
+        return most - most // 20  # so that it is not due again at once
+    return most if summary.refit_is_due() else None
+
+
 class Upkeep:
-    """Expires and refits in another process, so that no delivery waits and no memory lingers."""
+    """Expires and refits in another process, so that no delivery waits and no memory lingers.
+
+    Threads may share one.
+    """
 
     def __init__(self, config: Config) -> None:
-        self.config = config
+        self._config, self._lock = config, threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._not_before = 0.0
 
     def start_if_due(self, summary: Summary) -> None:
-        most = self.config.max_messages
-        is_full = sum(summary.messages) > most
-        if (
-            not self.is_running()
-            and time.monotonic() >= self._not_before
-            and (is_full or summary.refit_is_due())
-        ):
-            keep = most - most // 20 if is_full else most
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "spamnb", "expire", "--keep", str(keep)],
-                # In the environment, because a command line would show a URL's password.
-                env=os.environ | {"SPAMNB_DB": self.config.db, "SPAMNB_CONFIG": os.devnull},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-            )
+        keep = to_keep(summary, self._config.max_messages)
+        with self._lock:
+            if keep and not self.is_running() and time.monotonic() >= self._not_before:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "spamnb", "expire", "--keep", str(keep)],
+                    # In the environment, because a command line would show a URL's password.
+                    env=os.environ | {"SPAMNB_DB": self._config.db, "SPAMNB_CONFIG": os.devnull},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                )
 
     def is_running(self) -> bool:
-        if self._process and (status := self._process.poll()) is not None:
-            self._process = None
-            if status:
-                self._not_before = time.monotonic() + 60
-                log.error(
-                    "upkeep of the model failed with status %d; it will be tried again", status
-                )
-        return self._process is not None
+        with self._lock:
+            if self._process and (status := self._process.poll()) is not None:
+                self._process = None
+                if status:
+                    self._not_before = time.monotonic() + 60
+                    log.error(
+                        "upkeep of the model failed with status %d; it will be retried", status
+                    )
+            return self._process is not None
 
     def stop(self) -> None:
-        if self._process:
-            self._process.terminate()
-            self._process.wait()
+        with self._lock:
+            if self._process:
+                self._process.terminate()
+                self._process.wait()
+                self._process = None

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from spamnb.errors import ConfigError
@@ -12,25 +13,38 @@ NAMES = (USER_UNIT, "spamnb@.service", "spamnb-serve.service", "spamnb-serve.soc
 _PACKAGE = Path(__file__).parent
 
 
-def render(name: str, *, maildir: str | None, db: str | None, config: str | None) -> str:
+def render(
+    name: str,
+    maildirs: Sequence[str],
+    accounts: Sequence[str],
+    *,
+    db: str | None,
+    config: str | None,
+) -> str:
+    """`accounts` are the names in the config. The unit watches those and the `maildirs`."""
     folder = _PACKAGE / "systemd"  # in a checkout they lie beside the package instead
     text = ((folder if folder.is_dir() else _PACKAGE.parent / "systemd") / name).read_text()
-    if name != USER_UNIT and (maildir or db or config):
+    if name != USER_UNIT and (maildirs or db or config):
         raise ConfigError(f"only {USER_UNIT} takes paths; change this one with: systemctl edit")
     if db and "://" in db:
         raise ConfigError("a unit is no place for a password; put the URL in the config file as db")
-    if maildir:
-        text = text.replace("watch %h/Maildir", f"watch {_quoted(maildir)}")
+    if maildirs or accounts:
+        # With no argument it also watches the accounts that are added later.
+        named = [*map(_word, accounts), *map(_quoted, maildirs)] if maildirs else []
+        text = text.replace("watch %h/Maildir", " ".join(["watch", *named]))
     options = [f"--{key} {_quoted(path)}" for key, path in (("db", db), ("config", config)) if path]
     command = " ".join([f"ExecStart={_quoted(sys.executable)} -P -m spamnb", *options])
     return text.replace("ExecStart=/usr/bin/env spamnb", command)
 
 
 def _quoted(path: str) -> str:
-    path = os.path.abspath(path)
-    if not path.isprintable():
-        raise ConfigError(f"{path} has a control character, which no unit can hold; rename it")
-    escaped = re.sub(r'["\\]', r"\\\g<0>", path).replace("%", "%%").replace("$", "$$")
+    return _word(os.path.abspath(os.path.expanduser(path)))
+
+
+def _word(word: str) -> str:
+    if not word.isprintable():
+        raise ConfigError(f"{word} has a control character, which no unit can hold; rename it")
+    escaped = re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("$", "$$")
     return escaped if re.fullmatch(r"[\w/.+-]+", escaped) else f'"{escaped}"'
 
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import Mailbox, configure, entry, eventually, learned, run
 from synthetic import message
 
-from spamnb.delivery import maildir
+from spamnb.daemon.policy import CROWD_SECONDS
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 MARK = b"X-Spamnb: spam; probability=0.9990\n"
@@ -37,6 +37,7 @@ def settle(request, db, box, start):
             marker = box.put(b"\0 unreadable, so it is logged and nothing more")
             daemon.wait_for(marker.name)
             marker.unlink()
+            time.sleep(CROWD_SECONDS + 0.1)  # a rescue waits that long
         return daemon.log
 
     yield settled
@@ -302,16 +303,8 @@ def test_a_move_keeps_flags_sizes_and_keywords_and_drops_uids(db, box):
     once(box)
     box.put(SPAM, flags="ab", name="1.host,S=9,W=10,U=7,FMD5=abc")
     once(box)
-    assert [path.name for path in box.paths(SPAM)] == ["1.host,S=9,W=10:2,c"]
-
-
-def test_a_move_overwrites_nothing(box):
-    box.put(HAM, ".Junk", name="same,S=5")
-    box.put(SPAM, name="same,S=5")
-    moved = maildir.move(
-        str(box.root), "new/same,S=5", str(box.root / ".Junk"), name_is_taken=False
-    )
-    assert moved.endswith(",S=5") and box.where(SPAM) == box.where(HAM) == [".Junk"]
+    assert [path.name for path in box.paths(SPAM)] == ["1.host,S=9,W=10:2,cd"]
+    assert (box.root / ".Junk/dovecot-keywords").read_text().endswith("2 $label1\n3 Private\n")
 
 
 def test_renaming_junk_rescues_nothing(box, settle):

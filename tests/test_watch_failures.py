@@ -24,8 +24,8 @@ def test_sigkill_at_random_points_loses_nothing(home):
 
 def test_a_kill_just_after_the_rename_is_known_as_our_own_move(db, box):
     script = (
-        "import os; from spamnb.daemon.journal import Journal; from spamnb.__main__ import main;"
-        "Journal.move_file = lambda *_: os._exit(9); main()"
+        "import os; from spamnb.daemon import sorter; from spamnb.__main__ import main;"
+        "sorter.relocate = lambda *_: os._exit(9); main()"
     )
     box.put(SPAM)
     assert (
@@ -95,7 +95,7 @@ def test_an_overflow_of_the_event_queue_loses_nothing(db, box, start):
 def test_a_dead_observer_is_noticed(db, box, start):
     script = """
 from spamnb.__main__ import main
-from spamnb.daemon.events import Hints
+from spamnb.mailbox.maildir.events import Hints
 dispatch = Hints.dispatch
 def die_once(*_):
     Hints.dispatch = dispatch

@@ -17,7 +17,7 @@ _SECTIONS = {
     "Score": ("score", ["classify", "explain", "tokens"]),
     "Sort mail": ("services", ["watch", "filter", "serve", "unit"]),
     "See how it is doing": ("status", ["status"]),
-    "Look back": ("review", ["history", "undo"]),
+    "Look back": ("review", ["review", "history", "undo"]),
     "Measure": ("evaluate", ["evaluate"]),
     "Look after the model": ("maintain", ["check", "refit", "expire", "export", "import"]),
 }

@@ -136,16 +136,18 @@ def labelled(words: Sequence[str], *, is_mail: bool) -> list[tuple[str, File]]:
 
 
 def _is_deleted(path: str) -> bool:
-    return "T" in os.path.basename(path).partition(":2,")[2]
+    from spamnb.mailbox.maildir.names import letters_of
+
+    return "T" in letters_of(os.path.basename(path))
 
 
 def _is_unfit(label: str, path: str) -> bool:
     """`--ham ~/Mail` must not teach that the Junk folder inside it is good."""
-    from spamnb.daemon import roles
+    from spamnb.mailbox.roles import Role, guess
 
     name = os.path.basename(path).removesuffix(".sbd").removesuffix(".mbox")
     is_mailbox = "." not in name or os.path.isdir(path)
-    is_junk = is_mailbox and roles.guess(name) in (roles.JUNK, roles.TRASH, roles.IGNORE)
+    is_junk = is_mailbox and guess([name]) in (Role.JUNK, Role.TRASH, Role.SUSPECT, Role.IGNORE)
     if is_unfit := is_junk and label != "spam":
         complain(path, f"left out; name it by itself to teach it as {label}")
     return is_unfit

@@ -1,4 +1,4 @@
-"""`history` and `undo`."""
+"""`review`, `history` and `undo`."""
 
 import json
 import sys
@@ -7,14 +7,37 @@ from datetime import datetime
 
 import click
 
+from spamnb import review as past
 from spamnb.cli.options import age, complain, json_option, model_options, settings
-from spamnb.daemon import history as past
 from spamnb.daemon.journal import MOVED, Event
 from spamnb.errors import InputError, printable
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 
 _UNASKED = 20
+
+
+@click.command()
+@json_option
+@model_options
+def review(as_json: bool) -> None:
+    """List the labels that look wrong and are set aside.
+
+    The columns are id, label, probability of spam, folder, sender and subject. If the label is
+    wrong, drag the message where it belongs. If it is right, confirm it by giving `train` that
+    one message.
+    """
+    config = settings()
+    with Model(config.db, config.scoring) as model:
+        doubts = past.doubts(model, config)
+    if not doubts:
+        click.echo("No label is doubted.", err=True)
+    for doubt in doubts:
+        if as_json:
+            print(json.dumps(doubt._asdict()))
+        else:
+            cells = doubt.id[:12], doubt.label, f"{doubt.probability:.4f}", doubt.folder
+            print("\t".join(map(printable, (*cells, doubt.sender, doubt.subject))))
 
 
 @click.command()
@@ -61,10 +84,12 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
     """Take back the last lesson, or the last run of moves.
 
     With IDs from `history`, take back the last thing done to those messages. Moved mail returns
-    to the inbox and is never moved again. A lesson is forgotten, and no scan repeats it.
+    to where it was, and is never moved again. A taught message gets back its earlier label, or is
+    forgotten, and no scan repeats the lesson.
     """
-    with Model(settings().db) as model:
-        standing = past.standing(past.events(model))
+    config = settings()
+    with Model(config.db) as model:
+        standing = past.standing(past.events(model), model)
         latest = {event.identity: event for event in standing}
         chosen: list[Event] = [latest[lessons.identity_starting(prefix, latest)] for prefix in ids]
         if since is not None:
@@ -79,15 +104,21 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
             return
         if len(chosen) > _UNASKED and sys.stdin.isatty():
             click.confirm(f"Take back {len(chosen)} moves or lessons?", abort=True)
-        results = list(past.undo(model, chosen))
-    for event, worked in results:
-        if not worked:
-            or_stub = ", or only as mbsync's placeholder" * (event.action == MOVED)
-            complain(event.identity[:12], f"it is no longer in {event.object}{or_stub}")
-        elif event.action == MOVED:
-            click.echo(
-                printable(f"moved {event.identity[:12]} back from {event.object} to the inbox")
-            )
-        else:
-            click.echo(f"forgot {event.identity[:12]} as {event.object} ({event.reason})")
-    sys.exit(not any(worked for _, worked in results))
+        has_worked = False
+        for undone in past.undo(model, config, chosen):
+            _say(undone)
+            has_worked |= undone.has_worked
+    sys.exit(not has_worked)
+
+
+def _say(undone: past.Undone) -> None:
+    event, identity = undone.event, undone.event.identity[:12]
+    if not undone.has_worked:
+        or_stub = ", or only as mbsync's placeholder" * (event.action == MOVED)
+        complain(identity, f"it is no longer in {event.object}{or_stub}")
+    elif event.action == MOVED:
+        home = "the inbox" if str(undone.now).upper() == "INBOX" else undone.now
+        click.echo(printable(f"moved {identity} back from {event.object} to {home}"))
+    else:
+        again = f", so it is {undone.now} again" if undone.now else ""
+        click.echo(f"forgot {identity} as {event.object} ({event.reason}){again}")

@@ -3,32 +3,41 @@
 import os
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import click
 
 from spamnb import service, units
 from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
+from spamnb.config import Config
+from spamnb.errors import ConfigError
 
 
 @click.command()
-@click.argument("maildir", type=PATH)
+@click.argument("accounts", nargs=-1, type=PATH, metavar="[ACCOUNT]...")
 @click.option("--once", is_flag=True, help="Catch up, then exit.")
 @click.option("--dry-run", is_flag=True, help="Show what --once would do, and change nothing.")
 @click.option("--sort-unread", is_flag=True, help="Also sort the older unread mail in the inbox.")
 @setting("--infer/--no-infer", help="Learn from mail that is kept or left in Junk [on].")
 @scoring_options
-def watch(maildir: str, once: bool, dry_run: bool, sort_unread: bool) -> None:
-    """Sort a Maildir's new mail, and learn from what you move.
+def watch(accounts: tuple[str, ...], once: bool, dry_run: bool, sort_unread: bool) -> None:
+    """Sort new mail, and learn from what you move.
+
+    An ACCOUNT is a Maildir, or a name from the config. With none, it watches all of the config's.
 
     The first start learns from the folders as they are. After that, drag a mistake into or out of
     Junk in any mail client. No message is ever edited or deleted.
     """
-    from spamnb.daemon import watcher
+    from spamnb.daemon import supervisor
+    from spamnb.daemon.accounts import chosen
+
+    def load() -> list[Config]:
+        return chosen(accounts, settings())
 
     service.start_logging()
-    sys.exit(
-        not watcher.watch(maildir, settings, once=once, dry_run=dry_run, sort_unread=sort_unread)
-    )
+    if once or dry_run:
+        sys.exit(not supervisor.run_once(load(), is_dry_run=dry_run, sort_unread=sort_unread))
+    supervisor.Supervisor(load, sort_unread=sort_unread).run()
 
 
 @click.command("filter")
@@ -109,12 +118,19 @@ def serve(
 
 @click.command()
 @click.argument("name", type=click.Choice(units.NAMES), default=units.NAMES[0], metavar="[NAME]")
-@click.option("--maildir", type=PATH, help="The Maildir to watch [~/Maildir].")
+@click.option(
+    "--maildir",
+    "maildirs",
+    type=PATH,
+    multiple=True,
+    help="A Maildir to watch; repeat it for more [the config's accounts, else ~/Maildir].",
+)
+@click.option("--force", is_flag=True, help="With --install, replace a unit that differs.")
 @click.option(
     "--install", is_flag=True, help="Save it where systemd looks, in place of printing it."
 )
 @model_options
-def unit(name: str, maildir: str | None, install: bool) -> None:
+def unit(name: str, maildirs: tuple[str, ...], force: bool, install: bool) -> None:
     """Print or install a systemd unit that runs this copy of spamnb.
 
     \b
@@ -124,13 +140,25 @@ def unit(name: str, maildir: str | None, install: bool) -> None:
     spamnb-serve.socket   its socket
     """
     given = click.get_current_context().meta.get("settings", {})
-    text = units.render(name, maildir=maildir, db=given.get("db"), config=given.get("config"))
+    is_user_unit = name == units.USER_UNIT
+    # A unit can be written for a config that is still to come.
+    has_config = os.path.exists(os.path.expanduser(given.get("config", ".")))
+    accounts = [each.name for each in settings().accounts] if is_user_unit and has_config else []
+    if "account" in given:
+        raise click.UsageError("one unit serves all the accounts, so drop --account")
+    text = units.render(name, maildirs, accounts, db=given.get("db"), config=given.get("config"))
     if not install:
         click.echo(text, nl=False)
         return
-    if name == units.USER_UNIT and not os.path.isdir(maildir or os.path.expanduser("~/Maildir")):
-        complain(maildir or "~/Maildir", "no such folder yet; create it, or pass --maildir")
+    for maildir in maildirs or ["~/Maildir"] * (is_user_unit and not accounts):
+        if not os.path.isdir(os.path.expanduser(maildir)):
+            complain(maildir, "no such folder yet; create it, or pass --maildir")
     path = units.destination(name)
+    if not force and os.path.exists(path) and Path(path).read_bytes() != text.encode():
+        raise ConfigError(
+            f"{path} exists and differs, so it is kept. One unit serves all accounts: name each "
+            "with --maildir or under [[accounts]] in the config, and pass --force to replace it"
+        )
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "w", encoding="utf-8") as file:
         file.write(text)

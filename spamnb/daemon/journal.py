@@ -1,60 +1,62 @@
-"""The daemon's memory of one Maildir: its files, its messages, and what was done to them."""
+"""The daemon's memory of one mailbox: its folders, its messages, and what was done to them."""
 
 import hashlib
+import json
 import os
 import sqlite3
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 from spamnb import store
 from spamnb.config import data_folder
-from spamnb.daemon.policy import Copy, Record
-from spamnb.delivery.maildir import base_of
-from spamnb.model.lessons import Lesson
+from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
+from spamnb.daemon.schema import SCHEMA, migrate
+from spamnb.mailbox import Arrival, Flag, Key
 from spamnb.store import database
-from spamnb.text.bag import Bag
 
 KEEP_DAYS, MAX_EVENTS = 90, 100_000
 MOVED, LEARNED, UNDONE = "moved", "learned", "undone"
-
-# Names are stored as bytes, because a file's name need not be UTF-8.
-_SCHEMA = database.Schema(
-    "journal",
-    0x53704E4A,
-    1,
-    """CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value);
-    CREATE TABLE IF NOT EXISTS folders (folder BLOB PRIMARY KEY, place TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS files (
-        folder BLOB, base BLOB, path BLOB, identity TEXT, inode INTEGER, size INTEGER, mtime REAL,
-        mark TEXT, PRIMARY KEY (folder, base, path)
-    ) WITHOUT ROWID;
-    CREATE INDEX IF NOT EXISTS files_by_identity ON files (identity);
-    CREATE TABLE IF NOT EXISTS messages (
-        identity TEXT PRIMARY KEY, places TEXT, state TEXT, since REAL, verdict TEXT, target TEXT,
-        pinned INTEGER, taught TEXT, mtimes TEXT, gone REAL
-    ) WITHOUT ROWID;
-    CREATE INDEX IF NOT EXISTS messages_by_state ON messages (state, since)
-        WHERE state != '' AND gone IS NULL;
-    CREATE TABLE IF NOT EXISTS lessons (
-        identity TEXT, label TEXT, bag BLOB, source TEXT, reason TEXT, may_correct INTEGER,
-        time REAL, tokenizer INTEGER, subject TEXT
-    );
-    CREATE TABLE IF NOT EXISTS events (
-        time REAL, action TEXT, object TEXT, identity TEXT, reason TEXT, subject TEXT
-    )""",
-    "delete it, and the next start will read the Maildir again",
-)
+_PATIENCE, _CACHE_KIB = 10, 2000
+_LISTED = "IN (SELECT value FROM json_each(?))"
 
 
-class File(NamedTuple):
-    path: str
+class KnownFolder(NamedTuple):
+    id: str
+    name: str
+    place: Place
+    birthmark: str = ""
+    cursor: bytes | None = None
+    is_surveyed: bool = False  # it has had its first look, in that place
+    is_suspect: bool = False  # its mail was found to be mostly spam
+
+
+class Sighting(NamedTuple):
+    """A copy as it is stored: without its place, which the config can change."""
+
+    folder: str
+    key: Key
     identity: str | None  # None if it is unreadable
-    inode: int
-    size: int
-    mtime: float
-    mark: str | None
+    flags: Flag
+    received: float = 0
+    arrival: Arrival = Arrival.UNKNOWN
+    mark: str | None = None
+
+
+class Queued(NamedTuple):
+    """A lesson that the model has yet to take. A label of None withdraws a weak one."""
+
+    identity: str
+    label: str | None
+    source: str
+    reason: str
+    firm: bool = False
+    time: float | None = None
+    unless_spam: bool = False
+    is_found: bool = False  # by a first look, so it gets no event of its own
+    bag: bytes | None = None  # until the message has been read
+    tokenizer: int = 0
 
 
 class Event(NamedTuple):
@@ -63,7 +65,9 @@ class Event(NamedTuple):
     object: str  # the folder moved to, or the label learned
     identity: str
     reason: str
-    subject: str
+    subject: str = ""
+    sender: str = ""
+    probability: float | None = None
 
 
 def _digest(name: str) -> str:
@@ -77,31 +81,55 @@ def folder_for(model: str) -> str:
     return os.path.realpath(model) + ".journals"
 
 
-def path_for(model: str, root: str) -> str:
-    return os.path.join(folder_for(model), _digest(root) + ".db")
+def path_for(model: str, mailbox: str) -> str:
+    return os.path.join(folder_for(model), _digest(mailbox) + ".db")
 
 
 class Journal:
     def __init__(self, path: str, *, scratch: bool = False) -> None:
-        """With `scratch`, work on a copy in memory."""
+        """With `scratch`, work on a copy in memory, and leave the file as it is."""
         self.path = path
-        with database.explaining(path, _SCHEMA):
-            opened = database.connect(
-                store.IN_MEMORY if scratch else path, _SCHEMA, create=True, patience=10
-            )
+        with database.explaining(path, SCHEMA):
+            where = store.IN_MEMORY if scratch else path
+            opened = database.connect(where, SCHEMA, create=True, patience=_PATIENCE)
             assert opened
             self._db: sqlite3.Connection = opened
-            if scratch and (real := database.connect(path, _SCHEMA, create=False, patience=10)):
+            if scratch and (real := database.connect(path, SCHEMA, create=False, patience=10)):
                 with closing(real):
                     real.backup(self._db)
+            self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+            migrate(self._db)
+
+    @classmethod
+    def for_reading(cls, path: str) -> "Journal":
+        """An older daemon may still be using the file, so a reader never converts it."""
+        with database.explaining(path, SCHEMA):
+            if not (found := database.connect(path, SCHEMA, create=False, patience=_PATIENCE)):
+                return cls(path, scratch=True)
+            with closing(found):
+                return cls(path, scratch=database.version_of(found) < SCHEMA.version)
 
     def close(self) -> None:
         self._db.close()
 
+    @property
+    def is_in_transaction(self) -> bool:
+        return self._db.in_transaction
+
     @contextmanager
-    def transaction(self, kind: str = "IMMEDIATE") -> Iterator[None]:
-        """Every other method must be called inside one."""
-        with database.explaining(self.path, _SCHEMA), database.transaction(self._db, kind):
+    def transaction(self, *, is_durable: bool = False) -> Iterator[None]:
+        """Every other method is called inside this or `reading`, and no mailbox or model is.
+
+        A durable transaction survives a power cut, at the cost of a sync.
+        """
+        with database.explaining(self.path, SCHEMA):
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
+            with database.transaction(self._db):
+                yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with database.explaining(self.path, SCHEMA), database.transaction(self._db, "DEFERRED"):
             yield
 
     def get(self, name: str) -> str | None:
@@ -111,140 +139,208 @@ class Journal:
     def put(self, name: str, value: str) -> None:
         self._db.execute("REPLACE INTO meta VALUES (?, ?)", [name, os.fsencode(value)])
 
-    def surveyed(self) -> dict[str, str]:
-        """Map each folder that has had its first look to the place that it was then."""
-        return {
-            os.fsdecode(folder): place
-            for folder, place in self._db.execute("SELECT * FROM folders")
-        }
+    # Folders
 
-    def mark_surveyed(self, folder: str, place: str) -> None:
-        self._db.execute("REPLACE INTO folders VALUES (?, ?)", [os.fsencode(folder), place])
+    def folders(self) -> dict[str, KnownFolder]:
+        rows = map(KnownFolder._make, self._db.execute("SELECT * FROM folders"))
+        known = (row._replace(id=os.fsdecode(row.id), place=_place(row.place)) for row in rows)
+        return {folder.id: folder for folder in known}
 
-    def clear_folder(self, folder: str) -> None:
-        self._db.execute("DELETE FROM files WHERE folder = ?", [os.fsencode(folder)])
+    def places(self) -> dict[str, Place]:
+        return {key: folder.place for key, folder in self.folders().items()}
+
+    def save_folder(self, folder: KnownFolder) -> None:
+        self._insert("folders", [{**folder._asdict(), **_stored_folder(folder)}])
 
     def drop_folder(self, folder: str) -> None:
-        self._db.execute("DELETE FROM folders WHERE folder = ?", [os.fsencode(folder)])
+        self._db.execute("DELETE FROM folders WHERE id = ?", [os.fsencode(folder)])
 
-    def paths(self, folder: str) -> Iterator[bytes]:
-        rows = self._db.execute("SELECT path FROM files WHERE folder = ?", [os.fsencode(folder)])
-        return (row[0] for row in rows)
+    # Copies
 
-    def namesakes(self, folder: str, path: str) -> list[File]:
-        """Return the files in a folder whose names differ from `path` in their flags at most."""
-        rows = self._db.execute(
-            f"SELECT {', '.join(File._fields)} FROM files WHERE folder = ? AND base = ?",
-            _key(folder, path)[:2],
+    def listing(self, folder: str) -> Iterator[tuple[Key, int]]:
+        """Yield the key of each copy in a folder, with the value of its flags."""
+        query = "SELECT key, flags FROM copies WHERE folder = ?"
+        return self._db.execute(query, [os.fsencode(folder)])
+
+    def sighting(self, folder: str, key: Key) -> Sighting | None:
+        query = "SELECT * FROM copies WHERE folder = ? AND key = ?"
+        row = self._db.execute(query, [os.fsencode(folder), key]).fetchone()
+        return _sighting(row) if row else None
+
+    def copies(
+        self, identities: Sequence[str], places: Mapping[str, Place]
+    ) -> dict[str, list[Copy]]:
+        """Return each message's copies, in the folders that `places` has."""
+        found: dict[str, list[Copy]] = {identity: [] for identity in identities}
+        query = f"SELECT * FROM copies WHERE identity {_LISTED}"
+        for seen in map(_sighting, self._db.execute(query, [json.dumps(identities)])):
+            if seen.identity and (place := places.get(seen.folder)):
+                found[seen.identity].append(
+                    Copy(
+                        seen.folder,
+                        seen.key,
+                        place,
+                        seen.flags,
+                        seen.received,
+                        seen.arrival,
+                        seen.mark,
+                    )
+                )
+        return found
+
+    def add_copies(self, sightings: Iterable[Sighting]) -> None:
+        rows = (
+            (
+                os.fsencode(s.folder),
+                s.key,
+                s.identity,
+                s.flags.value,
+                s.received,
+                str(s.arrival),
+                s.mark,
+            )
+            for s in sightings
         )
-        return [File(os.fsdecode(row[0]), *row[1:]) for row in rows]
+        self._db.executemany("REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def add_file(self, folder: str, file: File) -> None:
-        row = [*_key(folder, file.path), *file[1:]]
-        self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+    def remove_copies(self, copies: Iterable[tuple[str, Key]]) -> None:
+        rows = ((os.fsencode(folder), key) for folder, key in copies)
+        self._db.executemany("DELETE FROM copies WHERE folder = ? AND key = ?", rows)
 
-    def remove_file(self, folder: str, path: str) -> None:
-        self._db.execute(
-            "DELETE FROM files WHERE folder = ? AND base = ? AND path = ?", _key(folder, path)
-        )
+    def identities_in(self, folder: str) -> list[str]:
+        query = "SELECT DISTINCT identity FROM copies WHERE folder = ? AND identity IS NOT NULL"
+        return [identity for [identity] in self._db.execute(query, [os.fsencode(folder)])]
 
-    def move_file(self, folder: str, path: str, to_folder: str, to_path: str) -> None:
-        self._db.execute(
-            "UPDATE OR REPLACE files SET (folder, base, path) = (?, ?, ?)"
-            " WHERE folder = ? AND base = ? AND path = ?",
-            _key(to_folder, to_path) + _key(folder, path),
-        )
+    def clear_folder(self, folder: str) -> None:
+        self._db.execute("DELETE FROM copies WHERE folder = ?", [os.fsencode(folder)])
 
     def forget_unreadable(self) -> None:
-        self._db.execute("DELETE FROM files WHERE identity IS NULL")
+        """Have every unreadable copy read again."""
+        unreadable = "FROM copies WHERE identity IS NULL"
+        self._db.execute(
+            f"UPDATE folders SET cursor = NULL WHERE id IN (SELECT folder {unreadable})"
+        )
+        self._db.execute(f"DELETE {unreadable}")
 
     def forget_lessons(self) -> None:
         """The model is a new one, so every folder needs a first look again."""
-        for statement in (
-            "DELETE FROM files",
-            "DELETE FROM folders",
-            "UPDATE messages SET taught = NULL",
-        ):
-            self._db.execute(statement)
+        self._db.execute("DELETE FROM copies")
+        self._db.execute("UPDATE folders SET cursor = NULL, is_surveyed = 0")
+        self._db.execute("UPDATE messages SET taught = NULL")
 
-    def copies(self, identity: str, places: dict[str, str]) -> list[Copy]:
-        rows = self._db.execute(
-            "SELECT folder, path, inode, mtime, mark FROM files WHERE identity = ?", [identity]
-        )
-        found = ((os.fsdecode(folder), os.fsdecode(path), rest) for folder, path, *rest in rows)
-        return [
-            Copy(folder, path, places[folder], *rest)
-            for folder, path, rest in found
-            if folder in places
-        ]
+    # Messages
 
-    def record(self, identity: str) -> Record:
-        row = self._db.execute("SELECT * FROM messages WHERE identity = ?", [identity]).fetchone()
-        if not row:
-            return Record(identity)
-        mtimes = tuple(map(float, row[8].split()))
-        return Record(*row)._replace(places=frozenset(row[1].splitlines()), mtimes=mtimes)
+    def records(self, identities: Sequence[str]) -> dict[str, Record]:
+        """A message that was never seen gets a blank record."""
+        query = f"SELECT * FROM messages WHERE identity {_LISTED}"
+        rows = map(_record, self._db.execute(query, [json.dumps(identities)]))
+        found = {record.identity: record for record in rows}
+        return {identity: found.get(identity) or Record(identity) for identity in identities}
 
-    def save(self, *records: Record) -> None:
-        rows = (
-            [
-                r.identity,
-                "\n".join(sorted(r.places)),
-                *r[2:8],
-                " ".join(map(repr, r.mtimes)),
-                r.gone,
-            ]
-            for r in records
-        )
-        self._db.executemany("REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    def save(self, records: Iterable[Record]) -> None:
+        marks = ", ".join("?" * len(Record._fields))
+        self._db.executemany(f"REPLACE INTO messages VALUES ({marks})", map(_stored, records))
 
-    def in_state(self, state: str, before: float = float("inf")) -> list[str]:
+    def in_state(self, state: State, latest: float = float("inf")) -> list[str]:
+        """List the messages that entered a state at `latest` or before."""
         rows = self._db.execute(
             "SELECT identity FROM messages"
-            " WHERE state != '' AND gone IS NULL AND state = ? AND since <= ?",
-            [state, before],
+            " WHERE state != '' AND gone IS NULL AND state = ? AND since <= ? ORDER BY since",
+            [str(state), latest],
         )
-        return [row[0] for row in rows]
+        return [identity for [identity] in rows]
 
-    def unscored(self, folder: str, unready: str) -> list[str]:
+    def unscored_in(self, folder: str) -> list[str]:
         rows = self._db.execute(
-            "SELECT DISTINCT identity FROM files JOIN messages USING (identity)"
+            "SELECT DISTINCT identity FROM copies JOIN messages USING (identity)"
             " WHERE folder = ? AND taught IS NULL AND (verdict IS NULL OR verdict = ?)",
-            [os.fsencode(folder), unready],
+            [os.fsencode(folder), UNREADY],
         )
-        return [row[0] for row in rows]
+        return [identity for [identity] in rows]
 
-    def queue(self, lesson: Lesson, subject: str | None) -> None:
-        """Keep a lesson until the model has it. One without a subject gets no event of its own."""
-        assert lesson.bag
-        row = [*lesson[:2], lesson.bag.pack(), *lesson[3:8], subject]
-        self._db.execute("INSERT INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    def restart_waits(self, now: float) -> None:
+        self._db.execute("UPDATE messages SET since = ? WHERE state != ''", [now])
+        self._db.execute("UPDATE messages SET gone = min(gone, ?) WHERE gone IS NOT NULL", [now])
 
-    def queued(self, limit: int) -> list[tuple[Lesson, str | None]]:
-        rows = self._db.execute("SELECT * FROM lessons ORDER BY rowid LIMIT ?", [limit])
-        return [
-            (Lesson(key, label, Bag.unpack(bag), *rest), subject)
-            for key, label, bag, *rest, subject in rows
-        ]
+    # Lessons and events
 
-    def dequeue(self, count: int) -> None:
-        self._db.execute(
-            "DELETE FROM lessons WHERE rowid IN (SELECT rowid FROM lessons ORDER BY rowid LIMIT ?)",
-            [count],
-        )
+    def queue(self, lessons: Iterable[Queued]) -> None:
+        self._insert("lessons", [lesson._asdict() for lesson in lessons])
+
+    def queued(self, limit: int, *, only_unread: bool = False) -> dict[int, Queued]:
+        """Return the oldest lessons by their numbers, or the oldest that still lack a bag."""
+        where = "WHERE bag IS NULL AND label IS NOT NULL" if only_unread else ""
+        query = f"SELECT rowid, * FROM lessons {where} ORDER BY rowid LIMIT ?"
+        return {number: Queued(*row) for number, *row in self._db.execute(query, [limit])}
+
+    def attach(self, bags: Mapping[int, bytes], tokenizer: int) -> None:
+        rows = ((bag, tokenizer, number) for number, bag in bags.items())
+        self._db.executemany("UPDATE lessons SET bag = ?, tokenizer = ? WHERE rowid = ?", rows)
+
+    def dequeue(self, numbers: Iterable[int]) -> None:
+        self._db.executemany("DELETE FROM lessons WHERE rowid = ?", zip(numbers))
 
     def add_events(self, events: Iterable[Event]) -> None:
-        self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", events)
+        self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", events)
 
     def events(self) -> list[Event]:
-        return [Event(*row) for row in self._db.execute("SELECT * FROM events ORDER BY rowid")]
+        """In the order in which they happened, whatever the clock said."""
+        return list(map(Event._make, self._db.execute("SELECT * FROM events ORDER BY rowid")))
 
-    def prune(self) -> None:
-        self._db.execute("DELETE FROM messages WHERE gone < ?", [time.time() - KEEP_DAYS * 86400])
+    def prune(self, now: float) -> None:
+        self._db.execute("DELETE FROM messages WHERE gone < ?", [now - KEEP_DAYS * 86400])
         self._db.execute(
             "DELETE FROM events WHERE rowid <= (SELECT max(rowid) FROM events) - ?", [MAX_EVENTS]
         )
 
+    def _insert(self, table: str, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            names, marks = ", ".join(rows[0]), ", ".join(f":{name}" for name in rows[0])
+            self._db.executemany(f"REPLACE INTO {table} ({names}) VALUES ({marks})", rows)
 
-def _key(folder: str, path: str) -> list[bytes]:
-    return [os.fsencode(folder), os.fsencode(base_of(path)), os.fsencode(path)]
+
+# Between rows and named tuples
+
+
+def _stored_folder(folder: KnownFolder) -> dict[str, Any]:
+    return {"id": os.fsencode(folder.id), "place": str(folder.place)}
+
+
+def _sighting(row: Sequence[Any]) -> Sighting:
+    folder, key, identity, flags, received, arrival, mark = row
+    return Sighting(
+        os.fsdecode(folder), key, identity, Flag(flags), received, Arrival(arrival), mark
+    )
+
+
+def _record(row: Sequence[Any]) -> Record:
+    raw: Any = Record._make(row)
+    return raw._replace(  # type: ignore[no-any-return]
+        places=_places(raw.places),
+        trail=tuple(map(float, raw.trail.split())),
+        state=State(raw.state),
+        moving_to=raw.moving_to and _place(raw.moving_to),
+        home=None if raw.home is None else os.fsdecode(raw.home),
+        left=raw.left and _place(raw.left),
+    )
+
+
+def _stored(record: Any) -> Any:
+    return record._replace(
+        places="\n".join(sorted(map(str, record.places))),
+        trail=" ".join(map(repr, record.trail)),
+        state=str(record.state),
+        moving_to=record.moving_to and str(record.moving_to),
+        home=None if record.home is None else os.fsencode(record.home),
+        left=record.left and str(record.left),
+    )
+
+
+@cache
+def _place(name: Any) -> Place:
+    return Place.named(name)
+
+
+@cache
+def _places(names: str) -> frozenset[Place]:
+    return frozenset(map(_place, names.splitlines()))

@@ -1,235 +1,408 @@
-"""What to learn and what to move, from where a message is now and where it was. No I/O.
+"""What to learn and what to move, from where a message is and where it was. No I/O.
 
-Nothing here depends on events or their order, so a change made while the daemon was stopped has
-the same outcome as one that it saw.
+| state     | the message                               | ends when             | and then         |
+|-----------|-------------------------------------------|-----------------------|------------------|
+| SETTLED   | needs nothing                             | a copy changes        | any state        |
+| UNSCORED  | is new and unread, in a source folder     | the model answers     | Move, or SETTLED |
+| MOVING    | is being moved by us                      | it is in the target   | RIPENING         |
+| RETURNING | is being moved back by `undo`             | it has arrived        | SETTLED          |
+| HELD      | is in a new place, and still in its old:  | the old copy goes     | a person's move  |
+|           | half of a move, or a second delivery      | or time runs out      | a duplicate      |
+| RESCUED   | was taken out of a target by a person     | a moment has passed   | Teach ham        |
+|           |                                           | or a crowd follows it | no lesson        |
+| RIPENING  | lies in a target, or is read and kept     | its wait is over      | Teach, weakly    |
+
+Only a person's move gives a firm lesson, and `_is_a_persons_move` says what proves one. Every
+other lesson is weak, so the model may doubt it.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from spamnb.daemon.layout import label_of
-from spamnb.daemon.roles import ARCHIVE, INBOX, JUNK, UNSURE
-from spamnb.delivery import maildir
-from spamnb.labels import FOLDER, HAM, INFERRED, PERSON
+from spamnb.daemon.records import (
+    FLAGGED_AS_SPAM,
+    JUNK,
+    Copy,
+    Decision,
+    Move,
+    NoteMove,
+    Place,
+    Record,
+    Score,
+    State,
+    Teach,
+)
+from spamnb.labels import FOLDER, HAM, INFERRED, PERSON, SPAM
+from spamnb.mailbox import Arrival, Flag
+from spamnb.mailbox.roles import Role
 
-IDLE = ""
-WAITING = "waiting"  # to be scored
-MOVING = "moving"  # recorded before the rename, so that a restart knows the move was ours
-HELD = "held"  # sorted, and now elsewhere too: half of a user's move, or a second delivery
-RIPENING = "ripening"  # implies a lesson if it stays where it is
-UNREADY = "(unready)"  # the verdict while too little is learned
-HOLD_SECONDS, _SLOWEST_MOVE_SECONDS = 3, 120
+DAY = 86400
+QUICK_MOVE_SECONDS = 3  # from a client's copy to its deletion, if the copy looks like a delivery
+SLOW_MOVE_SECONDS = 120  # the same, for any other copy
+SYNC_SECONDS = 600  # from a sync tool's deletion in one folder to its copy in another
+CROWD_SECONDS = 0.5  # how long a rescue waits for others to follow it
+CROWD = 20  # so many leaving Junk at once are a restore or a sync
+AFTER_CROWD_SECONDS = 10  # stragglers count as part of it
+BULK = 100  # so many entering it at once are labels in bulk
+_TRAIL_LENGTH = 10
 
-
-class Copy(NamedTuple):
-    """One file that holds a message."""
-
-    folder: str
-    path: str
-    place: str
-    inode: int
-    mtime: float
-    mark: str | None  # the verdict in its X-Spamnb header
-    is_refiled: bool = False  # put in new/ well after it was written
-
-    @property
-    def flags(self) -> str:
-        return maildir.flags_of(self.path)
-
-    @property
-    def is_untouched(self) -> bool:
-        """Neither seen, replied to, passed on, flagged, a draft nor deleted."""
-        return not set("SRPFDT") & set(self.flags)
-
-
-class Record(NamedTuple):
-    identity: str
-    places: frozenset[str] = frozenset()  # where it was last seen
-    state: str = IDLE
-    since: float = 0  # when that state began
-    verdict: str | None = None
-    target: str | None = None  # the place it is moving to
-    pinned: bool = False  # its owner placed it, so we never move it
-    taught: str | None = None
-    mtimes: tuple[float, ...] = ()  # of its latest copies
-    gone: float | None = None  # when its last copy vanished
-
-
-class Teaching(NamedTuple):
-    label: str
-    source: str
-    reason: str
+_READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
+_TOUCHED = _READ | Flag.DRAFT | Flag.DELETED
 
 
 class Moment(NamedTuple):
+    """The circumstances in which a message is looked at."""
+
     now: float
-    started: float = 0  # when this Maildir was first watched
-    survey: bool = False  # a first look at a folder
-    learns: bool = True  # false for the older part of a very large folder
-    catching_up: bool = False
-    hold: float = HOLD_SECONDS
-    ripening: float = float("inf")  # seconds
+    started: float = 0  # when this mailbox was first watched
+    infers: bool = True
+    wait: float = 7 * DAY  # how long mail must stay before that implies its label
+    is_first_look: bool = False  # at the folder, in its present role
+    is_live: bool = True  # the change was seen as it happened
+    is_caught_up: bool = False  # every change has been seen, so no crowd can be on its way
+    is_last_chance: bool = False  # we are about to exit, so a likely delivery cannot be held
+    is_disturbed: bool = False  # folders were renamed or replaced, so no move proves anything
+    is_crowded: bool = False  # see CROWD
+    is_bulk: bool = False  # see BULK
 
 
-Decision = tuple[Record, Teaching | None]
+def due(moment: Moment) -> dict[State, float]:
+    """Map each state that time can end to the latest `since` at which it needs another look."""
+    crowd_is_known = moment.is_crowded or moment.is_caught_up
+    return {
+        State.MOVING: math.inf,
+        State.RETURNING: moment.now - SLOW_MOVE_SECONDS,
+        State.HELD: math.inf if moment.is_last_chance else moment.now - QUICK_MOVE_SECONDS,
+        State.RESCUED: math.inf if crowd_is_known else moment.now - CROWD_SECONDS,
+        State.RIPENING: moment.now - moment.wait if moment.infers else -math.inf,
+        State.UNSCORED: math.inf,
+    }
 
 
-def movable(record: Record, copies: list[Copy]) -> list[Copy]:
-    return [c for c in copies if c.place == INBOX and c.is_untouched and not record.pinned]
+def is_a_crowd(rescued: Iterable[Record]) -> bool:
+    return sum(record.left == JUNK for record in rescued) >= CROWD
 
 
 def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     """Bring a record up to date with the message's copies."""
-    copies = [copy for copy in copies if "T" not in copy.flags]
+    copies = [copy for copy in copies if Flag.DELETED not in copy.flags]
+    if moment.is_disturbed:
+        record = record._replace(trail=())
     if not copies:
-        return record._replace(gone=record.gone or moment.now), None
-    places, before = frozenset(copy.place for copy in copies), record
-    arrived = [copy for copy in copies if copy.place not in record.places]
-    mtimes = tuple(dict.fromkeys([*record.mtimes, *(copy.mtime for copy in copies)]))[-10:]
-    record = record._replace(places=places, gone=None, mtimes=mtimes)
-    if record.state == MOVING and movable(record, copies):
-        return record, None
-    if record.state == MOVING and record.target in places:
-        decision = _filed(record, record.target or "", moment.now)
-    elif moment.survey:
-        decision = _found(record, arrived or copies, moment.now, moment.started)
-    elif not before.places:
-        decision = _arrived(record, _foremost(copies), moment)
-    elif arrived:
-        decision = _moved(record, before, copies, _foremost(arrived), moment)
-    else:
-        decision = record._replace(state=IDLE) if record.state in (MOVING, HELD) else record, None
-    record, teaching = decision if decision[1] else _infer(decision[0], copies, moment)
-    if teaching:
-        record = record._replace(taught=teaching.label, state=IDLE)
-    return record, teaching
+        return Decision(record._replace(gone=record.gone or moment.now))
+    was_known = bool(record.places) and not moment.is_first_look
+    record, actions = _follow(record, copies, moment)
+    if (tag := _tag(copies)) != record.tag:
+        record = record._replace(tag=tag)
+        if tag and was_known and not actions and tag != record.taught:
+            record, actions = _teach(record, Teach(tag, FOLDER, "tagged in", copies[0]))
+    if record.state in (State.SETTLED, State.RIPENING) and not moment.is_first_look:
+        record, more = _infer(record, copies, moment)
+        return Decision(record, actions + more)
+    return Decision(record, actions or ((Score(),) if record.state == State.UNSCORED else ()))
 
 
 def judged(
-    record: Record, copies: list[Copy], verdict: str, targets: Mapping[str, str], now: float
-) -> Record:
-    """Record a verdict. `targets` maps the verdicts that move mail to their places."""
-    record = record._replace(verdict=verdict, state=IDLE, since=now)
-    if verdict in targets and movable(record, copies):
-        return record._replace(state=MOVING, target=targets[verdict])
-    return record
+    record: Record, copies: list[Copy], verdict: str, targets: Mapping[str, Place], moment: Moment
+) -> Decision:
+    """Take the model's verdict. `targets` maps the verdicts that move mail to their places."""
+    record = _enter(record, State.SETTLED, moment)._replace(verdict=verdict)
+    if verdict in targets and (own := movable(record, copies, targets[verdict])):
+        return _move(record, own, targets[verdict], moment)
+    return _infer(record, [c for c in copies if Flag.DELETED not in c.flags], moment)
+
+
+def moved(record: Record, copies: list[Copy], moment: Moment) -> Record:
+    """Our move is done. The new copy may not be among `copies` yet."""
+    target = record.moving_to
+    assert target
+    copies = [copy for copy in copies if Flag.DELETED not in copy.flags]
+    if movable(record, copies, target):  # a copy is left over, or came meanwhile
+        state = State.MOVING
+    else:
+        state = State.RIPENING if target.label else State.SETTLED
+    record = _enter(_accounted(record, copies), state, moment)
+    return record._replace(places=record.places | {target}, waited=False)
+
+
+def queued(record: Record, copies: list[Copy], moment: Moment) -> Record:
+    """The owner asks for older unread mail to be sorted too."""
+    is_idle = record.state == State.SETTLED and movable(record, copies)
+    return _enter(record, State.UNSCORED, moment) if is_idle else record
+
+
+def returning(record: Record, moment: Moment) -> Record:
+    """`undo` is about to move it home, which must not pass for a person's rescue."""
+    return _enter(record, State.RETURNING, moment)._replace(pinned=True)
+
+
+def returned(record: Record, copies: list[Copy], *, has_worked: bool) -> Record:
+    """If the new copy is not among `copies` yet, the state stays until it is seen."""
+    is_home = any(not copy.place.is_target for copy in copies)
+    if record.state != State.RETURNING or (has_worked and not is_home):
+        return record
+    return (_accounted(record, copies) if has_worked else record)._replace(state=State.SETTLED)
+
+
+def movable(record: Record, copies: list[Copy], to: Place = JUNK) -> tuple[Copy, ...]:
+    """Only spam is taken out of a source other than the inbox."""
+    sources = (Role.INBOX, Role.SORT) if to == JUNK else (Role.INBOX,)
+    untouched = (c for c in copies if c.place.role in sources and not c.flags & _TOUCHED)
+    return () if record.pinned else tuple(untouched)
+
+
+# Following a message from place to place
+
+
+def _follow(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    if record.state == State.MOVING:
+        return _follow_our_move(record, copies, moment)
+    arrived = [copy for copy in copies if copy.place not in record.places]
+    if record.state == State.RETURNING:
+        is_over = arrived or moment.now - record.since >= SLOW_MOVE_SECONDS
+        record = _accounted(record, copies)
+        return Decision(_enter(record, State.SETTLED, moment) if is_over else record)
+    if moment.is_first_look:
+        return _found(record, copies, moment)
+    if not record.places:
+        return _first_seen(_accounted(record, copies), copies, moment)
+    if arrived:
+        return _turned_up(record, copies, _foremost(arrived), moment)
+    record = _accounted(record, copies)
+    if record.state == State.RESCUED and record.since <= due(moment)[State.RESCUED]:
+        return _confirm_rescue(record, _foremost(copies), moment)
+    return Decision(_enter(record, State.SETTLED, moment) if record.state == State.HELD else record)
+
+
+def _follow_our_move(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    """The move failed, or the daemon died before it could record the result."""
+    target = record.moving_to
+    assert target
+    own = movable(record, copies, target)
+    if any(copy.is_new and _has_same_date(record, copy) for copy in own):
+        # It went and came back, so someone wants it here. Nothing proves that it was in Junk.
+        record = _accounted(record, copies)._replace(pinned=True)
+        return Decision(_enter(record, State.SETTLED, moment))
+    if own:
+        return Decision(_accounted(record, copies), (Move(own, target),))
+    if landed := [copy for copy in copies if copy.place == target]:
+        notes = (NoteMove(landed[0]),) if any(c.is_new for c in landed) else ()
+        return Decision(moved(record, copies, moment), notes)
+    return _follow(_enter(record, State.SETTLED, moment), copies, moment)  # the owner came first
+
+
+def _found(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    """Take a folder's mail as it lies. Mail both in Junk and elsewhere counts as good."""
+    was_in_target = any(place.is_target for place in record.places)
+    was_in_this_folder = any(copy.place in record.places for copy in copies)
+    record = _accounted(record, copies)
+    copy = _foremost([copy for copy in copies if copy.place != JUNK] or copies)
+    if label := copy.place.label:
+        if record.state == State.RIPENING and record.moving_to == copy.place:
+            return Decision(record)
+        if copy.mark == label and not record.pinned:  # our own verdict is no evidence yet
+            since = min(copy.received, moment.now)
+            return Decision(record._replace(state=State.RIPENING, since=since))
+        is_denied = label == SPAM and _tag(copies) == HAM
+        return (
+            Decision(record)
+            if is_denied
+            else _teach(record, Teach(label, FOLDER, "found in", copy))
+        )
+    if was_in_target and not was_in_this_folder:  # Junk under a new name, perhaps
+        return Decision(_enter(record, State.SETTLED, moment)._replace(waited=True))
+    if not (copy.flags & _READ or record.pinned):
+        is_new = Flag.RECENT in copy.flags or copy.received >= moment.started
+        is_to_sort = copy.place.is_source and is_new and not record.verdict
+        return Decision(_enter(record, State.UNSCORED, moment) if is_to_sort else record)
+    is_marked = copy.place.is_source and copy.mark == SPAM and not record.pinned
+    if is_marked or copy.place.role == Role.UNSURE or _tag(copies) == SPAM:
+        return Decision(record)
+    return _teach(record, Teach(HAM, FOLDER, "found in", copy))
+
+
+def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    copy = _foremost(copies)
+    is_old = copy.received < moment.started - DAY
+    if label := copy.place.label:
+        # A filter files mail that is new and unread. Other mail was probably put here by hand.
+        is_filed = copy.mark in (label, FLAGGED_AS_SPAM) or not copy.flags & _READ
+        if (is_filed and not is_old) or (label == SPAM and _tag(copies) == HAM):
+            return Decision(record)
+        return _teach(record, Teach(label, FOLDER, "found in", copy))
+    if not movable(record, copies):
+        return Decision(record)
+    # A rule may have filed marked spam, and the owner rescued it, while we were not looking.
+    may_be_rescued = copy.mark == SPAM and not moment.is_live
+    if Flag.RECENT in copy.flags:
+        is_new = not (may_be_rescued and copy.arrival == Arrival.PLACED)
+    else:
+        is_new = not (may_be_rescued or is_old)  # old mail comes back from Trash, say
+    return Decision(_enter(record, State.UNSCORED, moment) if is_new else record)
+
+
+def _turned_up(record: Record, copies: list[Copy], copy: Copy, moment: Moment) -> Decision:
+    """A known message has a copy in a new place."""
+    departed = record.places - {each.place for each in copies}
+    origin = min((place for place in record.places if place.is_target), default=None)
+    if not copy.place.label and not origin:
+        return _refiled(record, copies, copy, bool(departed), moment)
+    has_left = bool(departed) if copy.place.label else origin in departed
+    # A client may copy to Junk and never delete. But a restore does too, with mail since rescued.
+    is_reported = copy.place.label and _has_same_date(record, copy) and not record.pinned
+    if not has_left and not is_reported and _may_be_half_a_move(record, copy, moment):
+        held = record if record.state == State.HELD else _enter(record, State.HELD, moment)
+        return Decision(held._replace(gone=None))
+    is_stale = record.state == State.HELD and moment.now - record.since > SLOW_MOVE_SECONDS
+    is_move = is_reported or (
+        has_left and not is_stale and _is_a_persons_move(record, copy, moment)
+    )
+    is_delivery = _looks_delivered(record, copy)
+    record = _enter(_accounted(record, copies), State.SETTLED, moment)
+    if label := copy.place.label:
+        if not is_move:  # another filter's work, or a restore
+            return Decision(record._replace(waited=record.pinned))
+        source, firm = (FOLDER, False) if moment.is_bulk else (PERSON, True)
+        return _teach(record._replace(pinned=True), Teach(label, source, "moved to", copy, firm))
+    assert origin
+    if is_move:
+        rescued = record._replace(pinned=True, waited=True, left=origin)
+        return Decision(_enter(rescued, State.RESCUED, moment))
+    if is_delivery and copy.place.is_source and record.taught in (None, origin.label):
+        return _delivered_again(record._replace(pinned=False), copies, origin, moment)
+    return Decision(record._replace(pinned=True, waited=True))
+
+
+def _is_a_persons_move(record: Record, copy: Copy, moment: Moment) -> bool:
+    """One copy has left and another has come. A second delivery or a restore can do that too."""
+    if not record.trail:
+        return False
+    is_passed_on = copy.arrival == Arrival.SYNCED and (
+        record.gone is None or moment.now - record.gone < SYNC_SECONDS
+    )
+    saw_both_halves = moment.is_live and record.gone is None  # a client copies before it deletes
+    return _has_same_date(record, copy) or is_passed_on or saw_both_halves
+
+
+def _may_be_half_a_move(record: Record, copy: Copy, moment: Moment) -> bool:
+    held = moment.now - record.since if record.state == State.HELD else 0
+    if _looks_delivered(record, copy):
+        return held < QUICK_MOVE_SECONDS and not moment.is_last_chance
+    return held < SLOW_MOVE_SECONDS
+
+
+def _confirm_rescue(record: Record, copy: Copy, moment: Moment) -> Decision:
+    record = _enter(record, State.SETTLED, moment)
+    assert record.left
+    # Archiving a receipt does not say that it is no receipt.
+    is_only_filed = record.left.role == Role.LABEL and copy.place.role != Role.INBOX
+    if is_only_filed or copy.place.is_target or (moment.is_crowded and record.left == JUNK):
+        return Decision(record)
+    reason = "moved from Junk to" if record.left == JUNK else "moved to"
+    return _teach(record, Teach(HAM, PERSON, reason, copy, firm=True))
+
+
+def _delivered_again(record: Record, copies: list[Copy], origin: Place, moment: Moment) -> Decision:
+    if record.taught and (own := movable(record, copies, origin)):
+        return _move(record, own, origin, moment)
+    return Decision(_enter(record, State.UNSCORED, moment) if movable(record, copies) else record)
+
+
+def _refiled(
+    record: Record, copies: list[Copy], copy: Copy, has_left: bool, moment: Moment
+) -> Decision:
+    """It has moved between folders of good mail, or has come to a second one."""
+    is_delivery = _looks_delivered(record, copy) and not has_left
+    record = _accounted(record, copies)
+    if record.state == State.HELD:
+        record = _enter(record, State.SETTLED, moment)
+    if is_delivery:
+        is_to_sort = movable(record, [copy]) and not (record.taught or record.verdict)
+        return Decision(_enter(record, State.UNSCORED, moment) if is_to_sort else record)
+    is_open = not (record.taught or record.waited) and _tag(copies) != SPAM
+    if copy.place.role == Role.ARCHIVE and has_left and is_open and moment.infers:
+        return _teach(record, Teach(HAM, INFERRED, "archived in", copy))
+    return Decision(record._replace(pinned=record.pinned or copy.place.is_source))
+
+
+# What staying implies
+
+
+def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    labels = {copy.place.label for copy in copies}
+    lesson = None
+    if labels == {None} and not record.taught and record.tag != SPAM:
+        good = [copy for copy in copies if copy.place.role != Role.UNSURE and copy.flags & _READ]
+        if moment.infers and (at_once := _implied_at_once(record, good)):
+            return _teach(record, at_once)
+        if good:
+            lesson = Teach(HAM, INFERRED, "read and kept in", good[0], unless_spam=True)
+    elif len(labels) == 1 and (label := labels.pop()) and label != record.taught:
+        is_denied = label == SPAM and record.tag == HAM
+        if not record.pinned and not is_denied:
+            lesson = Teach(label, INFERRED, "stayed in", copies[0])
+    if not lesson or record.waited:
+        is_ripening = record.state == State.RIPENING
+        return Decision(_enter(record, State.SETTLED, moment) if is_ripening else record)
+    if record.state != State.RIPENING:
+        record = _enter(record, State.RIPENING, moment)
+    if record.since > due(moment)[State.RIPENING]:
+        return Decision(record)
+    return _teach(record._replace(waited=True), lesson)
+
+
+def _implied_at_once(record: Record, read: list[Copy]) -> Teach | None:
+    for copy in read:
+        if Flag.ANSWERED in copy.flags:
+            return Teach(HAM, INFERRED, "answered in", copy)
+        if copy.place.role == Role.ARCHIVE and not record.waited:
+            return Teach(HAM, INFERRED, "archived in", copy)
+    return None
+
+
+# Small steps
+
+
+def _enter(record: Record, state: State, moment: Moment) -> Record:
+    return record._replace(state=state, since=moment.now)
+
+
+def _accounted(record: Record, copies: list[Copy]) -> Record:
+    trail = dict.fromkeys([*record.trail, *(copy.received for copy in copies)])
+    places = frozenset(copy.place for copy in copies)
+    return record._replace(places=places, trail=tuple(trail)[-_TRAIL_LENGTH:], gone=None)
+
+
+def _move(record: Record, own: tuple[Copy, ...], to: Place, moment: Moment) -> Decision:
+    record = _enter(record, State.MOVING, moment)._replace(moving_to=to, home=own[0].folder)
+    return Decision(record, (Move(own, to),))
+
+
+def _teach(record: Record, lesson: Teach) -> Decision:
+    """A lesson that may yet be dropped must not stand in the way of a later one."""
+    taught = record.taught if lesson.unless_spam else lesson.label
+    state = State.SETTLED if record.state in (State.RIPENING, State.UNSCORED) else record.state
+    return Decision(record._replace(taught=taught, state=state), (lesson,))
 
 
 def _foremost(copies: list[Copy]) -> Copy:
     """The copy whose place says most."""
-    return min(
-        copies, key=lambda c: (c.place != JUNK, not label_of(c.place), c.place != ARCHIVE, c.place)
-    )
+    order = (Role.JUNK, Role.LABEL, Role.INBOX, Role.SORT, Role.ARCHIVE, Role.KEEP, Role.UNSURE)
+    return min(copies, key=lambda copy: order.index(copy.place.role))
 
 
-def _filed(record: Record, place: str, since: float) -> Decision:
-    """We or a rule put it there, which proves nothing until the owner lets it stay."""
-    return record._replace(state=RIPENING if label_of(place) else IDLE, since=since), None
+def _has_same_date(record: Record, copy: Copy) -> bool:
+    """A move keeps the received time, though perhaps only to the second."""
+    return any(copy.received in (time, int(time)) for time in record.trail)
 
 
-def _found(record: Record, copies: list[Copy], now: float, started: float) -> Decision:
-    copy = _foremost([c for c in copies if c.place != JUNK] or copies)
-    if label := label_of(copy.place):
-        if record.state == RIPENING and record.target == copy.place:
-            return record, None
-        if copy.mark == label and not record.pinned:
-            return _filed(record, copy.place, min(copy.mtime, now))
-        return record, Teaching(label, FOLDER, "found in")
-    if copy.place == INBOX and "S" not in copy.flags and not record.pinned:
-        is_new = copy.path.startswith("new/") or copy.mtime >= started
-        return record._replace(state=WAITING) if is_new and not record.verdict else record, None
-    if copy.place == UNSURE or (copy.place == INBOX and copy.mark == "spam" and not record.pinned):
-        return record, None
-    return record, Teaching(HAM, FOLDER, "found in")
+def _looks_delivered(record: Record, copy: Copy) -> bool:
+    return copy.arrival == Arrival.DELIVERED and not _has_same_date(record, copy)
 
 
-def _arrived(record: Record, copy: Copy, moment: Moment) -> Decision:
-    if label := label_of(copy.place):
-        if copy.mark == label:
-            return _filed(record, copy.place, moment.now)
-        if copy.mark:  # `filter` said otherwise, so no rule of ours filed it
-            return record._replace(pinned=True), Teaching(label, PERSON, "moved to")
-        return record, Teaching(label, FOLDER, "found in")
-    is_fresh = copy.path.startswith("new/") and not copy.is_refiled
-    # Marked spam may have been filed and then rescued while we were stopped.
-    maybe_rescued = moment.catching_up and copy.mark == "spam"
-    is_restored = copy.mtime < moment.started - 86400  # from Trash, say
-    if movable(record, [copy]) and (is_fresh or not (maybe_rescued or is_restored)):
-        return record._replace(state=WAITING), None
-    return record, None
-
-
-def _taken_out(
-    record: Record, before: Record, copies: list[Copy], copy: Copy, origin: str, moment: Moment
-) -> Decision:
-    """Tell a move, which is a copy and then a deletion, from a second delivery."""
-    is_held = before.state == HELD
-    # An IMAP copy keeps the file's time, and a sync tool may be passing on a move.
-    is_delivery = (
-        before.target == origin
-        if is_held
-        else (
-            copy.path.startswith("new/")
-            and not maildir.is_synced(copy.path)
-            and not any(copy.mtime in (mtime, int(mtime)) for mtime in before.mtimes)
-        )
-    )
-    is_left_behind = origin in record.places
-    if is_left_behind:
-        since = before.since if is_held else moment.now
-        if moment.now - since < (moment.hold if is_delivery else _SLOWEST_MOVE_SECONDS):
-            target = origin if is_delivery else None
-            return record._replace(
-                places=before.places, state=HELD, since=since, target=target
-            ), None
-    if is_left_behind or (is_delivery and moment.now - (before.gone or moment.now) > HOLD_SECONDS):
-        again = record._replace(pinned=False, state=MOVING, target=origin)
-        is_sorted_again = (
-            is_delivery and record.taught in (None, label_of(origin)) and movable(again, [copy])
-        )
-        return again if is_sorted_again else record._replace(state=IDLE, target=origin), None
-    record = record._replace(pinned=True, state=IDLE)
-    # Archiving a receipt does not say that it is no receipt.
-    if copy.place == UNSURE or (origin not in (JUNK, UNSURE) and copy.place != INBOX):
-        return record, None
-    reason = "moved from Junk to" if origin == JUNK else "moved to"
-    return record, Teaching(HAM, PERSON, reason)
-
-
-def _moved(
-    record: Record, before: Record, copies: list[Copy], copy: Copy, moment: Moment
-) -> Decision:
-    if label := label_of(copy.place):
-        return record._replace(pinned=True), Teaching(label, PERSON, "moved to")
-    if sorted_into := [place for place in before.places if label_of(place) or place == UNSURE]:
-        return _taken_out(record, before, copies, copy, min(sorted_into), moment)
-    return record._replace(pinned=record.pinned or copy.place == INBOX), None
-
-
-def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
-    if record.state in (MOVING, HELD):
-        return record, None
-    is_ripe = record.state == RIPENING and moment.now - record.since >= moment.ripening
-    if label := label_of(_foremost(copies).place):
-        if is_ripe and record.taught != label:
-            return record, Teaching(label, INFERRED, "stayed in")
-        if record.state == IDLE and not (record.taught or record.pinned):
-            return _filed(record, record.target or "", moment.now)
-        return record._replace(state=IDLE) if is_ripe else record, None
-    if record.taught or moment.survey:
-        return record._replace(state=IDLE) if record.state == RIPENING else record, None
-    if ARCHIVE in record.places:
-        return record, Teaching(HAM, INFERRED, "archived in")
-    if any("R" in copy.flags for copy in copies):
-        return record, Teaching(HAM, INFERRED, "answered in")
-    if not any("S" in copy.flags and copy.place != UNSURE for copy in copies):
-        return record._replace(state=IDLE) if record.state == RIPENING else record, None
-    if not record.verdict:
-        return record._replace(state=WAITING), None
-    if is_ripe:
-        return record, Teaching(HAM, INFERRED, "read and kept in")
-    # Without UNREADY here, a young model could never gather the ham that it lacks.
-    if record.verdict in (HAM, UNREADY) and record.state == IDLE:
-        record = record._replace(state=RIPENING, since=moment.now)
-        return _infer(record, copies, moment) if moment.ripening <= 0 else (record, None)
-    return record, None
+def _tag(copies: list[Copy]) -> str | None:
+    """Both keywords at once mean neither."""
+    is_junk = any(Flag.JUNK in copy.flags for copy in copies)
+    is_good = any(Flag.NOT_JUNK in copy.flags for copy in copies)
+    return None if is_junk == is_good else SPAM if is_junk else HAM

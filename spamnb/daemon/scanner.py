@@ -1,138 +1,154 @@
-"""Catch up with whatever happened unseen: on start, after lost events, and now and then."""
+"""Find out what has changed in a mailbox, and see that each change is dealt with."""
 
-import logging
-import os
-import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-from spamnb.daemon import mailfiles, policy
-from spamnb.daemon.layout import Layout
-from spamnb.daemon.policy import Moment
-from spamnb.daemon.roles import LABEL
-from spamnb.daemon.sorter import Sorter
-from spamnb.errors import SpamnbError
+from spamnb.daemon import policy
+from spamnb.daemon.differences import Differences, differences
+from spamnb.daemon.journal import Journal, Sighting
+from spamnb.daemon.records import Record, State
+from spamnb.daemon.shelf import Shelf
+from spamnb.daemon.sorter import Round, Sorter, Work
+from spamnb.daemon.teacher import Teacher
+from spamnb.errors import StoreError
+from spamnb.mailbox import CannotMove, Mailbox, NoSuchFolder
+from spamnb.slicing import sliced
 
 BATCH = 250
 
-log = logging.getLogger("spamnb")
 
-T = TypeVar("T")
+class Hooks(NamedTuple):
+    """How the scanner reaches the account that runs it."""
+
+    pulse: Callable[[], None]  # called between batches; it may raise to stop the work
+    fail: Callable[[Exception, str], None]  # some work must be tried again
+    may_use_model: Callable[[], bool]
+    look_again: Callable[[], None]  # the folders or the model are not what they were
+    tend: Callable[[bool], None]  # refit the model if that is due; True waits for it
 
 
 class Scanner:
-    def __init__(self, sorter: Sorter, pulse: Callable[[], None]) -> None:
-        """`pulse` is called between batches, and may raise to stop the work."""
-        self._sorter, self._journal, self._pulse = sorter, sorter.journal, pulse
-        self._started = 0.0
-        self._stamps: dict[str, list[int]] = {}
+    def __init__(
+        self, mailbox: Mailbox, journal: Journal, sorter: Sorter, teacher: Teacher, hooks: Hooks
+    ) -> None:
+        self._mailbox, self._journal, self.hooks = mailbox, journal, hooks
+        self._sorter, self.teacher = sorter, teacher
+        self._trusts_cursors = True  # false after a scan that broke off, with changes in hand
 
-    def moment(self) -> Moment:
-        config = self._sorter.config
-        return Moment(time.time(), self._started, ripening=config.infer_after_days * 86400)
-
-    def survey(self) -> None:
-        """Learn from the folders not seen before in their present role."""
-        sorter, layout = self._sorter, self._sorter.layout
-        with self._journal.transaction():
-            self._started = float(self._journal.get("started") or time.time())
-            is_first = self._journal.get("surveyed") != "yes"
-            self._journal.put("started", str(self._started))
-            seen = self._journal.surveyed()
-        pending = [f for f in layout.watched() if seen.get(f.path) != f.place]
-        for folder in pending:
-            # A plain folder made since is the user's doing, and what moves into it is no find.
-            if is_first or folder.path in seen or LABEL in folder.place:
-                with self._journal.transaction():
-                    self._journal.clear_folder(folder.path)
-                    paths = mailfiles.differences(self._journal, layout, folder.path)[0][::-1]
-                for number, batch in enumerate(self._batches(paths)):
-                    learns = number * BATCH < sorter.config.max_messages // 4
-                    moment = self.moment()._replace(survey=True, learns=learns)
-                    sorter.settle([(folder.path, path) for path in batch], moment)
-                    if number % 4 == 3:
-                        self.teach()
+    def scan(self, round_: Round, folders: Collection[str]) -> None:
+        """Look at some folders. Every departure is known before any arrival is judged."""
+        with self._journal.reading():
+            known = self._journal.folders()
+        found: dict[str, Differences] = {}
+        cursors, trusts_cursors, self._trusts_cursors = {}, self._trusts_cursors, False
+        for folder in folders:
+            changes = self._mailbox.changes(
+                folder, known[folder].cursor if trusts_cursors else None
+            )
+            cursors[folder] = changes.cursor
+            with self._journal.reading():
+                found[folder] = differences(self._journal, folder, changes)
+        gone = [seen for each in found.values() for seen in each.gone]
+        entering = sum(len(found[f].new) for f in found if round_.plan.watched[f].is_target)
+        round_ = round_._replace(
+            leaving={(seen.folder, seen.key) for seen in gone},
+            moment=round_.moment._replace(is_bulk=entering >= policy.BULK),
+        )
+        # Where mail arrives from Junk, a lesson follows. So the sources come last.
+        for folder in sorted(found, key=lambda folder: round_.plan.watched[folder].is_source):
+            self._deal_with(round_, folder, found[folder])
+        for batch in sliced(gone, BATCH):
+            self._carry_out(round_, self._sorter.observe(round_, gone=batch))
+        if moved_on := [f for f, cursor in cursors.items() if cursor != known[f].cursor]:
             with self._journal.transaction():
-                self._journal.mark_surveyed(folder.path, folder.place)
-        with self._journal.transaction():
-            self._journal.put("surveyed", "yes")
-        self.teach()
+                for folder in moved_on:
+                    self._journal.save_folder(known[folder]._replace(cursor=cursors[folder]))
+        self._trusts_cursors = True
 
-    def notice_new_model(self) -> None:
-        """If the model was deleted or replaced, what it was taught must be taught again."""
+    def resume(self, round_: Round, states: Collection[State]) -> None:
+        """Take up the messages in these states that were waiting for time to pass, or a retry."""
+        for state, latest in policy.due(round_.moment).items():
+            if state in states:
+                with self._journal.reading():
+                    due = self._journal.in_state(state, latest)
+                self.revisit(round_, due)
+
+    def take_in(self, round_: Round, sighted: list[Sighting], shelf: Shelf) -> None:
+        self._carry_out(round_, self._sorter.observe(round_, new=sighted), shelf)
+
+    def revisit(self, round_: Round, identities: Sequence[str]) -> None:
+        for batch in sliced(identities, BATCH):
+            self._carry_out(round_, self._sorter.observe(round_, batch))
+
+    def rescues(self) -> Collection[Record]:
+        with self._journal.reading():
+            waiting = self._journal.in_state(State.RESCUED)
+            return self._journal.records(waiting).values() if waiting else ()
+
+    def teach(self, round_: Round) -> int:
+        """Give the model every waiting lesson, and return how many there were."""
+        self.teacher.read_lessons(Shelf(self._mailbox), round_.plan.watched)
+        total = 0
         try:
-            name = self._sorter.model.name()
-        except SpamnbError:
-            return
-        with self._journal.transaction():
-            if self._journal.get("model") not in (None, "", name):
-                log.info("the model is a new one, so the folders will be learned again")
-                self._journal.forget_lessons()
-                self._journal.put("surveyed", "no")
-            self._journal.put("model", name)
+            while self.hooks.may_use_model() and (count := self.teacher.teach()):
+                total += count
+                self.hooks.pulse()
+        except StoreError as error:
+            self.hooks.fail(error, "lessons are kept for later")
+        return total
 
-    def scan(self, *, catching_up: bool, everything: bool) -> int:
-        """Return how many files arrived. They go first, so a renamed file need not be read."""
-        layout, departures, count = self._sorter.layout, [], 0
-        with self._journal.transaction("DEFERRED"):
-            dropped = [folder for folder in self._journal.surveyed() if folder not in layout.places]
-        for folder in [*layout.places, *dropped]:
-            stamp = _stamp(layout, folder)
-            if stamp and stamp == self._stamps.get(folder) and not everything:
-                continue
-            with self._journal.transaction("DEFERRED"):
-                arrived, vanished = mailfiles.differences(self._journal, layout, folder)
-            for batch in self._batches(arrived):
-                moment = self.moment()._replace(catching_up=catching_up)
-                self._sorter.settle([(folder, path) for path in batch], moment)
-            count += len(arrived)
-            departures.append((folder, vanished, stamp))
-        for folder, vanished, stamp in departures:
-            for batch in self._batches(vanished):
-                self._sorter.settle([(folder, path) for path in batch], self.moment())
-            self._stamps[folder] = stamp
-        for folder in dropped:
-            del self._stamps[folder]
-            with self._journal.transaction():
-                self._journal.drop_folder(folder)
-        return count
+    def _carry_out(self, round_: Round, work: Work, shelf: Shelf | None = None) -> None:
+        """A model or a folder that fails holds up only the work that needs it."""
+        shelf = shelf or Shelf(self._mailbox)
+        has_lessons = work.has_lessons
+        if work.moves:  # unlike a verdict's, these intentions have not been synced
+            with self._journal.transaction(is_durable=True):
+                self._journal.put("synced", str(round_.moment.now))
+        moves = dict(work.moves)
+        if (
+            round_.scores
+            and work.to_score
+            and (scored := self._score(round_, work.to_score, shelf))
+        ):
+            moves, has_lessons = moves | scored.moves, has_lessons or scored.has_lessons
+        try:
+            self._sorter.move(round_, moves)
+        except NoSuchFolder:
+            self.hooks.look_again()
+        except CannotMove as error:
+            self.hooks.look_again()
+            self.hooks.fail(error, "mail stays where it is")
+        if has_lessons:
+            self.teacher.read_lessons(shelf, round_.plan.watched)
+        self.hooks.pulse()
 
-    def sort_unread(self) -> None:
-        layout = self._sorter.layout
-        with self._journal.transaction():
-            for identity in self._journal.unscored(layout.inbox.path, policy.UNREADY):
-                record = self._journal.record(identity)
-                if policy.movable(record, self._journal.copies(identity, layout.places)):
-                    self._journal.save(record._replace(state=policy.WAITING))
+    def _deal_with(self, round_: Round, folder: str, found: Differences) -> None:
+        for seen in sliced(found.reflagged, BATCH):
+            self._carry_out(round_, self._sorter.observe(round_, reflagged=seen))
+        rewritten = {seen.key: seen for seen in found.rewritten}
+        for keys in sliced(list(found.new), BATCH):
+            shelf = Shelf(self._mailbox)
+            sighted = shelf.sight(folder, {key: found.new[key] for key in keys})
+            # A file that was opened for writing may be just what it was.
+            same = [
+                s for s in sighted if s.key in rewritten and rewritten[s.key].identity == s.identity
+            ]
+            work = self._sorter.observe(
+                round_,
+                new=[seen for seen in sighted if seen not in same] if same else sighted,
+                reflagged=same,
+                gone=[rewritten[key] for key in keys if key in rewritten],
+            )
+            self._carry_out(round_, work, shelf)
 
-    def resume(self, *, hold: float = policy.HOLD_SECONDS) -> None:
-        """Take up what was waiting for the model, for a retry or for time to pass."""
-        moment, places = self.moment(), self._sorter.layout.places
-        with self._journal.transaction("DEFERRED"):
-            due = self._journal.in_state(policy.MOVING) + self._journal.in_state(policy.WAITING)
-            due += self._journal.in_state(policy.HELD, moment.now - hold)
-            if self._sorter.config.infer:
-                due += self._journal.in_state(policy.RIPENING, moment.now - moment.ripening)
-        for batch in self._batches(due):
-            with self._journal.transaction("DEFERRED"):
-                hints = [copy[:2] for key in batch for copy in self._journal.copies(key, places)]
-            self._sorter.settle(hints, self.moment()._replace(hold=hold), batch)
-        self.teach()
-
-    def teach(self) -> None:
-        while self._sorter.teach_queued():
-            self._pulse()
-
-    def _batches(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
-        for start in range(0, len(items), BATCH):
-            self._pulse()
-            yield items[start : start + BATCH]
-
-
-def _stamp(layout: Layout, folder: str) -> list[int]:
-    """Return what changes when a folder does, or nothing if it is too recent to trust."""
-    try:
-        times = [os.stat(layout.directory(folder, part)).st_ctime_ns for part in ("new", "cur")]
-    except OSError:
-        return []
-    return times if max(times) < time.time_ns() - 2 * 10**9 else []
+    def _score(self, round_: Round, identities: list[str], shelf: Shelf) -> Work | None:
+        if not self.hooks.may_use_model():
+            return None
+        try:
+            work = self._sorter.score(round_, identities, shelf)
+        except StoreError as error:
+            self.hooks.fail(error, "mail stays where it is")
+            return None
+        if not work:
+            self.hooks.look_again()
+        return work

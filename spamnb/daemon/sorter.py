@@ -1,224 +1,228 @@
-"""Carry out the policy: score, move and teach, recording each intention before acting on it."""
+"""Carry out the policy for a batch of messages: observe, score, move.
 
-import logging
-import os
-import time
-from collections import Counter
-from collections.abc import Iterable
+Each step is a short transaction, and the mailbox and the model are used only between them.
+"""
 
-from spamnb import service
-from spamnb.config import Config
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
 from spamnb.daemon import policy
-from spamnb.daemon.journal import LEARNED, MOVED, Event, Journal
-from spamnb.daemon.layout import Layout, label_of
-from spamnb.daemon.mailfiles import Hint, Reader
-from spamnb.daemon.policy import Copy, Moment, Record, Teaching
-from spamnb.delivery import maildir
-from spamnb.errors import Busy, NoModel, SpamnbError
-from spamnb.labels import INFERRED, PERSON, SPAM
-from spamnb.model import lessons
+from spamnb.daemon.folders import Plan
+from spamnb.daemon.journal import MOVED, Event, Journal, Queued, Sighting
+from spamnb.daemon.logbook import Voice
+from spamnb.daemon.policy import Moment
+from spamnb.daemon.records import UNREADY, Copy, Decision, Move, NoteMove, Record, State, Teach
+from spamnb.daemon.shelf import Shelf
+from spamnb.errors import NoModel
+from spamnb.labels import HAM, PERSON, SPAM
+from spamnb.mailbox import Key, Mailbox, NoSuchFolder
 from spamnb.model.handle import Model
+from spamnb.model.verdict import Judgement
+from spamnb.text.document import Document
 
-RETRY_SECONDS = 2
-_LESSON_BATCH = 1000
 
-log = logging.getLogger("spamnb")
+class Round(NamedTuple):
+    """What holds for all the batches of one look at the mailbox."""
+
+    plan: Plan
+    moment: Moment
+    leaving: Collection[tuple[str, Key]] = ()  # copies that have gone, but are still in the journal
+    scores: bool = True  # false while the model has yet to learn what we are finding
+    learns: bool = True  # false for the older part of a very large folder
+
+
+class Work(NamedTuple):
+    """What the policy wants done, outside any transaction."""
+
+    to_score: list[str]
+    moves: dict[str, Move]
+    has_lessons: bool
 
 
 class Sorter:
-    def __init__(
-        self, layout: Layout, journal: Journal, model: Model, config: Config, *, dry_run: bool
-    ) -> None:
-        self.layout, self.journal, self.model, self.config = layout, journal, model, config
-        self.dry_run = dry_run
-        self.found: Counter[str] = Counter()  # lessons from first looks, by label
-        self.lessons_given = 0
-        self.has_failed = False  # some work must be tried again
-        self._complaints = service.Complaints()
-        self._not_before = 0.0
+    def __init__(self, mailbox: Mailbox, journal: Journal, model: Model, voice: Voice) -> None:
+        self._mailbox, self._journal, self._model, self._voice = mailbox, journal, model, voice
 
-    def settle(self, hints: Iterable[Hint], moment: Moment, identities: Iterable[str] = ()) -> None:
-        """Look at some paths, and do what is due for their messages and for `identities`."""
-        reader = Reader(self.journal, self.layout)
-        with self.journal.transaction():
-            changed = dict.fromkeys([*reader.refresh(hints), *identities])
-            copies = {key: self.journal.copies(key, self.layout.places) for key in changed}
-            if moment.catching_up:
-                copies = {key: list(map(reader.with_refiling, own)) for key, own in copies.items()}
-            stored = [self.journal.record(key) for key in changed]
-            records = [self._observe(old, copies[old.identity], reader, moment) for old in stored]
-            waiting = [r for r in records if r.state == policy.WAITING and not r.gone]
-            if waiting and not moment.survey:  # else the model has yet to learn the folders
-                scored = self._score(waiting, copies, reader, moment)
-                records = [scored.get(record.identity, record) for record in records]
-            self.journal.save(
-                *(new for new, old in zip(records, stored, strict=True) if new != old)
-            )
-        if moving := [r.identity for r in records if r.state == policy.MOVING and not r.gone]:
-            with self.journal.transaction():
-                self._move(moving, reader, moment)
+    def observe(
+        self,
+        round_: Round,
+        identities: Iterable[str] = (),
+        *,
+        new: Sequence[Sighting] = (),
+        reflagged: Sequence[Sighting] = (),
+        gone: Sequence[Sighting] = (),
+    ) -> Work:
+        """Record what changed, and ask the policy about those messages and about `identities`."""
+        changed = (seen.identity for seen in (*new, *reflagged, *gone) if seen.identity)
+        identities = list(dict.fromkeys([*changed, *identities]))
+        fresh = {(seen.folder, seen.key) for seen in new}
+        with self._journal.transaction():
+            self._journal.remove_copies((seen.folder, seen.key) for seen in gone)
+            self._journal.add_copies([*new, *reflagged])
+            records, copies = self._journal.records(identities), self._copies(round_, identities)
+            decisions = []
+            for identity, record in records.items():
+                own = [c._replace(is_new=(c.folder, c.key) in fresh) for c in copies[identity]]
+                decisions.append(policy.observe(record, own, round_.moment))
+            work, events = self._record(round_, records, decisions)
+        self._voice.announce(events)
+        return work
 
-    def teach_queued(self) -> int:
-        """Give the model the next batch of lessons, and return how many there were."""
-        with self.journal.transaction("DEFERRED"):
-            queued = self.journal.queued(_LESSON_BATCH)
-        if not queued or not self._may_use_model():
-            return 0
+    def score(self, round_: Round, identities: Sequence[str], shelf: Shelf) -> Work | None:
+        """Return None if the model is not the one that the journal knows."""
+        with self._journal.reading():
+            copies, known_model = self._copies(round_, identities), self._journal.get("model")
+        documents = shelf.documents(copies)
         try:
-            outcomes = self.model.teach([lesson for lesson, _ in queued])
-        except SpamnbError as error:
-            self._fail(error, "lessons are kept for later")
-            return 0
-        self._complaints.clear()
-        self.lessons_given += len(queued)
-        events = []
-        for (lesson, subject), outcome in zip(queued, outcomes, strict=True):
-            assert lesson.label and lesson.time
-            is_news = outcome in (lessons.NEW, lessons.RELABELLED)
-            if subject is None:
-                self.found[lesson.label] += is_news
-            elif is_news or (outcome != lessons.OUTRANKED and lesson.firm):
-                events.append(
-                    Event(
-                        lesson.time, LEARNED, lesson.label, lesson.identity, lesson.reason, subject
-                    )
-                )
-        with self.journal.transaction():
-            self.journal.dequeue(len(queued))
-            self._record(events)
-        return len(queued)
-
-    def _observe(self, old: Record, copies: list[Copy], reader: Reader, moment: Moment) -> Record:
-        record, teaching = policy.observe(old, copies, moment)
-        if teaching and teaching.source == INFERRED and not self.config.infer:
-            record = record._replace(taught=old.taught)
-        elif teaching and not self._queue(record, teaching, copies, reader, moment):
-            return old  # its file has just been renamed, and that event is on its way
-        if old.state == policy.MOVING != record.state and old.target in record.places:
-            words = reader.words(record.identity, copies)
-            folder = next(copy.folder for copy in copies if copy.place == old.target)
-            name, subject = self.layout.name_of(folder), words.subject if words else ""
-            self._record(
-                [
-                    Event(
-                        moment.now,
-                        MOVED,
-                        name,
-                        record.identity,
-                        f"scored {old.verdict or SPAM}",
-                        subject,
-                    )
-                ]
-            )
-        return record
-
-    def _queue(
-        self, record: Record, teaching: Teaching, copies: list[Copy], reader: Reader, moment: Moment
-    ) -> bool:
-        if not moment.learns:
-            return True
-        if not (words := reader.words(record.identity, copies)):
-            return False
-        home = min(
-            copies, key=lambda c: ((label_of(c.place) or "ham") != teaching.label, "T" in c.flags)
-        )
-        reason = f"{teaching.reason} {self.layout.name_of(home.folder)}"
-        # Mail found in a folder is as old as its file, so that the oldest expires first.
-        when = max(min(*record.mtimes, moment.now), 1) if moment.survey else moment.now
-        corrects = teaching.source == PERSON
-        lesson = lessons.Lesson(
-            record.identity, teaching.label, words.bag, teaching.source, reason, corrects, when
-        )
-        self.journal.queue(lesson, None if moment.survey else words.subject)
-        return True
-
-    def _score(
-        self, waiting: list[Record], copies: dict[str, list[Copy]], reader: Reader, moment: Moment
-    ) -> dict[str, Record]:
-        if not self._may_use_model():
-            return {}
-        reader.prepare([record.identity for record in waiting])
-        words = {
-            r: found for r in waiting if (found := reader.words(r.identity, copies[r.identity]))
-        }
-        try:
-            judgements = self.model.judge(list(words.values()))
-            verdicts = [
-                j.verdict if j.ready or j.verdict == SPAM else policy.UNREADY for j in judgements
-            ]
-            moves = [
-                r.identity for r, v in zip(words, verdicts, strict=True) if v in self.layout.targets
-            ]
-            taught = self.model.entries(moves) if moves else {}
+            judged = dict(zip(documents, self._model.judge(list(documents.values())), strict=True))
         except NoModel:
-            verdicts, taught = [policy.UNREADY] * len(words), {}
-        except SpamnbError as error:
-            self._fail(error, "mail stays where it is")
-            return {}
-        self._complaints.clear()
-        targets = {verdict: folder.place for verdict, folder in self.layout.targets.items()}
-        scored = {}
-        for record, verdict in zip(words, verdicts, strict=True):
-            entry, own = taught.get(record.identity), copies[record.identity]
-            if entry and entry.label and entry.label != SPAM and entry.source == PERSON:
-                verdict = entry.label  # a person's word outranks the score
-            record = policy.judged(record, own, verdict, targets, moment.now)
-            is_read = any("S" in copy.flags for copy in own)  # so it may start to ripen
-            scored[record.identity] = (
-                self._observe(record, own, reader, moment) if is_read else record
-            )
-        return scored
+            judged = {}
+        is_ready = bool(judged) and all(judgement.ready for judgement in judged.values())
+        if documents and not is_ready and known_model and known_model != self._model.name():
+            return None
+        verdicts = {identity: _verdict(judged.get(identity)) for identity in documents}
+        vouched = self._taught_otherwise(verdicts, round_.plan)
+        with self._journal.transaction(
+            is_durable=any(map(round_.plan.targets.get, verdicts.values()))
+        ):
+            self._journal.add_copies(shelf.corrections)
+            wanted = list(identities) if shelf.corrections else list(documents)
+            records, copies = self._journal.records(wanted), self._copies(round_, wanted)
+            decisions = []
+            for identity, record in records.items():
+                if identity not in documents or record.state != State.UNSCORED:
+                    decisions.append(policy.observe(record, copies[identity], round_.moment))
+                    continue
+                record = _described(record, documents[identity], judged.get(identity))
+                record = record._replace(pinned=record.pinned or identity in vouched)
+                verdict, targets = verdicts[identity], round_.plan.targets
+                decisions.append(
+                    policy.judged(record, copies[identity], verdict, targets, round_.moment)
+                )
+            return self._record(round_, records, decisions)[0]
 
-    def _move(self, identities: list[str], reader: Reader, moment: Moment) -> None:
-        folders = {folder.place: folder.path for folder in self.layout.targets.values()}
-        touched = set()
-        for identity in identities:
-            record = self.journal.record(identity)  # `undo` may have run since it was saved
-            target = folders.get(record.target or "")
-            if target is None:
-                self.journal.save(record._replace(state=policy.IDLE))
-                continue
-            for copy in policy.movable(record, self.journal.copies(identity, self.layout.places)):
-                try:
-                    moved = relocate(
-                        self.journal, self.layout.root, copy, target, dry_run=self.dry_run
-                    )
-                    touched |= {(copy.folder, copy.path[:3]), (target, moved[:3])}
-                except OSError as error:
-                    self.has_failed = True
-                    if os.path.exists(self.layout.directory(copy.folder, copy.path)):
-                        cause = f"cannot move to {self.layout.name_of(target)}: {error.strerror}"
-                        self._complaints.report(OSError(cause), "mail stays where it is")
-            copies = self.journal.copies(identity, self.layout.places)
-            self.journal.save(self._observe(record, copies, reader, moment))
-        for folder, part in () if self.dry_run else touched:
-            maildir.sync(self.layout.directory(folder, part))
+    def move(self, round_: Round, moves: Mapping[str, Move]) -> None:
+        """The intentions are durable already, so a restart knows our moves from the owner's."""
+        routes: dict[tuple[str, str], dict[Key, str]] = defaultdict(dict)
+        for identity, move in moves.items():
+            if (to := round_.plan.destinations.get(move.to)) is not None:
+                for copy in move.copies:
+                    routes[copy.folder, to][copy.key] = identity
+        for (folder, to), identities in routes.items():
+            moved = self._mailbox.move(folder, list(identities), to)
+            with self._journal.transaction():
+                events = self._note_moves(round_, relocate(self._journal, folder, moved, to), to)
+            self._voice.announce(events)
+            if stuck := {identities[key] for key in identities.keys() - moved}:
+                self._recheck({identity: moves[identity].copies for identity in stuck})
+        if any(move.to in round_.plan.missing for move in moves.values()):
+            raise NoSuchFolder("a folder to move mail to is missing")
 
-    def _record(self, events: list[Event]) -> None:
-        self.journal.add_events(events)
-        for _, action, where, identity, reason, subject in events:
-            verb = {MOVED: "would move", LEARNED: "would learn"}[action] if self.dry_run else action
-            link = "to" if action == MOVED else "as"
-            log.info('%s %s %s %s (%s): "%s"', verb, identity[:12], link, where, reason, subject)
+    def _copies(self, round_: Round, identities: Sequence[str]) -> dict[str, list[Copy]]:
+        copies = self._journal.copies(identities, round_.plan.watched)
+        if not round_.leaving:
+            return copies
+        return {
+            identity: [copy for copy in own if (copy.folder, copy.key) not in round_.leaving]
+            for identity, own in copies.items()
+        }
 
-    def _may_use_model(self) -> bool:
-        """A model that is out of reach would cost every batch a timeout."""
-        is_resting = time.monotonic() < self._not_before
-        self.has_failed |= is_resting
-        return not is_resting
+    def _record(
+        self, round_: Round, before: Mapping[str, Record], decisions: list[Decision]
+    ) -> tuple[Work, list[Event]]:
+        to_score, moves, lessons, events = [], {}, [], []
+        for record, actions in decisions:
+            for action in actions:
+                if isinstance(action, Move):
+                    moves[record.identity] = action
+                elif isinstance(action, NoteMove):
+                    events.append(_move_event(round_, record, action.to.folder))
+                elif isinstance(action, Teach):
+                    lessons += [_queued(round_, record, action)] * round_.learns
+                else:
+                    to_score.append(record.identity)
+        self._journal.save(d.record for d in decisions if d.record != before[d.record.identity])
+        self._journal.queue(lessons)
+        self._journal.add_events(events)
+        return Work(to_score, moves, bool(lessons)), events
 
-    def _fail(self, error: SpamnbError, consequence: str) -> None:
-        self._complaints.report(error, consequence)
-        self.has_failed = True
-        if not isinstance(error, Busy):
-            self._not_before = time.monotonic() + RETRY_SECONDS / 2
+    def _note_moves(self, round_: Round, identities: list[str], to: str) -> list[Event]:
+        records, copies = self._journal.records(identities), self._copies(round_, identities)
+        ours = [record for record in records.values() if record.state == State.MOVING]
+        self._journal.save(policy.moved(r, copies[r.identity], round_.moment) for r in ours)
+        self._journal.add_events(events := [_move_event(round_, record, to) for record in ours])
+        return events
+
+    def _taught_otherwise(self, verdicts: Mapping[str, str], plan: Plan) -> set[str]:
+        """Mail that a person has taught as good is never moved against that label."""
+        entries = self._model.entries([key for key in verdicts if verdicts[key] in plan.targets])
+        return {
+            identity
+            for identity, entry in entries.items()
+            if entry.source == PERSON
+            and entry.label not in (None, SPAM, verdicts[identity])
+            and not entry.doubted
+        }
+
+    def _recheck(self, copies: Mapping[str, Sequence[Copy]]) -> None:
+        """A copy that would not move has vanished, or is not the message that we took it for."""
+        shelf = Shelf(self._mailbox)
+        shelf.documents(copies)
+        with self._journal.transaction():
+            self._journal.add_copies(shelf.corrections)
 
 
-def relocate(journal: Journal, root: str, copy: Copy, target: str, *, dry_run: bool = False) -> str:
-    """Move a file and its row in the journal, and return its new path."""
-    moved = maildir.moved_path(copy.path, {})
-    if not dry_run:
-        source, taken = os.path.join(root, copy.folder), bool(journal.namesakes(target, moved))
-        moved = maildir.move(source, copy.path, os.path.join(root, target), name_is_taken=taken)
-    journal.move_file(copy.folder, copy.path, target, moved)
-    return moved
+def relocate(journal: Journal, folder: str, moved: Mapping[Key, Key | None], to: str) -> list[str]:
+    """Make the journal follow a move, and return the messages that were moved."""
+    found = {key: seen for key in moved if (seen := journal.sighting(folder, key))}
+    journal.remove_copies((folder, key) for key in found)
+    journal.add_copies(
+        seen._replace(folder=to, key=new) for key, seen in found.items() if (new := moved[key])
+    )
+    return list(dict.fromkeys(seen.identity for seen in found.values() if seen.identity))
+
+
+def _verdict(judgement: Judgement | None) -> str:
+    """A model that knows no ham would sort all the good mail into its other labels."""
+    if judgement and (judgement.verdict == SPAM or (judgement.ready and HAM in judgement.chances)):
+        return judgement.verdict
+    return UNREADY
+
+
+def _described(record: Record, document: Document, judgement: Judgement | None) -> Record:
+    probability = judgement.probability if judgement and judgement.chances else None
+    return record._replace(
+        subject=document.subject, sender=document.sender, probability=probability
+    )
+
+
+def _move_event(round_: Round, record: Record, folder: str) -> Event:
+    assert record.moving_to
+    reason = f"scored {record.moving_to.label or record.verdict}"
+    return Event(
+        round_.moment.now,
+        MOVED,
+        round_.plan.name_of(folder),
+        record.identity,
+        reason,
+        record.subject,
+        record.sender,
+        record.probability,
+    )
+
+
+def _queued(round_: Round, record: Record, lesson: Teach) -> Queued:
+    moment = round_.moment
+    # Mail found in a folder counts as taught when it was received, so the oldest expires first.
+    when = max(min(*record.trail, moment.now), 1) if moment.is_first_look else moment.now
+    return Queued(
+        record.identity,
+        lesson.label,
+        lesson.source,
+        f"{lesson.reason} {round_.plan.name_of(lesson.copy.folder)}",
+        lesson.firm,
+        when,
+        lesson.unless_spam,
+        is_found=moment.is_first_look,
+    )

@@ -15,7 +15,7 @@ from spamnb.text.transport import MAX_MESSAGE_BYTES
 DEFAULT_DEADLINE = 5.0  # Sieve gives up after 10 s, and LMTP then crashes
 EX_TEMPFAIL, ERROR_STATUS = 75, 3
 _STATUS = {"spam": 0, "unsure": 2}
-_SETTINGS = ("db", "model", "alpha", "prior", "spam-cutoff", "ham-cutoff")
+_SETTINGS = ("db", "account", "model", "alpha", "prior", "spam-cutoff", "ham-cutoff")
 
 
 def run(arguments: list[str]) -> int:
@@ -120,7 +120,7 @@ def _judge(message: bytes, options: dict[str, str]) -> Stamp:
     from spamnb import config
     from spamnb.model.handle import Model
 
-    given = {name.replace("-", "_"): options.get(name) for name in _SETTINGS}
+    given: dict[str, str | None] = {name.replace("-", "_"): options.get(name) for name in _SETTINGS}
     settings = config.load(options.get("config"), **given)
     with Model(settings.db, settings.scoring) as model:
         judged = model.judge_one(message)

@@ -12,6 +12,7 @@ REQUIRED_POINTS = 5.0
 _BLANK_LINE = re.compile(rb"^\r?\n", re.M)
 _CONTINUATIONS = re.compile(rb"(?:[ \t].*\n)*+")
 _OURS = re.compile(rb"^x-spam(?:nb|-status|-flag)[ \t]*:.*\n?(?:[ \t].*\n?)*+", re.I | re.M)
+_FLAG = re.compile(rb"^x-spam-flag[ \t]*:[ \t]*yes", re.I | re.M)
 _MARK = re.compile(rb"^x-spamnb[ \t]*:[ \t]*(.{1,400}); probability=", re.I | re.M)
 
 
@@ -70,6 +71,12 @@ def mark_of(message: bytes) -> str | None:
     start, end = _head(message)
     mark = _MARK.search(message[start:end])
     return mark[1].decode(errors="replace") if mark else None
+
+
+def is_flagged(message: bytes) -> bool:
+    """Has some filter called this message spam, in SpamAssassin's way?"""
+    start, end = _head(message)
+    return bool(_FLAG.search(message[start:end]))
 
 
 def _head(message: bytes) -> tuple[int, int]:

@@ -95,6 +95,11 @@ def _outcome(lesson: Lesson, old: Entry | None, now: float) -> str:
     return RELABELLED if was_learned else NEW
 
 
+def _is_withdrawn(entry: Entry) -> bool:
+    """Only a person's forgetting leaves a tombstone."""
+    return not entry.label and entry.source != PERSON
+
+
 def _entry_for(lesson: Lesson, when: float) -> Entry:
     return Entry(
         lesson.identity,
@@ -148,6 +153,8 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
     recounted: dict[str, Bag | None] = {}
     for number, lesson in enumerate(lessons):
         old = ledger.get(lesson.identity)
+        if old and _is_withdrawn(old):
+            old = None
         if lesson.label and not lesson.bag:
             outcomes.append(UNKNOWN)
             continue
@@ -236,6 +243,6 @@ def _recount(
         table.cells(),
         changed,
         [(key, bag.pack() if bag else None) for key, bag in recounted.items()],
-        dropped=[entry.identity for entry in changed if not entry.label and entry.source != PERSON],
+        dropped=[entry.identity for entry in changed if _is_withdrawn(entry)],
     )
     return change, corrections

@@ -3,11 +3,10 @@
 import os
 import queue
 from contextlib import suppress
+from typing import NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
-
-from spamnb.daemon.mailfiles import Hint
 
 _FLOOD = 600
 _WANTED: list[type[events.FileSystemEvent]] = [
@@ -22,14 +21,20 @@ _WANTED: list[type[events.FileSystemEvent]] = [
 ]
 
 
+class Hint(NamedTuple):
+    folder: str
+    path: str  # new/NAME or cur/NAME
+    was_written: bool = False
+
+
 class Hints(events.FileSystemEventHandler):
     """One watch covers the whole tree: a rename between two watches would be held back 500 ms."""
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._queue: queue.SimpleQueue[Hint | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[list[Hint]] = queue.SimpleQueue()
         self._observer = Observer()
-        self.wants_rescan = self.is_flooded = False
+        self.are_incomplete = self.is_flooded = False
 
     def start(self) -> None:
         self.stop()
@@ -45,9 +50,7 @@ class Hints(events.FileSystemEventHandler):
 
     def is_alive(self) -> bool:
         threads = [self._observer, *self._observer.emitters]
-        return (
-            len(threads) > 1 and all(thread.is_alive() for thread in threads)
-        ) or self.is_flooded
+        return len(threads) > 1 and all(thread.is_alive() for thread in threads)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if self._queue.qsize() > _FLOOD:
@@ -56,23 +59,25 @@ class Hints(events.FileSystemEventHandler):
             self._observer.stop()
             return
         if event.is_directory or isinstance(event, events.EventsLostEvent):
-            self.wants_rescan = True
+            self.are_incomplete = True
             self.wake()
             return
+        hints = []
         for path in (event.src_path, event.dest_path):
             directory, _, name = os.fsdecode(path)[len(self._root) + 1 :].rpartition("/")
             folder, _, part = directory.rpartition("/")
             if part in ("new", "cur") and not name.startswith("."):
-                self._queue.put((folder, f"{part}/{name}"))
+                hints.append(Hint(folder, f"{part}/{name}", type(event) is events.FileClosedEvent))
+        if hints:
+            self._queue.put(hints)  # together, so that a rename is never seen by halves
 
     def wake(self) -> None:
-        """Safe in a signal handler."""
-        self._queue.put(None)
+        self._queue.put([])
 
-    def take(self, most: int, timeout: float) -> list[Hint]:
-        taken: dict[Hint | None, None] = {}
+    def take(self, timeout: float) -> list[Hint]:
+        taken: list[Hint] = []
         with suppress(queue.Empty):
-            taken[self._queue.get(timeout=max(timeout, 0))] = None
-            while len(taken) < most:
-                taken[self._queue.get_nowait()] = None
-        return [hint for hint in taken if hint]
+            taken += self._queue.get(timeout=max(timeout, 0))
+            while len(taken) < 2 * _FLOOD:
+                taken += self._queue.get_nowait()
+        return taken

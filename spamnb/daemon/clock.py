@@ -1,0 +1,67 @@
+"""The time of day, watched for jumps. After one, every wait starts again, so none is cut short."""
+
+import json
+import logging
+import time
+from typing import NamedTuple
+
+from spamnb.daemon.journal import Journal
+
+_SLACK_SECONDS, _SAVE_SECONDS = 300, 3600
+
+log = logging.getLogger("spamnb")
+
+
+class Reading(NamedTuple):
+    """What is remembered of the clock from one look to the next, across restarts."""
+
+    latest: float = 0
+    fell_from: float = 0  # its time before it last jumped back, until it gets there again
+
+
+def compare(before: Reading, now: float, elapsed: float | None) -> tuple[Reading, bool]:
+    """Say if it has jumped. `elapsed` is the true time since the last look, if we were running.
+
+    A jump ahead between two runs cannot be told from a long stop, unless it ends a jump back.
+
+    >>> behind, has_jumped = compare(Reading(9000), now=1000, elapsed=None)
+    >>> has_jumped, compare(behind, now=2000, elapsed=None)[1], compare(behind, 9500, None)[1]
+    (True, False, True)
+    """
+    if now < before.latest - _SLACK_SECONDS:
+        return Reading(now, max(before.latest, before.fell_from)), True
+    if before.fell_from and now >= before.fell_from - _SLACK_SECONDS:
+        return Reading(now), True
+    has_leapt = elapsed is not None and now - before.latest > elapsed + _SLACK_SECONDS
+    return before._replace(latest=now), has_leapt
+
+
+class Clock:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._reading: Reading | None = None
+        self._steady = self._saved = 0.0
+
+    def now(self) -> float:
+        now, steady, elapsed = time.time(), _steady_time(), None
+        if self._reading:
+            before, elapsed = self._reading, steady - self._steady
+        else:
+            with self._journal.reading():
+                before = Reading(*json.loads(self._journal.get("clock") or "[]"))
+        reading, has_jumped = compare(before, now, elapsed)
+        if has_jumped or now > self._saved + _SAVE_SECONDS:
+            with self._journal.transaction():
+                self._journal.put("clock", json.dumps(reading))
+                if has_jumped:
+                    self._journal.restart_waits(now)
+            self._saved = now
+        if has_jumped:
+            log.warning("the clock has jumped, so every wait starts again")
+        self._reading, self._steady = reading, steady
+        return now
+
+
+def _steady_time() -> float:
+    """Unlike `time.monotonic` on Linux, this goes on while the machine sleeps."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))

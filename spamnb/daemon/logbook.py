@@ -1,0 +1,25 @@
+"""The log's line for each event."""
+
+import logging
+from collections.abc import Iterable
+
+from spamnb.daemon.journal import LEARNED, MOVED, Event
+
+log = logging.getLogger("spamnb")
+
+
+class Voice:
+    """A dry run does the same work on a RecordingMailbox, and differs only in its verbs."""
+
+    def __init__(self, *, is_dry_run: bool = False) -> None:
+        self.moved = "would move" if is_dry_run else MOVED
+        self.learned = "would learn" if is_dry_run else LEARNED
+        self.withdrew = "would withdraw" if is_dry_run else "withdrew"
+        self.creating = "would create" if is_dry_run else "creating"
+
+    def announce(self, events: Iterable[Event]) -> None:
+        """Call it only once they are committed, or a retry would say them twice."""
+        for event in events:
+            verb, link = (self.moved, "to") if event.action == MOVED else (self.learned, "as")
+            shown = event.identity[:12], link, event.object, event.reason, event.subject
+            log.info('%s %s %s %s (%s): "%s"', verb, *shown)

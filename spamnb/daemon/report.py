@@ -1,0 +1,48 @@
+"""Tell the owner what a first look has learned, and how far to trust it."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+
+from spamnb.daemon.folders import Plan
+from spamnb.daemon.journal import Journal
+from spamnb.model.handle import Model
+from spamnb.model.outlook import advice
+
+_MOST_LISTED = 50
+
+log = logging.getLogger("spamnb")
+
+
+def say_what_was_found(found: Mapping[tuple[str, str], int], verb: str) -> None:
+    """`found` counts lessons by their reason, which names the folder, and by their label."""
+    totals: Counter[str] = Counter()
+    for (_, label), count in found.items():
+        totals[label] += count
+    counts = ", ".join(f"{count} {label}" for label, count in sorted(totals.items()))
+    log.info("%s %s from the folders", verb, counts)
+    for (reason, label), count in found.items():
+        log.info("  %d %s %s", count, label, reason)
+
+
+def say_what_is_doubted(model: Model, journal: Journal, plan: Plan) -> None:
+    labels = {entry.identity: entry.label for entry in model.all_entries() if entry.doubted}
+    with journal.reading():
+        records, copies = journal.records(list(labels)), journal.copies(list(labels), plan.watched)
+    if not (homes := {key: plan.name_of(own[0].folder) for key, own in copies.items() if own}):
+        return
+    where = ", ".join(f"{count} in {name}" for name, count in Counter(homes.values()).most_common())
+    log.info("%d labels are doubted and set aside: %s", len(homes), where)
+    for identity in sorted(homes, key=homes.__getitem__)[:_MOST_LISTED]:
+        shown = identity[:12], homes[identity], labels[identity], records[identity].subject
+        log.info('  %s in %s does not look like %s: "%s"', *shown)
+    log.info("the mail stays where it is; spamnb review lists every doubted label")
+
+
+def say_what_to_expect(model: Model) -> None:
+    if model.shortfall():
+        return
+    if outlook := model.outlook():
+        log.info("going by your own mail, expect %s", outlook.in_words())
+    for each in advice(outlook, model.summary().learned()):
+        log.info("the model is still weak; it would gain from %s", each)

@@ -1,0 +1,91 @@
+"""The journal's tables, and the way to them from version 1."""
+
+import os
+import sqlite3
+
+from spamnb.mailbox import Arrival
+from spamnb.mailbox.maildir import names
+from spamnb.store import database
+
+# A folder's id is stored as bytes, because a directory's name need not be UTF-8.
+_TABLES = """
+    CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value);
+    CREATE TABLE IF NOT EXISTS folders (
+        id BLOB PRIMARY KEY, name TEXT, place TEXT, birthmark TEXT, cursor BLOB,
+        is_surveyed INTEGER, is_suspect INTEGER
+    );
+    CREATE TABLE IF NOT EXISTS copies (
+        folder BLOB, key BLOB, identity TEXT, flags INTEGER, received REAL, arrival TEXT, mark TEXT,
+        PRIMARY KEY (folder, key)
+    ) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS copies_by_identity ON copies (identity);
+    CREATE TABLE IF NOT EXISTS messages (
+        identity TEXT PRIMARY KEY, places TEXT, trail TEXT, gone REAL, state TEXT, since REAL,
+        verdict TEXT, probability REAL, moving_to TEXT, home BLOB, "left" TEXT, pinned INTEGER,
+        taught TEXT, waited INTEGER, tag TEXT, subject TEXT, sender TEXT
+    ) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS messages_in_state ON messages (state, since)
+        WHERE state != '' AND gone IS NULL;
+    CREATE TABLE IF NOT EXISTS lessons (
+        identity TEXT, label TEXT, source TEXT, reason TEXT, firm INTEGER, time REAL,
+        unless_spam INTEGER, is_found INTEGER, bag BLOB, tokenizer INTEGER
+    );
+    CREATE TABLE IF NOT EXISTS events (
+        time REAL, action TEXT, object TEXT, identity TEXT, reason TEXT, subject TEXT,
+        sender TEXT, probability REAL
+    )"""
+
+SCHEMA = database.Schema(
+    "journal", 0x53704E4A, 2, _TABLES, "delete it, and the next start will read the mailbox again"
+)
+
+_SET_ASIDE = """
+    ALTER TABLE folders RENAME TO old_folders;
+    ALTER TABLE messages RENAME TO old_messages;
+    ALTER TABLE lessons RENAME TO old_lessons;
+    ALTER TABLE events ADD COLUMN sender TEXT NOT NULL DEFAULT '';
+    ALTER TABLE events ADD COLUMN probability REAL"""
+# A held message is looked at afresh. Version 1 kept the origin of one in `target`.
+# It did not list the folders that it ignored, so any unlisted one gets a first look.
+_CARRY_OVER = """
+    INSERT INTO folders SELECT folder, '', place, '', NULL, 1, 0 FROM old_folders;
+    INSERT OR REPLACE INTO copies
+        SELECT folder, key_of(path), identity, flags_of(path), mtime, arrival_of(path), mark
+        FROM files;
+    INSERT INTO messages
+        SELECT identity, places, mtimes, gone, state, since, verdict, NULL,
+            CASE WHEN state != 'held' THEN target END, NULL, NULL, pinned, taught, 0, NULL, '', ''
+        FROM old_messages;
+    UPDATE messages SET subject = known.subject
+        FROM (SELECT identity, subject FROM events UNION SELECT identity, subject FROM old_lessons)
+        AS known WHERE known.identity = messages.identity AND known.subject != '';
+    INSERT INTO lessons
+        SELECT identity, label, source, reason, may_correct, time, 0, subject IS NULL,
+            bag, tokenizer
+        FROM old_lessons ORDER BY rowid;
+    UPDATE meta SET name = 'mailbox' WHERE name = 'root';
+    DELETE FROM meta WHERE name IN ('junk', 'inbox', 'surveyed');
+    DROP TABLE files;
+    DROP TABLE old_folders;
+    DROP TABLE old_messages;
+    DROP TABLE old_lessons;
+    PRAGMA user_version = 2"""
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Convert version 1, which was always a Maildir's, in one transaction."""
+    if database.version_of(connection) != 1:
+        return
+    functions = {
+        "key_of": lambda path: os.fsencode(names.split(path[4:])[0]),
+        "flags_of": lambda path: names.flags_of(path, {}).value,
+        "arrival_of": lambda path: str(
+            Arrival.SYNCED if names.is_synced(path) else Arrival.UNKNOWN
+        ),
+    }
+    for name, function in functions.items():
+        connection.create_function(name, 1, lambda path, f=function: f(os.fsdecode(path)))
+    with database.transaction(connection):
+        if database.version_of(connection) == 1:  # else another process has just done it
+            for statement in ";".join([_SET_ASIDE, _TABLES, _CARRY_OVER]).split(";"):
+                connection.execute(statement)

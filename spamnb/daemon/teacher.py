@@ -1,0 +1,117 @@
+"""Bring lessons from the journal to the model. They wait there while the model cannot take them."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from spamnb import tuning
+from spamnb.daemon.journal import LEARNED, Event, Journal, Queued
+from spamnb.daemon.logbook import Voice
+from spamnb.daemon.records import Place
+from spamnb.daemon.shelf import Shelf
+from spamnb.errors import NoModel
+from spamnb.labels import SPAM
+from spamnb.model import lessons
+from spamnb.model.handle import Model
+from spamnb.text.bag import Bag
+from spamnb.text.document import Document
+from spamnb.text.tokenizer import TOKENIZER_VERSION
+
+_BATCH = 1000
+_UNREADABLE = b""  # in place of a bag. The model may still have the message's words.
+
+
+class Teacher:
+    def __init__(self, journal: Journal, model: Model, voice: Voice) -> None:
+        self._journal, self._model, self._voice = journal, model, voice
+        self.found: Counter[tuple[str, str]] = Counter()  # by first looks: by reason and label
+        self.withdrawn = 0
+
+    def read_lessons(self, shelf: Shelf, places: Mapping[str, Place]) -> None:
+        """Keep the words of each new lesson, as its message may be deleted before it is taught."""
+        while True:
+            with self._journal.reading():
+                unread = self._journal.queued(_BATCH, only_unread=True)
+                copies = self._journal.copies([each.identity for each in unread.values()], places)
+            if not unread:
+                return
+            documents = shelf.documents(copies)
+            if renamed := {key: own[::-1] for key, own in copies.items() if key not in documents}:
+                documents |= shelf.documents(renamed)  # try another copy, or the same once more
+            bags = {
+                number: documents[each.identity].bag.pack()
+                if each.identity in documents
+                else _UNREADABLE
+                for number, each in unread.items()
+            }
+            with self._journal.transaction():
+                self._journal.attach(bags, TOKENIZER_VERSION)
+                self._journal.add_copies(shelf.corrections)
+                self._journal.save(
+                    record._replace(subject=documents[key].subject, sender=documents[key].sender)
+                    for key, record in self._journal.records(list(documents)).items()
+                )
+
+    def teach(self) -> int:
+        """Give the model the next batch of lessons, and return how many there were."""
+        with self._journal.reading():
+            queued = self._journal.queued(_BATCH)
+        if not queued:
+            return 0
+        wanted = self._not_spam(list(queued.values()))
+        outcomes = self._model.teach(list(map(_lesson, wanted)))
+        news = []
+        for each, outcome in zip(wanted, outcomes, strict=True):
+            is_news = outcome in (lessons.NEW, lessons.RELABELLED)
+            self.withdrawn += outcome == lessons.FORGOTTEN
+            if each.is_found and each.label:
+                self.found[each.reason, each.label] += is_news
+            elif is_news or (each.firm and outcome in (lessons.KNOWN, lessons.CORRECTED)):
+                news.append(each)
+        with self._journal.transaction():
+            self._journal.dequeue(queued)
+            records = self._journal.records([each.identity for each in news])
+            events = [
+                Event(
+                    each.time or 0,
+                    LEARNED,
+                    each.label or "",
+                    each.identity,
+                    each.reason,
+                    records[each.identity].subject,
+                    records[each.identity].sender,
+                    records[each.identity].probability,
+                )
+                for each in news
+            ]
+            self._journal.add_events(events)
+        self._voice.announce(events)
+        return len(queued)
+
+    def _not_spam(self, queued: list[Queued]) -> list[Queued]:
+        """Owners open spam and leave it. Where there is much, it would swamp their good mail."""
+        gated = [each for each in queued if each.unless_spam and each.bag]
+        documents = [Document(each.identity, Bag.unpack(each.bag or b"")) for each in gated]
+        try:
+            judgements = self._model.judge(documents) if gated else []
+        except NoModel:
+            return queued
+        spam = {
+            each.identity
+            for each, judged in zip(gated, judgements, strict=True)
+            if judged.verdict == SPAM
+            or (judged.ready and judged.chances.get(SPAM, 0) >= tuning.INFER_HAM_BELOW)
+        }
+        return [each for each in queued if not (each.unless_spam and each.identity in spam)]
+
+
+def _lesson(queued: Queued) -> lessons.Lesson:
+    return lessons.Lesson(
+        queued.identity,
+        queued.label,
+        Bag.unpack(queued.bag) if queued.bag else None,
+        queued.source,
+        queued.reason,
+        bool(queued.firm),
+        queued.time,
+        queued.tokenizer,
+    )

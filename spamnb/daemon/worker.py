@@ -1,0 +1,138 @@
+"""One account's thread: open it, step it for ever, and back off when it fails."""
+
+import ctypes
+import logging
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from spamnb import service
+from spamnb.config import Config
+from spamnb.daemon import journal
+from spamnb.daemon.account import RETRY_SECONDS, Account
+from spamnb.daemon.accounts import open_mailbox
+from spamnb.mailbox import Mailbox
+from spamnb.model.handle import Model
+
+_PATIENCE = 0.25  # new mail waits while the daemon waits for another writer
+_LONGEST_REST_SECONDS = 30
+
+log = logging.getLogger("spamnb")
+
+
+class Stopped(BaseException):
+    """The end was asked for, and no step is half done."""
+
+
+class Worker(threading.Thread):
+    def __init__(
+        self, config: Config, upkeep: service.Upkeep, *, prefix: str, sort_unread: bool
+    ) -> None:
+        super().__init__(daemon=True)
+        self.config, self._upkeep = config, upkeep
+        self._prefix, self._sort_unread = prefix, sort_unread
+        self._stopping, self._complaints = threading.Event(), service.Complaints()
+        self._mailbox: Mailbox | None = None
+        self._failures = 0  # in a row
+        self.last_pulse = time.monotonic()
+        self.has_opened = False
+        self.refusal: Exception | None = None  # why it has never opened
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._mailbox:
+            self._mailbox.wake()
+
+    def run(self) -> None:
+        service.log_as(self._prefix)
+        with suppress(Stopped):
+            while True:
+                with self._surviving(), ExitStack() as stack:
+                    self._mailbox = mailbox = stack.enter_context(
+                        closing(open_mailbox(self.config))
+                    )
+                    stack.enter_context(mailbox.exclusive())
+                    config = self.config
+                    model = stack.enter_context(
+                        Model(config.db, config.scoring, patience=_PATIENCE)
+                    )
+                    path = journal.path_for(model.location, mailbox.name)
+                    memory = stack.enter_context(closing(journal.Journal(path)))
+                    self._serve(mailbox, memory, model)
+
+    def _serve(self, mailbox: Mailbox, memory: journal.Journal, model: Model) -> None:
+        def tend(wait: bool) -> None:
+            # Twice, as a run that began before our lessons does not count them.
+            for _ in range(2 if wait else 1):
+                self._upkeep.start_if_due(model.summary())
+                while wait and self._upkeep.is_running():
+                    self._rest(0.02)
+
+        account = Account(mailbox, memory, model, self.config, tend=tend, pulse=self._pulse)
+        mailbox.wait(0)  # so that it listens before it looks
+        account.check_folders()
+        self.has_opened, is_started = True, False
+        while not is_started:
+            with self._surviving():
+                account.start(sort_unread=self._sort_unread)
+                is_started = True
+        account.say_what_is_missing()
+        log.info("watching %s", mailbox.name)
+        next_tick = 0.0
+        while True:
+            with self._surviving(account):
+                if time.monotonic() >= next_tick:
+                    was_tending = self._upkeep.is_running()
+                    next_tick = time.monotonic() + account.tick()
+                    if was_tending:
+                        tend(False)
+                    model.release()
+                hinted = mailbox.wait(next_tick - time.monotonic())
+                self._pulse()
+                account.react(hinted)
+                if hinted != set():
+                    next_tick = min(next_tick, time.monotonic() + account.patience())
+                elif time.monotonic() >= next_tick:
+                    _return_free_memory()
+
+    @contextmanager
+    def _surviving(self, account: Account | None = None) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if account:
+                account.miss_changes()
+            if not self.has_opened:
+                self.refusal = error
+                self._rest(0.2)  # the supervisor exits, and says why, if no account has opened
+            self._complaints.report(error, "mail stays where it is")
+            self._failures += 1
+            seconds = min(
+                RETRY_SECONDS * 1.5 ** (min(self._failures, 20) - 3), _LONGEST_REST_SECONDS
+            )
+            self._rest(seconds * random.uniform(0.8, 1.2))
+        else:
+            self._failures = 0
+            self._complaints.clear()
+
+    def _pulse(self) -> None:
+        if self._stopping.is_set():
+            raise Stopped
+        self.last_pulse = time.monotonic()
+
+    def _rest(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self._stopping.wait(min(left, 1))
+            self._pulse()
+
+
+def _return_free_memory() -> None:
+    """glibc would keep each thread's largest batch for ever."""
+    if trim := getattr(_LIBC, "malloc_trim", None):
+        trim(0)
+
+
+_LIBC = ctypes.CDLL(None)

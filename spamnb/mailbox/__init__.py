@@ -1,0 +1,123 @@
+"""All that the daemon knows of a mailbox. Each back end passes tests/test_mailbox_contract.py."""
+
+import enum
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from spamnb.errors import InputError, SpamnbError
+
+Key = bytes  # names one copy in one folder, whatever its flags. Only the back end can read it.
+
+
+class Flag(enum.Flag):
+    """Journals store these values, so they can never change."""
+
+    NONE = 0
+    SEEN = 1
+    ANSWERED = 2
+    FORWARDED = 4
+    FLAGGED = 8
+    DRAFT = 16
+    DELETED = 32
+    JUNK = 64  # a keyword, which a client's own filter may have set
+    NOT_JUNK = 128
+    RECENT = 256  # no client has noticed it yet
+
+
+def flag_for_keyword(keyword: str) -> Flag:
+    """
+    >>> flag_for_keyword("$Junk"), flag_for_keyword("NonJunk"), flag_for_keyword("Work")
+    (<Flag.JUNK: 64>, <Flag.NOT_JUNK: 128>, <Flag.NONE: 0>)
+    """
+    return _KEYWORDS.get(keyword.lower().removeprefix("$"), Flag.NONE)
+
+
+_KEYWORDS = {
+    "junk": Flag.JUNK,
+    "notjunk": Flag.NOT_JUNK,
+    "nonjunk": Flag.NOT_JUNK,
+    "forwarded": Flag.FORWARDED,
+}
+
+
+class Arrival(enum.StrEnum):
+    """How a copy seems to have got into its folder."""
+
+    DELIVERED = "delivered"
+    SYNCED = "synced"  # by a sync tool, which may be passing on a delivery or a move
+    PLACED = "placed"  # well after it was received
+    UNKNOWN = "unknown"
+
+
+class Folder(NamedTuple):
+    id: str
+    name: str  # to show
+    levels: tuple[str, ...]  # empty for the inbox
+    use: str | None = None  # its special-use attribute, such as \Junk
+    birthmark: str = ""  # differs once another folder has taken this one's name
+
+
+class Changes(NamedTuple):
+    present: Mapping[Key, Flag]  # oldest first. It may include copies that have not changed.
+    gone: Sequence[Key]  # a key that is also present has new content
+    is_whole: bool  # `present` is the whole folder
+    cursor: bytes
+
+
+class Fetched(NamedTuple):
+    raw: bytes  # uncompressed
+    received: float
+    arrival: Arrival
+
+
+class MailboxError(SpamnbError):
+    """The mailbox cannot be used just now. No failure ever looks like an empty folder."""
+
+
+class NoSuchFolder(MailboxError):
+    """The list of folders has changed."""
+
+
+class CannotMove(MailboxError):
+    """A folder takes no mail. Some of the messages may have been moved all the same."""
+
+
+class Mailbox(Protocol):
+    """Any method may raise MailboxError. Only `wake` may be called from another thread."""
+
+    name: str  # names the journal, and holds no password
+
+    def describe(self) -> str:
+        """Complete the sentence "NAME uses ..."."""
+
+    def folders(self) -> list[Folder]: ...
+
+    def create(self, levels: tuple[str, ...]) -> Folder:
+        """Make a folder, and subscribe to it."""
+
+    def cautions(self, folder: str) -> list[str]:
+        """Say why the owner might not find mail that is moved to a folder."""
+
+    def changes(self, folder: str, cursor: bytes | None) -> Changes:
+        """Report on a folder since a cursor, or without one on all of it. Reads no mail."""
+
+    def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
+        """Read mail, setting no flag. Copies that have vanished are omitted."""
+
+    def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        """Move copies, with their flags and dates. Map those moved to their new keys, if known.
+
+        A copy that has vanished, or that stands in for a message kept elsewhere, is omitted.
+        """
+
+    def wait(self, seconds: float) -> set[str] | None:
+        """Return the folders worth a look, as soon as there are any. None means everything."""
+
+    def wake(self) -> None:
+        """End a wait early."""
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Keep any other daemon out."""
+
+    def close(self) -> None: ...

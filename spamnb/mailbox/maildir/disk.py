@@ -1,0 +1,73 @@
+"""The system calls by which a Maildir is changed safely."""
+
+import ctypes
+import errno
+import os
+import struct
+import sys
+from contextlib import suppress
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_AT_FDCWD, _RENAME_NOREPLACE = -100, 1
+_STATX_BTIME, _STATX_BYTES, _BTIME_OFFSET = 0x800, 256, 80
+
+
+def rename_without_replacing(source: str, target: str) -> None:
+    """Never link and unlink: a kill between the two would leave the message twice."""
+    if sys.platform == "linux" and hasattr(_LIBC, "renameat2"):
+        old, new = os.fsencode(source), os.fsencode(target)
+        if _LIBC.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _RENAME_NOREPLACE) == 0:
+            return
+        if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS):  # as NFS answers
+            raise OSError(code, os.strerror(code), source)
+    if os.path.lexists(target):
+        raise FileExistsError(target)
+    os.rename(source, target)
+
+
+def sync(directory: str) -> None:
+    with suppress(FileNotFoundError):  # renamed just now
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def birthmark(directory: str) -> str:
+    """An inode is soon reused, so add the time of birth where the file system keeps one."""
+    mark, status = str(os.stat(directory).st_ino), ctypes.create_string_buffer(_STATX_BYTES)
+    if (
+        hasattr(_LIBC, "statx")
+        and _LIBC.statx(_AT_FDCWD, os.fsencode(directory), 0, _STATX_BTIME, status) == 0
+        and struct.unpack_from("I", status)[0] & _STATX_BTIME
+    ):
+        mark += " {}.{}".format(*struct.unpack_from("qI", status, _BTIME_OFFSET))
+    return mark
+
+
+def make_directory(path: str, like: str) -> None:
+    """Make a directory and its parents, with the owner and mode of the directory `like`."""
+    if not os.path.isdir(path):
+        make_directory(os.path.dirname(path), like)
+        os.mkdir(path, 0o700)
+        _imitate(path, like, 0o2777)
+
+
+def write(path: str, content: bytes, like: str, mode: int) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | mode, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    _imitate(path, like, 0o666)
+
+
+def _imitate(path: str, like: str, permissions: int) -> None:
+    model = os.stat(like)
+    if os.geteuid() == 0:  # Dovecot cannot open what root owns
+        os.chown(path, model.st_uid, model.st_gid)
+    # systemd's RestrictSUIDSGID denies a chmod to setgid, so set the rest first.
+    if (wanted := model.st_mode & permissions) != os.stat(path).st_mode & 0o7777:
+        os.chmod(path, wanted & 0o777)
+        with suppress(PermissionError):
+            os.chmod(path, wanted)

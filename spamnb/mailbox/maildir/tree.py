@@ -1,0 +1,154 @@
+"""How a Maildir's folders lie on the disk. A folder's id is its path below the root."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from spamnb.errors import ConfigError
+from spamnb.mailbox import Folder, MailboxError
+from spamnb.mailbox.maildir import disk, dovecot
+from spamnb.mailbox.utf7 import decode_name, encode_name
+
+MAILDIR_PLUS, NESTED, SIBLINGS = "maildir++", "fs", "siblings"
+LAYOUTS = {MAILDIR_PLUS: "Maildir++", NESTED: "Dovecot's fs layout", SIBLINGS: "sibling folders"}
+_DEEPEST = 10
+_SYNC_STATE = (".uidvalidity", ".isyncuidmap.db", ".mbsyncstate")
+
+log = logging.getLogger("spamnb")
+
+
+def root_of(path: str) -> str:
+    """Someone who names mbsync's INBOX, or Dovecot's .INBOX, means the folders beside it too."""
+    root = os.path.realpath(path)
+    if not os.path.isdir(root):
+        raise ConfigError(
+            f"{path} is not a folder; name a Maildir, which holds cur/, new/ and tmp/"
+        )
+    is_inbox = os.path.basename(root).upper() in ("INBOX", ".INBOX") and _is_folder(root)
+    if is_inbox and not any(name.startswith(".") for name in _walk(root, "")):
+        return os.path.dirname(root)
+    return root
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(os.path.join(path, "cur")) or os.path.isdir(os.path.join(path, "new"))
+
+
+def _walk(root: str, below: str, depth: int = 0) -> Iterator[str]:
+    try:
+        with os.scandir(os.path.join(root, below)) as listing:
+            entries = sorted((e for e in listing if e.is_dir()), key=lambda entry: entry.name)
+    except (FileNotFoundError, PermissionError):
+        return
+    for entry in entries:
+        if entry.name not in ("cur", "new", "tmp", ".notmuch", ".git") and entry.name[:2] != "..":
+            path = os.path.join(below, entry.name)
+            # A linked folder is usually an alias, whose mail would seem to be in two places.
+            if entry.is_symlink() and os.path.realpath(entry.path).startswith(root + os.sep):
+                continue
+            if _is_folder(entry.path):
+                yield path
+            if depth < _DEEPEST and not entry.is_symlink():
+                yield from _walk(root, path, depth + 1)
+
+
+class Tree:
+    def __init__(self, root: str, layout: str | None, control: str | None) -> None:
+        """`layout` is guessed if None. `control` is where Dovecot keeps its control files."""
+        self.root, self._stated, self._control = root, layout, control
+
+    def directory(self, folder: str, *below: str) -> str:
+        return os.path.join(self.root, folder, *below)
+
+    def folders(self) -> list[Folder]:
+        if not os.path.isdir(self.root):
+            raise MailboxError(f"{self.root} has gone; put it back, or stop watching it")
+        found = []
+        for path in self._paths():
+            with suppress(FileNotFoundError):
+                found.append(self._folder(path))
+        return found
+
+    def layout(self) -> str:
+        return self._stated or self._evident_layout() or MAILDIR_PLUS
+
+    def create(self, levels: tuple[str, ...]) -> Folder:
+        layout, like = self.layout(), self.directory(self.inbox())
+        is_guess = not (self._stated or self._evident_layout())
+        parts = list(levels) if layout == SIBLINGS else [encode_name(part) for part in levels]
+        path = "." + ".".join(parts) if layout == MAILDIR_PLUS else "/".join(parts)
+        self.complete(path)
+        if layout == MAILDIR_PLUS:
+            disk.write(self.directory(path, "maildirfolder"), b"", like, os.O_APPEND)
+        if is_guess and len(parts) == 1 and self._has("", "dovecot"):
+            # With no subfolder Dovecot's two layouts look alike, so give it its name in both.
+            with suppress(OSError):
+                os.symlink(path, self.directory(parts[0]))
+        elif is_guess:
+            log.info('if your IMAP server does not use Maildir++, set layout = "fs" in the config')
+        disk.sync(self.directory(path))
+        disk.sync(os.path.dirname(self.directory(path)))
+        if layout != SIBLINGS:
+            try:
+                disk.make_directory(self._control or self.root, like)
+                dovecot.subscribe(self._control or self.root, parts)
+            except OSError as error:
+                log.warning("subscribe to %s in your mail client (%s)", "/".join(levels), error)
+        return self._folder(path)
+
+    def complete(self, folder: str) -> None:
+        """Make whatever a folder lacks. A copy that skips empty directories leaves no new/."""
+        for part in ("tmp", "new", "cur"):
+            disk.make_directory(self.directory(folder, part), like=self.directory(self.inbox()))
+
+    def control_directory(self, folder: str) -> str:
+        if not self._control:
+            return self.directory(folder)
+        return os.path.join(
+            self._control, folder or (".INBOX" if self.layout() == MAILDIR_PLUS else "INBOX")
+        )
+
+    def cautions(self, folder: str) -> list[str]:
+        name, inbox, cautions = self._folder(folder).name, self.inbox(), []
+        has_own_control = self._control or self._has(inbox, "dovecot-uidlist")
+        if self._has(inbox, "dovecot.index") and not has_own_control:
+            cautions.append(
+                f"Dovecot keeps its control files elsewhere, so {name} may be unsubscribed and "
+                'keywords cannot be read; set control = "PATH" in the config, as in its CONTROL='
+            )
+        is_unsynced = self._has(inbox, *_SYNC_STATE) and not self._has(folder, *_SYNC_STATE)
+        if is_unsynced and (self._has(f"{folder}/new", "") or self._has(f"{folder}/cur", "")):
+            cautions.append(
+                f"mbsync syncs the inbox but has not synced {name}, so this disk may hold the only "
+                "copy of the mail there; give its channel: Patterns *, Create Both"
+            )
+        return cautions
+
+    def _paths(self) -> list[str]:
+        return [""] * _is_folder(self.root) + list(_walk(self.root, ""))
+
+    def _evident_layout(self) -> str | None:
+        paths = self._paths()
+        # A folder with a name in both layouts is ours, and shows neither.
+        shown = [
+            p for p in paths if p and not (p[0] == "." and os.path.islink(self.directory(p[1:])))
+        ]
+        if any(path.startswith(".") for path in shown):
+            return MAILDIR_PLUS
+        return SIBLINGS if "" not in paths else NESTED if shown else None
+
+    def inbox(self) -> str:
+        if _is_folder(self.root):
+            return ""
+        return next((p for p in self._paths() if p.lstrip(".").upper() == "INBOX"), "")
+
+    def _has(self, folder: str, *prefixes: str) -> bool:
+        with suppress(OSError), os.scandir(self.directory(folder)) as listing:
+            return any(entry.name.startswith(prefixes) for entry in listing)
+        return False
+
+    def _folder(self, path: str) -> Folder:
+        name = decode_name(path.removeprefix("."))
+        levels = tuple(name.split("." if path.startswith(".") else "/")) if name else ()
+        return Folder(path, name or "INBOX", levels, None, disk.birthmark(self.directory(path)))

@@ -1,0 +1,51 @@
+"""A dry run's view of a mailbox: it reads the real one, and only pretends to change it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from spamnb.errors import InputError
+from spamnb.mailbox import Changes, Fetched, Folder, Key, Mailbox
+
+
+class RecordingMailbox:
+    """Good for one look at each folder: it would show mail that it "moved" a second time."""
+
+    def __init__(self, real: Mailbox) -> None:
+        self._real, self.name = real, real.name
+        self._created: dict[str, Folder] = {}
+
+    def describe(self) -> str:
+        return self._real.describe()
+
+    def folders(self) -> list[Folder]:
+        return [*self._real.folders(), *self._created.values()]
+
+    def create(self, levels: tuple[str, ...]) -> Folder:
+        folder = Folder("\0".join(["", *levels]), "/".join(levels), levels)
+        return self._created.setdefault(folder.id, folder)
+
+    def cautions(self, folder: str) -> list[str]:
+        return [] if folder in self._created else self._real.cautions(folder)
+
+    def changes(self, folder: str, cursor: bytes | None) -> Changes:
+        if folder in self._created:
+            return Changes({}, [], is_whole=False, cursor=b"")
+        return self._real.changes(folder, cursor)
+
+    def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
+        return self._real.fetch(folder, keys)
+
+    def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        return dict.fromkeys(keys)
+
+    def wait(self, seconds: float) -> set[str] | None:
+        return set()
+
+    def wake(self) -> None:
+        pass
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def close(self) -> None:
+        self._real.close()

@@ -1,0 +1,149 @@
+"""Look back at what was learned and moved, from the ledger and the journals, and take it back."""
+
+import glob
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from spamnb.config import Config
+from spamnb.daemon import journal as journals
+from spamnb.daemon.accounts import account_named, open_mailbox
+from spamnb.daemon.journal import LEARNED, MOVED, UNDONE, Event, Journal
+from spamnb.daemon.returns import move_back
+from spamnb.errors import SpamnbError
+from spamnb.labels import INFERRED
+from spamnb.model import lessons
+from spamnb.model.handle import Model
+from spamnb.slicing import sliced
+
+FORGOT = "forgot"
+RUN_GAP_SECONDS = 60
+_CHUNK = 500
+
+
+class Doubt(NamedTuple):
+    """A label that is set aside. Mail that no daemon has seen has no sender, subject or folder."""
+
+    id: str
+    label: str
+    verdict: str
+    probability: float
+    reason: str
+    sender: str = ""
+    subject: str = ""
+    folder: str = ""
+    account: str = ""
+
+
+class Undone(NamedTuple):
+    event: Event
+    has_worked: bool
+    now: str | None = None  # the folder that it is back in, or the label that it has again
+
+
+def _journal_paths(model: Model) -> list[str]:
+    folder = glob.escape(journals.folder_for(model.location))
+    return sorted(glob.glob(os.path.join(folder, "*.db")))
+
+
+def doubts(model: Model, config: Config) -> list[Doubt]:
+    """List the doubted labels: those in Junk first, as good mail may be lost there."""
+    labels = {entry.identity: entry.label or "" for entry in model.all_entries() if entry.doubted}
+    found = {
+        key: Doubt(key, labels[key], each.verdict, each.probability, f"doubted as {labels[key]}")
+        for chunk in sliced(list(labels), _CHUNK)
+        for key, each in model.judge_learned(chunk).items()
+    }
+    for path in _journal_paths(model):
+        with closing(Journal.for_reading(path)) as journal, journal.reading():
+            account, folders = (
+                account_named(journal.get("mailbox") or "", config),
+                journal.folders(),
+            )
+            copies = journal.copies(list(found), journal.places())
+            for key, record in journal.records([key for key in found if copies[key]]).items():
+                found[key] = found[key]._replace(
+                    sender=record.sender,
+                    subject=record.subject,
+                    folder=folders[copies[key][0].folder].name,
+                    account=account.name,
+                )
+    return sorted(found.values(), key=lambda doubt: (doubt.label != "spam", -doubt.probability))
+
+
+def events(model: Model) -> list[Event]:
+    """Oldest first. The ledger supplies the lessons that no daemon logged one by one."""
+    now, ranked = time.time(), []
+    for path in _journal_paths(model):
+        with closing(Journal.for_reading(path)) as journal, journal.reading():
+            latest = 0.0
+            for event in journal.events():  # their order is true, even where their times are not
+                latest = min(max(latest, event.time), now)
+                ranked.append((latest, event))
+    logged = {(event.identity, event.time) for _, event in ranked if event.action == LEARNED}
+    for entry in model.all_entries():
+        if (entry.identity, entry.time) not in logged:
+            action = LEARNED if entry.label else FORGOT
+            event = Event(entry.time, action, entry.label or "", entry.identity, entry.reason)
+            ranked.append((entry.time if entry.time <= now else 0, event))
+    return [event for _, event in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def standing(history: list[Event], model: Model) -> list[Event]:
+    """Keep each message's latest move and present lesson, unless they were taken back."""
+    taught = {e.identity for e in model.all_entries() if e.label and e.reason != lessons.UNDONE}
+    latest: dict[tuple[str, bool], Event] = {}
+    for event in history:
+        key = event.identity, event.action in (MOVED, UNDONE)
+        latest.pop(key, None)
+        latest[key] = event
+    return [
+        event
+        for event in latest.values()
+        if event.action == MOVED or (event.action == LEARNED and event.identity in taught)
+    ]
+
+
+def latest_step(history: list[Event]) -> list[Event]:
+    """Return the last lesson, or the last run of moves with no long pause in it."""
+    run = history[-1:]
+    for event in reversed(history[:-1]) if run and run[0].action == MOVED else ():
+        if event.action != MOVED or abs(run[-1].time - event.time) > RUN_GAP_SECONDS:
+            break
+        run.append(event)
+    return run
+
+
+def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
+    """Return moved mail for good, and give taught mail the label that it had before."""
+    moves = {event.identity: event for event in chosen if event.action == MOVED}
+    returned: dict[str, str] = {}
+    failures = []
+    for path in _journal_paths(model):
+        try:
+            returned |= _undo_moves(path, config, moves)
+        except SpamnbError as error:  # the other accounts are still worth trying
+            failures.append(error)
+    for key, event in moves.items():
+        if key in returned or not failures:
+            yield Undone(event, key in returned, returned.get(key))
+    taught = [event for event in chosen if event.action == LEARNED]
+    for event, entry in zip(taught, model.undo([e.identity for e in taught]), strict=True):
+        yield Undone(event, entry is not None, entry.label if entry else None)
+    # A lesson that only followed from the move goes with it.
+    model.undo([key for key, e in model.entries(list(returned)).items() if e.source == INFERRED])
+    if failures:
+        raise failures[0]
+
+
+def _undo_moves(path: str, config: Config, moves: dict[str, Event]) -> dict[str, str]:
+    with closing(Journal.for_reading(path)) as journal, journal.reading():
+        name = journal.get("mailbox")
+        ours = {key: moves[key] for key, r in journal.records(list(moves)).items() if r.moving_to}
+    if not (name and ours):
+        return {}
+    account = account_named(name, config)
+    with closing(Journal(path)) as journal, closing(open_mailbox(account)) as mailbox:
+        return move_back(mailbox, journal, ours)

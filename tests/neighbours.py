@@ -108,7 +108,7 @@ def redis_server(*options):
 class Dovecot:
     def __init__(self, folder, layout):
         self.folder, self.port, self.home = folder, free_port(), folder / "home"
-        self.box = Mailbox(self.home / "Maildir")
+        self.box, self.layout = Mailbox(self.home / "Maildir"), layout
         give_away(self.home)
         user, group = OWNER.pw_name, grp.getgrgid(OWNER.pw_gid).gr_name
         unprivileged = (

@@ -1,7 +1,7 @@
 """The daemon beside a real Dovecot, and the Sieve recipes."""
 
 import pytest
-from helpers import entry, program, recipe, run
+from helpers import configure, entry, program, recipe, run
 from neighbours import copy_for_owner, give_away, holds, transfer
 from synthetic import message
 
@@ -81,3 +81,41 @@ def test_the_sieve_recipes_filter_and_teach(db, dovecot):
             entry(raw, model) for f in ("INBOX", "Junk", "Trash") for _, raw in dovecot.fetch_all(f)
         ]
         assert lessons == [("ham", "person"), ("spam", "person"), None]
+
+
+@pytest.mark.parametrize(
+    ("dovecot", "config"),
+    [
+        ("", ""),
+        (":LAYOUT=fs", ""),
+        (":LAYOUT=fs", 'layout = "fs"'),
+        (":INBOX=~/Maildir/.INBOX", ""),
+        (":CONTROL=~/control", 'control = "HOME/control"'),
+        (":LAYOUT=fs:CONTROL=~/control", 'control = "HOME/control"\nlayout = "fs"'),
+    ],
+    indirect=["dovecot"],
+)
+def test_junk_is_visible_and_keywords_survive_in_every_layout(db, dovecot, config):
+    configure(config.replace("HOME", str(dovecot.home)))
+    if dovecot.layout.startswith(":INBOX"):
+        for part in ("cur", "new", "tmp"):
+            (dovecot.box.root / part).rmdir()
+    with dovecot.running():
+        dovecot.deliver(HAM)
+        run("watch", dovecot.box.root, "--once")
+        for number, keyword in enumerate(["Private", "$label1"]):
+            dovecot.deliver(message("spam", 500 + number))
+            with dovecot.client() as imap:
+                imap.select("INBOX")
+                imap.store("2", "+FLAGS", f"({keyword})")
+            run("watch", dovecot.box.root, "--once")
+            assert keyword.encode() in dovecot.fetch_all("Junk")[number][0]
+        with dovecot.client() as imap:
+            assert [line.split()[-1] for line in imap.lsub()[1]] == [b"Junk"]
+
+
+@pytest.mark.parametrize("dovecot", [":CONTROL=~/control"], indirect=True)
+def test_control_files_elsewhere_are_asked_about(db, dovecot):
+    with dovecot.running():
+        dovecot.deliver(HAM)
+    assert "set control =" in run("watch", dovecot.box.root, "--once").err

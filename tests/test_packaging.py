@@ -4,7 +4,7 @@ import subprocess
 import sys
 import zipfile
 
-from helpers import ROOT, program, run
+from helpers import ROOT, program, recipe, run
 
 import spamnb
 from spamnb import units
@@ -50,3 +50,12 @@ def test_a_wheel_holds_the_whole_package_the_units_and_the_man_page(home):
     assert source and {str(path.relative_to(ROOT)) for path in source} <= set(names)
     assert any(name.endswith("licenses/LICENSE") for name in names)
     assert any(name.endswith("man1/spamnb.1") for name in names)
+
+
+def test_the_mbsync_timer_verifies(home):
+    program("mbsync")
+    for name in ("mbsync.service", "mbsync.timer"):
+        (home / name).write_text(recipe(f"~/.config/systemd/user/{name}"))
+    verify = [program("systemd-analyze"), "--user", "verify", "--recursive-errors=no"]
+    environment = os.environ | {"XDG_RUNTIME_DIR": str(home)}
+    subprocess.run([*verify, "./mbsync.service", "./mbsync.timer"], check=True, env=environment)

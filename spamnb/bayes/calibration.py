@@ -14,42 +14,42 @@ from spamnb import tuning
 from spamnb.bayes import Floats, Ints, softmax
 
 _MOST_STEPS = 60
-_TRUSTING_STEPS = 4  # labels are believed until there is a slope to judge them by
-_SETTLED = 1e-3
+_SETTLED = 3e-3
 
 
 class Calibration(NamedTuple):
     slope: float
     bias: Floats  # for each class, were all equally common
+    shares: Floats  # for each label, the share of each true class
     wrongness: Floats  # for each message, the chance that its label is wrong
 
 
-def fit(scores: Floats, labels: Ints) -> Calibration:
+def fit(scores: Floats, labels: Ints, start: Calibration | None = None) -> Calibration:
     """`scores` has a row for each message, which had no part in them, and a column for each label.
 
-    Every label needs a message.
+    Every label needs a message. Far-out wrong labels can also be explained by a flat slope, so
+    `start` from an earlier fit if there is one.
     """
     width = scores.shape[1]
     given = np.eye(width)[labels]
     expected = np.full((width, width), tuning.SLIP_RATE / (width - 1))
     np.fill_diagonal(expected, 1 - tuning.SLIP_RATE)
-    shares, truth = expected, given  # a row for each label, and for each message
-    fitted = _prior_centre(width)
-    for step in range(_MOST_STEPS):
+    fitted = np.array([start.slope, *start.bias]) if start else _prior_centre(width)
+    shares = start.shares if start else expected
+    for _ in range(_MOST_STEPS):
+        truth = softmax(fitted[0] * scores + fitted[1:] + np.log(shares)[labels])
+        before, shares = shares, given.T @ truth + tuning.SLIP_RATE_MESSAGES * expected
+        shares /= shares.sum(axis=1, keepdims=True)
         move = _newton_step(fitted, scores, truth)
         fitted = fitted - move
-        if step >= _TRUSTING_STEPS - 1:
-            truth = softmax(fitted[0] * scores + fitted[1:] + np.log(shares)[labels])
-            shares = given.T @ truth + tuning.SLIP_RATE_MESSAGES * expected
-            shares /= shares.sum(axis=1, keepdims=True)
-        if step > _TRUSTING_STEPS and abs(move).max() < _SETTLED:
+        if max(abs(move).max(), abs(np.log(shares / before)).max()) < _SETTLED:
             break
     slope = max(float(fitted[0]), tuning.LEAST_SLOPE)
-    return Calibration(slope, fitted[1:], 1 - (truth * given).sum(axis=1))
+    return Calibration(slope, fitted[1:], shares, 1 - (truth * given).sum(axis=1))
 
 
 def _prior_centre(width: int) -> Floats:
-    return np.array([tuning.DEFAULT_SLOPE] + [0.0] * width)
+    return np.array([tuning.EXPECTED_SLOPE] + [0.0] * width)
 
 
 def _newton_step(fitted: Floats, scores: Floats, truth: Floats) -> Floats:

@@ -88,7 +88,7 @@ def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     """Bring a record up to date with the message's copies."""
     copies = [copy for copy in copies if Flag.DELETED not in copy.flags]
     if moment.is_disturbed:
-        record = record._replace(trail=())
+        record = record._replace(is_displaced=True)
     if not copies:
         return Decision(record._replace(gone=record.gone or moment.now))
     was_known = bool(record.places) and not moment.is_first_look
@@ -156,6 +156,8 @@ def movable(record: Record, copies: list[Copy], to: Place = JUNK) -> tuple[Copy,
 
 
 def _follow(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+    if _may_have_come_back(record, copies):
+        record = record._replace(pinned=True)
     if record.state == State.MOVING:
         return _follow_our_move(record, copies, moment)
     arrived = [copy for copy in copies if copy.place not in record.places]
@@ -168,23 +170,25 @@ def _follow(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     if not record.places:
         return _first_seen(_accounted(record, copies), copies, moment)
     if arrived:
-        return _turned_up(record, copies, _foremost(arrived), moment)
+        return _turned_up(record, copies, arrived, moment)
     record = _accounted(record, copies)
     if record.state == State.RESCUED and record.since <= due(moment)[State.RESCUED]:
         return _confirm_rescue(record, _foremost(copies), moment)
     return Decision(_enter(record, State.SETTLED, moment) if record.state == State.HELD else record)
 
 
+def _may_have_come_back(record: Record, copies: list[Copy]) -> bool:
+    """Short of proof that a person rescued it, the doubt is enough never to move it again."""
+    was_sorted = record.state == State.MOVING or any(place.is_target for place in record.places)
+    new = (copy for copy in copies if copy.is_new and copy.place.is_source)
+    return was_sorted and any(not _looks_delivered(record, copy) for copy in new)
+
+
 def _follow_our_move(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     """The move failed, or the daemon died before it could record the result."""
     target = record.moving_to
     assert target
-    own = movable(record, copies, target)
-    if any(copy.is_new and _has_same_date(record, copy) for copy in own):
-        # It went and came back, so someone wants it here. Nothing proves that it was in Junk.
-        record = _accounted(record, copies)._replace(pinned=True)
-        return Decision(_enter(record, State.SETTLED, moment))
-    if own:
+    if own := movable(record, copies, target):
         return Decision(_accounted(record, copies), (Move(own, target),))
     if landed := [copy for copy in copies if copy.place == target]:
         notes = (NoteMove(landed[0]),) if any(c.is_new for c in landed) else ()
@@ -242,23 +246,20 @@ def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     return Decision(_enter(record, State.UNSCORED, moment) if is_new else record)
 
 
-def _turned_up(record: Record, copies: list[Copy], copy: Copy, moment: Moment) -> Decision:
+def _turned_up(record: Record, copies: list[Copy], arrived: list[Copy], moment: Moment) -> Decision:
     """A known message has a copy in a new place."""
-    departed = record.places - {each.place for each in copies}
+    copy, departed = _foremost(arrived), record.places - {each.place for each in copies}
     origin = min((place for place in record.places if place.is_target), default=None)
     if not copy.place.label and not origin:
         return _refiled(record, copies, copy, bool(departed), moment)
     has_left = bool(departed) if copy.place.label else origin in departed
-    # A client may copy to Junk and never delete. But a restore does too, with mail since rescued.
-    is_reported = copy.place.label and _has_same_date(record, copy) and not record.pinned
-    if not has_left and not is_reported and _may_be_half_a_move(record, copy, moment):
+    is_move = _is_reported(record, copy) or (
+        has_left and _is_a_persons_move(record, copy, arrived, moment)
+    )
+    if not (has_left or is_move) and _may_be_half_a_move(record, copy, moment):
         held = record if record.state == State.HELD else _enter(record, State.HELD, moment)
         return Decision(held._replace(gone=None))
-    is_stale = record.state == State.HELD and moment.now - record.since > SLOW_MOVE_SECONDS
-    is_move = is_reported or (
-        has_left and not is_stale and _is_a_persons_move(record, copy, moment)
-    )
-    is_delivery = _looks_delivered(record, copy)
+    is_delivery = all(_looks_delivered(record, each) for each in copies if each.place.is_source)
     record = _enter(_accounted(record, copies), State.SETTLED, moment)
     if label := copy.place.label:
         if not is_move:  # another filter's work, or a restore
@@ -274,15 +275,26 @@ def _turned_up(record: Record, copies: list[Copy], copy: Copy, moment: Moment) -
     return Decision(record._replace(pinned=True, waited=True))
 
 
-def _is_a_persons_move(record: Record, copy: Copy, moment: Moment) -> bool:
+def _is_reported(record: Record, copy: Copy) -> bool:
+    """A client may copy to Junk and never delete. So does a restore, with mail since rescued."""
+    may_be_restored = record.pinned or record.is_displaced
+    return bool(copy.place.label) and _has_same_date(record, copy) and not may_be_restored
+
+
+def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: Moment) -> bool:
     """One copy has left and another has come. A second delivery or a restore can do that too."""
-    if not record.trail:
+    was_held_too_long = record.state == State.HELD and moment.now - record.since > SLOW_MOVE_SECONDS
+    if record.is_displaced or was_held_too_long:
+        return False
+    if any(_has_same_date(record, each) for each in arrived if each.place == copy.place):
+        return True
+    if any(each.place != copy.place for each in arrived):  # that may be where it went
         return False
     is_passed_on = copy.arrival == Arrival.SYNCED and (
         record.gone is None or moment.now - record.gone < SYNC_SECONDS
     )
     saw_both_halves = moment.is_live and record.gone is None  # a client copies before it deletes
-    return _has_same_date(record, copy) or is_passed_on or saw_both_halves
+    return is_passed_on or saw_both_halves
 
 
 def _may_be_half_a_move(record: Record, copy: Copy, moment: Moment) -> bool:
@@ -371,7 +383,8 @@ def _enter(record: Record, state: State, moment: Moment) -> Record:
 def _accounted(record: Record, copies: list[Copy]) -> Record:
     trail = dict.fromkeys([*record.trail, *(copy.received for copy in copies)])
     places = frozenset(copy.place for copy in copies)
-    return record._replace(places=places, trail=tuple(trail)[-_TRAIL_LENGTH:], gone=None)
+    latest = tuple(trail)[-_TRAIL_LENGTH:]
+    return record._replace(places=places, trail=latest, gone=None, is_displaced=False)
 
 
 def _move(record: Record, own: tuple[Copy, ...], to: Place, moment: Moment) -> Decision:

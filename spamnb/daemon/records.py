@@ -76,6 +76,7 @@ class Record(NamedTuple):
     places: frozenset[Place] = frozenset()  # where it was last accounted for
     trail: tuple[float, ...] = ()  # the received times of its latest copies there
     gone: float | None = None  # when its last copy vanished
+    is_displaced: bool = False  # folders were swapped under it, so its next move proves nothing
     state: State = State.SETTLED
     since: float = 0  # when that state began
     verdict: str | None = None

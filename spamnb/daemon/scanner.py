@@ -1,6 +1,8 @@
 """Find out what has changed in a mailbox, and see that each change is dealt with."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from spamnb.daemon import policy
@@ -54,9 +56,7 @@ class Scanner:
             leaving={(seen.folder, seen.key) for seen in gone},
             moment=round_.moment._replace(is_bulk=entering >= policy.BULK),
         )
-        # Where mail arrives from Junk, a lesson follows. So the sources come last.
-        for folder in sorted(found, key=lambda folder: round_.plan.watched[folder].is_source):
-            self._deal_with(round_, folder, found[folder])
+        self._deal_with(round_, found)
         for batch in sliced(gone, BATCH):
             self._carry_out(round_, self._sorter.observe(round_, gone=batch))
         if moved_on := [f for f, cursor in cursors.items() if cursor != known[f].cursor]:
@@ -122,22 +122,24 @@ class Scanner:
             self.teacher.read_lessons(shelf, round_.plan.watched)
         self.hooks.pulse()
 
-    def _deal_with(self, round_: Round, folder: str, found: Differences) -> None:
-        for seen in sliced(found.reflagged, BATCH):
+    def _deal_with(self, round_: Round, found: dict[str, Differences]) -> None:
+        """Batches span folders, so that a message's new copies are nearly always seen together."""
+        for seen in sliced([seen for each in found.values() for seen in each.reflagged], BATCH):
             self._carry_out(round_, self._sorter.observe(round_, reflagged=seen))
-        rewritten = {seen.key: seen for seen in found.rewritten}
-        for keys in sliced(list(found.new), BATCH):
-            shelf = Shelf(self._mailbox)
-            sighted = shelf.sight(folder, {key: found.new[key] for key in keys})
-            # A file that was opened for writing may be just what it was.
-            same = [
-                s for s in sighted if s.key in rewritten and rewritten[s.key].identity == s.identity
-            ]
+        rewritten = {(s.folder, s.key): s for each in found.values() for s in each.rewritten}
+        new = [(folder, key) for folder, each in found.items() for key in each.new]
+        for batch in sliced(new, BATCH):
+            shelf, sighted = Shelf(self._mailbox), []
+            for folder, copies in groupby(batch, key=itemgetter(0)):
+                sighted += shelf.sight(folder, {key: found[folder].new[key] for _, key in copies})
+            replaced = [rewritten[copy] for copy in batch if copy in rewritten]
+            # A file that was opened for writing may hold just what it did.
+            same = {(seen.folder, seen.key, seen.identity) for seen in replaced}
             work = self._sorter.observe(
                 round_,
-                new=[seen for seen in sighted if seen not in same] if same else sighted,
-                reflagged=same,
-                gone=[rewritten[key] for key in keys if key in rewritten],
+                new=[s for s in sighted if (s.folder, s.key, s.identity) not in same],
+                reflagged=[s for s in sighted if (s.folder, s.key, s.identity) in same],
+                gone=replaced,
             )
             self._carry_out(round_, work, shelf)
 

@@ -20,9 +20,10 @@ _TABLES = """
     ) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS copies_by_identity ON copies (identity);
     CREATE TABLE IF NOT EXISTS messages (
-        identity TEXT PRIMARY KEY, places TEXT, trail TEXT, gone REAL, state TEXT, since REAL,
-        verdict TEXT, probability REAL, moving_to TEXT, home BLOB, "left" TEXT, pinned INTEGER,
-        taught TEXT, waited INTEGER, tag TEXT, subject TEXT, sender TEXT
+        identity TEXT PRIMARY KEY, places TEXT, trail TEXT, gone REAL, is_displaced INTEGER,
+        state TEXT, since REAL, verdict TEXT, probability REAL, moving_to TEXT, home BLOB,
+        "left" TEXT, pinned INTEGER, taught TEXT, waited INTEGER, tag TEXT,
+        subject TEXT, sender TEXT
     ) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS messages_in_state ON messages (state, since)
         WHERE state != '' AND gone IS NULL;
@@ -53,7 +54,7 @@ _CARRY_OVER = """
         SELECT folder, key_of(path), identity, flags_of(path), mtime, arrival_of(path), mark
         FROM files;
     INSERT INTO messages
-        SELECT identity, places, mtimes, gone, state, since, verdict, NULL,
+        SELECT identity, places, mtimes, gone, 0, state, since, verdict, NULL,
             CASE WHEN state != 'held' THEN target END, NULL, NULL, pinned, taught, 0, NULL, '', ''
         FROM old_messages;
     UPDATE messages SET subject = known.subject

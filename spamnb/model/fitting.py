@@ -76,9 +76,10 @@ def _doubt_and_calibrate(table: Table, entries: list[Entry], spool: BagSpool) ->
     # A label with few messages is too little known to say what does not belong to it.
     may_doubt = np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL
     may_doubt &= [not entry.firm for entry in entries]
+    fitted = None
     for rounds_left in reversed(range(tuning.MOST_DOUBT_ROUNDS)):
         scores, alarms = _held_out(table, entries, spool)
-        fitted = calibration.fit(scores, labels)
+        fitted = calibration.fit(scores, labels, fitted)
         was_doubted = np.array([entry.doubted for entry in entries], bool)
         # A label must be likelier right than wrong to return, or the rounds would go in circles.
         is_doubted = may_doubt & (
@@ -90,6 +91,7 @@ def _doubt_and_calibrate(table: Table, entries: list[Entry], spool: BagSpool) ->
             break
         _weigh_afresh(table, entries, spool)
 
+    assert fitted
     summary.may_junk = SPAM in summary.labels and not summary.missing()
     rates = _assumed_rates(summary)
     bias = fitted.bias + np.log(rates)

@@ -98,9 +98,7 @@ class Summary:
         return SPAM in self.learned() and not self.missing() and not self.may_junk
 
     def refit_is_due(self) -> bool:
-        """Each label counts alone, and a run of one label, which tilts the weights, counts more."""
-        is_one_sided = max(self.changes, default=0) == sum(self.changes) >= tuning.SHORTEST_RUN
-        share = tuning.ONE_SIDED_SHARE if is_one_sided else tuning.REFIT_SHARE
+        """Each label counts alone, or a few spam would be lost among much good mail."""
         pairs = zip(self.changes, self.messages, strict=True)
-        has_changed = any(changes > share * n for changes, n in pairs)
+        has_changed = any(changes > tuning.REFIT_SHARE * n for changes, n in pairs)
         return len(self.learned()) > 1 and (has_changed or self.awaits_calibration())

@@ -85,8 +85,8 @@ class Tree:
             # With no subfolder Dovecot's two layouts look alike, so give it its name in both.
             with suppress(OSError):
                 os.symlink(path, self.directory(parts[0]))
-        elif is_guess:
-            log.info('if your IMAP server does not use Maildir++, set layout = "fs" in the config')
+        if is_guess:
+            log.info('no folder shows the layout; if Dovecot has LAYOUT=fs, set layout = "fs"')
         disk.sync(self.directory(path))
         disk.sync(os.path.dirname(self.directory(path)))
         if layout != SIBLINGS:

@@ -1,0 +1,315 @@
+"""Mailboxes as people really keep them, and as backups and other programs leave them."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+from helpers import (
+    ROOT,
+    SPAMNB,
+    Mailbox,
+    configure,
+    entry,
+    eventually,
+    learned,
+    program,
+    recipe,
+    run,
+)
+from synthetic import message
+
+from spamnb.daemon import journal
+from spamnb.mailbox.maildir.backend import Maildir
+from spamnb.model.handle import Model
+from spamnb.text.document import identity_of
+
+SPAM, HAM = message("spam", 500), message("ham", 500)
+
+
+def once(box, *options, status=0):
+    return run("watch", box.root, "--once", *options, status=status).err
+
+
+def fill(box, label, numbers, folder, flags="S"):
+    mails = [message(label, number) for number in numbers]
+    for raw in mails:
+        box.put(raw, folder, flags)
+    return mails
+
+
+@pytest.fixture
+def lived_in(box):
+    fill(box, "ham", range(200), "")
+    fill(box, "spam", range(60), ".Junk")
+    return box
+
+
+def test_a_first_start_says_what_it_found_doubts_and_expects(lived_in):
+    old = fill(lived_in, "spam", range(100, 112), "")
+    fill(lived_in, "ham", range(200, 230), ".Work")
+    for said in (once(lived_in, "--dry-run"), once(lived_in)):
+        for line in ("60 spam found in Junk", "212 ham found in INBOX", "30 ham found in Work"):
+            assert line in said
+        assert "12 labels are doubted and set aside: 12 in INBOX" in said
+        assert all(identity_of(raw)[:12] in said for raw in old)
+        assert "of spam caught (" in said and "0 of 242 good messages junked" in said
+    rows = [json.loads(line) for line in run("review", "--json").out.splitlines()]
+    assert {row["id"] for row in rows} == set(map(identity_of, old))
+    assert all(r["folder"] == "INBOX" and "@" in r["sender"] and r["subject"] for r in rows)
+    lived_in.drag(old[0], ".Junk")
+    once(lived_in)
+    assert len(run("review").out.splitlines()) == 11
+
+
+def test_folders_of_spam_are_left_out_by_name_or_by_their_mail(lived_in):
+    names = ["Old spam", "Phishing", "Quarantine", "Unwanted", "Blocked", "Spambox", "Bulk", "Misc"]
+    for number, name in enumerate(names):
+        fill(lived_in, "spam", range(1000 + 20 * number, 1020 + 20 * number), f".{name}")
+    fill(lived_in, "ham", range(200, 220), ".spamassassin-users")
+    assert "Misc scores as 100% spam, so it is left out" in once(lived_in)
+    assert "folder Misc: left out" in once(lived_in) and learned() == {"ham": 220, "spam": 60}
+    configure('[folders]\nkeep = ["Misc"]')
+    once(lived_in)
+    assert learned() == {"ham": 240, "spam": 60}
+
+
+def test_ignoring_a_folder_withdraws_its_weak_lessons_until_it_is_kept_again(db, box):
+    firm, twice, *_ = fill(box, "ham", range(500, 505), ".Stuff")
+    box.put(twice, "", "S")
+    once(box)
+    run("train", "--ham", stdin=firm)
+    configure('[folders]\nignore = ["Stuff"]')
+    assert "withdrew 3 lessons" in once(box) and learned()["ham"] == 222
+    configure('[folders]\njunk = ["Junk", "Stuff"]')
+    once(box)
+    assert learned() == {"ham": 222, "spam": 63}
+    run("check")
+
+
+def test_unread_mail_that_a_rule_filed_teaches_nothing_and_can_be_sorted(db, box):
+    configure('[folders]\nsort = ["Lists"]')
+    box.put(early := message("spam", 501), ".Lists.dev")
+    box.put(archived := message("spam", 502), ".Archive")
+    once(box)
+    box.put(SPAM, ".Lists.dev")
+    box.put(HAM, ".Lists.dev")
+    once(box)
+    assert box.where(early) == box.where(SPAM) == [".Junk"] and box.where(archived) == [".Archive"]
+    assert box.where(HAM) == [".Lists.dev"] and learned() == {"ham": 220, "spam": 60}
+    assert "to Lists.dev" in run("undo", identity_of(SPAM)[:8]).out
+    once(box)
+    assert box.where(SPAM) == [".Lists.dev"] and entry(SPAM) is None
+
+
+def test_keywords_are_weak_lessons(db, box):
+    (box.root / "dovecot-keywords").write_text("0 $Junk\n1 NonJunk\n")
+    box.put(tagged := message("spam", 501), flags="Sa")
+    path = box.put(HAM, flags="S")
+    once(box)
+    box.flag(path, "Sa")
+    assert "as spam (tagged in INBOX)" in once(box)
+    assert (entry(tagged), entry(HAM)) == (None, ("spam", "folder"))
+
+
+def test_a_young_model_moves_no_good_mail_to_a_label(box):
+    configure('[labels]\nreceipts = "Receipts"')
+    fill(box, "receipts", range(3), ".Receipts")
+    fill(box, "ham", range(1), "")
+    new = fill(box, "receipts", [500], "", None) + fill(box, "ham", range(500, 510), "", None)
+    once(box)
+    assert all(box.where(raw) == [""] for raw in new)
+
+
+def test_a_near_copy_of_the_first_spam_junked_follows_it(box):
+    box.put(SPAM)
+    once(box)
+    box.drag(SPAM, ".Junk")
+    box.put(copy := SPAM.replace(b"<500@", b"<77@") + b"Reference qzx\n")
+    box.put(HAM)
+    once(box)
+    assert (box.where(copy), box.where(HAM)) == ([".Junk"], [""])
+
+
+@pytest.mark.parametrize("how", ["whole", "in place"])
+def test_a_restored_backup_teaches_nothing(db, box, home, how):
+    once(box)
+    spam = fill(box, "spam", range(500, 503 if how == "whole" else 530), "", None)
+    subprocess.run(["cp", "-a", box.root, home / "backup"], check=True)
+    once(box)
+    for path in [box.root] if how == "whole" else (box.root / ".Junk/new").iterdir():
+        shutil.rmtree(path) if how == "whole" else path.unlink()
+    subprocess.run(["cp", "-aT", home / "backup", box.root], check=True)
+    once(box)
+    assert learned() == {"ham": 220, "spam": 60} and box.count("") == len(spam)
+
+
+def test_renaming_junk_and_copying_the_maildir_relabels_nothing(lived_in, home):
+    once(lived_in)
+    (lived_in.root / ".Junk").rename(lived_in.root / ".Old2025")
+    once(lived_in)
+    subprocess.run(["cp", "-a", lived_in.root, home / "copy"], check=True)
+    shutil.rmtree(lived_in.root)
+    (home / "copy").rename(lived_in.root)
+    configure("infer_after_days = 0")
+    once(lived_in)
+    assert learned() == {"ham": 200, "spam": 60}
+
+
+def test_a_folder_made_after_junk_was_deleted_is_a_new_one(db, box):
+    once(box)
+    shutil.rmtree(box.root / ".Junk")
+    box.put(HAM, ".Work", "RS")
+    once(box)
+    assert entry(HAM)[0] == "ham"
+
+
+def test_spam_delivered_again_after_junk_was_emptied_is_junked(db, box):
+    box.put(SPAM)
+    once(box)
+    box.paths(SPAM)[0].unlink()
+    box.put(SPAM)
+    once(box)
+    assert (box.where(SPAM), entry(SPAM)) == ([".Junk"], None)
+
+
+def test_a_maildir_swapped_under_the_daemon_is_watched_and_locked(db, box, home, start):
+    start("watch", box.root)
+    shutil.copytree(box.root, home / "copy")
+    box.root.rename(home / "old")
+    (home / "copy").rename(box.root)
+    for raw in (SPAM, message("spam", 501)):
+        box.put(raw)
+        eventually(lambda: box.where(raw) == [".Junk"], seconds=20)  # noqa: B023
+    assert "already watching" in run("watch", box.root, status=1).err
+
+
+def test_spam_delivered_just_after_the_model_was_deleted_is_sorted(lived_in, home, start):
+    start("watch", lived_in.root)
+    for path in (home / ".local/share/spamnb").glob("model.db*"):
+        if path.is_file():
+            path.unlink()
+    lived_in.put(SPAM)
+    eventually(lambda: lived_in.where(SPAM) == [".Junk"])
+
+
+def test_undo_follows_the_order_of_events_and_not_the_clock(db, box, home):
+    (home / "sitecustomize.py").write_text(
+        "import time\nnow = time.time\ntime.time = lambda: now() + 86400"
+    )
+    box.put(SPAM)
+    run("watch", box.root, "--once", env=os.environ | {"PYTHONPATH": str(home)})
+    box.put(later := message("spam", 501))
+    once(box)
+    run("undo")
+    assert (box.where(SPAM), box.where(later)) == ([".Junk"], [""])
+
+
+def test_undoing_a_lesson_restores_the_earlier_label(db, box):
+    box.put(HAM, flags="S")
+    once(box)
+    box.drag(HAM, ".Junk")
+    once(box)
+    assert "so it is ham again" in run("undo").out
+    once(box)
+    assert entry(HAM)[0] == "ham"
+    run("check")
+
+
+def test_a_semicolon_before_the_flags_is_read_and_kept(db, home):
+    box = Mailbox(home / "Mail", "INBOX")
+    once(box)
+    (box.root / "INBOX/cur/1.host,U=1;2,S").write_bytes(message("spam", 501))
+    (box.root / "INBOX/cur/2.host,U=2;2,F").write_bytes(message("spam", 502))
+    (box.root / "INBOX/new/3.host,U=3;2,").write_bytes(SPAM)
+    once(box)
+    assert os.listdir(box.root / "Junk/new") == ["3.host;2,"] and box.count("INBOX") == 2
+
+
+def test_a_move_overwrites_nothing(box):
+    box.put(HAM, ".Junk", name="same,S=5")
+    box.put(SPAM, name="same,S=5")
+    moved = Maildir(str(box.root)).move("", [b"same,S=5"], ".Junk")
+    assert moved[b"same,S=5"].endswith(b",S=5") and box.where(SPAM) == box.where(HAM) == [".Junk"]
+
+
+def test_the_log_names_the_folder_that_mail_was_archived_in(db, box):
+    path = box.put(HAM, flags="S")
+    box.folder(".Archive")
+    configure("")
+    once(box)
+    fresh = box.put(other := message("ham", 501))
+    once(box)
+    os.link(fresh, box.root / ".Archive/cur/copy:2,S")  # as IMAP does, before it deletes
+    assert "(archived in Archive)" in once(box) and entry(other) and path.exists()
+
+
+def test_the_intention_to_move_is_synced_before_the_rename(db, box, home):
+    once(box)
+    box.put(SPAM)
+    calls = "trace=fsync,fdatasync,renameat2"
+    watch = [SPAMNB, "watch", box.root, "--once"]
+    subprocess.run([program("strace"), "-fyo", "calls", "-e", calls, *watch], check=True)
+    before = (home / "calls").read_text().partition("renameat2(")[0].splitlines()
+    assert ".journals/" in before[-2] and before[-2].rstrip("= 0").endswith("-wal>)")
+
+
+def test_a_journal_of_format_1_keeps_its_pins_history_and_waiting_lessons(db, box):
+    """Never regenerate the fixture: the first release wrote it."""
+    fixtures = ROOT / "tests/fixtures"
+    expected = json.loads((fixtures / "format-1.journal.json").read_text())
+    for path, (label, number, mtime) in expected["files"].items():
+        box.folder(os.path.dirname(os.path.dirname(path)))
+        (box.root / path).write_bytes(message(label, number))
+        os.utime(box.root / path, (mtime, mtime))
+    path = journal.path_for(str(db), str(box.root))
+    os.makedirs(os.path.dirname(path))
+    shutil.copy(fixtures / "format-1.journal.db", path)
+    with Model(str(db)) as model, closing(sqlite3.connect(path)) as old, old:
+        for name, value in (("root", str(box.root)), ("model", model.name())):
+            old.execute("UPDATE meta SET value = ? WHERE name = ?", [value.encode(), name])
+
+    def history():
+        rows = map(json.loads, run("history", "--json", "--limit", "0").out.splitlines())
+        names = ("id", "action", "target", "reason", "subject")
+        return [[row[name] for name in names] for row in rows if row["subject"]]
+
+    assert history() == expected["history"]
+    with closing(sqlite3.connect(path)) as unchanged:
+        assert unchanged.execute("PRAGMA user_version").fetchone() == (1,)
+    once(box, "--sort-unread")
+    assert history()[:-1] == expected["history"] and history()[-1][2:4] == ["spam", "moved to Junk"]
+    assert entry(message("ham", 502)) == ("spam", "person")
+    assert box.where(message("spam", 501)) == box.where(message("spam", 502)) == [""]
+    run("undo", identity_of(SPAM)[:12])
+    assert box.where(SPAM) == [""]
+
+
+def test_the_notmuch_recipe_sorts_before_indexing_and_teaches_by_tags(db, box, home):
+    hooks = box.root / ".notmuch/hooks"
+    hooks.mkdir(parents=True)
+    for name in ("pre-new", "post-new"):
+        script = recipe(f"~/Maildir/.notmuch/hooks/{name}", {"mbsync -a": ""})
+        (hooks / name).write_text(f"#!/bin/sh\n{script}")
+        (hooks / name).chmod(0o755)
+    (home / ".notmuch-config").write_text(
+        f"[database]\npath={box.root}\n[new]\ntags=inbox;unread\n"
+    )
+
+    def notmuch(*words):
+        done = subprocess.run([program("notmuch"), *words], check=True, capture_output=True)
+        return done.stdout.decode().strip()
+
+    box.put(SPAM)
+    box.put(HAM)
+    notmuch("new")
+    assert (notmuch("count", "tag:spam"), notmuch("count", "tag:inbox")) == ("1", "1")
+    notmuch("tag", "+not-spam", "tag:spam")
+    notmuch("tag", "+is-spam", "tag:inbox")
+    notmuch("new")
+    assert (entry(SPAM), entry(HAM)) == (("ham", "person"), ("spam", "person"))
+    assert (box.where(SPAM), box.where(HAM)) == ([""], [".Junk"])
+    assert (notmuch("count", "tag:spam"), notmuch("count", "tag:inbox")) == ("1", "1")

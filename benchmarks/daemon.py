@@ -1,4 +1,4 @@
-"""Measure `watch`: latency, a burst, memory, idling, and restart on a large Maildir.
+"""Measure `watch`: latency, a burst, memory, accounts, idling, and restart on a large Maildir.
 
 usage: daemon.py CORPUS    a folder with an `index`
 """
@@ -13,6 +13,7 @@ from statistics import quantiles
 from common import SPAMNB, corpus, maildir, memory, run, running, trained, variations, wait_for
 
 SINGLES, BURST, KNOWN, IDLE_SECONDS = 500, 10_000, 200_000, 60
+ACCOUNTS, SORTED_EACH = 11, 300
 
 
 def cpu_seconds(pid):
@@ -56,6 +57,24 @@ def burst(root, name, messages, spam):
     return BURST / (time.perf_counter() - start)
 
 
+def further_accounts(command, work, spam, log):
+    """Compare one account with several, each of which has sorted some mail and is now idle."""
+    sizes = []
+    for count in (1, ACCOUNTS):
+        roots = [maildir(work / f"account{count}-{number}") for number in range(count)]
+        with running(*command, *roots, log=log) as daemon:
+            wait_for(lambda count=count: log.read_bytes().count(b"watching") == count)
+            for root in roots:
+                for number, raw in enumerate(spam[:SORTED_EACH]):
+                    os.rename(*staged(root, f"m{number:04}", raw))
+                wait_for(lambda root=root: len(os.listdir(root / "new")) < SORTED_EACH / 10)
+            time.sleep(5)
+            sizes.append(memory(daemon.pid))
+    print(
+        f"one account {sizes[0]:.0f} MB; each further {(sizes[1] - sizes[0]) / (count - 1):.1f} MB"
+    )
+
+
 def main(messages, work):
     root, log = maildir(work / "Maildir"), work / "log"
     command = (SPAMNB, "--db", trained(work, messages), "watch")
@@ -68,6 +87,7 @@ def main(messages, work):
                 f"burst: {burst(root, name, messages, spam):.0f} a second; {footprint(daemon.pid)}"
             )
         print(f"peak {memory(daemon.pid, 'VmHWM'):.0f} MB")
+    further_accounts(command, work, spam, log)
 
     notes = (b"Message-ID: <%d@bench.example>\n\nnote %d\n" % (n, n) for n in range(KNOWN))
     large = maildir(work / "large", notes)

@@ -2,6 +2,7 @@
 
 SPAM, HAM = "spam", "ham"
 UNSURE = "unsure"  # a verdict, never a label
+FLAGGED = "(flagged)"  # the mark of mail that some filter gave only an X-Spam-Flag
 
 # A lesson's source. A person outranks a folder, which outranks an inference.
 PERSON, FOLDER, INFERRED = "person", "folder", "inferred"

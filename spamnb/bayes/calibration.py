@@ -49,7 +49,7 @@ def fit(scores: Floats, labels: Ints, start: Calibration | None = None) -> Calib
 
 
 def _prior_centre(width: int) -> Floats:
-    return np.array([tuning.EXPECTED_SLOPE] + [0.0] * width)
+    return np.array([tuning.DEFAULT_SLOPE] + [0.0] * width)
 
 
 def _newton_step(fitted: Floats, scores: Floats, truth: Floats) -> Floats:

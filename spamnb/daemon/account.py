@@ -87,6 +87,11 @@ class Account:
             self._arrange(creates=True)
         self._resume(_TIMED + _RETRIED, is_live=False, is_caught_up=True, is_last_chance=True)
         self._tend_model(True)
+        self.rest()
+
+    def rest(self) -> None:
+        """Nothing is happening, so let go of what only a burst needs."""
+        self._scanner.read_ahead.stop()
 
     def react(self, hinted: Collection[str] | None) -> None:
         """Deal with changes in some folders, or with None in any."""

@@ -327,7 +327,7 @@ def _record(row: Sequence[Any]) -> Record:
 
 def _stored(record: Any) -> Any:
     return record._replace(
-        places="\n".join(sorted(map(str, record.places))),
+        places=_place_names(record.places),
         trail=" ".join(map(repr, record.trail)),
         state=str(record.state),
         moving_to=record.moving_to and str(record.moving_to),
@@ -339,6 +339,11 @@ def _stored(record: Any) -> Any:
 @cache
 def _place(name: Any) -> Place:
     return Place.named(name)
+
+
+@cache
+def _place_names(places: frozenset[Place]) -> str:
+    return "\n".join(sorted(map(str, places)))
 
 
 @cache

@@ -21,7 +21,6 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from spamnb.daemon.records import (
-    FLAGGED_AS_SPAM,
     JUNK,
     Copy,
     Decision,
@@ -33,7 +32,7 @@ from spamnb.daemon.records import (
     State,
     Teach,
 )
-from spamnb.labels import FOLDER, HAM, INFERRED, PERSON, SPAM
+from spamnb.labels import FLAGGED, FOLDER, HAM, INFERRED, PERSON, SPAM
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.roles import Role
 
@@ -231,7 +230,7 @@ def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     is_old = copy.received < moment.started - DAY
     if label := copy.place.label:
         # A filter files mail that is new and unread. Other mail was probably put here by hand.
-        is_filed = copy.mark in (label, FLAGGED_AS_SPAM) or not copy.flags & _READ
+        is_filed = copy.mark in (label, FLAGGED) or not copy.flags & _READ
         if (is_filed and not is_old) or (label == SPAM and _tag(copies) == HAM):
             return Decision(record)
         return _teach(record, Teach(label, FOLDER, "found in", copy))

@@ -8,7 +8,6 @@ from spamnb.mailbox import Arrival, Flag, Key
 from spamnb.mailbox.roles import Role
 
 UNREADY = "(unready)"  # the verdict recorded while too little is learned
-FLAGGED_AS_SPAM = "(flagged)"  # the mark of mail that has only an X-Spam-Flag
 
 
 class Place(NamedTuple):

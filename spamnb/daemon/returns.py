@@ -49,7 +49,7 @@ def _as_they_are_now(
             found = differences(journal, folder, changes)
         lost = {seen.identity: seen for seen in found.gone if seen.identity in copies}
         shelf = Shelf(mailbox)
-        for seen in shelf.sight(folder, found.new) if lost else ():
+        for seen in shelf.sight(folder, found.new).sighted if lost else ():
             if seen.identity and (old := lost.pop(seen.identity, None)):
                 with journal.transaction():
                     relocate(journal, folder, {old.key: seen.key}, folder)

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from spamnb.daemon import policy
 from spamnb.daemon.differences import Differences, differences
-from spamnb.daemon.journal import Journal, Sighting
+from spamnb.daemon.journal import Journal
+from spamnb.daemon.readahead import ReadAhead
 from spamnb.daemon.records import Record, State
 from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round, Sorter, Work
 from spamnb.daemon.teacher import Teacher
 from spamnb.errors import StoreError
-from spamnb.mailbox import CannotMove, Mailbox, NoSuchFolder
+from spamnb.mailbox import CannotMove, Key, Mailbox, NoSuchFolder
 from spamnb.slicing import sliced
 
-BATCH = 250
+BATCH = 500
 
 
 class Hooks(NamedTuple):
@@ -35,6 +36,7 @@ class Scanner:
     ) -> None:
         self._mailbox, self._journal, self.hooks = mailbox, journal, hooks
         self._sorter, self.teacher = sorter, teacher
+        self.read_ahead = ReadAhead()
         self._trusts_cursors = True  # false after a scan that broke off, with changes in hand
 
     def scan(self, round_: Round, folders: Collection[str]) -> None:
@@ -73,8 +75,8 @@ class Scanner:
                     due = self._journal.in_state(state, latest)
                 self.revisit(round_, due)
 
-    def take_in(self, round_: Round, sighted: list[Sighting], shelf: Shelf) -> None:
-        self._carry_out(round_, self._sorter.observe(round_, new=sighted), shelf)
+    def take_in(self, round_: Round, shelf: Shelf) -> None:
+        self._carry_out(round_, self._sorter.observe(round_, new=shelf.sighted), shelf)
 
     def revisit(self, round_: Round, identities: Sequence[str]) -> None:
         for batch in sliced(identities, BATCH):
@@ -128,17 +130,21 @@ class Scanner:
             self._carry_out(round_, self._sorter.observe(round_, reflagged=seen))
         rewritten = {(s.folder, s.key): s for each in found.values() for s in each.rewritten}
         new = [(folder, key) for folder, each in found.items() for key in each.new]
-        for batch in sliced(new, BATCH):
-            shelf, sighted = Shelf(self._mailbox), []
+
+        def shelve(batch: Sequence[tuple[str, Key]]) -> Shelf:
+            shelf = Shelf(self._mailbox)
             for folder, copies in groupby(batch, key=itemgetter(0)):
-                sighted += shelf.sight(folder, {key: found[folder].new[key] for _, key in copies})
+                shelf.sight(folder, {key: found[folder].new[key] for _, key in copies})
+            return shelf
+
+        for batch, shelf in self.read_ahead.shelves(sliced(new, BATCH), shelve):
             replaced = [rewritten[copy] for copy in batch if copy in rewritten]
             # A file that was opened for writing may hold just what it did.
             same = {(seen.folder, seen.key, seen.identity) for seen in replaced}
             work = self._sorter.observe(
                 round_,
-                new=[s for s in sighted if (s.folder, s.key, s.identity) not in same],
-                reflagged=[s for s in sighted if (s.folder, s.key, s.identity) in same],
+                new=[s for s in shelf.sighted if (s.folder, s.key, s.identity) not in same],
+                reflagged=[s for s in shelf.sighted if (s.folder, s.key, s.identity) in same],
                 gone=replaced,
             )
             self._carry_out(round_, work, shelf)

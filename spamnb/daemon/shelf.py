@@ -1,11 +1,13 @@
 """Read mail for one batch of work, fetching and parsing each message as seldom as possible."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
+from typing import Self
 
 from spamnb.daemon.journal import Sighting
-from spamnb.daemon.records import FLAGGED_AS_SPAM, Copy
+from spamnb.daemon.records import Copy
 from spamnb.delivery import stamp
 from spamnb.errors import InputError
 from spamnb.mailbox import Fetched, Flag, Key, Mailbox
@@ -13,6 +15,7 @@ from spamnb.slicing import sliced
 from spamnb.text.document import Document, documents, identity_of
 
 _MOST_BYTES, _GROUP = 8 << 20, 50
+_PATIENCE = 10  # seconds, for another process
 
 log = logging.getLogger("spamnb")
 
@@ -23,15 +26,29 @@ class Shelf:
         self._raw: dict[str, bytes] = {}  # not yet parsed
         self._size = 0
         self._parsed: dict[str, Document] = {}
+        self._elsewhere: Future[list[Document]] | None = None
+        self.sighted: list[Sighting] = []
         self.corrections: list[Sighting] = []  # of copies that are not what the journal says
 
-    def sight(self, folder: str, flags: Mapping[Key, Flag]) -> list[Sighting]:
-        """Identify new copies. One that has vanished is omitted."""
+    def sight(self, folder: str, flags: Mapping[Key, Flag]) -> Self:
+        """Identify new copies, and add them to `sighted`. One that has vanished is omitted."""
         fetched = self._mailbox.fetch(folder, list(flags))
-        return [self._shelve(folder, key, flags[key], mail) for key, mail in fetched]
+        self.sighted += [self._shelve(folder, key, flags[key], mail) for key, mail in fetched]
+        return self
+
+    def parse_elsewhere(
+        self, submit: Callable[[list[bytes]], "Future[list[Document]] | None"]
+    ) -> None:
+        self._elsewhere = submit(list(self._raw.values()))
 
     def documents(self, copies: Mapping[str, Sequence[Copy]]) -> dict[str, Document]:
         """Parse the messages that have a readable copy."""
+        if self._elsewhere:
+            with suppress(Exception):
+                for document in self._elsewhere.result(_PATIENCE):
+                    self._parsed[document.identity] = document
+                    self._raw.pop(document.identity, None)
+            self._elsewhere = None
         lacking: dict[str, dict[Key, tuple[str, Copy]]] = {}
         for identity, own in copies.items():
             if own and identity not in self._raw and identity not in self._parsed:
@@ -58,7 +75,7 @@ class Shelf:
         if self._size > _MOST_BYTES:  # a document is far smaller than its message
             self._parse(list(self._raw))
             self._size = 0
-        mark = stamp.mark_of(mail.raw) or (FLAGGED_AS_SPAM if stamp.is_flagged(mail.raw) else None)
+        mark = stamp.mark_of(mail.raw)
         return Sighting(folder, key, identity, flags, mail.received, mail.arrival, mark)
 
     def _parse(self, identities: list[str]) -> None:

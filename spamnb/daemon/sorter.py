@@ -63,7 +63,10 @@ class Sorter:
             records, copies = self._journal.records(identities), self._copies(round_, identities)
             decisions = []
             for identity, record in records.items():
-                own = [c._replace(is_new=(c.folder, c.key) in fresh) for c in copies[identity]]
+                own = [
+                    c._replace(is_new=True) if (c.folder, c.key) in fresh else c
+                    for c in copies[identity]
+                ]
                 decisions.append(policy.observe(record, own, round_.moment))
             work, events = self._record(round_, records, decisions)
         self._voice.announce(events)

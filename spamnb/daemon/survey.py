@@ -5,7 +5,7 @@ import time
 
 from spamnb import tuning
 from spamnb.daemon.differences import differences
-from spamnb.daemon.journal import Journal, KnownFolder, Sighting
+from spamnb.daemon.journal import Journal, KnownFolder
 from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round
@@ -19,7 +19,7 @@ from spamnb.slicing import sliced
 # Junk is first, so that mail found both there and elsewhere is learned as good. The folders whose
 # roles are surest come next, as the rest are judged by them.
 _ORDER = (Role.JUNK, Role.LABEL, Role.UNSURE, Role.INBOX, Role.SORT, Role.ARCHIVE, Role.KEEP)
-_BATCHES_A_LESSON = 4  # the model takes larger batches more cheaply
+_BATCHES_A_LESSON = 2  # the model takes larger batches more cheaply
 _PROGRESS_SECONDS = 5
 
 log = logging.getLogger("spamnb")
@@ -55,12 +55,14 @@ class Survey:
         total = len(changes.present)
         done = total - len(new)
         is_audited = folder.place.role in (Role.KEEP, Role.ARCHIVE) and not done
-        for number, keys in enumerate(sliced(list(reversed(new)), BATCH), 1):
-            shelf = Shelf(self._mailbox)
-            sighted = shelf.sight(folder.id, {key: new[key] for key in keys})
-            if number == 1 and is_audited and self._is_spam(round_, folder, sighted, shelf):
+        shelves = self._scanner.read_ahead.shelves(
+            sliced(list(reversed(new)), min(BATCH, self._most)),
+            lambda keys: Shelf(self._mailbox).sight(folder.id, {key: new[key] for key in keys}),
+        )
+        for number, (keys, shelf) in enumerate(shelves, 1):
+            if number == 1 and is_audited and self._is_spam(round_, folder, shelf):
                 return False
-            self._scanner.take_in(round_._replace(learns=done < self._most), sighted, shelf)
+            self._scanner.take_in(round_._replace(learns=done < self._most), shelf)
             if number % _BATCHES_A_LESSON == 0:
                 self._scanner.teach(round_)
             done += len(keys)
@@ -69,13 +71,11 @@ class Survey:
                 log.info("reading %s: %d of %d messages", folder.name, done, total)
         return True
 
-    def _is_spam(
-        self, round_: Round, folder: KnownFolder, sample: list[Sighting], shelf: Shelf
-    ) -> bool:
+    def _is_spam(self, round_: Round, folder: KnownFolder, shelf: Shelf) -> bool:
         """Judge a folder before it is learned: afterwards its spam would vouch for itself."""
-        if folder.id in round_.plan.stated or len(sample) < tuning.FEWEST_AUDITED:
+        if folder.id in round_.plan.stated or len(shelf.sighted) < tuning.FEWEST_AUDITED:
             return False
-        documents = shelf.documents({seen.identity: () for seen in sample if seen.identity})
+        documents = shelf.documents({seen.identity: () for seen in shelf.sighted if seen.identity})
         try:
             if self._model.summary().missing():
                 return False

@@ -95,6 +95,7 @@ class Worker(threading.Thread):
                 if hinted != set():
                     next_tick = min(next_tick, time.monotonic() + account.patience())
                 elif time.monotonic() >= next_tick:
+                    account.rest()
                     _return_free_memory()
 
     @contextmanager

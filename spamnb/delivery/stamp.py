@@ -4,12 +4,14 @@ import math
 import re
 from typing import NamedTuple
 
+from spamnb.labels import FLAGGED
 from spamnb.text.compression import is_compressed
 from spamnb.text.transport import PREAMBLE
 
 REQUIRED_POINTS = 5.0
 
 _BLANK_LINE = re.compile(rb"^\r?\n", re.M)
+_HEAD_END = re.compile(rb"\n\r?\n")
 _CONTINUATIONS = re.compile(rb"(?:[ \t].*\n)*+")
 _OURS = re.compile(rb"^x-spam(?:nb|-status|-flag)[ \t]*:.*\n?(?:[ \t].*\n?)*+", re.I | re.M)
 _FLAG = re.compile(rb"^x-spam-flag[ \t]*:[ \t]*yes", re.I | re.M)
@@ -67,16 +69,14 @@ def head_of(message: bytes) -> bytes:
 
 
 def mark_of(message: bytes) -> str | None:
-    """Return the verdict that `filter` gave this message, if it did."""
+    """Return the verdict that `filter` gave this message, or FLAGGED for a bare X-Spam-Flag."""
     start, end = _head(message)
-    mark = _MARK.search(message[start:end])
-    return mark[1].decode(errors="replace") if mark else None
-
-
-def is_flagged(message: bytes) -> bool:
-    """Has some filter called this message spam, in SpamAssassin's way?"""
-    start, end = _head(message)
-    return bool(_FLAG.search(message[start:end]))
+    head = message[start:end]
+    if b"x-spam" not in head.lower():  # far quicker than the patterns
+        return None
+    if mark := _MARK.search(head):
+        return mark[1].decode(errors="replace")
+    return FLAGGED if _FLAG.search(head) else None
 
 
 def _head(message: bytes) -> tuple[int, int]:
@@ -87,5 +87,5 @@ def _head(message: bytes) -> tuple[int, int]:
     start = indented.end()
     if message.startswith((b"\n", b"\r\n"), start):
         return start, start
-    blank = _BLANK_LINE.search(message, start)
-    return start, blank.start() if blank else len(message)
+    blank = _HEAD_END.search(message, start)
+    return start, blank.start() + 1 if blank else len(message)

@@ -31,7 +31,7 @@ def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inp
     from multiprocessing import get_context
 
     workers = min(cores, _MOST_WORKERS)
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
+    pool = ProcessPoolExecutor(workers, get_context("fork"), start_worker)
     running: deque[tuple[list[Item], Future[list[T | InputError]]]] = deque()
     chunks = _tapered(chain(iter(opening), chunks))
     try:
@@ -87,7 +87,7 @@ def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
         del rest[:count]
 
 
-def _start_worker() -> None:
+def start_worker() -> None:
     import multiprocessing
     import threading
 

@@ -4,7 +4,7 @@ import glob
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import NamedTuple
 
 from spamnb.config import Config
@@ -93,7 +93,7 @@ def events(model: Model) -> list[Event]:
 
 def standing(history: list[Event], model: Model) -> list[Event]:
     """Keep each message's latest move and present lesson, unless they were taken back."""
-    taught = {e.identity for e in model.all_entries() if e.label and e.reason != lessons.UNDONE}
+    taught = {e.identity for e in model.all_entries() if e.label and e.reason != lessons.BY_UNDO}
     latest: dict[tuple[str, bool], Event] = {}
     for event in history:
         key = event.identity, event.action in (MOVED, UNDONE)
@@ -140,10 +140,14 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
 
 def _undo_moves(path: str, config: Config, moves: dict[str, Event]) -> dict[str, str]:
     with closing(Journal.for_reading(path)) as journal, journal.reading():
-        name = journal.get("mailbox")
+        name, is_old = journal.get("mailbox"), journal.is_scratch
         ours = {key: moves[key] for key, r in journal.records(list(moves)).items() if r.moving_to}
     if not (name and ours):
         return {}
     account = account_named(name, config)
-    with closing(Journal(path)) as journal, closing(open_mailbox(account)) as mailbox:
-        return move_back(mailbox, journal, ours)
+    with closing(open_mailbox(account)) as mailbox:
+        # Converting an old journal would pull it from under an old daemon.
+        with mailbox.exclusive() if is_old else nullcontext():
+            journal = Journal(path)
+        with closing(journal):
+            return move_back(mailbox, journal, ours)

@@ -1,30 +1,87 @@
-"""Every constant that shapes a verdict."""
+"""Every constant that shapes a verdict: what it is for, and what was measured.
 
-DEFAULT_ALPHA = 0.1
-NAIVE_SHARE = 0.45
-FEWEST_KNOWN, FEWEST_TOKENS = 20, 10
-STEP, LARGEST_STEP = 1.7, 3.0
+There is one setting for all mail. "Stream" figures are the mean 1-ROCA% of
+`benchmarks/accuracy.py`. "Lived" figures are spam caught and good mail lost in a one-process sketch
+of `benchmarks/live.py`, on seeds that docs/benchmarks.md does not report. They compare two values
+of one constant, the others being as they then were. Timings are in daemon/policy.py.
+"""
+
+# The margin model's score. Stored weights were fitted under these, so they cannot change alone.
+# They were chosen together on the five streams, where they give 0.057.
+
+DEFAULT_ALPHA = 0.1  # the pseudocount
+NAIVE_SHARE = 0.45  # of the naive part. 0.3 and 0.7 lived within two points of it.
+FEWEST_KNOWN, FEWEST_TOKENS = 20, 10  # averaging over fewer would let a word or two decide
+BASE_VALUE, VALUE_OF_CONTRAST = 0.5, 0.75  # a token's value, and what telling labels apart adds
+WEAR = 10  # how fast a token loses value by use. At 3, a quarter more good mail was lost.
+
+# The weight that a lesson earns.
+
+STEP, LARGEST_STEP = 1.7, 3.0  # a step of 1.0 gave 0.061 on the streams, against 0.059
+# Between refits, a label that the model contradicts by this margin is likelier a slip than a
+# lesson.
 SLIP_MARGIN, SLIP_STEEPNESS = 1.0, 5
-BASE_VALUE, VALUE_OF_CONTRAST, WEAR = 0.5, 0.75, 10
-DEFAULT_SLOPE, LEAST_SLOPE = 3.0, 1.0
-SLOPE_PRECISION, BIAS_PRECISION = 0.3, 0.6
-SLIP_RATE, SLIP_RATE_MESSAGES = 0.005, 50
-DOUBT_CUTOFF = 0.75
-INFER_HAM_BELOW = 0.7
-SPAM_FOLDER_SHARE, SUSPECT_FOLDER_SHARE, FEWEST_AUDITED = 0.6, 0.3, 10
-MOST_DOUBT_ROUNDS, SETTLED_SHARE = 4, 0.01
-ASSUMED_SPAM_SHARE = 0.2
-FEWEST_GOOD, FEWEST_OF_LABEL = 80, 10
-TEXTBOOK_FEWEST_GOOD, TEXTBOOK_FEWEST_SPAM = 200, 20
-LABEL_CUTOFF = 0.8
-NEAR_COPY_OVERLAP = 0.7
-NEAR_COPY_LESSONS = 200
-PRESS_SPAM_CUTOFF, PRESS_HAM_CUTOFF = 0.97, 0.15
-LEAST_PRESS, MOST_WEIGHT = 0.1, 15.0
-STRONGEST_TOKENS, NAIVE_ALARM, FEWEST_PADDED = 10, 0.1, 120
-ALARM_QUANTILE = 0.98
-UNVOUCHED_SHARE = 0.2
-REFIT_SHARE = 0.1
-WEAK_CATCH, AMPLE_GOOD, AMPLE_SPAM = 0.8, 500, 50
+# A small ledger is replayed until about this many lessons were given, which steadies its weights.
+# Lived: two points more caught at equal loss in a young mailbox with much spam, and none elsewhere.
 FEWEST_REPLAYED, MOST_PASSES = 600, 5
+
+# Calibration.
+
+# The prior that holds a fit on few messages. Lived: centred on 5, it caught 4 points more in a
+# young mailbox's first week, and lost a quarter more good mail.
+DEFAULT_SLOPE, SLOPE_PRECISION, BIAS_PRECISION = 3.0, 0.3, 0.6
+LEAST_SLOPE = 1.0  # so that a correction can always be pressed past the cutoff
+# One spam to four good messages, whatever mix was taught. Lived, in a settled mailbox: one to two
+# caught 95% and lost 0.17%, and one to four caught 93% and lost 0.12%.
+ASSUMED_SPAM_SHARE = 0.2
+
+# Doubt.
+
+# The share of wrong labels to expect, and how many messages that belief is worth. Fitting the share
+# for spam as well as for ham took the streams with 3% flipped labels from 0.134 to 0.107.
+SLIP_RATE, SLIP_RATE_MESSAGES = 0.005, 50
+# A weak label is set aside if it is this likely to be wrong. Unusual good mail protects its kind,
+# so one half is too eager. Lived: 0.7 served a dirty mailbox better, and 0.9 a young one.
+DOUBT_CUTOFF = 0.75
+# The fit is repeated while more than this share of the labels change sides.
+SETTLED_SHARE, MOST_DOUBT_ROUNDS = 0.01, 4
+# Mail that was read and kept teaches ham only below this probability of spam. Lived, in a young
+# mailbox: with no limit 73% was caught and 0.07% lost, and at 0.2, 82% and 0.17%.
+INFER_HAM_BELOW = 0.7
+# A folder is left out if this share of a sample scores as spam, and mentioned from the second.
+# Folders of spam scored 55 to 90%, and two of advertising that the owner wanted 47 and 55%.
+SPAM_FOLDER_SHARE, SUSPECT_FOLDER_SHARE, FEWEST_AUDITED = 0.6, 0.3, 10
+
+# Readiness.
+
+FEWEST_GOOD, FEWEST_OF_LABEL = 80, 10  # the lived young mailboxes start near here
+# The textbook models are not calibrated, and need more. With 20 ham, 7% of good mail was junked.
+TEXTBOOK_FEWEST_GOOD, TEXTBOOK_FEWEST_SPAM = 200, 20
+LABEL_CUTOFF = 0.8  # the probability at which good mail leaves the inbox for another label
+WEAK_CATCH, AMPLE_GOOD, AMPLE_SPAM = 0.8, 500, 50  # below any, `status` says what would help
+# Before that, mail is spam if it shares this much with one of the latest spam that a person junked.
+# With 0 to 100 ham learned, that found 94% of copies with a tenth of their words changed, and no
+# good message in 117,000 tries.
+NEAR_COPY_OVERLAP, NEAR_COPY_LESSONS = 0.7, 200
+
+# Corrections. One is pressed until its verdict holds at these cutoffs, which lie past the usual
+# ones.
+
+PRESS_SPAM_CUTOFF, PRESS_HAM_CUTOFF = 0.97, 0.15
+# In the units of a step. Without a top, corrections that contradict would outbid each other.
+LEAST_PRESS, MOST_WEIGHT = 0.1, 15.0
+
+# When to refit.
+
+REFIT_SHARE = 0.1  # of any one label's messages. Lived: 0.2 lost a quarter more good mail.
+# Pressing drags other scores along, so a correction counts as this many further changes.
+# Lived: a fifth to a third less good mail lost in settled and dirty mailboxes.
 CORRECTION_CHANGES = 4
+
+# The padding guard. A message's alarm is the pull of its strongest spam tokens.
+
+STRONGEST_TOKENS, NAIVE_ALARM, FEWEST_PADDED = 10, 0.1, 120
+# Mail is unsure if its alarm exceeds that of this share of good mail. Padded spam mail called ham,
+# and good mail unsure: 24% and 3% at 0.99; 15% and 4% at 0.98; 9% and 6% at 0.97.
+ALARM_QUANTILE = 0.98
+UNVOUCHED_SHARE = 0.2  # with fewer such tokens, it is a near copy of a correction, and passes

@@ -13,6 +13,7 @@ class Mail(NamedTuple):
     flags: Flag
     received: float
     arrival: Arrival
+    birthmark: str = ""
 
 
 class MemoryMailbox:
@@ -56,7 +57,7 @@ class MemoryMailbox:
     def fetch(self, folder, keys):
         for key in keys:
             if mail := self.mail.get(folder, {}).get(key):
-                yield key, Fetched(mail.raw, mail.received, mail.arrival)
+                yield key, Fetched(mail.raw, mail.received, mail.arrival, mail.birthmark)
 
     def move(self, folder, keys, to):
         source, _ = self._in(folder), self._in(to)

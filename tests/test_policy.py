@@ -73,6 +73,11 @@ good mail arrives tagged Junk. I answer it. a week passes.       | INBOX       |
 spam arrives. I tag it NotJunk. a week passes.                   | Junk        | weak ham
 
 I make a backup of my unread spam. I restore the backup.         | INBOX       | nothing
+I make a backup of my unread spam. I restore it in place.        | INBOX       | nothing
+a rule files good mail in Junk. I make a backup. I drag it to INBOX. I restore it in place. | Junk | firm ham
+spam arrives already read. I make a backup. I drag it to Junk. I restore it in place. | INBOX | firm spam
+a rule files spam in Work. I rename Work to Archive/Work.        | Archive/Work | nothing
+a rule files spam in Archive. I read it.                         | Archive     | nothing
 spam arrives. I rename Junk to Old. I read it. a week passes.    | Old         | nothing
 spam arrives. a week passes. I rename Junk to Archive/2025, I copy the mailbox. | Archive/2025 | weak spam
 
@@ -117,8 +122,10 @@ class Teller:
             r"a week passes": lambda: world.pass_time(7 * 86400),
             r"I make a backup of my unread spam": self.back_up_spam,
             r"I restore the backup": lambda: world.restore(self.backup),
+            r"I make a backup": lambda: setattr(self, "backup", world.backup()),
+            r"I restore it in place": lambda: world.restore(self.backup, in_place=True),
             r"I copy the mailbox": lambda: world.restore(world.backup()),
-            r"I rename Junk to (\S+)": lambda name: self.rename("Junk", name),
+            r"I rename (\w+) to (\S+)": self.rename,
             r"the clock falls 30 days": lambda: self.set_clock(-30 * 86400),
             r"the clock gains a day": lambda: self.set_clock(86400),
             r"the clock is put right": lambda: self.set_clock(0),
@@ -186,6 +193,9 @@ def test_dozens_leaving_junk_at_once_are_a_restore(world, is_running, count, les
         world.pass_time(0.01)
     settle(world, is_running)
     assert {(*world.where(raw), world.lesson(raw)) for raw in spam} == {("INBOX", lesson)}
+    world.flag(spam[0], Flag.SEEN)
+    settle(world, is_running)
+    assert world.lesson(spam[0]) == (lesson or "weak ham")
 
 
 def test_a_hundred_dragged_to_junk_at_once_are_labels_in_bulk(world):

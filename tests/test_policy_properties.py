@@ -105,12 +105,13 @@ class Life(RuleBasedStateMachine):
 
     @rule()
     def back_up(self):
+        self.let_the_daemon_see()
         self.saved = self.world.backup(), self.copies.copy()
 
-    @rule()
-    def restore(self):
+    @rule(in_place=coin)
+    def restore(self, in_place):
         if self.saved:
-            self.world.restore(self.saved[0])
+            self.world.restore(self.saved[0], in_place)
             self.copies, self.rescued = self.saved[1].copy(), set()
             self.world.step()
 

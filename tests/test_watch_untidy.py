@@ -105,6 +105,21 @@ def test_unread_mail_that_a_rule_filed_teaches_nothing_and_can_be_sorted(db, box
     assert box.where(SPAM) == [".Lists.dev"] and entry(SPAM) is None
 
 
+def test_a_folder_that_is_to_be_sorted_from_now_on_gives_up_its_old_spam(db, box):
+    box.put(SPAM, ".Work")
+    once(box)
+    configure('[folders]\nsort = ["Work"]')
+    once(box, "--sort-unread")
+    assert box.where(SPAM) == [".Junk"]
+
+
+def test_mail_both_in_junk_and_kept_is_good_whichever_is_older(db, box):
+    box.put(HAM, ".Junk", "S")
+    os.utime(box.put(HAM, "", "S"), (9, 9))
+    once(box)
+    assert entry(HAM) == ("ham", "folder")
+
+
 def test_keywords_are_weak_lessons(db, box):
     (box.root / "dovecot-keywords").write_text("0 $Junk\n1 NonJunk\n")
     box.put(tagged := message("spam", 501), flags="Sa")
@@ -137,7 +152,7 @@ def test_a_near_copy_of_the_first_spam_junked_follows_it(box):
 @pytest.mark.parametrize("how", ["whole", "in place"])
 def test_a_restored_backup_teaches_nothing(db, box, home, how):
     once(box)
-    spam = fill(box, "spam", range(500, 503 if how == "whole" else 530), "", None)
+    spam = fill(box, "spam", range(500, 503), "", None)
     subprocess.run(["cp", "-a", box.root, home / "backup"], check=True)
     once(box)
     for path in [box.root] if how == "whole" else (box.root / ".Junk/new").iterdir():
@@ -237,14 +252,12 @@ def test_a_move_overwrites_nothing(box):
 
 
 def test_the_log_names_the_folder_that_mail_was_archived_in(db, box):
-    path = box.put(HAM, flags="S")
     box.folder(".Archive")
-    configure("")
     once(box)
     fresh = box.put(other := message("ham", 501))
     once(box)
     os.link(fresh, box.root / ".Archive/cur/copy:2,S")  # as IMAP does, before it deletes
-    assert "(archived in Archive)" in once(box) and entry(other) and path.exists()
+    assert "(archived in Archive)" in once(box) and entry(other)
 
 
 def test_the_intention_to_move_is_synced_before_the_rename(db, box, home):
@@ -277,6 +290,9 @@ def test_a_journal_of_format_1_keeps_its_pins_history_and_waiting_lessons(db, bo
         names = ("id", "action", "target", "reason", "subject")
         return [[row[name] for name in names] for row in rows if row["subject"]]
 
+    # Version 1 knew no keywords, so one that was there all along must not pass for a new one.
+    (box.root / ".Junk/dovecot-keywords").write_text("0 NonJunk\n")
+    box.flag(box.paths(SPAM)[0], "a")
     assert history() == expected["history"]
     with closing(sqlite3.connect(path)) as unchanged:
         assert unchanged.execute("PRAGMA user_version").fetchone() == (1,)

@@ -135,9 +135,17 @@ class World:
     def backup(self):
         return {name: dict(mails) for name, mails in self.box.mail.items()}
 
-    def restore(self, backup):
+    def restore(self, backup, in_place=False):
+        """In place, as rsync does it, the folders and the files that are unchanged stay."""
+        self.wall += 0.001
         for name, mails in backup.items():
-            self.box.replace_folder(name, dict(mails))
+            kept = self.box.mail[name] if in_place else {}
+            remade = {key: mail._replace(birthmark=str(self.wall)) for key, mail in mails.items()}
+            remade |= {key: mail for key, mail in kept.items() if mails.get(key) == mail}
+            if in_place:
+                self.box.mail[name] = remade
+            else:
+                self.box.replace_folder(name, remade)
 
     # What came of it
 

@@ -123,10 +123,9 @@ class Account:
             now = self._clock.now()
             with self._journal.transaction():
                 self._journal.prune(now)
-        return self.patience()
+        return self.seconds_to_tick()
 
-    def patience(self) -> float:
-        """Return how many seconds the next tick can wait."""
+    def seconds_to_tick(self) -> float:
         is_urgent = self._scanner.rescues() or (self._must_look_again and not self.has_failed)
         return policy.CROWD_SECONDS if is_urgent else RETRY_SECONDS
 
@@ -147,7 +146,7 @@ class Account:
     def _resume(self, states: Collection[State], **circumstances: bool) -> None:
         if policy.is_a_crowd(self._scanner.rescues()):
             if time.monotonic() > self._crowded_until:
-                log.info("much mail left Junk at once, as in a restore, so it teaches nothing")
+                log.info("much mail left Junk at once, as in a restore; it teaches only once read")
             self._crowded_until = time.monotonic() + policy.AFTER_CROWD_SECONDS
         round_ = self._round(is_crowded=time.monotonic() < self._crowded_until, **circumstances)
         self._scanner.resume(round_, states)

@@ -1,4 +1,4 @@
-"""The time of day, watched for jumps. After one, every wait starts again, so none is cut short."""
+"""The time of day, watched for jumps. One of unknown size makes every wait start again."""
 
 import json
 import logging
@@ -53,11 +53,13 @@ class Clock:
         if has_jumped or now > self._saved + _SAVE_SECONDS:
             with self._journal.transaction():
                 self._journal.put("clock", json.dumps(reading))
-                if has_jumped:
+                if has_jumped and elapsed is not None:
+                    self._journal.shift_waits(now - before.latest - elapsed)
+                elif has_jumped:
                     self._journal.restart_waits(now)
             self._saved = now
         if has_jumped:
-            log.warning("the clock has jumped, so every wait starts again")
+            log.warning("the clock has jumped; no wait is shortened by that")
         self._reading, self._steady = reading, steady
         return now
 

@@ -90,7 +90,8 @@ def _stated_place(folder: Folder, named: list[tuple[str, Place]]) -> Place | Non
             return place
         if place.role in _COVERS_SUBFOLDERS and levels[: len(own)] == own:
             is_ordinary = roles.guess(folder.levels, folder.use) in (Role.KEEP, Role.ARCHIVE)
-            covering += [(len(own), place)] * (is_ordinary or place.role == Role.IGNORE)
+            if is_ordinary or place.role == Role.IGNORE:
+                covering.append((len(own), place))
     return max(covering)[1] if covering else None
 
 

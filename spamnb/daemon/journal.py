@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from spamnb import store
 from spamnb.config import data_folder
-from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
+from spamnb.daemon.records import UNREADY, Copy, Place, Record, State, Trace
 from spamnb.daemon.schema import SCHEMA, migrate
 from spamnb.mailbox import Arrival, Flag, Key
 from spamnb.store import database
@@ -42,6 +42,10 @@ class Sighting(NamedTuple):
     received: float = 0
     arrival: Arrival = Arrival.UNKNOWN
     mark: str | None = None
+    birthmark: str = ""
+
+
+_OF_A_COPY = [name for name in Sighting._fields if name in Copy._fields]
 
 
 class Queued(NamedTuple):
@@ -88,7 +92,7 @@ def path_for(model: str, mailbox: str) -> str:
 class Journal:
     def __init__(self, path: str, *, scratch: bool = False) -> None:
         """With `scratch`, work on a copy in memory, and leave the file as it is."""
-        self.path = path
+        self.path, self.is_scratch = path, scratch
         with database.explaining(path, SCHEMA):
             where = store.IN_MEMORY if scratch else path
             opened = database.connect(where, SCHEMA, create=True, patience=_PATIENCE)
@@ -126,6 +130,11 @@ class Journal:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
             with database.transaction(self._db):
                 yield
+
+    def sync(self) -> None:
+        """Make all that is committed durable. SQLite syncs only a transaction that writes."""
+        with self.transaction(is_durable=True):
+            self.put("nonce", os.urandom(4).hex())
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -175,33 +184,13 @@ class Journal:
         query = f"SELECT * FROM copies WHERE identity {_LISTED}"
         for seen in map(_sighting, self._db.execute(query, [json.dumps(identities)])):
             if seen.identity and (place := places.get(seen.folder)):
-                found[seen.identity].append(
-                    Copy(
-                        seen.folder,
-                        seen.key,
-                        place,
-                        seen.flags,
-                        seen.received,
-                        seen.arrival,
-                        seen.mark,
-                    )
-                )
+                fields = {name: getattr(seen, name) for name in _OF_A_COPY}
+                found[seen.identity].append(Copy(place=place, **fields))
         return found
 
     def add_copies(self, sightings: Iterable[Sighting]) -> None:
-        rows = (
-            (
-                os.fsencode(s.folder),
-                s.key,
-                s.identity,
-                s.flags.value,
-                s.received,
-                str(s.arrival),
-                s.mark,
-            )
-            for s in sightings
-        )
-        self._db.executemany("REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        rows = map(_stored_sighting, sightings)
+        self._db.executemany("REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def remove_copies(self, copies: Iterable[tuple[str, Key]]) -> None:
         rows = ((os.fsencode(folder), key) for folder, key in copies)
@@ -258,6 +247,10 @@ class Journal:
         )
         return [identity for [identity] in rows]
 
+    def shift_waits(self, seconds: float) -> None:
+        self._db.execute("UPDATE messages SET since = since + ? WHERE state != ''", [seconds])
+        self._db.execute("UPDATE messages SET gone = gone + ? WHERE gone IS NOT NULL", [seconds])
+
     def restart_waits(self, now: float) -> None:
         self._db.execute("UPDATE messages SET since = ? WHERE state != ''", [now])
         self._db.execute("UPDATE messages SET gone = min(gone, ?) WHERE gone IS NOT NULL", [now])
@@ -307,17 +300,21 @@ def _stored_folder(folder: KnownFolder) -> dict[str, Any]:
 
 
 def _sighting(row: Sequence[Any]) -> Sighting:
-    folder, key, identity, flags, received, arrival, mark = row
-    return Sighting(
-        os.fsdecode(folder), key, identity, Flag(flags), received, Arrival(arrival), mark
-    )
+    folder, key, identity, flags, received, arrival, mark, birthmark = row
+    folder, flags, arrival = os.fsdecode(folder), Flag(flags), Arrival(arrival)
+    return Sighting(folder, key, identity, flags, received, arrival, mark, birthmark)
+
+
+def _stored_sighting(seen: Any) -> Any:
+    folder, flags, arrival = os.fsencode(seen.folder), seen.flags.value, str(seen.arrival)
+    return seen._replace(folder=folder, flags=flags, arrival=arrival)
 
 
 def _record(row: Sequence[Any]) -> Record:
     raw: Any = Record._make(row)
     return raw._replace(  # type: ignore[no-any-return]
         places=_places(raw.places),
-        trail=tuple(map(float, raw.trail.split())),
+        trail=tuple(map(_trace, raw.trail.split())),
         state=State(raw.state),
         moving_to=raw.moving_to and _place(raw.moving_to),
         home=None if raw.home is None else os.fsdecode(raw.home),
@@ -325,10 +322,15 @@ def _record(row: Sequence[Any]) -> Record:
     )
 
 
+def _trace(stored: str) -> Trace:
+    received, *digests = stored.split("/")  # version 1 has no digests
+    return Trace(float(received), *map(int, digests))
+
+
 def _stored(record: Any) -> Any:
     return record._replace(
         places=_place_names(record.places),
-        trail=" ".join(map(repr, record.trail)),
+        trail=" ".join("{!r}/{}/{}".format(*trace) for trace in record.trail),
         state=str(record.state),
         moving_to=record.moving_to and str(record.moving_to),
         home=None if record.home is None else os.fsencode(record.home),

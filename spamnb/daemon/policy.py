@@ -9,7 +9,7 @@
 | HELD      | is in a new place, and still in its old:  | the old copy goes     | a person's move  |
 |           | half of a move, or a second delivery      | or time runs out      | a duplicate      |
 | RESCUED   | was taken out of a target by a person     | a moment has passed   | Teach ham        |
-|           |                                           | or a crowd follows it | no lesson        |
+|           |                                           | or a crowd follows it | weakly, if read  |
 | RIPENING  | lies in a target, or is read and kept     | its wait is over      | Teach, weakly    |
 
 Only a person's move gives a firm lesson, and `_is_a_persons_move` says what proves one. Every
@@ -21,6 +21,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from spamnb.daemon.records import (
+    INBOX,
     JUNK,
     Copy,
     Decision,
@@ -58,11 +59,12 @@ class Moment(NamedTuple):
     infers: bool = True
     wait: float = 7 * DAY  # how long mail must stay before that implies its label
     is_first_look: bool = False  # at the folder, in its present role
+    knows_old_tags: bool = True  # false while a journal that had no keywords is brought up to date
     is_live: bool = True  # the change was seen as it happened
     is_caught_up: bool = False  # every change has been seen, so no crowd can be on its way
     is_last_chance: bool = False  # we are about to exit, so a likely delivery cannot be held
     is_disturbed: bool = False  # folders were renamed or replaced, so no move proves anything
-    is_crowded: bool = False  # see CROWD
+    is_crowded: bool | None = None  # see CROWD. None if the rescues were not counted.
     is_bulk: bool = False  # see BULK
 
 
@@ -85,7 +87,7 @@ def is_a_crowd(rescued: Iterable[Record]) -> bool:
 
 def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     """Bring a record up to date with the message's copies."""
-    copies = [copy for copy in copies if Flag.DELETED not in copy.flags]
+    copies = _live(copies)
     if moment.is_disturbed:
         record = record._replace(is_displaced=True)
     if not copies:
@@ -94,7 +96,7 @@ def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     record, actions = _follow(record, copies, moment)
     if (tag := _tag(copies)) != record.tag:
         record = record._replace(tag=tag)
-        if tag and was_known and not actions and tag != record.taught:
+        if tag and was_known and moment.knows_old_tags and not actions and tag != record.taught:
             record, actions = _teach(record, Teach(tag, FOLDER, "tagged in", copies[0]))
     if record.state in (State.SETTLED, State.RIPENING) and not moment.is_first_look:
         record, more = _infer(record, copies, moment)
@@ -109,20 +111,25 @@ def judged(
     record = _enter(record, State.SETTLED, moment)._replace(verdict=verdict)
     if verdict in targets and (own := movable(record, copies, targets[verdict])):
         return _move(record, own, targets[verdict], moment)
-    return _infer(record, [c for c in copies if Flag.DELETED not in c.flags], moment)
+    return _infer(record, _live(copies), moment)
 
 
 def moved(record: Record, copies: list[Copy], moment: Moment) -> Record:
     """Our move is done. The new copy may not be among `copies` yet."""
     target = record.moving_to
     assert target
-    copies = [copy for copy in copies if Flag.DELETED not in copy.flags]
+    copies = _live(copies)
     if movable(record, copies, target):  # a copy is left over, or came meanwhile
         state = State.MOVING
     else:
         state = State.RIPENING if target.label else State.SETTLED
     record = _enter(_accounted(record, copies), state, moment)
     return record._replace(places=record.places | {target}, waited=False)
+
+
+def abandoned(record: Record, moment: Moment) -> Record:
+    """The config no longer has the place that it was to be moved to."""
+    return _enter(record, State.SETTLED, moment) if record.state == State.MOVING else record
 
 
 def queued(record: Record, copies: list[Copy], moment: Moment) -> Record:
@@ -171,7 +178,8 @@ def _follow(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     if arrived:
         return _turned_up(record, copies, arrived, moment)
     record = _accounted(record, copies)
-    if record.state == State.RESCUED and record.since <= due(moment)[State.RESCUED]:
+    is_counted = record.state == State.RESCUED and moment.is_crowded is not None
+    if is_counted and record.since <= due(moment)[State.RESCUED]:
         return _confirm_rescue(record, _foremost(copies), moment)
     return Decision(_enter(record, State.SETTLED, moment) if record.state == State.HELD else record)
 
@@ -246,11 +254,21 @@ def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
 
 
 def _turned_up(record: Record, copies: list[Copy], arrived: list[Copy], moment: Moment) -> Decision:
-    """A known message has a copy in a new place."""
+    """A known message has a copy in a new place.
+
+    | the new copy is   | and the old one has left   | or is still there                    |
+    |-------------------|----------------------------|--------------------------------------|
+    | in Junk, a label  | with proof, a firm lesson  | a firm lesson if reported, else HELD |
+    | out of a target   | with proof, RESCUED        | HELD                                 |
+    | anywhere else     | see `_refiled`             | the same                             |
+
+    With no proof, or once the holding is over, a second delivery is sorted again. Any other copy
+    is left alone.
+    """
     copy, departed = _foremost(arrived), record.places - {each.place for each in copies}
     origin = min((place for place in record.places if place.is_target), default=None)
     if not copy.place.label and not origin:
-        return _refiled(record, copies, copy, bool(departed), moment)
+        return _refiled(record, copies, copy, departed, moment)
     has_left = bool(departed) if copy.place.label else origin in departed
     is_move = _is_reported(record, copy) or (
         has_left and _is_a_persons_move(record, copy, arrived, moment)
@@ -259,7 +277,7 @@ def _turned_up(record: Record, copies: list[Copy], arrived: list[Copy], moment: 
         held = record if record.state == State.HELD else _enter(record, State.HELD, moment)
         return Decision(held._replace(gone=None))
     is_delivery = all(_looks_delivered(record, each) for each in copies if each.place.is_source)
-    record = _enter(_accounted(record, copies), State.SETTLED, moment)
+    record = _enter(_accounted(record, copies), State.SETTLED, moment)._replace(left=None)
     if label := copy.place.label:
         if not is_move:  # another filter's work, or a restore
             return Decision(record._replace(waited=record.pinned))
@@ -277,13 +295,14 @@ def _turned_up(record: Record, copies: list[Copy], arrived: list[Copy], moment: 
 def _is_reported(record: Record, copy: Copy) -> bool:
     """A client may copy to Junk and never delete. So does a restore, with mail since rescued."""
     may_be_restored = record.pinned or record.is_displaced
-    return bool(copy.place.label) and _has_same_date(record, copy) and not may_be_restored
+    is_copy = _has_same_date(record, copy) and copy.arrival != Arrival.DELIVERED
+    return bool(copy.place.label) and is_copy and not may_be_restored
 
 
 def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: Moment) -> bool:
     """One copy has left and another has come. A second delivery or a restore can do that too."""
     was_held_too_long = record.state == State.HELD and moment.now - record.since > SLOW_MOVE_SECONDS
-    if record.is_displaced or was_held_too_long:
+    if record.is_displaced or was_held_too_long or _is_restored(record, copy):
         return False
     if any(_has_same_date(record, each) for each in arrived if each.place == copy.place):
         return True
@@ -304,13 +323,15 @@ def _may_be_half_a_move(record: Record, copy: Copy, moment: Moment) -> bool:
 
 
 def _confirm_rescue(record: Record, copy: Copy, moment: Moment) -> Decision:
-    record = _enter(record, State.SETTLED, moment)
-    assert record.left
+    origin, record = record.left, _enter(record, State.SETTLED, moment)
+    assert origin
+    if moment.is_crowded and origin == JUNK:
+        return Decision(record)  # until it is read
+    record = record._replace(left=None)
     # Archiving a receipt does not say that it is no receipt.
-    is_only_filed = record.left.role == Role.LABEL and copy.place.role != Role.INBOX
-    if is_only_filed or copy.place.is_target or (moment.is_crowded and record.left == JUNK):
+    if copy.place.is_target or (origin.role == Role.LABEL and copy.place.role != Role.INBOX):
         return Decision(record)
-    reason = "moved from Junk to" if record.left == JUNK else "moved to"
+    reason = "moved from Junk to" if origin == JUNK else "moved to"
     return _teach(record, Teach(HAM, PERSON, reason, copy, firm=True))
 
 
@@ -321,18 +342,20 @@ def _delivered_again(record: Record, copies: list[Copy], origin: Place, moment: 
 
 
 def _refiled(
-    record: Record, copies: list[Copy], copy: Copy, has_left: bool, moment: Moment
+    record: Record, copies: list[Copy], copy: Copy, departed: frozenset[Place], moment: Moment
 ) -> Decision:
     """It has moved between folders of good mail, or has come to a second one."""
-    is_delivery = _looks_delivered(record, copy) and not has_left
+    is_delivery = _looks_delivered(record, copy) and not departed
     record = _accounted(record, copies)
     if record.state == State.HELD:
         record = _enter(record, State.SETTLED, moment)
+    if not copy.is_new:  # the config gave its folder another role
+        return Decision(record)
     if is_delivery:
         is_to_sort = movable(record, [copy]) and not (record.taught or record.verdict)
         return Decision(_enter(record, State.UNSCORED, moment) if is_to_sort else record)
     is_open = not (record.taught or record.waited) and _tag(copies) != SPAM
-    if copy.place.role == Role.ARCHIVE and has_left and is_open and moment.infers:
+    if copy.place.role == Role.ARCHIVE and INBOX in departed and is_open and moment.infers:
         return _teach(record, Teach(HAM, INFERRED, "archived in", copy))
     return Decision(record._replace(pinned=record.pinned or copy.place.is_source))
 
@@ -342,11 +365,13 @@ def _refiled(
 
 def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     labels = {copy.place.label for copy in copies}
+    good = [copy for copy in copies if copy.place.role != Role.UNSURE and copy.flags & _READ]
     lesson = None
+    if labels == {None} and record.left and good:  # it left Junk in a crowd, and has been read
+        return _teach(record._replace(left=None), Teach(HAM, FOLDER, "left Junk for", good[0]))
     if labels == {None} and not record.taught and record.tag != SPAM:
-        good = [copy for copy in copies if copy.place.role != Role.UNSURE and copy.flags & _READ]
         if moment.infers and (at_once := _implied_at_once(record, good)):
-            return _teach(record, at_once)
+            return _teach(record._replace(waited=True), at_once)
         if good:
             lesson = Teach(HAM, INFERRED, "read and kept in", good[0], unless_spam=True)
     elif len(labels) == 1 and (label := labels.pop()) and label != record.taught:
@@ -368,11 +393,16 @@ def _implied_at_once(record: Record, read: list[Copy]) -> Teach | None:
         if Flag.ANSWERED in copy.flags:
             return Teach(HAM, INFERRED, "answered in", copy)
         if copy.place.role == Role.ARCHIVE and not record.waited:
-            return Teach(HAM, INFERRED, "archived in", copy)
+            return Teach(HAM, INFERRED, "archived in", copy, unless_spam=True)
     return None
 
 
 # Small steps
+
+
+def _live(copies: list[Copy]) -> list[Copy]:
+    """A client may move mail by copying it, and flagging the original as deleted."""
+    return [copy for copy in copies if Flag.DELETED not in copy.flags]
 
 
 def _enter(record: Record, state: State, moment: Moment) -> Record:
@@ -380,7 +410,7 @@ def _enter(record: Record, state: State, moment: Moment) -> Record:
 
 
 def _accounted(record: Record, copies: list[Copy]) -> Record:
-    trail = dict.fromkeys([*record.trail, *(copy.received for copy in copies)])
+    trail = dict.fromkeys([*record.trail, *(copy.trace for copy in copies)])
     places = frozenset(copy.place for copy in copies)
     latest = tuple(trail)[-_TRAIL_LENGTH:]
     return record._replace(places=places, trail=latest, gone=None, is_displaced=False)
@@ -406,7 +436,14 @@ def _foremost(copies: list[Copy]) -> Copy:
 
 def _has_same_date(record: Record, copy: Copy) -> bool:
     """A move keeps the received time, though perhaps only to the second."""
-    return any(copy.received in (time, int(time)) for time in record.trail)
+    return any(copy.received in (old.received, int(old.received)) for old in record.trail)
+
+
+def _is_restored(record: Record, copy: Copy) -> bool:
+    """A move keeps the file or gives it a new name. A restore remakes it under its old name."""
+    new = copy.trace
+    namesakes = [old for old in record.trail if old.name == new.name]
+    return bool(namesakes) and new not in namesakes
 
 
 def _looks_delivered(record: Record, copy: Copy) -> bool:

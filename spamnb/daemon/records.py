@@ -1,5 +1,6 @@
 """What the policy sees of a message, and what it can ask for."""
 
+import zlib
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -53,7 +54,21 @@ class Copy(NamedTuple):
     received: float
     arrival: Arrival
     mark: str | None = None  # the verdict that a filter wrote into its headers
+    birthmark: str = ""
     is_new: bool = False  # first seen just now
+
+    @property
+    def trace(self) -> "Trace":
+        name = zlib.crc32(self.key, zlib.crc32(self.folder.encode(errors="replace")))
+        return Trace(self.received, name, zlib.crc32(self.birthmark.encode()))
+
+
+class Trace(NamedTuple):
+    """What is remembered of a copy after it has gone."""
+
+    received: float
+    name: int = 0  # a digest of its folder and key
+    birthmark: int = 0
 
 
 class State(StrEnum):
@@ -73,7 +88,7 @@ class Record(NamedTuple):
 
     identity: str
     places: frozenset[Place] = frozenset()  # where it was last accounted for
-    trail: tuple[float, ...] = ()  # the received times of its latest copies there
+    trail: tuple[Trace, ...] = ()  # its latest copies
     gone: float | None = None  # when its last copy vanished
     is_displaced: bool = False  # folders were swapped under it, so its next move proves nothing
     state: State = State.SETTLED
@@ -82,10 +97,10 @@ class Record(NamedTuple):
     probability: float | None = None
     moving_to: Place | None = None  # where we are moving it, or last did
     home: str | None = None  # the folder that we moved it out of
-    left: Place | None = None  # the place that it was rescued from
+    left: Place | None = None  # the place that it was taken from, until that has taught ham
     pinned: bool = False  # its owner placed it, so we never move it
-    taught: str | None = None
-    waited: bool = False  # staying where it is implies nothing more
+    taught: str | None = None  # the label that we last offered; the model may have declined it
+    waited: bool = False  # staying where it is implies nothing, or nothing more
     tag: str | None = None  # the label that its keywords last gave it
     subject: str = ""
     sender: str = ""

@@ -13,7 +13,7 @@ from spamnb.mailbox import Mailbox
 
 def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> dict[str, str]:
     """Return mail to where we took it from, and name the folder that each is now in."""
-    moment, existing = policy.Moment(time.time()), {f.id: f for f in mailbox.folders()}
+    existing = {folder.id: folder for folder in mailbox.folders()}
     with journal.reading():
         places = {key: place for key, place in journal.places().items() if key in existing}
         records, copies = journal.records(list(moves)), journal.copies(list(moves), places)
@@ -22,14 +22,14 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
         key: [c for c in own if c.place == records[key].moving_to] for key, own in copies.items()
     }
     moved = _as_they_are_now(mailbox, journal, moved)
-    with journal.transaction(is_durable=True):
-        records = journal.records(list(moves))
-        journal.save(policy.returning(records[key], moment) for key in moves if moved[key])
     returned = {}
     for key, event in moves.items():
         home = records[key].home if records[key].home in places else inbox
         for copy in moved[key] if home is not None else ():
             assert home is not None
+            with journal.transaction(is_durable=True):
+                record = journal.records([key])[key]
+                journal.save([policy.returning(record, policy.Moment(time.time()))])
             if result := mailbox.move(copy.folder, [copy.key], home):
                 returned[key] = existing[home].name
                 with journal.transaction():

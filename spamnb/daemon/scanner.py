@@ -104,8 +104,7 @@ class Scanner:
         shelf = shelf or Shelf(self._mailbox)
         has_lessons = work.has_lessons
         if work.moves:  # unlike a verdict's, these intentions have not been synced
-            with self._journal.transaction(is_durable=True):
-                self._journal.put("synced", str(round_.moment.now))
+            self._journal.sync()
         moves = dict(work.moves)
         if (
             round_.scores

@@ -16,7 +16,7 @@ _TABLES = """
     );
     CREATE TABLE IF NOT EXISTS copies (
         folder BLOB, key BLOB, identity TEXT, flags INTEGER, received REAL, arrival TEXT, mark TEXT,
-        PRIMARY KEY (folder, key)
+        birthmark TEXT, PRIMARY KEY (folder, key)
     ) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS copies_by_identity ON copies (identity);
     CREATE TABLE IF NOT EXISTS messages (
@@ -51,7 +51,7 @@ _SET_ASIDE = """
 _CARRY_OVER = """
     INSERT INTO folders SELECT folder, '', place, '', NULL, 1, 0 FROM old_folders;
     INSERT OR REPLACE INTO copies
-        SELECT folder, key_of(path), identity, flags_of(path), mtime, arrival_of(path), mark
+        SELECT folder, key_of(path), identity, flags_of(path), mtime, arrival_of(path), mark, ''
         FROM files;
     INSERT INTO messages
         SELECT identity, places, mtimes, gone, 0, state, since, verdict, NULL,

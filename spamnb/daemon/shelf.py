@@ -76,7 +76,9 @@ class Shelf:
             self._parse(list(self._raw))
             self._size = 0
         mark = stamp.mark_of(mail.raw)
-        return Sighting(folder, key, identity, flags, mail.received, mail.arrival, mark)
+        return Sighting(
+            folder, key, identity, flags, mail.received, mail.arrival, mark, mail.birthmark
+        )
 
     def _parse(self, identities: list[str]) -> None:
         """Together is quicker than one by one. A bad message affects only itself."""

@@ -119,6 +119,12 @@ class Sorter:
             self._voice.announce(events)
             if stuck := {identities[key] for key in identities.keys() - moved}:
                 self._recheck({identity: moves[identity].copies for identity in stuck})
+        if aimless := [
+            k for k, move in moves.items() if move.to not in round_.plan.targets.values()
+        ]:
+            with self._journal.transaction():
+                records = self._journal.records(aimless).values()
+                self._journal.save(policy.abandoned(record, round_.moment) for record in records)
         if any(move.to in round_.plan.missing for move in moves.values()):
             raise NoSuchFolder("a folder to move mail to is missing")
 
@@ -142,11 +148,11 @@ class Sorter:
                 elif isinstance(action, NoteMove):
                     events.append(_move_event(round_, record, action.to.folder))
                 elif isinstance(action, Teach):
-                    lessons += [_queued(round_, record, action)] * round_.learns
+                    lessons.append(_queued(round_, record, action))
                 else:
                     to_score.append(record.identity)
         self._journal.save(d.record for d in decisions if d.record != before[d.record.identity])
-        self._journal.queue(lessons)
+        self._journal.queue(lessons if round_.learns else [])
         self._journal.add_events(events)
         return Work(to_score, moves, bool(lessons)), events
 
@@ -216,9 +222,9 @@ def _move_event(round_: Round, record: Record, folder: str) -> Event:
 
 
 def _queued(round_: Round, record: Record, lesson: Teach) -> Queued:
-    moment = round_.moment
+    moment, received = round_.moment, max(trace.received for trace in record.trail)
     # Mail found in a folder counts as taught when it was received, so the oldest expires first.
-    when = max(min(*record.trail, moment.now), 1) if moment.is_first_look else moment.now
+    when = max(min(received, moment.now), 1) if moment.is_first_look else moment.now
     return Queued(
         record.identity,
         lesson.label,

@@ -34,12 +34,14 @@ class Stocktaking:
         with self._journal.reading():
             known, is_first = self._journal.folders(), not self._journal.get("surveyed")
         is_disturbed = _is_disturbed(known, round_.plan)
-        round_ = round_._replace(moment=round_.moment._replace(is_disturbed=is_disturbed))
-        listed = self._relist(known, round_.plan, looks_at_new=is_first or is_disturbed)
+        moment = round_.moment._replace(is_disturbed=is_disturbed, knows_old_tags=not is_first)
+        round_ = round_._replace(moment=moment)
+        listed = self._relist(known, round_, looks_at_new=is_first or is_disturbed)
         unseen = [f for f in listed if f.id in round_.plan.watched and not f.is_surveyed]
         plan = round_.plan.without(self._survey.run(round_, unseen))
         round_ = round_._replace(plan=plan)
-        self._scanner.teach(round_)
+        if any(f.id in known and f.place != known[f.id].place for f in listed):
+            self._scanner.teach(round_)  # what was withdrawn
         self._report(plan)
         self._scanner.scan(round_, plan.watched)
         departed = [folder for folder in known if folder not in plan.folders]
@@ -52,9 +54,9 @@ class Stocktaking:
         return plan
 
     def _relist(
-        self, known: Mapping[str, KnownFolder], plan: Plan, *, looks_at_new: bool
+        self, known: Mapping[str, KnownFolder], round_: Round, *, looks_at_new: bool
     ) -> list[KnownFolder]:
-        listed = []
+        plan, listed = round_.plan, []
         for key, folder in plan.folders.items():
             place, old = plan.places[key], known.get(key)
             if not old:
@@ -68,20 +70,20 @@ class Stocktaking:
             if new != old:
                 with self._journal.transaction():
                     if old and _meaning(old.place) != _meaning(place):
-                        self._withdraw(key, plan)
+                        self._withdraw(key, round_)
                     self._journal.save_folder(new)
             listed.append(new)
         return listed
 
-    def _withdraw(self, folder: str, plan: Plan) -> None:
+    def _withdraw(self, folder: str, round_: Round) -> None:
         """Take back the weak lessons that rested on a folder's former role."""
         identities = self._journal.identities_in(folder)
         self._journal.clear_folder(folder)
-        elsewhere = self._journal.copies(identities, plan.watched)
+        elsewhere = self._journal.copies(identities, round_.plan.watched)
         only_there = self._journal.records([key for key in identities if not elsewhere[key]])
         self._journal.queue(Queued(key, None, FOLDER, "withdrawn") for key in only_there)
         self._journal.save(
-            Record(key, gone=max(old.trail, default=0), pinned=old.pinned)
+            Record(key, gone=round_.moment.now, pinned=old.pinned)
             for key, old in only_there.items()
         )
 
@@ -112,12 +114,9 @@ class Stocktaking:
                 log.info("the model is a new one, so the folders will be learned again")
 
     def _report(self, plan: Plan) -> None:
-        teacher = self._scanner.teacher
-        found, withdrawn = +teacher.found, teacher.withdrawn
+        found, withdrawn = self._scanner.teacher.take_tally()
         if not (found or withdrawn):
             return
-        teacher.found.clear()
-        teacher.withdrawn = 0
         if withdrawn:
             log.info("%s %d lessons of folders whose role changed", self._voice.withdrew, withdrawn)
         if found:

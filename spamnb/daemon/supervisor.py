@@ -78,11 +78,8 @@ class Supervisor:
         service.notify("RELOADING=1")
         try:
             accounts = self._load()
-            running = {worker.config.maildir for worker in self._workers if worker.has_opened}
             for account in accounts:
-                if account.maildir in running:
-                    with closing(open_mailbox(account)) as mailbox:
-                        folders.plan(mailbox.folders(), account)
+                _check_roles(account)
         except SpamnbError as error:
             log.error("%s (the old config stays)", error)
         else:
@@ -99,6 +96,16 @@ class Supervisor:
             worker.join(max(deadline - time.monotonic(), 0))
         for upkeep in self._upkeeps.values():
             upkeep.stop()
+
+
+def _check_roles(account: Config) -> None:
+    try:
+        with closing(open_mailbox(account)) as mailbox:
+            listed = mailbox.folders()
+    except SpamnbError:
+        return  # its worker will say so, and the other accounts need not wait for it
+    if listed:
+        folders.plan(listed, account)
 
 
 def run_once(accounts: Sequence[Config], *, is_dry_run: bool, sort_unread: bool) -> bool:

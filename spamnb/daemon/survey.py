@@ -11,7 +11,7 @@ from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round
 from spamnb.errors import StoreError
 from spamnb.labels import SPAM
-from spamnb.mailbox import Mailbox
+from spamnb.mailbox import Changes, Mailbox
 from spamnb.mailbox.roles import Role
 from spamnb.model.handle import Model
 from spamnb.slicing import sliced
@@ -40,7 +40,9 @@ class Survey:
         round_ = round_._replace(moment=round_.moment._replace(is_first_look=True), scores=False)
         suspects = set()
         for folder in sorted(folders, key=lambda folder: _ORDER.index(folder.place.role)):
-            if not self._learn(round_, folder):
+            if not (changes := self._mailbox.changes(folder.id, None)).is_whole:
+                continue  # it cannot be listed just now
+            if not self._learn(round_, folder, changes):
                 suspects.add(folder.id)
             self._scanner.teach(round_)
             with self._journal.transaction():
@@ -48,8 +50,7 @@ class Survey:
                 self._journal.save_folder(folder._replace(is_surveyed=True, is_suspect=is_suspect))
         return suspects
 
-    def _learn(self, round_: Round, folder: KnownFolder) -> bool:
-        changes = self._mailbox.changes(folder.id, None)
+    def _learn(self, round_: Round, folder: KnownFolder, changes: Changes) -> bool:
         with self._journal.reading():
             new = differences(self._journal, folder.id, changes).new
         total = len(changes.present)

@@ -23,8 +23,8 @@ _UNREADABLE = b""  # in place of a bag. The model may still have the message's w
 class Teacher:
     def __init__(self, journal: Journal, model: Model, voice: Voice) -> None:
         self._journal, self._model, self._voice = journal, model, voice
-        self.found: Counter[tuple[str, str]] = Counter()  # by first looks: by reason and label
-        self.withdrawn = 0
+        self._found: Counter[tuple[str, str]] = Counter()  # by first looks: by reason and label
+        self._withdrawn = 0
 
     def read_lessons(self, shelf: Shelf, places: Mapping[str, Place]) -> None:
         """Keep the words of each new lesson, as its message may be deleted before it is taught."""
@@ -62,9 +62,9 @@ class Teacher:
         news = []
         for each, outcome in zip(wanted, outcomes, strict=True):
             is_news = outcome in (lessons.NEW, lessons.RELABELLED)
-            self.withdrawn += outcome == lessons.FORGOTTEN
+            self._withdrawn += outcome == lessons.FORGOTTEN
             if each.is_found and each.label:
-                self.found[each.reason, each.label] += is_news
+                self._found[each.reason, each.label] += is_news
             elif is_news or (each.firm and outcome in (lessons.KNOWN, lessons.CORRECTED)):
                 news.append(each)
         with self._journal.transaction():
@@ -86,6 +86,12 @@ class Teacher:
             self._journal.add_events(events)
         self._voice.announce(events)
         return len(queued)
+
+    def take_tally(self) -> tuple[Counter[tuple[str, str]], int]:
+        """Return what first looks have taught, and how much was withdrawn, since the last call."""
+        tally = +self._found, self._withdrawn
+        self._found, self._withdrawn = Counter(), 0
+        return tally
 
     def _not_spam(self, queued: list[Queued]) -> list[Queued]:
         """Owners open spam and leave it. Where there is much, it would swamp their good mail."""

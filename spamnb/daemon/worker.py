@@ -93,7 +93,7 @@ class Worker(threading.Thread):
                 self._pulse()
                 account.react(hinted)
                 if hinted != set():
-                    next_tick = min(next_tick, time.monotonic() + account.patience())
+                    next_tick = min(next_tick, time.monotonic() + account.seconds_to_tick())
                 elif time.monotonic() >= next_tick:
                     account.rest()
                     _return_free_memory()

@@ -69,6 +69,7 @@ class Fetched(NamedTuple):
     raw: bytes  # uncompressed
     received: float
     arrival: Arrival
+    birthmark: str = ""  # where keys can return: differs if the copy was made anew
 
 
 class MailboxError(SpamnbError):

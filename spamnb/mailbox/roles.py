@@ -73,6 +73,7 @@ _SUSPECT = re.compile(
     r"\b(?:spam(?:s|box|trap|mail|folder|\d+)?|junk(?:ed|box|mail|\d+)?|phish\w*|scams?|quarant[aäi]\w+"
     r"|cuarentena|unwanted|blocked|blacklist\w*|virus(?:es)?|malware|спам|карантин)\b|^bulk$"
 )
+_DENIAL = re.compile(r"(?:not?|non|kein|nicht|pas|geen|niet|не)(?:\b|_)")  # as in "Not spam"
 
 
 def folded(levels: Iterable[str]) -> tuple[str, ...]:
@@ -88,7 +89,7 @@ def folded(levels: Iterable[str]) -> tuple[str, ...]:
 
 def guess(levels: Iterable[str], use: str | None = None) -> Role:
     """
-    >>> [guess([name]).value for name in ("[Gmail]/Spam", "Trash.2020", "Old_spam", "Work")]
+    >>> [guess([name]).value for name in ("[Gmail]/Spam", "Trash.2020", "Old_spam", "Not spam")]
     ['junk', 'trash', 'suspect', 'keep']
     """
     if use and use.lower() in _USES:
@@ -106,4 +107,4 @@ def guess(levels: Iterable[str], use: str | None = None) -> Role:
 
 
 def _is_suspect(name: str) -> bool:
-    return bool(_SUSPECT.search(name.replace("_", " ")))
+    return bool(_SUSPECT.search(name.replace("_", " "))) and not _DENIAL.match(name)

@@ -19,7 +19,7 @@ from spamnb.text.tokenizer import TOKENIZER_VERSION
 NEW, KNOWN, RELABELLED, OUTRANKED = "new", "known", "relabelled", "outranked"
 CORRECTED = "corrected"  # it had that label, but not that verdict
 FORGOTTEN, UNKNOWN = "forgotten", "unknown"
-UNDONE = "undo"  # the reason of what `undo` leaves
+BY_UNDO = "undo"  # the reason of what `undo` leaves
 _BULK = 50  # lessons that are not worth weighing one by one, if a refit is to follow
 
 T = TypeVar("T")
@@ -70,9 +70,9 @@ def undo(store: Store, identities: Sequence[str]) -> list[Entry | None]:
     """Take back each message's last lesson. Return what each is now, or None if it had none."""
     stored = {key: entry for key, entry in store.entries(identities).items() if entry.label}
     for key, old in stored.items():
-        steps = [Lesson(key, None, reason=UNDONE)]
+        steps = [Lesson(key, None, reason=BY_UNDO)]
         if old.earlier:
-            steps.append(Lesson(key, old.earlier, reason=UNDONE, firm=bool(old.earlier_firm)))
+            steps.append(Lesson(key, old.earlier, reason=BY_UNDO, firm=bool(old.earlier_firm)))
         teach(store, steps)
     now = store.entries(list(stored))
     return [now.get(identity) for identity in identities]

@@ -65,7 +65,7 @@ class Maildir:
         if not os.path.isdir(self._tree.directory(folder)):
             raise NoSuchFolder(f"{self._tree.directory(folder)} has gone")
         if cursor and epoch and epoch == self._watch.epoch:
-            paths, gone = self._index.follow(folder, [hint.path for hint in hints])
+            paths, gone = self._index.follow(folder, hints)
             return Changes(self._flags(folder, paths), [*gone, *rewritten], False, cursor)
         times = self._times(folder)
         cursor = self._watch.epoch + b":" + times
@@ -84,7 +84,8 @@ class Maildir:
             try:
                 status = os.stat(full)
                 if stat.S_ISREG(status.st_mode) and status.st_size:  # else still being written
-                    yield key, Fetched(_load(full), status.st_mtime, _arrival(path, status))
+                    arrival, birthmark = _arrival(path, status), disk.birthmark(full)
+                    yield key, Fetched(_load(full), status.st_mtime, arrival, birthmark)
             except (InputError, OSError) as error:
                 if os.path.exists(full):
                     yield key, InputError(f"{full} stays where it is: {error}")
@@ -98,7 +99,7 @@ class Maildir:
             self._tree.complete(to)
             for key, path in self._index.locate(folder, keys):
                 if new := self._move(folder, path, to):
-                    moved[key] = self._index.note_move(folder, key, to, new)
+                    moved[key] = self._index.note(to, new)
                     touched |= {(folder, path[:3]), (to, new[:3])}
             for directory in touched:
                 disk.sync(self._tree.directory(*directory))

@@ -34,12 +34,12 @@ def sync(directory: str) -> None:
             os.close(descriptor)
 
 
-def birthmark(directory: str) -> str:
+def birthmark(path: str) -> str:
     """An inode is soon reused, so add the time of birth where the file system keeps one."""
-    mark, status = str(os.stat(directory).st_ino), ctypes.create_string_buffer(_STATX_BYTES)
+    mark, status = str(os.stat(path).st_ino), ctypes.create_string_buffer(_STATX_BYTES)
     if (
         hasattr(_LIBC, "statx")
-        and _LIBC.statx(_AT_FDCWD, os.fsencode(directory), 0, _STATX_BTIME, status) == 0
+        and _LIBC.statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status) == 0
         and struct.unpack_from("I", status)[0] & _STATX_BTIME
     ):
         mark += " {}.{}".format(*struct.unpack_from("qI", status, _BTIME_OFFSET))

@@ -24,6 +24,7 @@ _WANTED: list[type[events.FileSystemEvent]] = [
 class Hint(NamedTuple):
     folder: str
     path: str  # new/NAME or cur/NAME
+    has_left: bool = False
     was_written: bool = False
 
 
@@ -63,11 +64,13 @@ class Hints(events.FileSystemEventHandler):
             self.wake()
             return
         hints = []
-        for path in (event.src_path, event.dest_path):
+        is_leaving = isinstance(event, events.FileDeletedEvent | events.FileMovedEvent)
+        was_written = isinstance(event, events.FileClosedEvent)
+        for path, has_left in ((event.src_path, is_leaving), (event.dest_path, False)):
             directory, _, name = os.fsdecode(path)[len(self._root) + 1 :].rpartition("/")
             folder, _, part = directory.rpartition("/")
             if part in ("new", "cur") and not name.startswith("."):
-                hints.append(Hint(folder, f"{part}/{name}", type(event) is events.FileClosedEvent))
+                hints.append(Hint(folder, f"{part}/{name}", has_left, was_written))
         if hints:
             self._queue.put(hints)  # together, so that a rename is never seen by halves
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from spamnb.mailbox import Key
 from spamnb.mailbox.maildir import names
+from spamnb.mailbox.maildir.events import Hint
 from spamnb.mailbox.maildir.tree import Tree
 
 Form = tuple[str, str]  # what stands before and after a key in a path, as in ("cur/", ":2,S")
@@ -18,10 +19,9 @@ class Index:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._forms: dict[str, dict[Key, Form]] = {}
-        self._moved_away: set[tuple[str, Key]] = set()
 
     def clear(self) -> None:
-        self._forms, self._moved_away = {}, set()
+        self._forms = {}
 
     @staticmethod
     def key_of(path: str) -> Key:
@@ -39,25 +39,25 @@ class Index:
         self._forms[folder] = forms
         return forms
 
-    def follow(self, folder: str, hinted: Sequence[str]) -> tuple[dict[Key, Form], list[Key]]:
-        """Return which of the hinted paths' keys are present, and which are gone."""
-        forms = self._forms.setdefault(folder, {})
-        keys: dict[Key, None] = {}
-        for path in hinted:
-            keys[key := self.key_of(path)] = None
-            if os.path.lexists(self._tree.directory(folder, path)):
-                forms[key] = path[:4], names.split(path[4:])[1]
-        present = {
-            key: (path[:4], names.split(path[4:])[1]) for key, path in self.locate(folder, [*keys])
-        }
-        return present, [key for key in keys if key not in present]
+    def follow(self, folder: str, hints: Sequence[Hint]) -> tuple[dict[Key, Form], list[Key]]:
+        """Return which of the hinted keys are present, and which are gone."""
+        latest: dict[Key, Hint] = {}
+        for hint in hints:
+            latest[self.key_of(hint.path)] = hint
+            if not hint.has_left:
+                self.note(folder, hint.path)
+        # A file that came and is missing has been renamed again. One that left needs no search.
+        sought = [
+            key for key, hint in latest.items() if not hint.has_left or self._guess(folder, key)
+        ]
+        present = {key: _form_of(path) for key, path in self.locate(folder, sought)}
+        return present, [key for key in latest if key not in present]
 
     def locate(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, str]]:
         """Yield the path of each key that exists, listing the folder once at most."""
         is_listed = False
         for key in keys:
-            path = self._guess(folder, key)
-            if not (path or is_listed or (folder, key) in self._moved_away):
+            if not (path := self._guess(folder, key)) and not is_listed:
                 with suppress(OSError):
                     self.relist(folder)
                 path, is_listed = self._guess(folder, key), True
@@ -68,12 +68,9 @@ class Index:
         """Two files with one base would be one message to Dovecot."""
         return self._guess(folder, self.key_of(path)) is not None
 
-    def note_move(self, folder: str, key: Key, to: str, path: str) -> Key:
-        """Spare the folders a listing when the move's own events come, and return the new key."""
-        self._moved_away.add((folder, key))
-        self._moved_away.discard((to, new := self.key_of(path)))
-        self._forms.setdefault(to, {})[new] = path[:4], names.split(path[4:])[1]
-        return new
+    def note(self, folder: str, path: str) -> Key:
+        self._forms.setdefault(folder, {})[key := self.key_of(path)] = _form_of(path)
+        return key
 
     def _guess(self, folder: str, key: Key) -> str | None:
         known, base = self._forms.get(folder, {}).get(key), os.fsdecode(key)
@@ -82,3 +79,7 @@ class Index:
             if os.access(directory + part + base + info, os.F_OK):
                 return part + base + info
         return None
+
+
+def _form_of(path: str) -> Form:
+    return path[:4], names.split(path[4:])[1]

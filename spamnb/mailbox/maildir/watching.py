@@ -7,7 +7,6 @@ import time
 from spamnb.mailbox.maildir.events import Hint, Hints
 
 _RESCAN_SECONDS, _BLIND_RESCAN_SECONDS, _FULL_RESCAN_SECONDS = 60, 5, 6 * 3600
-_BUSY_SCAN_SECONDS = 0.25  # a quicker scan found few messages, so the flood is over
 
 log = logging.getLogger("spamnb")
 
@@ -20,16 +19,13 @@ class Watch:
         self.epoch = b""  # empty while there are no events
         self.trusts_times = True  # that a folder whose times are unchanged is unchanged
         self.pending: dict[str, list[Hint]] = {}  # by folder, until taken
-        self._is_started = self._is_blind = self._is_scanning = False
+        self._is_started = self._is_blind = False
         self._scanned = self._fully_scanned = time.monotonic()
 
     def wait(self, seconds: float) -> set[str] | None:
         """Return the folders with hints, or None if a new epoch has begun."""
         idle = time.monotonic() - self._scanned
-        if self._hints.is_flooded or (self._is_scanning and idle > _BUSY_SCAN_SECONDS):
-            self._hints.stop()
-            self._is_scanning = True
-        elif self._is_scanning or not self._is_started:
+        if self._hints.is_flooded or not self._is_started:
             self._observe()
         elif not self._hints.is_alive() and (not self._is_blind or idle > _BLIND_RESCAN_SECONDS):
             if not self._is_blind:
@@ -53,7 +49,7 @@ class Watch:
         self._is_started, self.epoch = False, b""
 
     def _observe(self) -> None:
-        self._is_started, self._is_scanning = True, False
+        self._is_started = True
         try:
             self._hints.start()
             self._is_blind = False
@@ -64,7 +60,7 @@ class Watch:
 
     def _begin_epoch(self) -> None:
         self._hints.are_incomplete, self._scanned = False, time.monotonic()
-        self.epoch = b"" if self._is_scanning or self._is_blind else os.urandom(8).hex().encode()
+        self.epoch = b"" if self._is_blind else os.urandom(8).hex().encode()
         # A scan cannot see that a file was rewritten, so those hints are kept.
         written = {f: [h for h in hints if h.was_written] for f, hints in self.pending.items()}
         self.pending = {folder: hints[-100:] for folder, hints in written.items() if hints}

@@ -6,6 +6,7 @@ a share of each other. Expectation-maximisation fits the slope, the biases and t
 so that old spam among the good mail is explained as such, and does not flatten the slope.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,24 +21,25 @@ _SETTLED = 3e-3
 class Calibration(NamedTuple):
     slope: float
     bias: Floats  # for each class, were all equally common
-    shares: Floats  # for each label, the share of each true class
+    truth: Floats  # for each message, the chance of each true class
     wrongness: Floats  # for each message, the chance that its label is wrong
 
 
-def fit(scores: Floats, labels: Ints, start: Calibration | None = None) -> Calibration:
+def fit(scores: Floats, labels: Ints, settled: Mapping[int, Floats] = {}) -> Calibration:
     """`scores` has a row for each message, which had no part in them, and a column for each label.
 
-    Every label needs a message. Far-out wrong labels can also be explained by a flat slope, so
-    `start` from an earlier fit if there is one.
+    Every label needs a message. `settled` gives some rows' truth from an earlier fit: once wrong
+    labels no longer blur the scores, a flat slope can explain them just as well.
     """
     width = scores.shape[1]
     given = np.eye(width)[labels]
     expected = np.full((width, width), tuning.SLIP_RATE / (width - 1))
     np.fill_diagonal(expected, 1 - tuning.SLIP_RATE)
-    fitted = np.array([start.slope, *start.bias]) if start else _prior_centre(width)
-    shares = start.shares if start else expected
+    fitted, shares = _prior_centre(width), expected  # shares: of each true class, in each label
+    rows, known = list(settled), np.array(list(settled.values())).reshape(-1, width)
     for _ in range(_MOST_STEPS):
         truth = softmax(fitted[0] * scores + fitted[1:] + np.log(shares)[labels])
+        truth[rows] = known
         before, shares = shares, given.T @ truth + tuning.SLIP_RATE_MESSAGES * expected
         shares /= shares.sum(axis=1, keepdims=True)
         move = _newton_step(fitted, scores, truth)
@@ -45,7 +47,7 @@ def fit(scores: Floats, labels: Ints, start: Calibration | None = None) -> Calib
         if max(abs(move).max(), abs(np.log(shares / before)).max()) < _SETTLED:
             break
     slope = max(float(fitted[0]), tuning.LEAST_SLOPE)
-    return Calibration(slope, fitted[1:], shares, 1 - (truth * given).sum(axis=1))
+    return Calibration(slope, fitted[1:], truth, 1 - (truth * given).sum(axis=1))
 
 
 def _prior_centre(width: int) -> Floats:

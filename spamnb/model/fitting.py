@@ -25,7 +25,7 @@ _CELLS_AT_ONCE = 400  # messages times labels: few enough for the processor's ca
 
 
 def fit(table: Table, entries: list[Entry], spool: BagSpool) -> None:
-    """`table` counts just `entries`, with no weights or doubts yet. Both are changed in place."""
+    """`table` counts just `entries`, with no weights or doubts yet. Both are more in place."""
     summary = table.summary
     _weigh_afresh(table, entries, spool)
     if min(summary.messages) < tuning.FEWEST_OF_LABEL and len(entries) < tuning.FEWEST_GOOD:
@@ -76,22 +76,18 @@ def _doubt_and_calibrate(table: Table, entries: list[Entry], spool: BagSpool) ->
     # A label with few messages is too little known to say what does not belong to it.
     may_doubt = np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL
     may_doubt &= [not entry.firm for entry in entries]
-    fitted = None
+    doubted: dict[int, Floats] = {}  # with the chance of each true class
     for rounds_left in reversed(range(tuning.MOST_DOUBT_ROUNDS)):
         scores, alarms = _held_out(table, entries, spool)
-        fitted = calibration.fit(scores, labels, fitted)
-        was_doubted = np.array([entry.doubted for entry in entries], bool)
-        # A label must be likelier right than wrong to return, or the rounds would go in circles.
-        is_doubted = may_doubt & (
-            fitted.wrongness > np.where(was_doubted, 0.5, tuning.DOUBT_CUTOFF)
-        )
-        changed = np.flatnonzero(is_doubted != was_doubted).tolist()
-        _reverse_doubts(table, entries, changed, spool)
-        if len(changed) <= tuning.SETTLED_SHARE * len(entries) or not rounds_left:
+        fitted = calibration.fit(scores, labels, doubted)
+        is_doubted = may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)
+        more = [number for number in np.flatnonzero(is_doubted).tolist() if number not in doubted]
+        doubted |= {number: fitted.truth[number] for number in more}
+        _set_aside(table, entries, more, spool)
+        if len(more) <= tuning.SETTLED_SHARE * len(entries) or not rounds_left:
             break
         _weigh_afresh(table, entries, spool)
 
-    assert fitted
     summary.may_junk = SPAM in summary.labels and not summary.missing()
     rates = _assumed_rates(summary)
     bias = fitted.bias + np.log(rates)
@@ -113,13 +109,10 @@ def _held_out(table: Table, entries: list[Entry], spool: BagSpool) -> HeldOut:
     return HeldOut(np.concatenate([part.scores for part in parts]), alarms)
 
 
-def _reverse_doubts(
-    table: Table, entries: list[Entry], numbers: list[int], spool: BagSpool
-) -> None:
-    """Set aside those that were trusted, and trust those that were set aside."""
+def _set_aside(table: Table, entries: list[Entry], numbers: list[int], spool: BagSpool) -> None:
     for chunk in sliced(numbers, _CELLS_AT_ONCE):
         old = [entries[number] for number in chunk]
-        new = [entry._replace(doubted=not entry.doubted, rival=None, weight=0) for entry in old]
+        new = [entry._replace(doubted=True, rival=None, weight=0) for entry in old]
         bags = spool.bags(old)
         table.add(old, bags, sign=-1)
         table.add(new, bags)

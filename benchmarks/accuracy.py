@@ -4,6 +4,7 @@ usage: accuracy.py FOLDER [PART...]
 
 A subfolder with an `index` is replayed as a stream; one with `index.train` and `index.test` is a
 split. The parts are: stream, flipped, mistakes, padded, imbalance, order, corrections, split.
+FLIP_SEEDS="1 2 3" flips labels with more seeds than the first.
 """
 
 import os
@@ -25,6 +26,7 @@ from spamnb.sources import bulk, files, index
 from spamnb.text.document import tokens_of
 
 SCARCE_HAM = 200
+FLIP_SEEDS = [int(seed) for seed in os.environ.get("FLIP_SEEDS", "1").split()]
 FLIPPED, SEEDS, PADDING_WORDS, IMBALANCE, TESTED_SPAM = 0.03, (1, 2, 3), 200, 20, 200
 
 
@@ -64,7 +66,7 @@ def mistakes(folder):
 
 def flipped(folder):
     mail, errors = examples(folder / "index"), []
-    for chance in map(random.Random, SEEDS):
+    for chance in map(random.Random, FLIP_SEEDS):
         wrong = {"ham": "spam", "spam": "ham"}
         taught = [
             e._replace(label=wrong[e.label]) if chance.random() < FLIPPED else e for e in mail
@@ -184,7 +186,7 @@ def show_streams(names, runs):
 
 
 def show_flipped(names, errors):
-    for seed, row in zip(SEEDS, zip(*errors, strict=True), strict=True):
+    for seed, row in zip(FLIP_SEEDS, zip(*errors, strict=True), strict=True):
         each = ", ".join(f"{name} {error:.3f}" for name, error in zip(names, row, strict=True))
         print(f"  seed {seed}: geometric mean {geometric_mean(row):.4f} ({each})")
 

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 from spamnb import config
+from spamnb.errors import InputError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
+from spamnb.text import standins
 from spamnb.text.document import Content, document_of, identity_of
 
 
@@ -59,6 +61,8 @@ class Classifier:
         label is never doubted. Use it for a person's corrections, never for labels in bulk.
         """
         document, label = document_of(_checked(message)), config.label_named(label)
+        if isinstance(message, bytes) and standins.is_stub(message):
+            raise InputError("this is only mbsync's placeholder; fetch the message, and teach that")
         outcome = self._teach(lessons.Lesson(document.identity, label, document.bag, firm=correct))
         return lessons.KNOWN if outcome == lessons.CORRECTED else outcome
 

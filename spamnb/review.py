@@ -4,19 +4,22 @@ import glob
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.daemon import journal as journals
 from spamnb.daemon.accounts import account_named, open_mailbox
 from spamnb.daemon.journal import LEARNED, MOVED, UNDONE, Event, Journal
+from spamnb.daemon.records import Record
 from spamnb.daemon.returns import move_back
+from spamnb.daemon.shelf import Shelf
 from spamnb.errors import SpamnbError
 from spamnb.labels import INFERRED
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.slicing import sliced
+from spamnb.text.document import Document
 
 FORGOT = "forgot"
 RUN_GAP_SECONDS = 60
@@ -57,27 +60,38 @@ def doubts(model: Model, config: Config) -> list[Doubt]:
         for key, each in model.judge_learned(chunk).items()
     }
     for path in _journal_paths(model):
-        with closing(Journal.for_reading(path)) as journal, journal.reading():
-            account, folders = (
-                account_named(journal.get("mailbox") or "", config),
-                journal.folders(),
-            )
-            copies = journal.copies(list(found), journal.places())
-            for key, record in journal.records([key for key in found if copies[key]]).items():
-                found[key] = found[key]._replace(
-                    sender=record.sender,
-                    subject=record.subject,
-                    folder=folders[copies[key][0].folder].name,
-                    account=account.name,
-                )
+        found |= _located(path, config, found)
     return sorted(found.values(), key=lambda doubt: (doubt.label != "spam", -doubt.probability))
+
+
+def _located(path: str, config: Config, doubts: dict[str, Doubt]) -> dict[str, Doubt]:
+    """Add what one journal knows of the messages."""
+    with closing(Journal.for_reading(path)) as journal, journal.reading():
+        account, folders = account_named(journal.get("mailbox") or "", config), journal.folders()
+        copies = journal.copies(list(doubts), journal.places())
+        known: dict[str, Record | Document] = {**journal.records([k for k in doubts if copies[k]])}
+    # The first release's journals kept no senders.
+    if unnamed := {key: copies[key] for key in known if not known[key].sender}:
+        with suppress(SpamnbError), closing(open_mailbox(account)) as mailbox:
+            known |= Shelf(mailbox).documents(unnamed)
+    return {
+        key: doubts[key]._replace(
+            sender=each.sender,
+            subject=each.subject,
+            folder=folders[copies[key][0].folder].name,
+            account=account.name,
+        )
+        for key, each in known.items()
+    }
 
 
 def events(model: Model) -> list[Event]:
     """Oldest first. The ledger supplies the lessons that no daemon logged one by one."""
     now, ranked = time.time(), []
+    subjects: dict[str, str] = {}
     for path in _journal_paths(model):
         with closing(Journal.for_reading(path)) as journal, journal.reading():
+            subjects |= journal.subjects()
             latest = 0.0
             for event in journal.events():  # their order is true, even where their times are not
                 latest = min(max(latest, event.time), now)
@@ -87,6 +101,7 @@ def events(model: Model) -> list[Event]:
         if (entry.identity, entry.time) not in logged:
             action = LEARNED if entry.label else FORGOT
             event = Event(entry.time, action, entry.label or "", entry.identity, entry.reason)
+            event = event._replace(subject=subjects.get(entry.identity, ""))
             ranked.append((entry.time if entry.time <= now else 0, event))
     return [event for _, event in sorted(ranked, key=lambda pair: pair[0])]
 

@@ -9,6 +9,8 @@ from helpers import Mailbox, entry, learned, program, recipe, run
 from neighbours import holds, transfer
 from synthetic import message
 
+from spamnb import Classifier, SpamnbError
+
 SPAM, HAM = message("spam", 500), message("ham", 500)
 LARGE_SPAM = SPAM + SPAM.partition(b"\n\n")[2] * 400
 NOTICE = (
@@ -166,3 +168,17 @@ def test_undo_leaves_a_stub_that_an_older_release_moved(db, local):
     assert "placeholder" in run("undo").err
     assert (local.where(STUB), local.where(SPAM)) == (["Junk"], ["INBOX"])
     assert "nothing to take back" in run("undo", "--since", "1h", status=1).err
+
+
+def test_python_cannot_teach_a_stub(db):
+    with Classifier(db) as classifier, pytest.raises(SpamnbError, match="placeholder"):
+        classifier.learn(STUB, "spam")
+
+
+def test_a_junk_that_mbsync_does_not_sync_is_reported(dovecot, local, sync):
+    dovecot.deliver(SPAM)
+    sync()
+    run("watch", local.root, "--once")
+    assert "has not synced Junk" in run("watch", local.root, "--once").err
+    sync()
+    assert "has not synced" not in run("watch", local.root, "--once").err

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -48,7 +49,7 @@ def lived_in(box):
     return box
 
 
-def test_a_first_start_says_what_it_found_doubts_and_expects(lived_in):
+def test_a_first_start_says_what_it_found_doubts_and_expects(lived_in, home):
     old = fill(lived_in, "spam", range(100, 112), "")
     fill(lived_in, "ham", range(200, 230), ".Work")
     for said in (once(lived_in, "--dry-run"), once(lived_in)):
@@ -60,6 +61,10 @@ def test_a_first_start_says_what_it_found_doubts_and_expects(lived_in):
     rows = [json.loads(line) for line in run("review", "--json").out.splitlines()]
     assert {row["id"] for row in rows} == set(map(identity_of, old))
     assert all(r["folder"] == "INBOX" and "@" in r["sender"] and r["subject"] for r in rows)
+    [path] = (home / ".local/share/spamnb").glob("*.journals/*.db")
+    with closing(sqlite3.connect(path)) as migrated, migrated:
+        migrated.execute("UPDATE messages SET sender = '', subject = ''")
+    assert [json.loads(line) for line in run("review", "--json").out.splitlines()] == rows
     lived_in.drag(old[0], ".Junk")
     once(lived_in)
     assert len(run("review").out.splitlines()) == 11
@@ -329,3 +334,32 @@ def test_the_notmuch_recipe_sorts_before_indexing_and_teaches_by_tags(db, box, h
     assert (entry(SPAM), entry(HAM)) == (("ham", "person"), ("spam", "person"))
     assert (box.where(SPAM), box.where(HAM)) == ([""], [".Junk"])
     assert (notmuch("count", "tag:spam"), notmuch("count", "tag:inbox")) == ("1", "1")
+
+
+def test_a_long_first_start_shows_progress_and_resumes_where_it_stopped(box):
+    fill(box, "ham", range(1100), "")
+    script = (
+        "import os; from spamnb.daemon import survey; from spamnb.__main__ import main;"
+        "survey._PROGRESS_SECONDS = 0; say = survey.log.info;"
+        "survey.log.info = lambda *a: (say(*a), a[2:3] == (1000,) and os._exit(9)); main()"
+    )
+    killed = subprocess.run(
+        [sys.executable, "-c", script, "watch", box.root, "--once"], capture_output=True, text=True
+    )
+    assert "reading INBOX: 500 of 1100 messages" in killed.stderr and learned() == {"ham": 1000}
+    assert "learned 100 ham" in once(box)
+
+
+def test_watch_refits_a_model_of_format_1_once(box):
+    shutil.copy(ROOT / "tests/fixtures/format-1.db", "old.db")
+    with Model("old.db") as model:
+        assert model.summary().is_from_format_1
+        once(box, "--db", "old.db")
+        assert not model.summary().is_from_format_1 and not model.check(repair=False).faults
+
+
+def test_a_misspelt_folder_in_the_config_is_named(db, box):
+    box.folder(".Lists.dev")
+    configure('[folders]\nsort = ["Lists"]\nignore = ["Lsits"]')
+    said = once(box)
+    assert said.count("check its spelling") == 1 and "a folder Lsits" in said

@@ -147,7 +147,8 @@ def _is_unfit(label: str, path: str) -> bool:
 
     name = os.path.basename(path).removesuffix(".sbd").removesuffix(".mbox")
     is_mailbox = "." not in name or os.path.isdir(path)
-    is_junk = is_mailbox and guess([name]) in (Role.JUNK, Role.TRASH, Role.SUSPECT, Role.IGNORE)
+    role = guess([name]) if is_mailbox else None
+    is_junk = role in (Role.JUNK, Role.TRASH, Role.IGNORE) or (role, label) == (Role.SUSPECT, "ham")
     if is_unfit := is_junk and label != "spam":
         complain(path, f"left out; name it by itself to teach it as {label}")
     return is_unfit

@@ -65,7 +65,7 @@ def expire(older_than: float | None, keep: int | None) -> None:
         model.require()
         keep = config.max_messages if keep is None and older_than is None else keep
         expired = model.expire(keep=keep, age=older_than)
-        model.refit_if_due()
+        model.refit_if_due(is_upkeep=True)
         click.echo(f"{expired} expired, {sum(model.summary().messages)} kept")
 
 

@@ -24,8 +24,8 @@ def review(as_json: bool) -> None:
     """List the labels that look wrong and are set aside.
 
     The columns are id, label, probability of spam, folder, sender and subject. If the label is
-    wrong, drag the message where it belongs. If it is right, confirm it by giving `train` that
-    one message.
+    wrong, drag the message where it belongs. If it is right, save the message from your mail
+    client and give `train` that one file, after which it is never doubted.
     """
     config = settings()
     with Model(config.db, config.scoring) as model:

@@ -61,7 +61,7 @@ def classify(
                 f"--keep {min(unknown)} is no label here; use one of: {', '.join(summary.labels)}"
             )
         if (needs := model.shortfall()) and not (as_text or lines):
-            complain("mail is unsure", f"the model needs {needs}")
+            complain("most mail is unsure", f"the model needs {needs}")
         found = inputs.unlabelled(paths)
         if lines:
             results = _line_by_line(model, [file for _, file in found], encoding)
@@ -139,7 +139,7 @@ def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) ->
     )
     click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
     if needs and not as_text:
-        click.echo(f"Mail is unsure until the model has {needs}.")
+        click.echo(f"Most mail is unsure until the model has {needs}.")
     for title, sign in (("For", 1), ("Against", -1)):
         side = [pair for pair in shares[::sign] if pair[1] * sign > 0]
         click.echo(f"\n{title} {label}:")

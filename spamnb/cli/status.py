@@ -22,7 +22,7 @@ def status(as_json: bool) -> None:
         stale = sum(bool(e.label) and e.tokenizer < TOKENIZER_VERSION for e in model.all_entries())
         outlook = model.outlook()
     learned, doubted = summary.learned(), sum(summary.doubted)
-    helps = [] if needs else advice(outlook, learned)
+    helps = [] if needs else advice(outlook, summary)
     if as_json:
         fields = {
             "db": model.location,
@@ -52,6 +52,8 @@ def status(as_json: bool) -> None:
         click.echo(f"expect:     {outlook.in_words()}")
     for each in helps:
         click.echo(f"would help: {each}")
+    if others := [each.name for each in config.accounts if each.db != config.db]:
+        click.echo(printable(f"not shown:  the models of {', '.join(others)}; use --account NAME"))
     if stale:
         click.echo(
             f"stale:      {stale} messages were read by an older tokenizer; train on them again"

@@ -56,7 +56,7 @@ class Account:
         self._clock, self._complaints = Clock(journal), service.Complaints()
         self._plan: Plan
         self._started = self._crowded_until = self._model_rests_until = self._next_pruning = 0.0
-        self._must_look_again = self._has_missed_changes = False
+        self._must_look_again = self._has_missed_changes = self._was_unready = False
         self.has_failed = False  # some work must be tried again
 
     def check_folders(self) -> None:
@@ -101,6 +101,7 @@ class Account:
                 self._arrange(creates=False)
                 self._look_at_everything(self._round(is_live=is_live))
                 self._tend_model(False)
+                self.say_what_is_missing()
             elif watched := [folder for folder in hinted if folder in self._plan.watched]:
                 self._scanner.scan(self._round(), watched)
                 self._teach(self._round())
@@ -131,10 +132,13 @@ class Account:
 
     def say_what_is_missing(self) -> None:
         try:
-            if needs := self._model.shortfall():
+            needs = self._model.shortfall()
+            if needs and not self._was_unready:
                 log.info(
-                    "until the model has %s, it sorts only near copies of spam that you junk", needs
+                    "until the model has %s, it sorts only near copies of spam dragged to Junk",
+                    needs,
                 )
+            self._was_unready = bool(needs)
         except StoreError as error:
             self._fail(error, "mail stays where it is")
 
@@ -190,6 +194,8 @@ class Account:
         log.info("%s uses %s", self._mailbox.name, self._mailbox.describe())
         for folder, place in self._plan.places.items():
             log.info("folder %s: %s", self._plan.name_of(folder), folders.describe(place))
+        for name in folders.unmatched(self._plan.folders.values(), self._config):
+            log.warning("the config names a folder %s, but there is none; check its spelling", name)
         for folder in self._plan.destinations.values():
             for caution in self._mailbox.cautions(folder):
                 log.warning("%s", caution)

@@ -35,4 +35,9 @@ def open_mailbox(account: Config) -> Mailbox:
     from spamnb.mailbox.maildir.backend import Maildir  # watchdog is slow to import
 
     assert account.maildir
+    names = [each.name for each in account.accounts]
+    if names and account.name not in names and not os.path.exists(account.maildir):
+        raise ConfigError(
+            f"{account.name} is no Maildir or account; use one of: {', '.join(names)}"
+        )
     return Maildir(account.maildir, account.layout, account.control)

@@ -12,26 +12,26 @@ _SLACK_SECONDS, _SAVE_SECONDS = 300, 3600
 log = logging.getLogger("spamnb")
 
 
-class Reading(NamedTuple):
+class Memory(NamedTuple):
     """What is remembered of the clock from one look to the next, across restarts."""
 
     latest: float = 0
     fell_from: float = 0  # its time before it last jumped back, until it gets there again
 
 
-def compare(before: Reading, now: float, elapsed: float | None) -> tuple[Reading, bool]:
+def compare(before: Memory, now: float, elapsed: float | None) -> tuple[Memory, bool]:
     """Say if it has jumped. `elapsed` is the true time since the last look, if we were running.
 
     A jump ahead between two runs cannot be told from a long stop, unless it ends a jump back.
 
-    >>> behind, has_jumped = compare(Reading(9000), now=1000, elapsed=None)
+    >>> behind, has_jumped = compare(Memory(9000), now=1000, elapsed=None)
     >>> has_jumped, compare(behind, now=2000, elapsed=None)[1], compare(behind, 9500, None)[1]
     (True, False, True)
     """
     if now < before.latest - _SLACK_SECONDS:
-        return Reading(now, max(before.latest, before.fell_from)), True
+        return Memory(now, max(before.latest, before.fell_from)), True
     if before.fell_from and now >= before.fell_from - _SLACK_SECONDS:
-        return Reading(now), True
+        return Memory(now), True
     has_leapt = elapsed is not None and now - before.latest > elapsed + _SLACK_SECONDS
     return before._replace(latest=now), has_leapt
 
@@ -39,20 +39,20 @@ def compare(before: Reading, now: float, elapsed: float | None) -> tuple[Reading
 class Clock:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._reading: Reading | None = None
+        self._memory: Memory | None = None
         self._steady = self._saved = 0.0
 
     def now(self) -> float:
         now, steady, elapsed = time.time(), _steady_time(), None
-        if self._reading:
-            before, elapsed = self._reading, steady - self._steady
+        if self._memory:
+            before, elapsed = self._memory, steady - self._steady
         else:
             with self._journal.reading():
-                before = Reading(*json.loads(self._journal.get("clock") or "[]"))
-        reading, has_jumped = compare(before, now, elapsed)
+                before = Memory(*json.loads(self._journal.get("clock") or "[]"))
+        memory, has_jumped = compare(before, now, elapsed)
         if has_jumped or now > self._saved + _SAVE_SECONDS:
             with self._journal.transaction():
-                self._journal.put("clock", json.dumps(reading))
+                self._journal.put("clock", json.dumps(memory))
                 if has_jumped and elapsed is not None:
                     self._journal.shift_waits(now - before.latest - elapsed)
                 elif has_jumped:
@@ -60,7 +60,7 @@ class Clock:
             self._saved = now
         if has_jumped:
             log.warning("the clock has jumped; no wait is shortened by that")
-        self._reading, self._steady = reading, steady
+        self._memory, self._steady = memory, steady
         return now
 
 

@@ -75,9 +75,21 @@ def plan(folders: Sequence[Folder], config: Config, suspects: Collection[str] = 
     )
 
 
+def unmatched(folders: Collection[Folder], config: Config) -> list[str]:
+    """List the names in the config that fit no folder, and that are not made if missing."""
+    levels = [roles.folded(folder.levels) for folder in folders]
+    return [
+        name
+        for role, names in config.folders.items()
+        for name in names
+        if not Place(Role(role)).is_target
+        and not any(each[: len(roles.folded([name]))] == roles.folded([name]) for each in levels)
+    ]
+
+
 def describe(place: Place) -> str:
     if place.role == Role.SUSPECT:
-        return "left out, as it may hold spam; if it does not, list it as keep under [folders]"
+        return "left out, as it may hold spam; to learn it, list it as junk or keep under [folders]"
     return f"label {place.label}" if place.label not in (None, SPAM) else place.role
 
 

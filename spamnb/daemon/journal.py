@@ -230,6 +230,9 @@ class Journal:
         marks = ", ".join("?" * len(Record._fields))
         self._db.executemany(f"REPLACE INTO messages VALUES ({marks})", map(_stored, records))
 
+    def subjects(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT identity, subject FROM messages WHERE subject != ''"))
+
     def in_state(self, state: State, latest: float = float("inf")) -> list[str]:
         """List the messages that entered a state at `latest` or before."""
         rows = self._db.execute(

@@ -31,11 +31,18 @@ def say_what_is_doubted(model: Model, journal: Journal, plan: Plan) -> None:
         records, copies = journal.records(list(labels)), journal.copies(list(labels), plan.watched)
     if not (homes := {key: plan.name_of(own[0].folder) for key, own in copies.items() if own}):
         return
+    doubted = Counter(own[0].folder for own in copies.values() if own)
+    with journal.reading():
+        sizes = {folder: len(journal.identities_in(folder)) for folder in doubted}
     where = ", ".join(f"{count} in {name}" for name, count in Counter(homes.values()).most_common())
     log.info("%d labels are doubted and set aside: %s", len(homes), where)
     for identity in sorted(homes, key=homes.__getitem__)[:_MOST_LISTED]:
         shown = identity[:12], homes[identity], labels[identity], records[identity].subject
         log.info('  %s in %s does not look like %s: "%s"', *shown)
+    for folder, count in doubted.items():
+        if count > sizes[folder] / 2:
+            cure = "if it is not what its role says, list it as ignore under [folders]"
+            log.warning("most of %s is doubted; %s", plan.name_of(folder), cure)
     log.info("the mail stays where it is; spamnb review lists every doubted label")
 
 
@@ -44,5 +51,5 @@ def say_what_to_expect(model: Model) -> None:
         return
     if outlook := model.outlook():
         log.info("going by your own mail, expect %s", outlook.in_words())
-    for each in advice(outlook, model.summary().learned()):
+    for each in advice(outlook, model.summary()):
         log.info("the model is still weak; it would gain from %s", each)

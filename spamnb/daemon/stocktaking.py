@@ -124,7 +124,8 @@ class Stocktaking:
         self._scanner.hooks.tend(True)
         self._notice_a_new_model()  # the first lesson creates it
         with suppress(StoreError):
-            report.say_what_is_doubted(self._model, self._journal, plan)
+            if found:
+                report.say_what_is_doubted(self._model, self._journal, plan)
             report.say_what_to_expect(self._model)
 
 

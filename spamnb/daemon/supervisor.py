@@ -160,7 +160,7 @@ def _catch_up(
             if wait and (keep := service.to_keep(model.summary(), config.max_messages)):
                 if sum(model.summary().messages) > keep:
                     model.expire(keep=keep)
-                model.refit_if_due()
+                model.refit_if_due(is_upkeep=True)
 
         memory = stack.enter_context(closing(journal.Journal(path, scratch=is_dry_run)))
         voice = Voice(is_dry_run=is_dry_run)

@@ -38,7 +38,7 @@ class Survey:
     def run(self, round_: Round, folders: list[KnownFolder]) -> set[str]:
         """Return the folders that are left out as spam. It can be stopped, and will resume."""
         round_ = round_._replace(moment=round_.moment._replace(is_first_look=True), scores=False)
-        suspects = set()
+        suspects, self._reported = set(), time.monotonic()
         for folder in sorted(folders, key=lambda folder: _ORDER.index(folder.place.role)):
             if not (changes := self._mailbox.changes(folder.id, None)).is_whole:
                 continue  # it cannot be listed just now

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _VALIDATION_SHARE = 0.25
 
 
-class Plan(NamedTuple):
+class Experiment(NamedTuple):
     training: list[Example] | None  # None for a stream, which learns what it has just scored
     testing: list[Example]
     mistakes_only: bool = False
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
         else:
             mixed = sorted(self.training, key=lambda example: example.document.identity)
             sizes = [len(mixed) >> halvings for halvings in (4, 3, 2, 1)]
-            parts = [(n, Plan(mixed[:n], self.testing).run(scoring)) for n in sizes if n > 1]
+            parts = [(n, Experiment(mixed[:n], self.testing).run(scoring)) for n in sizes if n > 1]
             parts.append((len(mixed), run))
         return [(n, sum(o.best != o.label for o in part) / len(part)) for n, part in parts]
 
@@ -60,13 +60,13 @@ def plan(
     held_out: list[Example] | None,
     *,
     mistakes_only: bool,
-) -> Plan:
-    made = Plan(None, examples, mistakes_only)
+) -> Experiment:
+    made = Experiment(None, examples, mistakes_only)
     if held_out is not None:
-        made = Plan(examples, held_out)
+        made = Experiment(examples, held_out)
     elif share:
         cut = round(share * len(examples))
-        made = Plan(examples[:cut], examples[cut:])
+        made = Experiment(examples[:cut], examples[cut:])
     taught = made.testing if made.training is None else made.training
     if len({example.label for example in taught}) < 2 or not made.testing:
         raise InputError(
@@ -76,7 +76,7 @@ def plan(
 
 
 def choose_alpha(
-    whole: Plan, scoring: Scoring, alphas: list[float]
+    whole: Experiment, scoring: Scoring, alphas: list[float]
 ) -> tuple[float, list[dict[str, float]]]:
     """Pick by accuracy, then log loss, on part of the training data. Test data stays unseen."""
     mixed = sorted(whole.training or [], key=lambda example: example.document.identity)

@@ -27,9 +27,13 @@ class Outcome(NamedTuple):
 def outcomes(labels: Sequence[str], judgements: Sequence[Judgement]) -> list[Outcome]:
     return [
         Outcome(
-            label, max(chances, key=chances.__getitem__, default=UNSURE), verdict, chance, score
+            label,
+            max(each.chances, key=each.chances.__getitem__, default=UNSURE),
+            each.verdict,
+            each.probability,
+            each.score,
         )
-        for label, (verdict, chance, score, chances, *_) in zip(labels, judgements, strict=True)
+        for label, each in zip(labels, judgements, strict=True)
     ]
 
 

@@ -100,7 +100,7 @@ def _image(title: str, svg: bytes) -> str:
     return f'<img alt="{title}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
 
 
-def _table(rows: wording.Table, *, has_heading: bool = True) -> str:
+def _table(rows: wording.Grid, *, has_heading: bool = True) -> str:
     lines = []
     for number, row in enumerate(rows):
         tag = "th" if has_heading and not number else "td"

@@ -5,10 +5,10 @@ from typing import Any
 from spamnb.labels import UNSURE
 
 Figures = dict[str, Any]
-Table = list[list[str]]
+Grid = list[list[str]]
 
 
-def headline(figures: Figures) -> Table:
+def headline(figures: Figures) -> Grid:
     def with_interval(source: Figures, name: str, interval: str) -> str:
         low, high = source[interval]
         return f"{source[name]:.4f} (95% interval {low:.4f} to {high:.4f})"
@@ -52,7 +52,7 @@ def headline(figures: Figures) -> Table:
     return rows
 
 
-def confusion(figures: Figures) -> Table:
+def confusion(figures: Figures) -> Grid:
     counts = figures["confusion"]
     names = {*counts, *(verdict for row in counts.values() for verdict in row)}
     verdicts = sorted(names, key=lambda name: (name == UNSURE, name))
@@ -63,7 +63,7 @@ def confusion(figures: Figures) -> Table:
     return [["label \\ verdict", *verdicts], *rows]
 
 
-def reliability(figures: Figures) -> Table:
+def reliability(figures: Figures) -> Grid:
     rows = [
         [
             f"{r['from']:.1f} to {r['to']:.1f}",
@@ -77,7 +77,7 @@ def reliability(figures: Figures) -> Table:
 
 
 def as_text(figures: Figures) -> str:
-    def aligned(table: Table, side: str) -> str:
+    def aligned(table: Grid, side: str) -> str:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return "\n".join(
             "  ".join(

@@ -25,6 +25,7 @@ from spamnb.text.bag import Bag
 
 EXPORT_VERSION = 2
 _FITTED = ("name", "alpha", "slope", "bias", "base_rate", "alarm")
+_NEWER = ("may_junk", "is_from_format_1")
 _FLAGS = ("corrected", "firm", "doubted", "earlier_firm")
 
 
@@ -38,7 +39,7 @@ def export(store: Store) -> Iterator[str]:
 
         summary, entries = lessons.atomically(store, snapshot)
         changes = dict(zip(summary.labels, summary.changes, strict=True))
-        fitted = {name: getattr(summary, name) for name in (*_FITTED, "may_junk")}
+        fitted = {name: getattr(summary, name) for name in (*_FITTED, *_NEWER)}
         yield json.dumps({"spamnb_export": EXPORT_VERSION, **fitted, "changes": changes})
         for entry in entries:
             bag = base64.b64encode(spool.packed(entry)).decode() if entry.label else None
@@ -65,7 +66,9 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
                 return False
             table = spool.table(learned, summary)
             summary.changes = [header["changes"].get(label, 0) for label in summary.labels]
-            summary.may_junk = bool(header.get("may_junk", summary.was_ready_in_format_1()))
+            summary.note_format_1()
+            for name in header.keys() & _NEWER:
+                setattr(summary, name, bool(header[name]))
             bags = ((entry.identity, spool.packed(entry)) for entry in learned)
             histogram = histograms.pack(table.histogram())
             change = Change(summary.pack(), histogram, table.cells(), entries, bags)

@@ -121,8 +121,10 @@ class Model:
 
         refit(self._store, alpha)
 
-    def refit_if_due(self) -> bool:
-        if is_due := self.summary().refit_is_due():
+    def refit_if_due(self, *, is_upkeep: bool = False) -> bool:
+        """Upkeep, for which nobody waits, also brings the first release's fit up to date."""
+        summary = self.summary()
+        if is_due := summary.refit_is_due() or (is_upkeep and summary.is_from_format_1):
             self.refit()
         return is_due
 

@@ -11,6 +11,7 @@ from spamnb.labels import HAM, SPAM
 from spamnb.model.heldout import held_out
 from spamnb.model.ledger import learned_entries, stored_bags
 from spamnb.model.scoring import Scorer
+from spamnb.model.summary import Summary
 from spamnb.model.table import Table, union
 from spamnb.slicing import sliced
 from spamnb.store import Entry, Store
@@ -33,7 +34,7 @@ class Outlook(NamedTuple):
             f" and {self.lost} of {self.good} good messages junked"
         )
         if self.doubted_lost:
-            words += f", or {self.lost + self.doubted_lost} if the doubted labels are right"
+            words += f" (besides {self.doubted_lost} that are set aside as likely spam)"
         return words
 
 
@@ -63,13 +64,16 @@ def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entr
     return [e for e, chance in zip(entries, chances, strict=True) if chance >= scoring.spam_cutoff]
 
 
-def advice(outlook: Outlook | None, learned: dict[str, int]) -> list[str]:
+def advice(outlook: Outlook | None, summary: Summary) -> list[str]:
     """Say what would help a model that is ready. An empty list means that it is not weak."""
+    learned = summary.learned()
     spam = learned.get(SPAM, 0)
     good, helps = sum(learned.values()) - spam, []
     if not spam and HAM not in learned:  # it only sorts by other labels
         return []
     is_missing_much = bool(outlook and outlook.caught < tuning.WEAK_CATCH * outlook.spam)
+    if is_missing_much and summary.is_from_format_1:
+        helps.append("a refit, to set wrong labels aside: run spamnb refit")
     if spam < tuning.AMPLE_SPAM or (is_missing_much and spam <= good):
         helps.append(f"more spam (it has {spam}): drag missed spam to Junk, do not delete it")
     if good < tuning.AMPLE_GOOD or (is_missing_much and spam > good):

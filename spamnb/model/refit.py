@@ -13,7 +13,7 @@ from spamnb.store import Change, Entry, Store
 def refit(store: Store, alpha: float | None = None) -> None:
     """Fit a snapshot of the ledger, add the lessons given meanwhile, and switch atomically."""
     summary = Table.load(store, NO_KEYS).summary.emptied()
-    summary.alpha = alpha or summary.alpha
+    summary.alpha, summary.is_from_format_1 = alpha or summary.alpha, False
     with closing(BagSpool()) as spool:
         snapshot = {entry.identity: entry for entry in spool.fetch(store, learned_entries(store))}
         entries = list(map(_unfitted, snapshot.values()))

@@ -32,6 +32,7 @@ class Summary:
     bias: dict[str, float] = field(default_factory=dict)
     base_rate: dict[str, float] = field(default_factory=dict)  # what the biases assume
     may_junk: bool = False  # the calibration is from enough mail to call spam by
+    is_from_format_1: bool = False  # and not refitted since, so it has doubted nothing
     alarm: float | None = None  # what little ham exceeds; see margin.alarm
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
@@ -56,12 +57,13 @@ class Summary:
         del fields["routine"], fields["routine_time"], fields["format"]
         nothing = [0] * len(fields["labels"])
         summary = cls(**fields, doubted=nothing, doubted_presences=nothing.copy())
-        summary.may_junk = summary.was_ready_in_format_1()
+        summary.note_format_1()
         return summary
 
-    def was_ready_in_format_1(self) -> bool:
+    def note_format_1(self) -> None:
         """Below the textbook models' minimum, format 1's calibration is not safe to junk by."""
-        return SPAM in self.learned() and not self.missing(is_textbook=True)
+        self.may_junk = SPAM in self.learned() and not self.missing(is_textbook=True)
+        self.is_from_format_1 = True
 
     def emptied(self) -> "Summary":
         """Return the same settings and calibration, with nothing counted."""

@@ -15,10 +15,10 @@ _CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
 _SMALLEST_CHUNK = 64
 
 T = TypeVar("T")
-Work = Callable[[list[Item]], list[T | InputError]]
+Job = Callable[[list[Item]], list[T | InputError]]
 
 
-def mapped(work: Work[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | InputError]]:
+def mapped(work: Job[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | InputError]]:
     """Pair each item with its result. No SQLite connection may be open if `work` opens one."""
     chunks = _chunks(items)
     opening = list(islice(chunks, 2))

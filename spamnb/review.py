@@ -10,9 +10,10 @@ from typing import NamedTuple
 from spamnb.config import Config
 from spamnb.daemon import journal as journals
 from spamnb.daemon.accounts import account_named, open_mailbox
-from spamnb.daemon.journal import LEARNED, MOVED, UNDONE, Event, Journal
+from spamnb.daemon.journal import Journal
 from spamnb.daemon.records import Record
 from spamnb.daemon.returns import move_back
+from spamnb.daemon.rows import LEARNED, MOVED, UNDONE, Event
 from spamnb.daemon.shelf import Shelf
 from spamnb.errors import SpamnbError
 from spamnb.labels import INFERRED

@@ -10,8 +10,9 @@ from memory import Mail, MemoryMailbox
 from spamnb import config, review
 from spamnb.daemon import clock
 from spamnb.daemon.account import Account
-from spamnb.daemon.journal import MOVED, Journal
+from spamnb.daemon.journal import Journal
 from spamnb.daemon.returns import move_back
+from spamnb.daemon.rows import MOVED
 from spamnb.mailbox import Arrival, Flag
 from spamnb.model.handle import Model
 from spamnb.text.document import identity_of

@@ -9,7 +9,7 @@ import click
 
 from spamnb import review as past
 from spamnb.cli.options import age, complain, json_option, model_options, settings
-from spamnb.daemon.journal import MOVED, Event
+from spamnb.daemon.rows import MOVED, Event
 from spamnb.errors import InputError, printable
 from spamnb.model import lessons
 from spamnb.model.handle import Model

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from spamnb.daemon.journal import Journal, Sighting
+from spamnb.daemon.journal import Journal
+from spamnb.daemon.rows import Sighting
 from spamnb.mailbox import Changes, Flag, Key
 
 

@@ -6,72 +6,31 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from spamnb import store
 from spamnb.config import data_folder
-from spamnb.daemon.records import UNREADY, Copy, Place, Record, State, Trace
+from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
+from spamnb.daemon.rows import (
+    Event,
+    KnownFolder,
+    Queued,
+    Sighting,
+    folder_fields,
+    place_from,
+    record_from,
+    record_row,
+    sighting_from,
+    sighting_row,
+)
 from spamnb.daemon.schema import SCHEMA, migrate
-from spamnb.mailbox import Arrival, Flag, Key
+from spamnb.mailbox import Key
 from spamnb.store import database
 
 KEEP_DAYS, MAX_EVENTS = 90, 100_000
-MOVED, LEARNED, UNDONE = "moved", "learned", "undone"
 _PATIENCE, _CACHE_KIB = 10, 2000
-_LISTED = "IN (SELECT value FROM json_each(?))"
-
-
-class KnownFolder(NamedTuple):
-    id: str
-    name: str
-    place: Place
-    birthmark: str = ""
-    cursor: bytes | None = None
-    is_surveyed: bool = False  # it has had its first look, in that place
-    is_suspect: bool = False  # its mail was found to be mostly spam
-
-
-class Sighting(NamedTuple):
-    """A copy as it is stored: without its place, which the config can change."""
-
-    folder: str
-    key: Key
-    identity: str | None  # None if it is unreadable
-    flags: Flag
-    received: float = 0
-    arrival: Arrival = Arrival.UNKNOWN
-    mark: str | None = None
-    birthmark: str = ""
-
-
 _OF_A_COPY = [name for name in Sighting._fields if name in Copy._fields]
-
-
-class Queued(NamedTuple):
-    """A lesson that the model has yet to take. A label of None withdraws a weak one."""
-
-    identity: str
-    label: str | None
-    source: str
-    reason: str
-    firm: bool = False
-    time: float | None = None
-    unless_spam: bool = False
-    is_found: bool = False  # by a first look, so it gets no event of its own
-    bag: bytes | None = None  # until the message has been read
-    tokenizer: int = 0
-
-
-class Event(NamedTuple):
-    time: float
-    action: str
-    object: str  # the folder moved to, or the label learned
-    identity: str
-    reason: str
-    subject: str = ""
-    sender: str = ""
-    probability: float | None = None
+_LISTED = "IN (SELECT value FROM json_each(?))"
 
 
 def _digest(name: str) -> str:
@@ -152,14 +111,14 @@ class Journal:
 
     def folders(self) -> dict[str, KnownFolder]:
         rows = map(KnownFolder._make, self._db.execute("SELECT * FROM folders"))
-        known = (row._replace(id=os.fsdecode(row.id), place=_place(row.place)) for row in rows)
+        known = (row._replace(id=os.fsdecode(row.id), place=place_from(row.place)) for row in rows)
         return {folder.id: folder for folder in known}
 
     def places(self) -> dict[str, Place]:
         return {key: folder.place for key, folder in self.folders().items()}
 
     def save_folder(self, folder: KnownFolder) -> None:
-        self._insert("folders", [{**folder._asdict(), **_stored_folder(folder)}])
+        self._insert("folders", [{**folder._asdict(), **folder_fields(folder)}])
 
     def drop_folder(self, folder: str) -> None:
         self._db.execute("DELETE FROM folders WHERE id = ?", [os.fsencode(folder)])
@@ -174,7 +133,7 @@ class Journal:
     def sighting(self, folder: str, key: Key) -> Sighting | None:
         query = "SELECT * FROM copies WHERE folder = ? AND key = ?"
         row = self._db.execute(query, [os.fsencode(folder), key]).fetchone()
-        return _sighting(row) if row else None
+        return sighting_from(row) if row else None
 
     def copies(
         self, identities: Sequence[str], places: Mapping[str, Place]
@@ -182,14 +141,14 @@ class Journal:
         """Return each message's copies, in the folders that `places` has."""
         found: dict[str, list[Copy]] = {identity: [] for identity in identities}
         query = f"SELECT * FROM copies WHERE identity {_LISTED}"
-        for seen in map(_sighting, self._db.execute(query, [json.dumps(identities)])):
+        for seen in map(sighting_from, self._db.execute(query, [json.dumps(identities)])):
             if seen.identity and (place := places.get(seen.folder)):
                 fields = {name: getattr(seen, name) for name in _OF_A_COPY}
                 found[seen.identity].append(Copy(place=place, **fields))
         return found
 
     def add_copies(self, sightings: Iterable[Sighting]) -> None:
-        rows = map(_stored_sighting, sightings)
+        rows = map(sighting_row, sightings)
         self._db.executemany("REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def remove_copies(self, copies: Iterable[tuple[str, Key]]) -> None:
@@ -222,13 +181,13 @@ class Journal:
     def records(self, identities: Sequence[str]) -> dict[str, Record]:
         """A message that was never seen gets a blank record."""
         query = f"SELECT * FROM messages WHERE identity {_LISTED}"
-        rows = map(_record, self._db.execute(query, [json.dumps(identities)]))
+        rows = map(record_from, self._db.execute(query, [json.dumps(identities)]))
         found = {record.identity: record for record in rows}
         return {identity: found.get(identity) or Record(identity) for identity in identities}
 
     def save(self, records: Iterable[Record]) -> None:
         marks = ", ".join("?" * len(Record._fields))
-        self._db.executemany(f"REPLACE INTO messages VALUES ({marks})", map(_stored, records))
+        self._db.executemany(f"REPLACE INTO messages VALUES ({marks})", map(record_row, records))
 
     def subjects(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT identity, subject FROM messages WHERE subject != ''"))
@@ -293,64 +252,3 @@ class Journal:
         if rows:
             names, marks = ", ".join(rows[0]), ", ".join(f":{name}" for name in rows[0])
             self._db.executemany(f"REPLACE INTO {table} ({names}) VALUES ({marks})", rows)
-
-
-# Between rows and named tuples
-
-
-def _stored_folder(folder: KnownFolder) -> dict[str, Any]:
-    return {"id": os.fsencode(folder.id), "place": str(folder.place)}
-
-
-def _sighting(row: Sequence[Any]) -> Sighting:
-    folder, key, identity, flags, received, arrival, mark, birthmark = row
-    folder, flags, arrival = os.fsdecode(folder), Flag(flags), Arrival(arrival)
-    return Sighting(folder, key, identity, flags, received, arrival, mark, birthmark)
-
-
-def _stored_sighting(seen: Any) -> Any:
-    folder, flags, arrival = os.fsencode(seen.folder), seen.flags.value, str(seen.arrival)
-    return seen._replace(folder=folder, flags=flags, arrival=arrival)
-
-
-def _record(row: Sequence[Any]) -> Record:
-    raw: Any = Record._make(row)
-    return raw._replace(  # type: ignore[no-any-return]
-        places=_places(raw.places),
-        trail=tuple(map(_trace, raw.trail.split())),
-        state=State(raw.state),
-        moving_to=raw.moving_to and _place(raw.moving_to),
-        home=None if raw.home is None else os.fsdecode(raw.home),
-        left=raw.left and _place(raw.left),
-    )
-
-
-def _trace(stored: str) -> Trace:
-    received, *digests = stored.split("/")  # version 1 has no digests
-    return Trace(float(received), *map(int, digests))
-
-
-def _stored(record: Any) -> Any:
-    return record._replace(
-        places=_place_names(record.places),
-        trail=" ".join("{!r}/{}/{}".format(*trace) for trace in record.trail),
-        state=str(record.state),
-        moving_to=record.moving_to and str(record.moving_to),
-        home=None if record.home is None else os.fsencode(record.home),
-        left=record.left and str(record.left),
-    )
-
-
-@cache
-def _place(name: Any) -> Place:
-    return Place.named(name)
-
-
-@cache
-def _place_names(places: frozenset[Place]) -> str:
-    return "\n".join(sorted(map(str, places)))
-
-
-@cache
-def _places(names: str) -> frozenset[Place]:
-    return frozenset(map(_place, names.splitlines()))

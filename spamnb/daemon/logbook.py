@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from spamnb.daemon.journal import LEARNED, MOVED, Event
+from spamnb.daemon.rows import LEARNED, MOVED, Event
 
 log = logging.getLogger("spamnb")
 

@@ -4,8 +4,9 @@ import time
 
 from spamnb.daemon import policy
 from spamnb.daemon.differences import differences
-from spamnb.daemon.journal import UNDONE, Event, Journal
+from spamnb.daemon.journal import Journal
 from spamnb.daemon.records import INBOX, Copy, Place, Record
+from spamnb.daemon.rows import UNDONE, Event
 from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import relocate
 from spamnb.mailbox import Mailbox

@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Self
 
-from spamnb.daemon.journal import Sighting
 from spamnb.daemon.records import Copy
+from spamnb.daemon.rows import Sighting
 from spamnb.delivery import stamp
 from spamnb.errors import InputError
 from spamnb.mailbox import Fetched, Flag, Key, Mailbox

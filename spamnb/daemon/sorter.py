@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from spamnb.daemon import policy
 from spamnb.daemon.folders import Plan
-from spamnb.daemon.journal import MOVED, Event, Journal, Queued, Sighting
+from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.policy import Moment
 from spamnb.daemon.records import UNREADY, Copy, Decision, Move, NoteMove, Record, State, Teach
+from spamnb.daemon.rows import MOVED, Event, Queued, Sighting
 from spamnb.daemon.shelf import Shelf
 from spamnb.errors import NoModel
 from spamnb.labels import HAM, PERSON, SPAM

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from spamnb.daemon import report
 from spamnb.daemon.folders import Plan
-from spamnb.daemon.journal import Journal, KnownFolder, Queued
+from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.records import Place, Record
+from spamnb.daemon.rows import KnownFolder, Queued
 from spamnb.daemon.scanner import Scanner
 from spamnb.daemon.sorter import Round
 from spamnb.daemon.survey import Survey

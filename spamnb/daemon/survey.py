@@ -5,7 +5,8 @@ import time
 
 from spamnb import tuning
 from spamnb.daemon.differences import differences
-from spamnb.daemon.journal import Journal, KnownFolder
+from spamnb.daemon.journal import Journal
+from spamnb.daemon.rows import KnownFolder
 from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round

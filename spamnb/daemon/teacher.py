@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from spamnb import tuning
-from spamnb.daemon.journal import LEARNED, Event, Journal, Queued
+from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.records import Place
+from spamnb.daemon.rows import LEARNED, Event, Queued
 from spamnb.daemon.shelf import Shelf
 from spamnb.errors import NoModel
 from spamnb.labels import SPAM

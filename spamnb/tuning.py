@@ -43,6 +43,9 @@ SLIP_RATE, SLIP_RATE_MESSAGES = 0.005, 50
 # A weak label is set aside if it is this likely to be wrong. Unusual good mail protects its kind,
 # so one half is too eager. Lived: 0.7 served a dirty mailbox better, and 0.9 a young one.
 DOUBT_CUTOFF = 0.75
+# Later rounds take only a doubt this sure as settled. Lesser ones would confirm themselves, steepen
+# the slope, and lose more good mail.
+SURE_DOUBT = 0.98
 # The fit is repeated while more than this share of the labels were just set aside.
 SETTLED_SHARE, MOST_DOUBT_ROUNDS = 0.01, 4
 # Mail that was read and kept teaches ham only below this probability of spam. Lived, in a young

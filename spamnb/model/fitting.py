@@ -76,13 +76,13 @@ def _doubt_and_calibrate(table: Table, entries: list[Entry], spool: BagSpool) ->
     # A label with few messages is too little known to say what does not belong to it.
     may_doubt = np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL
     may_doubt &= [not entry.firm for entry in entries]
-    doubted: dict[int, Floats] = {}  # with the chance of each true class
+    settled: dict[int, Floats] = {}
     for rounds_left in reversed(range(tuning.MOST_DOUBT_ROUNDS)):
         scores, alarms = _held_out(table, entries, spool)
-        fitted = calibration.fit(scores, labels, doubted)
-        is_doubted = may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)
-        more = [number for number in np.flatnonzero(is_doubted).tolist() if number not in doubted]
-        doubted |= {number: fitted.truth[number] for number in more}
+        fitted = calibration.fit(scores, labels, settled)
+        wrong = np.flatnonzero(may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)).tolist()
+        settled |= {n: fitted.truth[n] for n in wrong if fitted.wrongness[n] > tuning.SURE_DOUBT}
+        more = [number for number in wrong if not entries[number].doubted]
         _set_aside(table, entries, more, spool)
         if len(more) <= tuning.SETTLED_SHARE * len(entries) or not rounds_left:
             break

@@ -62,10 +62,13 @@ FEWEST_GOOD, FEWEST_OF_LABEL = 80, 10  # the lived young mailboxes start near he
 TEXTBOOK_FEWEST_GOOD, TEXTBOOK_FEWEST_SPAM = 200, 20
 LABEL_CUTOFF = 0.8  # the probability at which good mail leaves the inbox for another label
 WEAK_CATCH, AMPLE_GOOD, AMPLE_SPAM = 0.8, 500, 50  # below any, `status` says what would help
-# Before that, mail is spam if it shares this much with one of the latest spam that a person junked.
+# Unsure mail is spam if it shares this much with one of the latest spam that a person junked.
 # With 0 to 100 ham learned, that found 94% of copies with a tenth of their words changed, and no
 # good message in 117,000 tries.
 NEAR_COPY_OVERLAP, NEAR_COPY_LESSONS = 0.7, 200
+# Once the model is ready, the probability of spam must reach this too. The copies that pressing
+# left short of the cutoff were at 0.87 or more.
+NEAR_COPY_CHANCE = 0.8
 
 # Corrections. One is pressed until its verdict holds at these cutoffs, which lie past the usual
 # ones.

@@ -50,7 +50,7 @@ def ask(data):
 
 def test_a_request_may_arrive_a_byte_at_a_time():
     reader, data = (
-        spamd.Reader(9999),
+        spamd.RequestParser(9999),
         request("CHECK", zlib.compress(HAM), extra="Compress: zlib\r\n"),
     )
     *early, last = (reader.feed(bytes([byte])) for byte in data)
@@ -73,7 +73,7 @@ def test_a_request_may_arrive_a_byte_at_a_time():
     ids=range(9),
 )
 def test_a_broken_request_is_refused(data):
-    reader = spamd.Reader(9999)
+    reader = spamd.RequestParser(9999)
     with pytest.raises(spamd.Refusal):
         reader.feed(data) or reader.feed(b"")
 
@@ -81,7 +81,7 @@ def test_a_broken_request_is_refused(data):
 def test_mangled_requests_are_served_or_refused_and_nothing_else():
     chance, served = random.Random(0), 0
     for _ in range(2000):
-        data, reader = bytearray(request("PROCESS", b"a: b\n\nc")), spamd.Reader(99)
+        data, reader = bytearray(request("PROCESS", b"a: b\n\nc")), spamd.RequestParser(99)
         data[chance.randrange(len(data))] = chance.randrange(256)
         try:
             served += len((reader.feed(bytes(data)) or reader.feed(b"")).message) > 0

@@ -163,19 +163,20 @@ class Model:
     ) -> list[Judgement]:
         table = table or self._table(union(bag.keys for bag in bags))
         scorer = Scorer(table, self.scoring)
-        # Once it is ready, pressing a correction makes its copies follow.
-        is_young = not scorer.is_ready and not is_text and self.scoring.model == "margin"
-        near_copies = self._near_copies(table, bags) if is_young else set()
-        return scorer.judge(bags, is_text=is_text, near_copies=near_copies)
+        judged = scorer.judge(bags, is_text=is_text)
+        if is_text or self.scoring.model != "margin":
+            return judged
+        near_copies = self._near_copies(table, bags, judged)
+        return scorer.judge(bags, is_text=False, near_copies=near_copies) if near_copies else judged
 
-    def _near_copies(self, table: Table, bags: list[Bag]) -> set[int]:
-        suspects = [n for n, bag in enumerate(bags) if copies.may_copy_spam(table, bag)]
+    def _near_copies(self, table: Table, bags: list[Bag], judged: list[Judgement]) -> set[int]:
+        suspects = [n for n, bag in enumerate(bags) if copies.may_copy_spam(table, bag, judged[n])]
         if not suspects:
             return set()
         junked = [entry for entry in self.all_entries() if entry.firm and entry.label == SPAM]
         latest = sorted(junked, key=lambda entry: entry.time)[-tuning.NEAR_COPY_LESSONS :]
         spam = list(map(Bag.unpack, self._store.bags([e.identity for e in latest]).values()))
-        return {number for number in suspects if copies.copies_one_of(table, bags[number], spam)}
+        return {n for n in suspects if copies.copies_one_of(table, bags[n], judged[n], spam)}
 
     def _table(self, keys: Keys) -> Table:
         table = Table.load(self._store, keys, histogram=self.scoring.model == "bernoulli")

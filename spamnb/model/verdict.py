@@ -2,7 +2,7 @@
 
 The first rule that applies wins:
 
-    near-copy       too little is learned, but it is nearly a copy of spam that a person junked
+    near-copy       it would be unsure, but is nearly a copy of spam that a person junked
     not-ready       too little is learned: mail is unsure
     no-known-words  nothing in it was ever seen: unsure
     spam-cutoff     spam is likely enough: spam

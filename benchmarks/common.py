@@ -88,21 +88,25 @@ def memory(pid, field="VmRSS"):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
-def peak_memory(*command, stdin=os.devnull):
-    """Return wall seconds, and the peak megabytes of a process and its children together.
+def tree_memory(pid):
+    """Return the megabytes of a process and its children. Pages that they share count once."""
+    try:
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [child for each in lists for child in each.read_text().split()]
+        maps = [Path(f"/proc/{p}/smaps_rollup").read_text() for p in [pid, *children]]
+    except OSError:
+        return 0
+    return sum(map(int, re.findall(r"^Pss:\s+(\d+)", "".join(maps), re.M))) / 1024
 
-    Pages that they share count once (PSS), sampled 20 times a second."""
+
+def peak_memory(*command, stdin=os.devnull):
+    """Return wall seconds, and the peak of `tree_memory`, sampled 20 times a second."""
     with open(stdin, "rb") as source:
         process = subprocess.Popen(command, stdin=source, stdout=subprocess.DEVNULL)
     start, peak = time.perf_counter(), 0
     while process.poll() is None:
-        try:
-            children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-            maps = [Path(f"/proc/{p}/smaps_rollup").read_text() for p in [process.pid, *children]]
-            peak = max(peak, sum(map(int, re.findall(r"^Pss:\s+(\d+)", "".join(maps), re.M))))
-        except OSError:
-            pass
+        peak = max(peak, tree_memory(process.pid))
         time.sleep(0.05)
     if process.returncode:
         sys.exit(f"{command} exited with {process.returncode}")
-    return time.perf_counter() - start, peak / 1024
+    return time.perf_counter() - start, peak

@@ -5,7 +5,7 @@ import sys
 
 _COMMANDS = frozenset(
     "check classify evaluate expire explain export filter forget history import refit review serve"
-    " status tokens train undo unit watch".split()
+    " setup status tokens train undo unit watch".split()
 )
 
 _WITH_VALUE = ("--db", "--config", "--account")

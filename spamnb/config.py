@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from spamnb import imapurl
 from spamnb.errors import ConfigError
 
 MODELS = ("margin", "multinomial", "bernoulli")
@@ -30,9 +31,14 @@ class Config(NamedTuple):
     labels: Mapping[str, str] = {}  # label to folder name
     layout: str | None = None
     control: str | None = None
+    ca_file: str | None = None
     # An account's settings are the file's, overlaid with its own.
     name: str = ""
     maildir: str | None = None
+    url: str | None = None
+    password_command: str | None = None
+    password_file: str | None = None
+    token_command: str | None = None
     accounts: tuple["Config", ...] = ()
 
 
@@ -42,12 +48,15 @@ def data_folder() -> str:
     )
 
 
+def default_path() -> str:
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return os.path.join(home, "spamnb", "config.toml")
+
+
 def load(path: str | None = None, account: str | None = None, **options: object) -> Config:
     """Merge `options` that are not None, an account's keys, the environment, the file, defaults."""
     path = path or os.environ.get("SPAMNB_CONFIG")
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    default = os.path.join(home, "spamnb", "config.toml")
-    values = _read(path or default) if path or os.path.exists(default) else {}
+    values = _read(path or default_path()) if path or os.path.exists(default_path()) else {}
     if db := os.environ.get("SPAMNB_DB"):
         values["db"] = db
     tables = values.pop("accounts", [])
@@ -126,10 +135,17 @@ def _accounts(tables: Any, path: str, folder: str) -> list[dict[str, Any]]:
     for number, table in enumerate(tables, 1):
         where = f"{path}, account {number}"
         own = _settings(table, list(_CHECKS), where, folder)
-        if "maildir" not in own:
-            raise ConfigError(f'{where} has no mailbox; add: maildir = "~/Maildir"')
-        own.setdefault("name", table["maildir"])
-        for key in _OWN:
+        if "maildir" not in own and "url" not in own:
+            raise ConfigError(
+                f'{where} has no mailbox; add maildir = "~/Maildir" or url = "imaps://USER@HOST"'
+            )
+        for rivals in (("maildir", "url"), ("maildir", *SECRETS)):
+            if len(given := [key for key in rivals if key in own]) > 1:
+                raise ConfigError(f"{where} has both {given[0]} and {given[1]}; remove one")
+        if imapurl.is_url(table.get("maildir", "")):
+            raise ConfigError(f"{where} has an IMAP URL as its maildir; call that key url")
+        own.setdefault("name", own.get("url") or table["maildir"])
+        for key in ("name", "maildir", "url"):
             if key in own and any(other.get(key) == own[key] for other in accounts):
                 raise ConfigError(
                     f"{where} has the same {key} as an earlier one; give each its own"
@@ -156,6 +172,8 @@ def _require_known(table: Mapping[str, object], known: list[str], where: str) ->
             cure = f"did you mean {close[0]}?" if close else f"use one of: {', '.join(known)}"
             if key in _CHECKS:
                 cure = "move it above the first [section]"
+            if key == "password":
+                cure = "keep it in a file of its own, and name that with password_file"
             if key in _OWN:
                 cure = "move it directly below a line [[accounts]]"
             raise ConfigError(f"{where}: unknown key {key}; {cure}")
@@ -168,7 +186,9 @@ def _checked(key: str, value: object, where: str) -> object:
     try:
         return check(value)
     except (ValueError, TypeError, AttributeError, ConfigError) as error:
-        shown = "" if key == "db" else f", not {value!r}"  # a URL may hold a password
+        if key == "url" and isinstance(error, ConfigError):
+            raise ConfigError(f"{where}: {error}") from error
+        shown = "" if key in ("db", "url", *SECRETS) else f", not {value!r}"  # may be secret
         raise ConfigError(f"{where} must be {wanted}{shown}") from error
 
 
@@ -231,7 +251,13 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "control": (_text, "the folder that Dovecot's CONTROL= names"),
     "name": (_where(lambda name: _text(name).isprintable()), 'a word in quotes, such as "work"'),
     "maildir": (_text, "a path"),
+    "url": (imapurl.account_of, 'in quotes, such as "imaps://alice@imap.example.org"'),
+    "password_command": (_text, "a shell command, in quotes"),
+    "password_file": (_text, "a path"),
+    "token_command": (_text, "a shell command, in quotes"),
+    "ca_file": (_text, "a path"),
 }
-_OWN = ("name", "maildir")  # only an account has these
+SECRETS = ("password_command", "password_file", "token_command")
+_OWN = ("name", "maildir", "url", *SECRETS)  # only an account has these
 _SHARED = [key for key in _CHECKS if key not in _OWN]
-_PATHS = ("db", "maildir", "control")
+_PATHS = ("db", "maildir", "control", "password_file", "ca_file")

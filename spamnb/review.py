@@ -11,12 +11,13 @@ from spamnb.config import Config
 from spamnb.daemon import journal as journals
 from spamnb.daemon.accounts import account_named, open_mailbox
 from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import Record
+from spamnb.daemon.records import JUNK, Record
 from spamnb.daemon.returns import move_back
 from spamnb.daemon.rows import LEARNED, MOVED, UNDONE, Event
 from spamnb.daemon.shelf import Shelf
 from spamnb.errors import SpamnbError
-from spamnb.labels import INFERRED
+from spamnb.labels import INFERRED, SPAM
+from spamnb.mailbox.imap import secret
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.slicing import sliced
@@ -28,7 +29,7 @@ _CHUNK = 500
 
 
 class Doubt(NamedTuple):
-    """A label that is set aside. Mail that no daemon has seen has no sender, subject or folder."""
+    """A label that looks wrong. Mail that no daemon has seen has no sender, subject or folder."""
 
     id: str
     label: str
@@ -53,7 +54,7 @@ def _journal_paths(model: Model) -> list[str]:
 
 
 def doubts(model: Model, config: Config) -> list[Doubt]:
-    """List the doubted labels: those in Junk first, as good mail may be lost there."""
+    """List the doubted labels, and good mail that another filter junked. Junk comes first."""
     labels = {entry.identity: entry.label or "" for entry in model.all_entries() if entry.doubted}
     found = {
         key: Doubt(key, labels[key], each.verdict, each.probability, f"doubted as {labels[key]}")
@@ -61,18 +62,32 @@ def doubts(model: Model, config: Config) -> list[Doubt]:
         for key, each in model.judge_learned(chunk).items()
     }
     for path in _journal_paths(model):
-        found |= _located(path, config, found)
-    return sorted(found.values(), key=lambda doubt: (doubt.label != "spam", -doubt.probability))
+        with closing(Journal.for_reading(path)) as journal:
+            found = _misfiled(journal, model) | found
+            found |= _located(journal, config, found)
+    return sorted(found.values(), key=lambda doubt: (doubt.label != SPAM, -doubt.probability))
 
 
-def _located(path: str, config: Config, doubts: dict[str, Doubt]) -> dict[str, Doubt]:
+def _misfiled(journal: Journal, model: Model) -> dict[str, Doubt]:
+    with journal.reading():
+        junk = [folder for folder, place in journal.places().items() if place == JUNK]
+        records = journal.records([k for folder in junk for k in journal.good_looking_in(folder)])
+    confirmed = {key for key, entry in model.entries(list(records)).items() if entry.firm}
+    return {
+        key: Doubt(key, SPAM, each.verdict or "", each.probability or 0, "junked by another filter")
+        for key, each in records.items()
+        if key not in confirmed
+    }
+
+
+def _located(journal: Journal, config: Config, doubts: dict[str, Doubt]) -> dict[str, Doubt]:
     """Add what one journal knows of the messages."""
-    with closing(Journal.for_reading(path)) as journal, journal.reading():
+    with journal.reading():
         account, folders = account_named(journal.get("mailbox") or "", config), journal.folders()
         copies = journal.copies(list(doubts), journal.places())
         known: dict[str, Record | Document] = {**journal.records([k for k in doubts if copies[k]])}
     # The first release's journals kept no senders.
-    if unnamed := {key: copies[key] for key in known if not known[key].sender}:
+    if account.maildir and (unnamed := {k: copies[k] for k in known if not known[k].sender}):
         with suppress(SpamnbError), closing(open_mailbox(account)) as mailbox:
             known |= Shelf(mailbox).documents(unnamed)
     return {
@@ -161,6 +176,7 @@ def _undo_moves(path: str, config: Config, moves: dict[str, Event]) -> dict[str,
     if not (name and ours):
         return {}
     account = account_named(name, config)
+    secret.ask_if_needed(account)
     with closing(open_mailbox(account)) as mailbox:
         # Converting an old journal would pull it from under an old daemon.
         with mailbox.exclusive() if is_old else nullcontext():

@@ -48,11 +48,25 @@ def _word(word: str) -> str:
     return escaped if re.fullmatch(r"[\w/.+-]+", escaped) else f'"{escaped}"'
 
 
-def destination(name: str) -> str:
+def _destination(name: str) -> str:
     if name != USER_UNIT:
         return os.path.join("/etc/systemd/system", name)
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return os.path.join(home, "systemd", "user", name)
+
+
+def install(name: str, text: str, *, force: bool) -> str:
+    path = _destination(name)
+    if not force and os.path.exists(path) and Path(path).read_bytes() != text.encode():
+        raise ConfigError(
+            f"{path} exists and differs, so it is kept. One unit serves all accounts: name each "
+            "with --maildir or under [[accounts]] in the config, and replace it with: "
+            "spamnb unit --install --force"
+        )
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(text)
+    return path
 
 
 def start_command(name: str) -> str:

@@ -1,11 +1,13 @@
 import os
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
+import providers
 import pytest
 from helpers import SPAMNB, Daemon, Mailbox, teach
 from neighbours import Dovecot, open_folder, redis_server
+from proxy import Proxy
 from synthetic import message
 
 from spamnb.model.handle import Model
@@ -69,6 +71,20 @@ def start(home):
 def dovecot(request):
     with open_folder() as folder:
         yield Dovecot(folder, getattr(request, "param", ""))
+
+
+@pytest.fixture
+def remote(monkeypatch):
+    """Start an IMAP server that spamnb can log in to, and a proxy in front of it."""
+    with ExitStack() as stack:
+
+        def started(server=providers.dovecot, **options):
+            provider = stack.enter_context(server(**options))
+            monkeypatch.setenv("SSL_CERT_FILE", str(provider.cert))
+            monkeypatch.setenv("SPAMNB_PASSWORD", providers.PASSWORD)
+            return provider, stack.enter_context(closing(Proxy(provider)))
+
+        yield started
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ class Mail(NamedTuple):
 
 
 class MemoryMailbox:
-    name = "memory"
+    name, is_remote = "memory", False
 
     def __init__(self):
         self._numbers, self._woken = itertools.count(), threading.Event()
@@ -62,6 +62,9 @@ class MemoryMailbox:
     def move(self, folder, keys, to):
         source, _ = self._in(folder), self._in(to)
         return {key: self.add(to, source.pop(key)) for key in keys if key in source}
+
+    def finish_moves(self, folder, keys, to):
+        return {}
 
     def wait(self, seconds):
         is_woken = self._woken.wait(seconds)

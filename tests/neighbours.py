@@ -60,7 +60,8 @@ def copy_for_owner(folder):
 
 @contextmanager
 def serving(command, port):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    # In a session of its own, as Cyrus signals its whole process group when it stops.
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as process:
         try:
             eventually(lambda: accepts(port) or process.poll() is not None)
             assert process.poll() is None

@@ -5,12 +5,15 @@ import shutil
 import threading
 from contextlib import closing
 
+import providers
 import pytest
 from helpers import Mailbox, eventually
 from memory import Mail, MemoryMailbox
 from synthetic import message
 
+from spamnb.config import Config
 from spamnb.mailbox import Arrival, Flag, MailboxError, roles
+from spamnb.mailbox.imap.backend import Imap
 from spamnb.mailbox.maildir.backend import Maildir
 
 A, B, C = (message("ham", n) for n in range(3))
@@ -18,7 +21,7 @@ RECEIVED = 1_700_000_000
 
 
 class MemoryOwner:
-    def __init__(self, home):
+    def __init__(self, home, remote):
         self.box = MemoryMailbox()
 
     def open(self):
@@ -46,7 +49,7 @@ class MemoryOwner:
 
 
 class MaildirOwner:
-    def __init__(self, home):
+    def __init__(self, home, remote):
         self.box = Mailbox(home / "Maildir")
         (self.box.root / "dovecot-keywords").write_text("0 $Junk\n")
 
@@ -69,9 +72,42 @@ class MaildirOwner:
         self.box.root.rename(self.box.root.with_name("elsewhere"))
 
 
-@pytest.fixture(params=[MemoryOwner, MaildirOwner])
-def owner(request, home):
-    return request.param(home)
+class DovecotOwner:
+    options = {}
+
+    def __init__(self, home, remote):
+        self.provider, self.proxy = remote(**self.options)
+
+    def open(self):
+        return Imap(Config("", url=self.proxy.url))
+
+    def deliver(self, raw):
+        self.provider.add([raw], received=RECEIVED)
+
+    def flag(self, raw):
+        self.provider.flag(raw, ["\\Flagged", "$Junk"])
+
+    def delete(self, raw):
+        self.provider.delete(raw)
+
+    def remove_folder(self, folder):
+        self.provider.imap.delete_folder(folder.id)
+
+    def vanish(self):
+        self.proxy.close()
+
+
+class ModestDovecotOwner(DovecotOwner):
+    options = {"capabilities": "IDLE UIDPLUS", "separator": ".", "prefix": "INBOX."}
+
+
+class CyrusOwner(DovecotOwner):
+    options = {"server": providers.cyrus}
+
+
+@pytest.fixture(params=[MemoryOwner, MaildirOwner, DovecotOwner, ModestDovecotOwner, CyrusOwner])
+def owner(request, home, remote):
+    return request.param(home, remote)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from spamnb.errors import SpamnbError, printable
 
 # A command's module is imported only when it runs.
 _SECTIONS = {
+    "Begin": ("setup", ["setup"]),
     "Teach": ("teach", ["train", "forget"]),
     "Score": ("score", ["classify", "explain", "tokens"]),
     "Sort mail": ("services", ["watch", "filter", "serve", "unit"]),
@@ -64,6 +65,8 @@ def cli() -> None:
     """A streaming naive Bayes spam and text filter.
 
     \b
+    To be guided:       spamnb setup
     To sort a Maildir:  spamnb watch ~/Maildir
+    Or on a server:     spamnb watch imaps://USER@HOST
     To teach by hand:   spamnb train --spam PATH --ham PATH
     """

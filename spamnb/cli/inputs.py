@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import click
 
-from spamnb.cli.options import PATH, F, complain, text_options, together
+from spamnb import imapurl
+from spamnb.cli.options import PATH, F, complain, settings, text_options, together
 from spamnb.config import label_named
 from spamnb.errors import InputError
 from spamnb.sources import Item, files, folders, texts
@@ -63,11 +64,21 @@ class Reading(NamedTuple):
     ) -> Iterator[Item]:
         if self.as_text and self.attached:
             raise click.UsageError("--attached reads mail, so it cannot go with --text")
-        messages = files.live_messages if only_live else files.messages
         for label, file in found:
-            for item in texts.whole(file, self.encoding) if self.as_text else messages(file):
+            for item in self._items_in(file, only_live=only_live):
                 item = item._replace(label=label)
                 yield from files.attached(item) if self.attached else [item]
+
+    def _items_in(self, file: File, *, only_live: bool) -> Iterable[Item]:
+        if imapurl.is_url(file.path):
+            from spamnb.cli import remote
+
+            if self.as_text:
+                raise click.UsageError("an IMAP folder holds mail, so drop --text")
+            return remote.messages(file.path, settings(), only_live=only_live)
+        if self.as_text:
+            return texts.whole(file, self.encoding)
+        return files.live_messages(file) if only_live else files.messages(file)
 
     def rows(self) -> list[Item]:
         """Read the tables whole, so that a fault in one stops the command before it learns."""

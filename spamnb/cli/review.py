@@ -21,7 +21,7 @@ _UNASKED = 20
 @json_option
 @model_options
 def review(as_json: bool) -> None:
-    """List the labels that look wrong and are set aside.
+    """List labels that look wrong, and good mail that another filter junked.
 
     The columns are id, label, probability of spam, folder, sender and subject. If the label is
     wrong, drag the message where it belongs. If it is right, save the message from your mail
@@ -114,7 +114,7 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
 def _say(undone: past.Undone) -> None:
     event, identity = undone.event, undone.event.identity[:12]
     if not undone.has_worked:
-        or_stub = ", or only as mbsync's placeholder" * (event.action == MOVED)
+        or_stub = ", or only as a placeholder or a deleted copy" * (event.action == MOVED)
         complain(identity, f"it is no longer in {event.object}{or_stub}")
     elif event.action == MOVED:
         home = "the inbox" if str(undone.now).upper() == "INBOX" else undone.now

@@ -3,14 +3,12 @@
 import os
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import click
 
-from spamnb import service, units
+from spamnb import imapurl, service, units
 from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
 from spamnb.config import Config
-from spamnb.errors import ConfigError
 
 
 @click.command()
@@ -23,18 +21,23 @@ from spamnb.errors import ConfigError
 def watch(accounts: tuple[str, ...], once: bool, dry_run: bool, sort_unread: bool) -> None:
     """Sort new mail, and learn from what you move.
 
-    An ACCOUNT is a Maildir, or a name from the config. With none, it watches all of the config's.
+    An ACCOUNT is a Maildir, imaps://USER@HOST[:PORT], the same with imap:// for STARTTLS, or a
+    name from the config. With none, it watches all of the config's. A password comes from the
+    config, SPAMNB_PASSWORD or a prompt.
 
     The first start learns from the folders as they are. After that, drag a mistake into or out of
     Junk in any mail client. No message is ever edited or deleted.
     """
     from spamnb.daemon import supervisor
     from spamnb.daemon.accounts import chosen
+    from spamnb.mailbox.imap import secret
 
     def load() -> list[Config]:
         return chosen(accounts, settings())
 
     service.start_logging()
+    for account in load():
+        secret.ask_if_needed(account)
     if once or dry_run:
         sys.exit(not supervisor.run_once(load(), is_dry_run=dry_run, sort_unread=sort_unread))
     supervisor.Supervisor(load, sort_unread=sort_unread).run()
@@ -147,19 +150,13 @@ def unit(name: str, maildirs: tuple[str, ...], force: bool, install: bool) -> No
     if "account" in given:
         raise click.UsageError("one unit serves all the accounts, so drop --account")
     text = units.render(name, maildirs, accounts, db=given.get("db"), config=given.get("config"))
+    if any(map(imapurl.is_url, maildirs)):
+        raise click.UsageError("a service needs its password in the config; run: spamnb setup")
     if not install:
         click.echo(text, nl=False)
         return
     for maildir in maildirs or ["~/Maildir"] * (is_user_unit and not accounts):
         if not os.path.isdir(os.path.expanduser(maildir)):
             complain(maildir, "no such folder yet; create it, or pass --maildir")
-    path = units.destination(name)
-    if not force and os.path.exists(path) and Path(path).read_bytes() != text.encode():
-        raise ConfigError(
-            f"{path} exists and differs, so it is kept. One unit serves all accounts: name each "
-            "with --maildir or under [[accounts]] in the config, and pass --force to replace it"
-        )
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "w", encoding="utf-8") as file:
-        file.write(text)
+    path = units.install(name, text, force=force)
     click.echo(f"Wrote {path}. Start it with:\n  {units.start_command(name)}")

@@ -21,7 +21,7 @@ from spamnb.sources.files import File
 
 _UNREADABLE = "unreadable"
 _BATCH_TOKENS = 1_000_000
-_PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/(?:cur|new)/[^/]*)\Z")
+_PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/;UID=\d+|/(?:cur|new)/[^/]*)\Z")
 
 
 @click.command(cls=inputs.Labelling)
@@ -31,10 +31,10 @@ _PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/(?:cur|new)/[^/]*)\Z")
 def train(words: tuple[str, ...], **options: Any) -> None:
     """Learn labelled messages or texts.
 
-    A PATH is a message, an mbox, a Maildir, an MH or plain folder, or - for standard input, which
-    is also read if no PATH is given. Teaching a message twice counts once, and teaching it under
-    another label moves it. A label given in bulk is set aside if it looks wrong. One given to a
-    single message never is, and corrects its verdict.
+    A PATH is a message, an mbox, a Maildir, an MH or plain folder, imaps://USER@HOST/FOLDER, or
+    - for standard input, which is also read if no PATH is given. Teaching a message twice counts
+    once, and teaching it under another label moves it. A label given in bulk is set aside if it
+    looks wrong. One given to a single message never is, and corrects its verdict.
 
     Example: spamnb train --spam ~/Maildir/.Junk --ham ~/Maildir
     """

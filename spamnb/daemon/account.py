@@ -50,7 +50,7 @@ class Account:
         hooks = Hooks(pulse, self._fail, self._may_use_model, self._look_again, self._tend_model)
         sorter = Sorter(mailbox, journal, model, self._voice)
         teacher = Teacher(journal, model, self._voice)
-        self._scanner = Scanner(mailbox, journal, sorter, teacher, hooks)
+        self._scanner = Scanner(mailbox, journal, sorter, teacher, hooks, config.max_messages)
         survey = Survey(mailbox, journal, model, self._scanner, config.max_messages // 4)
         self._stocktaking = Stocktaking(journal, model, self._scanner, survey, self._voice)
         self._clock, self._complaints = Clock(journal), service.Complaints()
@@ -145,6 +145,7 @@ class Account:
     def _round(self, *, scores: bool = True, **circumstances: bool) -> Round:
         now, wait = self._clock.now(), self._config.infer_after_days * policy.DAY
         moment = Moment(now, self._started, self._config.infer, wait, **circumstances)
+        moment = moment._replace(is_remote=self._mailbox.is_remote)
         return Round(self._plan, moment, scores=scores)
 
     def _resume(self, states: Collection[State], **circumstances: bool) -> None:

@@ -1,11 +1,13 @@
 """From the names that the owner gives to accounts, and from an account to its mailbox."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from spamnb import imapurl
 from spamnb.config import Config
 from spamnb.errors import ConfigError
 from spamnb.mailbox import Mailbox
+from spamnb.mailbox.imap import secret
 from spamnb.mailbox.maildir.tree import root_of
 
 
@@ -14,30 +16,52 @@ def chosen(names: Sequence[str], config: Config) -> list[Config]:
     accounts = [account_named(name, config) for name in names]
     accounts = accounts or ([config] if config.name else list(config.accounts))
     if not accounts:
-        raise ConfigError("say what to watch: name a Maildir, or list [[accounts]] in the config")
+        raise ConfigError(
+            "say what to watch: name a Maildir or imaps://USER@HOST, "
+            "or list [[accounts]] in the config, as spamnb setup does"
+        )
+    secret.refuse_sharing(accounts)
     return list({mailbox_name(account): account for account in reversed(accounts)}.values())[::-1]
 
 
 def account_named(name: str, config: Config) -> Config:
     """A mailbox that the config lists has its account's settings, however it is named."""
-    unlisted = config._replace(name=name, maildir=name)
-    listed = [account for account in config.accounts if account.name == name]
-    listed += [each for each in config.accounts if mailbox_name(each) == mailbox_name(unlisted)]
+    if listed := [account for account in config.accounts if account.name == name]:
+        return listed[0]
+    # With --account, `config` is that account, whose secret must go to no other server.
+    unlisted = config._replace(password_command=None, password_file=None, token_command=None)
+    if imapurl.is_url(name):
+        url = imapurl.account_of(name)
+        unlisted = unlisted._replace(name=url, url=url, maildir=None)
+    else:
+        unlisted = unlisted._replace(name=name, url=None, maildir=name)
+    listed = [each for each in config.accounts if mailbox_name(each) == mailbox_name(unlisted)]
     return listed[0] if listed else unlisted
 
 
 def mailbox_name(account: Config) -> str:
-    assert account.maildir
-    return root_of(account.maildir) if os.path.isdir(account.maildir) else account.maildir
+    name = account.url or account.maildir or ""
+    return root_of(name) if account.maildir and os.path.isdir(name) else name
 
 
-def open_mailbox(account: Config) -> Mailbox:
+def open_mailbox(account: Config, pulse: Callable[[], None] = lambda: None) -> Mailbox:
+    """A remote mailbox calls `pulse` while it waits for its server."""
+    if account.url:
+        from spamnb.mailbox.imap.backend import Imap
+
+        return Imap(account, pulse)
     from spamnb.mailbox.maildir.backend import Maildir  # watchdog is slow to import
 
     assert account.maildir
-    names = [each.name for each in account.accounts]
-    if names and account.name not in names and not os.path.exists(account.maildir):
-        raise ConfigError(
-            f"{account.name} is no Maildir or account; use one of: {', '.join(names)}"
-        )
+    if not os.path.exists(account.maildir):
+        names = [each.name for each in account.accounts]
+        if "@" in account.name and account.name not in names:
+            raise ConfigError(
+                "there is no such Maildir; for mail on a server, write imaps://USER@HOST, "
+                "or run: spamnb setup"
+            )
+        if names and account.name not in names:
+            raise ConfigError(
+                f"{account.name} is no Maildir or account; use one of: {', '.join(names)}"
+            )
     return Maildir(account.maildir, account.layout, account.control)

@@ -12,6 +12,7 @@ from spamnb import store
 from spamnb.config import data_folder
 from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
 from spamnb.daemon.rows import (
+    Download,
     Event,
     KnownFolder,
     Queued,
@@ -24,8 +25,12 @@ from spamnb.daemon.rows import (
     sighting_row,
 )
 from spamnb.daemon.schema import SCHEMA, migrate
+from spamnb.labels import SPAM, UNSURE
 from spamnb.mailbox import Key
 from spamnb.store import database
+from spamnb.text.bag import Bag
+from spamnb.text.document import Document
+from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 KEEP_DAYS, MAX_EVENTS = 90, 100_000
 _PATIENCE, _CACHE_KIB = 10, 2000
@@ -156,7 +161,7 @@ class Journal:
         self._db.executemany("DELETE FROM copies WHERE folder = ? AND key = ?", rows)
 
     def identities_in(self, folder: str) -> list[str]:
-        query = "SELECT DISTINCT identity FROM copies WHERE folder = ? AND identity IS NOT NULL"
+        query = "SELECT DISTINCT identity FROM copies WHERE folder = ? AND identity != ''"
         return [identity for [identity] in self._db.execute(query, [os.fsencode(folder)])]
 
     def clear_folder(self, folder: str) -> None:
@@ -209,6 +214,15 @@ class Journal:
         )
         return [identity for [identity] in rows]
 
+    def good_looking_in(self, folder: str) -> list[str]:
+        """List what another filter put in a folder, and the model takes for good mail."""
+        rows = self._db.execute(
+            "SELECT DISTINCT identity FROM copies JOIN messages USING (identity)"
+            " WHERE folder = ? AND NOT pinned AND moving_to IS NULL AND verdict NOT IN (?, ?, ?)",
+            [os.fsencode(folder), SPAM, UNSURE, UNREADY],
+        )
+        return [identity for [identity] in rows]
+
     def shift_waits(self, seconds: float) -> None:
         self._db.execute("UPDATE messages SET since = since + ? WHERE state != ''", [seconds])
         self._db.execute("UPDATE messages SET gone = gone + ? WHERE gone IS NOT NULL", [seconds])
@@ -216,6 +230,36 @@ class Journal:
     def restart_waits(self, now: float) -> None:
         self._db.execute("UPDATE messages SET since = ? WHERE state != ''", [now])
         self._db.execute("UPDATE messages SET gone = min(gone, ?) WHERE gone IS NOT NULL", [now])
+
+    # What was downloaded from a remote mailbox
+
+    def downloads(self, fingerprints: Iterable[bytes]) -> dict[bytes, Download]:
+        query = "SELECT * FROM downloads WHERE fingerprint = ?"
+        rows = (self._db.execute(query, [each]).fetchone() for each in fingerprints)
+        return {row[0]: Download(*row) for row in rows if row}
+
+    def downloaded_before(self, time: float) -> tuple[int, float]:
+        """Count the messages that were received before a time, and their bytes."""
+        query = "SELECT count(*), total(size) FROM downloads WHERE received < ?"
+        messages, size = self._db.execute(query, [time]).fetchone()
+        return messages, size
+
+    def add_downloads(self, downloads: Iterable[Download]) -> None:
+        self._db.executemany("REPLACE INTO downloads VALUES (?, ?, ?, ?, ?)", downloads)
+
+    def documents(self, identities: Sequence[str]) -> dict[str, Document]:
+        rows = self._db.execute(
+            f"SELECT identity, bag, subject, sender FROM documents WHERE identity {_LISTED}"
+            " AND tokenizer = ?",
+            [json.dumps(identities), TOKENIZER_VERSION],
+        )
+        return {key: Document(key, Bag.unpack(bag), False, *shown) for key, bag, *shown in rows}
+
+    def save_documents(self, documents: Iterable[Document]) -> None:
+        rows = (
+            (d.identity, TOKENIZER_VERSION, d.subject, d.sender, d.bag.pack()) for d in documents
+        )
+        self._db.executemany("REPLACE INTO documents VALUES (?, ?, ?, ?, ?)", rows)
 
     # Lessons and events
 
@@ -244,6 +288,9 @@ class Journal:
 
     def prune(self, now: float) -> None:
         self._db.execute("DELETE FROM messages WHERE gone < ?", [now - KEEP_DAYS * 86400])
+        for table in ("downloads", "documents"):
+            forgotten = "identity NOT IN (SELECT identity FROM messages)"
+            self._db.execute(f"DELETE FROM {table} WHERE {forgotten}")
         self._db.execute(
             "DELETE FROM events WHERE rowid <= (SELECT max(rowid) FROM events) - ?", [MAX_EVENTS]
         )

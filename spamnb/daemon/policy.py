@@ -3,7 +3,7 @@
 | state     | the message                               | ends when             | and then         |
 |-----------|-------------------------------------------|-----------------------|------------------|
 | SETTLED   | needs nothing                             | a copy changes        | any state        |
-| UNSCORED  | is new and unread, in a source folder     | the model answers     | Move, or SETTLED |
+| UNSCORED  | is new and unread, in a source or Junk    | the model answers     | Move, or SETTLED |
 | MOVING    | is being moved by us                      | it is in the target   | RIPENING         |
 | RETURNING | is being moved back by `undo`             | it has arrived        | SETTLED          |
 | HELD      | is in a new place, and still in its old:  | the old copy goes     | a person's move  |
@@ -66,6 +66,7 @@ class Moment(NamedTuple):
     is_disturbed: bool = False  # folders were renamed or replaced, so no move proves anything
     is_crowded: bool | None = None  # see CROWD. None if the rescues were not counted.
     is_bulk: bool = False  # see BULK
+    is_remote: bool = False  # a client's upload cannot be told from a delivery
 
 
 def due(moment: Moment) -> dict[State, float]:
@@ -240,13 +241,15 @@ def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
         # A filter files mail that is new and unread. Other mail was probably put here by hand.
         is_filed = copy.mark in (label, FLAGGED) or not copy.flags & _READ
         if (is_filed and not is_old) or (label == SPAM and _tag(copies) == HAM):
-            return Decision(record)
+            # It is scored only so that `review` can offer the other filter's mistakes.
+            is_checked = label == SPAM and copy.mark != SPAM
+            return Decision(_enter(record, State.UNSCORED, moment) if is_checked else record)
         return _teach(record, Teach(label, FOLDER, "found in", copy))
     if not movable(record, copies):
         return Decision(record)
     # A rule may have filed marked spam, and the owner rescued it, while we were not looking.
     may_be_rescued = copy.mark == SPAM and not moment.is_live
-    if Flag.RECENT in copy.flags:
+    if Flag.RECENT in copy.flags and not moment.is_remote:  # a server says so of moved mail too
         is_new = not (may_be_rescued and copy.arrival == Arrival.PLACED)
     else:
         is_new = not (may_be_rescued or is_old)  # old mail comes back from Trash, say
@@ -277,6 +280,7 @@ def _turned_up(record: Record, copies: list[Copy], arrived: list[Copy], moment: 
         held = record if record.state == State.HELD else _enter(record, State.HELD, moment)
         return Decision(held._replace(gone=None))
     is_delivery = all(_looks_delivered(record, each) for each in copies if each.place.is_source)
+    is_delivery &= not (moment.is_remote and has_left and _left_lately(record, moment))
     record = _enter(_accounted(record, copies), State.SETTLED, moment)._replace(left=None)
     if label := copy.place.label:
         if not is_move:  # another filter's work, or a restore
@@ -308,11 +312,15 @@ def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: 
         return True
     if any(each.place != copy.place for each in arrived):  # that may be where it went
         return False
-    is_passed_on = copy.arrival == Arrival.SYNCED and (
-        record.gone is None or moment.now - record.gone < SYNC_SECONDS
-    )
+    if moment.is_remote and _looks_delivered(record, copy):  # polls see any two events as one
+        return False
+    is_passed_on = copy.arrival == Arrival.SYNCED and _left_lately(record, moment)
     saw_both_halves = moment.is_live and record.gone is None  # a client copies before it deletes
     return is_passed_on or saw_both_halves
+
+
+def _left_lately(record: Record, moment: Moment) -> bool:
+    return record.gone is None or moment.now - record.gone < SYNC_SECONDS
 
 
 def _may_be_half_a_move(record: Record, copy: Copy, moment: Moment) -> bool:

@@ -4,12 +4,12 @@ import time
 
 from spamnb.daemon import policy
 from spamnb.daemon.differences import differences
+from spamnb.daemon.downloads import shelf_for
 from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import INBOX, Copy, Place, Record
+from spamnb.daemon.records import INBOX, Copy, Place, Record, State
 from spamnb.daemon.rows import UNDONE, Event
-from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import relocate
-from spamnb.mailbox import Mailbox
+from spamnb.mailbox import Flag, Mailbox
 
 
 def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> dict[str, str]:
@@ -31,7 +31,10 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
             with journal.transaction(is_durable=True):
                 record = journal.records([key])[key]
                 journal.save([policy.returning(record, policy.Moment(time.time()))])
-            if result := mailbox.move(copy.folder, [copy.key], home):
+            route = copy.folder, [copy.key], home
+            # An earlier undo may have broken off. Any other deleted original is a client's.
+            may_be_ours = record.state == State.RETURNING or Flag.DELETED not in copy.flags
+            if result := (may_be_ours and mailbox.finish_moves(*route)) or mailbox.move(*route):
                 returned[key] = existing[home].name
                 with journal.transaction():
                     relocate(journal, copy.folder, result, home)
@@ -43,13 +46,13 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
 def _as_they_are_now(
     mailbox: Mailbox, journal: Journal, copies: dict[str, list[Copy]]
 ) -> dict[str, list[Copy]]:
-    """While no daemon runs, a sync tool may give a copy another key by uploading it."""
+    """While no daemon runs, a sync tool or a server may give a copy another key."""
     for folder in {copy.folder for own in copies.values() for copy in own}:
         changes = mailbox.changes(folder, None)
         with journal.reading():
             found = differences(journal, folder, changes)
         lost = {seen.identity: seen for seen in found.gone if seen.identity in copies}
-        shelf = Shelf(mailbox)
+        shelf = shelf_for(mailbox, journal)
         for seen in shelf.sight(folder, found.new).sighted if lost else ():
             if seen.identity and (old := lost.pop(seen.identity, None)):
                 with journal.transaction():

@@ -9,6 +9,7 @@ from spamnb.daemon.records import Place, Record, State, Trace
 from spamnb.mailbox import Arrival, Flag, Key
 
 MOVED, LEARNED, UNDONE = "moved", "learned", "undone"  # an event's action
+PASSED_OVER = ""  # in place of the identity of old remote mail that was not worth a download
 
 
 class KnownFolder(NamedTuple):
@@ -32,6 +33,14 @@ class Sighting(NamedTuple):
     arrival: Arrival = Arrival.UNKNOWN
     mark: str | None = None
     birthmark: str = ""
+
+
+class Download(NamedTuple):
+    fingerprint: bytes
+    identity: str
+    mark: str | None
+    size: int
+    received: float
 
 
 class Queued(NamedTuple):

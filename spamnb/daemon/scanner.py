@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spamnb.daemon import policy
 from spamnb.daemon.differences import Differences, differences
+from spamnb.daemon.downloads import Allowance, shelf_for
 from spamnb.daemon.journal import Journal
 from spamnb.daemon.readahead import ReadAhead
 from spamnb.daemon.records import Record, State
@@ -32,8 +33,15 @@ class Hooks(NamedTuple):
 
 class Scanner:
     def __init__(
-        self, mailbox: Mailbox, journal: Journal, sorter: Sorter, teacher: Teacher, hooks: Hooks
+        self,
+        mailbox: Mailbox,
+        journal: Journal,
+        sorter: Sorter,
+        teacher: Teacher,
+        hooks: Hooks,
+        most_messages: int,
     ) -> None:
+        self._most_messages = most_messages
         self._mailbox, self._journal, self.hooks = mailbox, journal, hooks
         self._sorter, self.teacher = sorter, teacher
         self.read_ahead = ReadAhead()
@@ -41,6 +49,7 @@ class Scanner:
 
     def scan(self, round_: Round, folders: Collection[str]) -> None:
         """Look at some folders. Every departure is known before any arrival is judged."""
+        self.finish_moves(round_)
         with self._journal.reading():
             known = self._journal.folders()
         found: dict[str, Differences] = {}
@@ -69,11 +78,24 @@ class Scanner:
 
     def resume(self, round_: Round, states: Collection[State]) -> None:
         """Take up the messages in these states that were waiting for time to pass, or a retry."""
+        self.finish_moves(round_)
         for state, latest in policy.due(round_.moment).items():
             if state in states:
                 with self._journal.reading():
                     due = self._journal.in_state(state, latest)
                 self.revisit(round_, due)
+
+    def finish_moves(self, round_: Round) -> None:
+        try:
+            self._sorter.finish_moves(round_)
+        except CannotMove as error:
+            self.hooks.fail(error, "mail stays where it is")
+
+    def shelf(self, allowance: Allowance | None = None) -> Shelf:
+        return shelf_for(self._mailbox, self._journal, allowance)
+
+    def allowance(self, round_: Round) -> Allowance:
+        return Allowance.half_of_the_rest(self._journal, round_.moment.started, self._most_messages)
 
     def take_in(self, round_: Round, shelf: Shelf) -> None:
         self._carry_out(round_, self._sorter.observe(round_, new=shelf.sighted), shelf)
@@ -89,7 +111,7 @@ class Scanner:
 
     def teach(self, round_: Round) -> int:
         """Give the model every waiting lesson, and return how many there were."""
-        self.teacher.read_lessons(Shelf(self._mailbox), round_.plan.watched)
+        self.teacher.read_lessons(self.shelf(), round_.plan.watched)
         total = 0
         try:
             while self.hooks.may_use_model() and (count := self.teacher.teach()):
@@ -101,7 +123,7 @@ class Scanner:
 
     def _carry_out(self, round_: Round, work: Work, shelf: Shelf | None = None) -> None:
         """A model or a folder that fails holds up only the work that needs it."""
-        shelf = shelf or Shelf(self._mailbox)
+        shelf = shelf or self.shelf()
         has_lessons = work.has_lessons
         if work.moves:  # unlike a verdict's, these intentions have not been synced
             self._journal.sync()
@@ -129,9 +151,13 @@ class Scanner:
             self._carry_out(round_, self._sorter.observe(round_, reflagged=seen))
         rewritten = {(s.folder, s.key): s for each in found.values() for s in each.rewritten}
         new = [(folder, key) for folder, each in found.items() for key in each.new]
+        # Old mail that turns up in bulk was renumbered, renamed or imported, and may be endless.
+        allowance = self.allowance(round_) if len(new) >= policy.BULK else None
+        if round_.moment.is_disturbed:
+            allowance = Allowance(round_.moment.started)
 
         def shelve(batch: Sequence[tuple[str, Key]]) -> Shelf:
-            shelf = Shelf(self._mailbox)
+            shelf = self.shelf(allowance)
             for folder, copies in groupby(batch, key=itemgetter(0)):
                 shelf.sight(folder, {key: found[folder].new[key] for _, key in copies})
             return shelf

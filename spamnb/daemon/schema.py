@@ -27,6 +27,12 @@ _TABLES = """
     ) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS messages_in_state ON messages (state, since)
         WHERE state != '' AND gone IS NULL;
+    CREATE TABLE IF NOT EXISTS downloads (
+        fingerprint BLOB PRIMARY KEY, identity TEXT, mark TEXT, size INTEGER, received REAL
+    ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS documents (
+        identity TEXT PRIMARY KEY, tokenizer INTEGER, subject TEXT, sender TEXT, bag BLOB
+    );
     CREATE TABLE IF NOT EXISTS lessons (
         identity TEXT, label TEXT, source TEXT, reason TEXT, firm INTEGER, time REAL,
         unless_spam INTEGER, is_found INTEGER, bag BLOB, tokenizer INTEGER
@@ -76,6 +82,7 @@ _CARRY_OVER = """
 def migrate(connection: sqlite3.Connection) -> None:
     """Convert version 1, which was always a Maildir's, in one transaction."""
     if database.version_of(connection) != 1:
+        connection.executescript(_TABLES)  # a table that is only added needs no new version
         return
     functions = {
         "key_of": lambda path: os.fsencode(names.split(path[4:])[0]),

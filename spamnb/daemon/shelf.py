@@ -39,7 +39,7 @@ class Shelf:
     def parse_elsewhere(
         self, submit: Callable[[list[bytes]], "Future[list[Document]] | None"]
     ) -> None:
-        self._elsewhere = submit(list(self._raw.values()))
+        self._elsewhere = submit(list(self._raw.values())) if self._raw else None
 
     def documents(self, copies: Mapping[str, Sequence[Copy]]) -> dict[str, Document]:
         """Parse the messages that have a readable copy."""

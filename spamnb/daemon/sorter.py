@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from spamnb.daemon import policy
+from spamnb.daemon.downloads import shelf_for
 from spamnb.daemon.folders import Plan
 from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
@@ -44,6 +45,7 @@ class Work(NamedTuple):
 class Sorter:
     def __init__(self, mailbox: Mailbox, journal: Journal, model: Model, voice: Voice) -> None:
         self._mailbox, self._journal, self._model, self._voice = mailbox, journal, model, voice
+        self._may_have_broken_off = mailbox.is_remote  # a move, in this run or the last
 
     def observe(
         self,
@@ -114,10 +116,11 @@ class Sorter:
                 for copy in move.copies:
                     routes[copy.folder, to][copy.key] = identity
         for (folder, to), identities in routes.items():
+            self.finish_moves(round_)
+            self._may_have_broken_off = self._mailbox.is_remote
             moved = self._mailbox.move(folder, list(identities), to)
-            with self._journal.transaction():
-                events = self._note_moves(round_, relocate(self._journal, folder, moved, to), to)
-            self._voice.announce(events)
+            self._note_moves(round_, folder, moved, to)
+            self._may_have_broken_off = False
             if stuck := {identities[key] for key in identities.keys() - moved}:
                 self._recheck({identity: moves[identity].copies for identity in stuck})
         if aimless := [
@@ -128,6 +131,22 @@ class Sorter:
                 self._journal.save(policy.abandoned(record, round_.moment) for record in records)
         if any(move.to in round_.plan.missing for move in moves.values()):
             raise NoSuchFolder("a folder to move mail to is missing")
+
+    def finish_moves(self, round_: Round) -> None:
+        """Complete any move that broke off, so that the policy never sees half of one of ours."""
+        if not self._may_have_broken_off:
+            return
+        routes: dict[tuple[str, str], list[Key]] = defaultdict(list)
+        with self._journal.reading():
+            moving = self._journal.in_state(State.MOVING)
+            records, copies = self._journal.records(moving), self._copies(round_, moving)
+        for identity, record in records.items():
+            if record.moving_to and (to := round_.plan.destinations.get(record.moving_to)):
+                for copy in (copy for copy in copies[identity] if copy.place.is_source):
+                    routes[copy.folder, to].append(copy.key)
+        for (folder, to), keys in routes.items():
+            self._note_moves(round_, folder, self._mailbox.finish_moves(folder, keys, to), to)
+        self._may_have_broken_off = False
 
     def _copies(self, round_: Round, identities: Sequence[str]) -> dict[str, list[Copy]]:
         copies = self._journal.copies(identities, round_.plan.watched)
@@ -157,12 +176,16 @@ class Sorter:
         self._journal.add_events(events)
         return Work(to_score, moves, bool(lessons)), events
 
-    def _note_moves(self, round_: Round, identities: list[str], to: str) -> list[Event]:
-        records, copies = self._journal.records(identities), self._copies(round_, identities)
-        ours = [record for record in records.values() if record.state == State.MOVING]
-        self._journal.save(policy.moved(r, copies[r.identity], round_.moment) for r in ours)
-        self._journal.add_events(events := [_move_event(round_, record, to) for record in ours])
-        return events
+    def _note_moves(
+        self, round_: Round, folder: str, moved: Mapping[Key, Key | None], to: str
+    ) -> None:
+        with self._journal.transaction():
+            identities = relocate(self._journal, folder, moved, to)
+            records, copies = self._journal.records(identities), self._copies(round_, identities)
+            ours = [record for record in records.values() if record.state == State.MOVING]
+            self._journal.save(policy.moved(r, copies[r.identity], round_.moment) for r in ours)
+            self._journal.add_events(events := [_move_event(round_, r, to) for r in ours])
+        self._voice.announce(events)
 
     def _taught_otherwise(self, verdicts: Mapping[str, str], plan: Plan) -> set[str]:
         """Mail that a person has taught as good is never moved against that label."""
@@ -177,7 +200,7 @@ class Sorter:
 
     def _recheck(self, copies: Mapping[str, Sequence[Copy]]) -> None:
         """A copy that would not move has vanished, or is not the message that we took it for."""
-        shelf = Shelf(self._mailbox)
+        shelf = shelf_for(self._mailbox, self._journal)
         shelf.documents(copies)
         with self._journal.transaction():
             self._journal.add_copies(shelf.corrections)

@@ -37,6 +37,7 @@ class Stocktaking:
         is_disturbed = _is_disturbed(known, round_.plan)
         moment = round_.moment._replace(is_disturbed=is_disturbed, knows_old_tags=not is_first)
         round_ = round_._replace(moment=moment)
+        self._scanner.finish_moves(round_)
         listed = self._relist(known, round_, looks_at_new=is_first or is_disturbed)
         unseen = [f for f in listed if f.id in round_.plan.watched and not f.is_surveyed]
         plan = round_.plan.without(self._survey.run(round_, unseen))

@@ -61,7 +61,9 @@ class Supervisor:
 
     def _await_opening(self) -> None:
         """If no account can even be opened, the owner should hear it at once."""
-        while not any(worker.has_opened for worker in self._workers) and self._signals.empty():
+        while (
+            not any(w.has_opened or w.is_patient for w in self._workers) and self._signals.empty()
+        ):
             if all(refusals := [worker.refusal for worker in self._workers]):
                 raise SpamnbError("; ".join(map(service.cause_of, filter(None, refusals))))
             time.sleep(0.005)
@@ -79,7 +81,8 @@ class Supervisor:
         try:
             accounts = self._load()
             for account in accounts:
-                _check_roles(account)
+                if account.maildir:  # a server would count one more connection
+                    _check_roles(account)
         except SpamnbError as error:
             log.error("%s (the old config stays)", error)
         else:
@@ -149,7 +152,7 @@ def _catch_up(
 ) -> bool:
     is_dry_run = scratch is not None
     with ExitStack() as stack:
-        mailbox = stack.enter_context(closing(open_mailbox(config)))
+        mailbox = stack.enter_context(closing(open_mailbox(config, pulse)))
         model = stack.enter_context(Model(config.db, config.scoring, patience=60))
         path = journal.path_for(model.location, mailbox.name)
         if scratch is not None:

@@ -5,14 +5,16 @@ import time
 
 from spamnb import tuning
 from spamnb.daemon.differences import differences
+from spamnb.daemon.doorman import Doorman
 from spamnb.daemon.journal import Journal
-from spamnb.daemon.rows import KnownFolder
+from spamnb.daemon.records import INBOX, JUNK
+from spamnb.daemon.rows import PASSED_OVER, KnownFolder, Sighting
 from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round
 from spamnb.errors import StoreError
 from spamnb.labels import SPAM
-from spamnb.mailbox import Changes, Mailbox
+from spamnb.mailbox import Changes, Flag, Key, Mailbox
 from spamnb.mailbox.roles import Role
 from spamnb.model.handle import Model
 from spamnb.slicing import sliced
@@ -21,6 +23,7 @@ from spamnb.slicing import sliced
 # roles are surest come next, as the rest are judged by them.
 _ORDER = (Role.JUNK, Role.LABEL, Role.UNSURE, Role.INBOX, Role.SORT, Role.ARCHIVE, Role.KEEP)
 _BATCHES_A_LESSON = 2  # the model takes larger batches more cheaply
+_REMOTE_BATCH = 250  # new mail waits for one
 _PROGRESS_SECONDS = 5
 
 log = logging.getLogger("spamnb")
@@ -35,13 +38,21 @@ class Survey:
         self._scanner, self._most = scanner, most
         self._refitted_at = 0  # messages
         self._reported = time.monotonic()
+        self._listings: dict[str, Changes] = {}
+        self._doorman: Doorman | None = None
 
     def run(self, round_: Round, folders: list[KnownFolder]) -> set[str]:
         """Return the folders that are left out as spam. It can be stopped, and will resume."""
+        sorting = round_._replace(scores=True)
         round_ = round_._replace(moment=round_.moment._replace(is_first_look=True), scores=False)
+        folders = sorted(folders, key=lambda folder: _ORDER.index(folder.place.role))
         suspects, self._reported = set(), time.monotonic()
-        for folder in sorted(folders, key=lambda folder: _ORDER.index(folder.place.role)):
-            if not (changes := self._mailbox.changes(folder.id, None)).is_whole:
+        self._listings, self._doorman = {}, None
+        if folders and self._mailbox.is_remote:
+            self._begin_with_the_newest(round_, sorting, folders)
+        for folder in folders:
+            changes = self._listings.get(folder.id) or self._mailbox.changes(folder.id, None)
+            if not changes.is_whole:
                 continue  # it cannot be listed just now
             if not self._learn(round_, folder, changes):
                 suspects.add(folder.id)
@@ -49,17 +60,38 @@ class Survey:
             with self._journal.transaction():
                 is_suspect = folder.id in suspects
                 self._journal.save_folder(folder._replace(is_surveyed=True, is_suspect=is_suspect))
+        self._listings, self._doorman = {}, None
         return suspects
 
-    def _learn(self, round_: Round, folder: KnownFolder, changes: Changes) -> bool:
+    def _begin_with_the_newest(
+        self, round_: Round, sorting: Round, folders: list[KnownFolder]
+    ) -> None:
+        """This look may take hours, so first learn enough to sort new mail meanwhile."""
+        sure = [folder for folder in folders if folder.place in (JUNK, INBOX)]
+        inboxes = [key for key, place in round_.plan.watched.items() if place == INBOX]
+        for key in {*inboxes, *(folder.id for folder in sure)}:
+            self._listings[key] = self._mailbox.changes(key, None)
+        for folder in sure:
+            self._learn(round_, folder, self._listings[folder.id], only_newest=True)
+        self._scanner.teach(round_)
+        listed = {key: self._listings[key] for key in inboxes}
+        self._doorman = Doorman(self._mailbox, self._model, self._scanner, sorting, listed)
+
+    def _learn(
+        self, round_: Round, folder: KnownFolder, changes: Changes, *, only_newest: bool = False
+    ) -> bool:
         with self._journal.reading():
             new = differences(self._journal, folder.id, changes).new
         total = len(changes.present)
         done = total - len(new)
         is_audited = folder.place.role in (Role.KEEP, Role.ARCHIVE) and not done
+        waiting, allowance = list(reversed(new)), self._scanner.allowance(round_)
+        size = min(_REMOTE_BATCH if self._mailbox.is_remote else BATCH, self._most)
+        if self._mailbox.is_remote:  # what is not learned is not downloaded either
+            waiting = waiting[: size if only_newest else max(self._most - done, 0)]
         shelves = self._scanner.read_ahead.shelves(
-            sliced(list(reversed(new)), min(BATCH, self._most)),
-            lambda keys: Shelf(self._mailbox).sight(folder.id, {key: new[key] for key in keys}),
+            sliced(waiting, size),
+            lambda keys: self._scanner.shelf(allowance).sight(folder.id, {k: new[k] for k in keys}),
         )
         for number, (keys, shelf) in enumerate(shelves, 1):
             if number == 1 and is_audited and self._is_spam(round_, folder, shelf):
@@ -67,11 +99,20 @@ class Survey:
             self._scanner.take_in(round_._replace(learns=done < self._most), shelf)
             if number % _BATCHES_A_LESSON == 0:
                 self._scanner.teach(round_)
+            if self._doorman:
+                self._doorman.sort_new_mail()
             done += len(keys)
             if time.monotonic() > self._reported + _PROGRESS_SECONDS:
                 self._reported = time.monotonic()
                 log.info("reading %s: %d of %d messages", folder.name, done, total)
+        if self._mailbox.is_remote and not only_newest and done < total:
+            self._pass_over(folder, list(new.items())[: total - done])
         return True
+
+    def _pass_over(self, folder: KnownFolder, copies: list[tuple[Key, Flag]]) -> None:
+        with self._journal.transaction():
+            self._journal.add_copies(Sighting(folder.id, k, PASSED_OVER, f) for k, f in copies)
+        log.info("the oldest %d messages of %s are not downloaded", len(copies), folder.name)
 
     def _is_spam(self, round_: Round, folder: KnownFolder, shelf: Shelf) -> bool:
         """Judge a folder before it is learned: afterwards its spam would vouch for itself."""

@@ -13,11 +13,12 @@ from spamnb.config import Config
 from spamnb.daemon import journal
 from spamnb.daemon.account import RETRY_SECONDS, Account
 from spamnb.daemon.accounts import open_mailbox
-from spamnb.mailbox import Mailbox
+from spamnb.mailbox import LoginRefused, Mailbox, Unreachable
 from spamnb.model.handle import Model
 
 _PATIENCE = 0.25  # new mail waits while the daemon waits for another writer
-_LONGEST_REST_SECONDS = 30
+_LONGEST_REST_SECONDS, _LONGEST_REMOTE_REST_SECONDS = 30, 120
+_AFTER_REFUSAL_SECONDS, _LONGEST_AFTER_REFUSAL_SECONDS = 300, 6 * 3600
 
 log = logging.getLogger("spamnb")
 
@@ -35,10 +36,12 @@ class Worker(threading.Thread):
         self._prefix, self._sort_unread = prefix, sort_unread
         self._stopping, self._complaints = threading.Event(), service.Complaints()
         self._mailbox: Mailbox | None = None
-        self._failures = 0  # in a row
+        self._failures = self._refusals = 0  # in a row
+        self._has_worked_before = False
         self.last_pulse = time.monotonic()
         self.has_opened = False
         self.refusal: Exception | None = None  # why it has never opened
+        self.is_patient = False  # that is no reason to exit
 
     def stop(self) -> None:
         self._stopping.set()
@@ -51,7 +54,7 @@ class Worker(threading.Thread):
             while True:
                 with self._surviving(), ExitStack() as stack:
                     self._mailbox = mailbox = stack.enter_context(
-                        closing(open_mailbox(self.config))
+                        closing(open_mailbox(self.config, self._pulse))
                     )
                     stack.enter_context(mailbox.exclusive())
                     config = self.config
@@ -60,6 +63,8 @@ class Worker(threading.Thread):
                     )
                     path = journal.path_for(model.location, mailbox.name)
                     memory = stack.enter_context(closing(journal.Journal(path)))
+                    with memory.reading():
+                        self._has_worked_before = bool(memory.get("started"))
                     self._serve(mailbox, memory, model)
 
     def _serve(self, mailbox: Mailbox, memory: journal.Journal, model: Model) -> None:
@@ -106,17 +111,31 @@ class Worker(threading.Thread):
             if account:
                 account.miss_changes()
             if not self.has_opened:
-                self.refusal = error
+                self.is_patient, self.refusal = self._is_worth_waiting(error), error
                 self._rest(0.2)  # the supervisor exits, and says why, if no account has opened
-            self._complaints.report(error, "mail stays where it is")
-            self._failures += 1
-            seconds = min(
-                RETRY_SECONDS * 1.5 ** (min(self._failures, 20) - 3), _LONGEST_REST_SECONDS
+            seconds = self._back_off(error) * random.uniform(0.8, 1.2)
+            pause = f"; the next try is in {seconds / 60:.0f} minutes, or at a reload"
+            self._complaints.report(
+                error, "mail stays where it is" + pause * isinstance(error, LoginRefused)
             )
-            self._rest(seconds * random.uniform(0.8, 1.2))
+            self._rest(seconds)
         else:
-            self._failures = 0
+            self._failures = self._refusals = 0
             self._complaints.clear()
+
+    def _back_off(self, error: Exception) -> float:
+        if isinstance(error, LoginRefused):
+            self._refusals += 1
+            seconds = _AFTER_REFUSAL_SECONDS * 2.0 ** min(self._refusals - 1, 20)
+            return min(seconds, _LONGEST_AFTER_REFUSAL_SECONDS)
+        self._failures += 1
+        longest = _LONGEST_REMOTE_REST_SECONDS if self.config.url else _LONGEST_REST_SECONDS
+        return min(RETRY_SECONDS * 1.5 ** (min(self._failures, 20) - 3), longest)
+
+    def _is_worth_waiting(self, error: Exception) -> bool:
+        """systemd would restart us, and so try the login, every few seconds."""
+        is_offline = isinstance(error, Unreachable) and self._has_worked_before
+        return bool(self.config.url) and (is_offline or service.is_supervised())
 
     def _pulse(self) -> None:
         if self._stopping.is_set():

@@ -72,8 +72,25 @@ class Fetched(NamedTuple):
     birthmark: str = ""  # where keys can return: differs if the copy was made anew
 
 
+class Glance(NamedTuple):
+    """What a remote mailbox tells of a copy without sending it."""
+
+    fingerprint: bytes  # copies that share one are the same message
+    size: int
+    received: float
+    arrival: Arrival
+
+
 class MailboxError(SpamnbError):
     """The mailbox cannot be used just now. No failure ever looks like an empty folder."""
+
+
+class Unreachable(MailboxError):
+    """The network or the server is at fault, so it may pass by itself."""
+
+
+class LoginRefused(MailboxError):
+    """Trying again soon could get the account locked."""
 
 
 class NoSuchFolder(MailboxError):
@@ -88,6 +105,7 @@ class Mailbox(Protocol):
     """Any method may raise MailboxError. Only `wake` may be called from another thread."""
 
     name: str  # names the journal, and holds no password
+    is_remote: bool  # reading mail is costly, and a move may break off halfway
 
     def describe(self) -> str:
         """Complete the sentence "NAME uses ..."."""
@@ -103,6 +121,9 @@ class Mailbox(Protocol):
     def changes(self, folder: str, cursor: bytes | None) -> Changes:
         """Report on a folder since a cursor, or without one on all of it. Reads no mail."""
 
+    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
+        """Only a remote mailbox answers. Copies that have vanished are omitted."""
+
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         """Read mail, setting no flag. Copies that have vanished are omitted."""
 
@@ -111,6 +132,9 @@ class Mailbox(Protocol):
 
         A copy that has vanished, or that stands in for a message kept elsewhere, is omitted.
         """
+
+    def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        """Where a move broke off with its copy made, remove the original. Answers as `move`."""
 
     def wait(self, seconds: float) -> set[str] | None:
         """Return the folders worth a look, as soon as there are any. None means everything."""

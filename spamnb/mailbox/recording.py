@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from spamnb.errors import InputError
-from spamnb.mailbox import Changes, Fetched, Folder, Key, Mailbox
+from spamnb.mailbox import Changes, Fetched, Folder, Glance, Key, Mailbox
 
 
 class RecordingMailbox:
     """Good for one look at each folder: it would show mail that it "moved" a second time."""
 
     def __init__(self, real: Mailbox) -> None:
-        self._real, self.name = real, real.name
+        self._real, self.name, self.is_remote = real, real.name, real.is_remote
         self._created: dict[str, Folder] = {}
 
     def describe(self) -> str:
@@ -32,11 +32,17 @@ class RecordingMailbox:
             return Changes({}, [], is_whole=False, cursor=b"")
         return self._real.changes(folder, cursor)
 
+    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
+        return self._real.glance(folder, keys)
+
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         return self._real.fetch(folder, keys)
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         return dict.fromkeys(keys)
+
+    def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        return {}
 
     def wait(self, seconds: float) -> set[str] | None:
         return set()

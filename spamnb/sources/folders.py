@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
+from spamnb import imapurl
 from spamnb.errors import InputError
 from spamnb.sources.files import STDIN, File, unreadable
 
@@ -18,6 +19,9 @@ _DATE = re.compile(r"(?:19|20)\d\d(?:[01]\d)?")
 
 def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File]:
     """List a Maildir without its subfolders, and any other folder with those not in `skips`."""
+    if imapurl.is_url(path):
+        yield File(path, is_named=imapurl.parse(path).uid is not None)
+        return
     if path == STDIN or not os.path.isdir(path):
         folder = os.path.basename(os.path.dirname(os.path.abspath(path)))
         yield File(path, is_one_message=path != STDIN and folder in ("cur", "new"), is_named=True)

@@ -16,6 +16,7 @@ from spamnb.mailbox import (
     Fetched,
     Flag,
     Folder,
+    Glance,
     Key,
     MailboxError,
     NoSuchFolder,
@@ -35,6 +36,8 @@ log = logging.getLogger("spamnb")
 
 
 class Maildir:
+    is_remote = False
+
     def __init__(self, path: str, layout: str | None = None, control: str | None = None) -> None:
         self.name = root_of(path)
         self._tree = Tree(self.name, layout, control)
@@ -78,6 +81,9 @@ class Maildir:
             return Changes({}, [], False, b"")
         return Changes(self._flags(folder, paths), rewritten, True, cursor)
 
+    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
+        return {}
+
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         for key, path in self._index.locate(folder, keys):
             full = self._tree.directory(folder, path)
@@ -107,6 +113,9 @@ class Maildir:
             where = self._tree.directory(to)
             raise CannotMove(f"cannot move mail to {where}: {error.strerror}") from error
         return moved
+
+    def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        return {}  # a rename cannot break off
 
     def wait(self, seconds: float) -> set[str] | None:
         try:

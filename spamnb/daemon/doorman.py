@@ -1,0 +1,53 @@
+"""Sort new mail while a long first look is under way."""
+
+import time
+from contextlib import suppress
+
+from spamnb.daemon.scanner import BATCH, Scanner
+from spamnb.daemon.sorter import Round
+from spamnb.errors import StoreError
+from spamnb.mailbox import Changes, Mailbox
+from spamnb.model.handle import Model
+from spamnb.slicing import sliced
+
+_REST_SECONDS = 2
+
+
+class Doorman:
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        model: Model,
+        scanner: Scanner,
+        round_: Round,
+        listings: dict[str, Changes],
+    ) -> None:
+        """Mail is new if it is not in `listings`, which are those of the inboxes."""
+        self._mailbox, self._model, self._scanner, self._round = mailbox, model, scanner, round_
+        self._seen = {key: set(each.present) for key, each in listings.items() if each.is_whole}
+        self._cursors = {key: each.cursor for key, each in listings.items()}
+        self._not_before = 0.0
+
+    def sort_new_mail(self) -> None:
+        """Each message is scored only once, so it waits until the model is ready."""
+        if time.monotonic() < self._not_before:
+            return
+        for folder, seen in self._seen.items():
+            changes = self._mailbox.changes(folder, self._cursors[folder])
+            new = [key for key in changes.present if key not in seen]
+            if new and not self._make_ready():
+                break
+            now = self._round.moment._replace(now=max(time.time(), self._round.moment.now))
+            for keys in sliced(new, BATCH):
+                shelf = self._scanner.shelf().sight(folder, {k: changes.present[k] for k in keys})
+                self._scanner.take_in(self._round._replace(moment=now), shelf)
+            seen.update(new)
+            self._cursors[folder] = changes.cursor
+        self._not_before = time.monotonic() + _REST_SECONDS
+
+    def _make_ready(self) -> bool:
+        with suppress(StoreError):  # reported as soon as a lesson needs the model
+            if not self._model.summary().missing():
+                self._scanner.hooks.tend(True)
+            return not self._model.shortfall()
+        return False

@@ -1,0 +1,67 @@
+"""imaps://USER@HOST[:PORT][/FOLDER], as owners type it. No error here repeats the URL."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
+
+from spamnb.errors import ConfigError
+
+_PORTS = {"imaps": 993, "imap": 143}
+_FORM = "write it as imaps://USER@HOST, or imap://USER@HOST for STARTTLS"
+_ONE_MESSAGE = re.compile(r"(.*?)/?(?:;UID=(\d{1,10}))?", re.I | re.S)
+
+
+class ImapUrl(NamedTuple):
+    scheme: str
+    user: str
+    host: str
+    port: int
+    folder: str = ""
+    uid: int | None = None
+
+    @property
+    def account(self) -> str:
+        """One spelling for each account. Journals are named after it, so it can never change."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = "" if self.port == _PORTS[self.scheme] else f":{self.port}"
+        return f"{self.scheme}://{quote(self.user, safe='@+')}@{host}{port}"
+
+    def of_message(self, folder: str, uid: int) -> str:
+        return f"{self.account}/{quote(folder, errors='replace')}/;UID={uid}"
+
+
+def is_url(text: str) -> bool:
+    return text.lstrip().lower().startswith(("imap:/", "imaps:/"))
+
+
+def parse(text: str) -> ImapUrl:
+    """A user name may hold an @, and a folder's name anything but an escape such as %20.
+
+    >>> url = parse("IMAPS://al@example.org@Mail.Example.org:993/C# & F#/")
+    >>> url.account, url.folder
+    ('imaps://al@example.org@mail.example.org', 'C# & F#')
+    """
+    scheme, _, rest = text.strip().partition("://")
+    authority, _, path = rest.partition("/")
+    user, _, server = authority.rpartition("@")
+    if ":" in (user or rest.rpartition("@")[0]):
+        raise ConfigError(
+            "an IMAP URL must not hold a password, as others can see it there; "
+            "leave it out, and use SPAMNB_PASSWORD or: spamnb setup"
+        )
+    try:
+        parts, scheme, user = urlsplit("//" + server), scheme.lower(), unquote(user)
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port or _PORTS[scheme]
+    except (ValueError, KeyError) as error:
+        raise ConfigError(f"the IMAP URL has no usable host and port; {_FORM}") from error
+    if not (user and user.isprintable() and re.fullmatch(r"[\w.:-]+", host)):
+        raise ConfigError(f"the IMAP URL lacks a {'host' if user else 'user'}; {_FORM}")
+    named = _ONE_MESSAGE.fullmatch(path)
+    assert named
+    return ImapUrl(scheme, user, host, port, unquote(named[1]), int(named[2]) if named[2] else None)
+
+
+def account_of(text: str) -> str:
+    if (url := parse(text)).folder.upper() not in ("", "INBOX"):
+        raise ConfigError(f"an account is watched whole, so leave the folder out: {url.account}")
+    return url.account

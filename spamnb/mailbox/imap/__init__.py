@@ -1,0 +1,1 @@
+"""A mailbox on an IMAP server. Start at backend.py."""

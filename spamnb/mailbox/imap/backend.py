@@ -1,0 +1,204 @@
+"""The Mailbox itself. It holds one connection for all its work, and a second for IDLE."""
+
+import fcntl
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from spamnb.config import Config, data_folder
+from spamnb.errors import InputError
+from spamnb.mailbox import Changes, Fetched, Folder, Glance, Key, MailboxError, NoSuchFolder, roles
+from spamnb.mailbox.imap.connection import Connection, Refused, Status
+from spamnb.mailbox.imap.idling import Idler
+from spamnb.mailbox.imap.listing import Listing, cursor_of
+from spamnb.mailbox.imap.moving import Mover
+from spamnb.mailbox.imap.reading import Reader
+from spamnb.mailbox.imap.tree import INBOX, Tree
+from spamnb.store.database import make_private_folder
+
+POLL_SECONDS = 30  # for all folders, or a second for each if there are more
+INBOX_POLL_SECONDS = 10  # where there is no IDLE
+_AFTER_NEWS_SECONDS = 0.5  # news of the inbox may be half of a drag, so the other half is sought
+_REVIEW_SECONDS = 900  # between looks at everything
+_SLEEP_SECONDS = 60  # by which the wall clock outran ours, which stops while the machine sleeps
+
+log = logging.getLogger("spamnb")
+
+
+class Imap:
+    is_remote = True
+
+    def __init__(self, account: Config, pulse: Callable[[], None] = lambda: None) -> None:
+        """It connects when first asked, and again after any failure."""
+        assert account.url
+        self.name = account.url
+        self._connection, self._idler = (
+            Connection(account, pulse),
+            Idler(Connection(account, pulse)),
+        )
+        self._tree, self._reader = Tree(self._connection), Reader(self._connection)
+        self._mover = Mover(self._connection, self._reader)
+        self._folders: list[Folder] = []
+        self._birthmarks: dict[str, str] = {}
+        self._listings: dict[str, Listing] = {}
+        self._reported: dict[str, Status] = {}  # of the folders that were asked about
+        self._unused: dict[str, Status] = {}  # fresh enough to answer the next question
+        self._busy = {INBOX}  # where a change of flags may be half of a move
+        self._next_poll = self._next_inbox_poll = 0.0
+        self._reviewed, self._clock_gap = time.monotonic(), time.time() - time.monotonic()
+
+    def describe(self) -> str:
+        can = self._connection.can
+        waiting = "IDLE" if can("IDLE") else f"a poll every {INBOX_POLL_SECONDS} s"
+        return f"IMAP, with {waiting} and {'MOVE' if can('MOVE') else 'COPY'}"
+
+    def folders(self) -> list[Folder]:
+        self._folders = self._tree.folders()
+        self._unused = self._connection.statuses([folder.id for folder in self._folders])
+        self._birthmarks |= {key: str(status.validity) for key, status in self._unused.items()}
+        self._busy |= {
+            f.id for f in self._folders if roles.guess(f.levels, f.use) == roles.Role.JUNK
+        }
+        self._reviewed = time.monotonic()
+        self._next_poll = self._reviewed + max(POLL_SECONDS, len(self._reported))
+        return [f._replace(birthmark=self._birthmarks.get(f.id, "")) for f in self._folders]
+
+    def create(self, levels: tuple[str, ...]) -> Folder:
+        created = self._tree.create(levels).id
+        return next(folder for folder in self.folders() if folder.id == created)
+
+    def cautions(self, folder: str) -> list[str]:
+        if self._connection.can("MOVE") or self._connection.can("UIDPLUS"):
+            return []
+        return [
+            "the server has neither MOVE nor UIDPLUS, so the original of moved mail stays behind, "
+            "flagged as deleted, until a mail client expunges it"
+        ]
+
+    def changes(self, folder: str, cursor: bytes | None) -> Changes:
+        """A cursor is the folder's status when it was last listed."""
+        status = self._unused.pop(folder, None)
+        try:
+            if not (status and status.modseq and cursor_of(status) == cursor):
+                status = self._connection.select(folder).status
+            if self._birthmarks.setdefault(folder, str(status.validity)) != str(status.validity):
+                raise NoSuchFolder(f"{folder} was renumbered")
+            changes = self._changes(folder, status, cursor)
+        except Refused as error:
+            if folder not in {each.id for each in self._tree.folders()}:
+                raise NoSuchFolder(f"{folder} has gone") from error
+            if folder == INBOX:
+                raise
+            log.warning("cannot list %s: %s", folder, error)
+            return Changes({}, [], False, b"")
+        self._reported[folder] = status
+        return changes
+
+    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
+        return self._reader.glance(folder, keys)
+
+    def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
+        return self._reader.fetch(folder, keys)
+
+    def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        self._expect_change(folder, to)
+        return self._mover.move(folder, keys, to)
+
+    def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        self._expect_change(folder, to)
+        return self._mover.finish(folder, keys, to)
+
+    def wait(self, seconds: float) -> set[str] | None:
+        deadline = time.monotonic() + seconds
+        self._unused = {}
+        while True:
+            if self._has_slept() or time.monotonic() > self._reviewed + _REVIEW_SECONDS:
+                self._reviewed = time.monotonic()
+                return None
+            if self._connection.can("IDLE") and self._idler.keep_up():
+                self._next_inbox_poll = 0
+            if (hinted := self._poll()) != set():
+                return hinted
+            until = min(deadline, self._next_poll)
+            until = until if self._idler.is_idling else min(until, self._next_inbox_poll)
+            if has_news := self._idler.wait(until - time.monotonic()):
+                self._poll_soon()
+                return {INBOX}
+            if has_news is None or time.monotonic() >= deadline:
+                return set()
+
+    def wake(self) -> None:
+        self._idler.wake()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """IMAP has no lock, so this keeps out only the same user's daemons on this machine."""
+        make_private_folder(locks := os.path.join(data_folder(), "locks"))
+        name = hashlib.sha256(self.name.encode()).hexdigest()[:16]
+        with open(os.path.join(locks, name), "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise MailboxError(
+                    f"another spamnb is already watching {self.name}; stop that one first"
+                ) from error
+            yield
+
+    def close(self) -> None:
+        self._idler.close()
+        self._connection.close()
+
+    def _changes(self, folder: str, status: Status, cursor: bytes | None) -> Changes:
+        if status.modseq and cursor_of(status) == cursor:
+            return Changes({}, [], False, cursor_of(status))
+        listing = self._listings.get(folder)
+        if listing and cursor_of(listing.status) == cursor and listing.status[0] == status.validity:
+            return listing.since(status)
+        listing = Listing(self._connection, status, is_all_mail=folder in self._tree.all_mail)
+        changes, self._listings[folder] = listing.whole(status), listing
+        return changes
+
+    def _poll(self) -> set[str] | None:
+        """Ask about the folders that are due. This also finds out a connection that has died."""
+        now = time.monotonic()
+        is_inbox_due = now >= self._next_inbox_poll and not (
+            self._next_inbox_poll and self._idler.is_idling
+        )
+        if now < self._next_poll and not is_inbox_due:
+            return set()
+        self._next_inbox_poll, asked = now + INBOX_POLL_SECONDS, [INBOX]
+        try:
+            if is_whole := now >= self._next_poll:
+                self._next_poll = now + max(POLL_SECONDS, len(self._reported))
+                if self._tree.folders() != self._folders:
+                    return None
+                asked = [folder.id for folder in self._folders if folder.id in self._reported]
+            self._unused = self._connection.statuses(asked)
+        except MailboxError:
+            self._idler.drop()  # it has probably died too, and would never say so
+            raise
+        changed = {key for key, status in self._unused.items() if status != self._reported.get(key)}
+        if changed and not is_whole:
+            self._poll_soon()
+        self._reported |= {key: self._unused[key] for key in changed}
+        blind = {key for key, status in self._unused.items() if is_whole and not status.modseq}
+        return changed | (blind & self._busy)
+
+    def _poll_soon(self) -> None:
+        self._next_poll = min(self._next_poll, time.monotonic() + _AFTER_NEWS_SECONDS)
+
+    def _expect_change(self, *folders: str) -> None:
+        self._busy.update(folders)
+        self._unused = {}
+        self._poll_soon()
+
+    def _has_slept(self) -> bool:
+        """Connections do not outlive a sleep, and would take a timeout each to say so."""
+        before, self._clock_gap = self._clock_gap, time.time() - time.monotonic()
+        if has_slept := self._clock_gap > before + _SLEEP_SECONDS:
+            self._idler.drop()
+            self._connection.drop()
+        return has_slept

@@ -1,0 +1,193 @@
+"""One connection, made when it is needed. Every failure leaves it as a MailboxError."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, ProtocolError
+from imapclient.response_parser import parse_fetch_response, parse_response
+
+from spamnb.config import Config
+from spamnb.mailbox import MailboxError, Unreachable
+from spamnb.mailbox.imap import login
+from spamnb.mailbox.imap.wire import Client
+from spamnb.slicing import sliced
+
+PATIENCE = 30.0  # seconds of silence. It doubles after a timeout, for a server that is just slow.
+_MOST_PATIENCE = 240
+_USUAL_BYTES = 4 << 20
+_PIPELINED = 50
+
+Attributes = dict[bytes, Any]  # of one message, from FETCH
+
+
+class Refused(MailboxError):
+    """The server answered NO or BAD. The connection is still sound."""
+
+
+class Status(NamedTuple):
+    """What changes when a folder does. A number that the server withholds is 0."""
+
+    validity: int
+    next_uid: int
+    count: int  # type: ignore[assignment]
+    modseq: int  # it alone changes with flags
+
+    @classmethod
+    def of(cls, said: Attributes) -> "Status":
+        count = said[b"EXISTS" if b"EXISTS" in said else b"MESSAGES"]
+        optional = (int(said.get(name, 0)) for name in (b"UIDNEXT", b"HIGHESTMODSEQ"))
+        return cls(int(said[b"UIDVALIDITY"]), next(optional), int(count), next(optional))
+
+
+class Selection(NamedTuple):
+    folder: str
+    status: Status
+    is_writable: bool
+    can_delete: bool
+
+
+class Connection:
+    def __init__(self, account: Config, pulse: Callable[[], None]) -> None:
+        """`pulse` is called while an answer is awaited, and may raise to give up."""
+        self._account, self._pulse, self._patience = account, pulse, PATIENCE
+        self._client: Client | None = None
+        self.selection: Selection | None = None
+
+    def connect(self) -> Client:
+        if not self._client:
+            self._client = login.logged_in(self._account, self._patience)
+            if self.can("CONDSTORE") and self.can("ENABLE"):
+                with suppress(Refused), self.talking() as client:
+                    client.enable("CONDSTORE")
+        return self._client
+
+    def can(self, capability: str) -> bool:
+        return bool(self.connect().has_capability(capability))
+
+    @contextmanager
+    def talking(self, size: int = 0, *, is_writing: bool = False) -> Iterator[Client]:
+        """Hold one exchange, whose answer may have about `size` bytes.
+
+        A write is awaited for longer, and is not given up for a stop.
+        """
+        client, started = self.connect(), time.monotonic()
+        client.wire.allow(size + _USUAL_BYTES, self._patience * (4 if is_writing else 1))
+        client.wire.pulse = (lambda: None) if is_writing else self._pulse
+        try:
+            yield client
+        except BaseException as error:
+            said = login.words_of(error)[:200]
+            is_garbled = isinstance(error, IMAPClientAbortError | ProtocolError)
+            if isinstance(error, client.ReadOnlyError if is_garbled else IMAPClientError):
+                raise Refused(f"{client.host} refused: {said}") from error
+            self.drop()
+            if isinstance(error, TimeoutError):
+                self._patience = min(2 * self._patience, _MOST_PATIENCE)
+            if isinstance(error, OSError | IMAPClientAbortError):
+                raise Unreachable(f"lost the connection to {client.host}: {said}") from error
+            if isinstance(error, Exception):  # the parser fails in many ways
+                raise MailboxError(f"{client.host} answered in an unknown form: {said}") from error
+            raise
+        else:
+            self._patience = max(PATIENCE, self._patience * 0.98, 2 * (time.monotonic() - started))
+            self._patience = min(self._patience, _MOST_PATIENCE)
+        finally:
+            if client.wire.untagged_responses.keys() & {"BYE"}:
+                self.drop()
+            client.wire.untagged_responses.clear()  # or unasked news would pile up for ever
+
+    def select(self, folder: str, *, is_writable: bool = False) -> Selection:
+        """Leaving a folder in this way expunges nothing, as CLOSE would."""
+        self.selection = None
+        with self.talking() as client:
+            said = client.select_folder(folder, readonly=not is_writable)
+            if modseq := client.wire.untagged_responses.get("HIGHESTMODSEQ"):
+                said[b"HIGHESTMODSEQ"] = modseq[-1]
+            lasting = [flag.lower() for flag in said.get(b"PERMANENTFLAGS", [b"\\deleted"])]
+            self.selection = Selection(
+                folder, Status.of(said), is_writable, b"\\deleted" in lasting
+            )
+        return self.selection
+
+    def selected(self, folder: str, *, is_writable: bool = False) -> Selection:
+        """As `select`, but with no round trip if it is selected already."""
+        if (now := self.selection) and now.folder == folder and now.is_writable >= is_writable:
+            return now
+        return self.select(folder, is_writable=is_writable)
+
+    def fetch(self, uids: str, items: str, size: int) -> dict[int, Attributes]:
+        """IMAPClient's own `fetch` takes no range of UIDs."""
+        with self.talking(size) as client:
+            answer, lines = client.wire.uid("FETCH", uids, items)
+            if answer != "OK":
+                raise IMAPClientError(lines[-1])
+            # News of another client's flags has no UID, and would pass for that of another message.
+            found: dict[int, Attributes] = {}
+            for line in _messages(lines):
+                [said] = parse_fetch_response(line, False, uid_is_key=False).values()
+                if b"UID" in said:
+                    found.setdefault(said[b"UID"], {}).update(said)
+            return found
+
+    def statuses(self, folders: Sequence[str]) -> dict[str, Status]:
+        """Ask about many folders in one round trip. One that is refused is omitted."""
+        found, current = {}, self.selection and self.selection.folder
+        items = f"(UIDVALIDITY UIDNEXT MESSAGES{' HIGHESTMODSEQ' * self.can('CONDSTORE')})"
+        for batch in sliced([folder for folder in folders if folder != current], _PIPELINED):
+            with self.talking() as client:
+                tags = [client.wire._command("STATUS", client.quoted(f), items) for f in batch]
+                for tag in tags:
+                    client.wire._get_tagged_response(tag)
+                said = parse_response(client.wire.untagged_responses.get("STATUS", [None]))
+                for name, values in zip(said[::2], said[1::2], strict=True):
+                    named = dict(zip(map(bytes.upper, values[::2]), values[1::2], strict=True))
+                    found[folder_id(name)] = Status.of(named)
+        if current and current in folders:  # STATUS may be stale for the selected folder
+            with suppress(Refused):
+                found[current] = self.select(current).status
+        return found
+
+    def drop(self) -> None:
+        if self._client:
+            login.drop(self._client)
+        self._client = self.selection = None
+
+    def close(self) -> None:
+        if self._client:
+            self._client.wire.allow(_USUAL_BYTES, 1)
+            self._client.wire.pulse = lambda: None
+            with suppress(Exception):
+                self._client.logout()
+        self.drop()
+
+
+def folder_id(name: bytes | int | str | None) -> str:
+    """The parser takes a name such as 2024 for a number, and NIL for None. INBOX has any case."""
+    text = name.decode(errors="surrogateescape") if isinstance(name, bytes) else str(name)
+    return "INBOX" if text.upper() == "INBOX" else "NIL" if name is None else text
+
+
+def uid_set(uids: Sequence[int]) -> str:
+    """
+    >>> uid_set([7, 1, 2, 3])
+    '1:3,7'
+    """
+    runs: list[list[int]] = []
+    for uid in sorted(set(uids)):
+        if runs and runs[-1][1] == uid - 1:
+            runs[-1][1] = uid
+        else:
+            runs.append([uid, uid])
+    return ",".join(f"{first}:{last}" if first < last else str(first) for first, last in runs)
+
+
+def _messages(lines: list[Any]) -> Iterator[list[Any]]:
+    """imaplib gives a tuple for each literal of a response, and then the bytes that end it."""
+    parts = []
+    for line in filter(None, lines):
+        parts.append(line)
+        if isinstance(line, bytes):
+            yield parts
+            parts = []

@@ -1,0 +1,108 @@
+"""What is in a folder, and what has changed there, in as few bytes as the server allows."""
+
+import time
+from collections.abc import Iterable
+from functools import lru_cache
+
+from spamnb.mailbox import Changes, Flag, MailboxError, flag_for_keyword
+from spamnb.mailbox.imap.connection import Attributes, Connection, Status, folder_id
+from spamnb.mailbox.imap.keys import key_of
+
+_NEWEST = 500  # messages, among which nearly all changes fall
+_STALE_SECONDS = 900  # without CONDSTORE, only a whole listing shows the flags of older mail
+_SLICE = 10_000  # messages in one answer
+_BYTES_EACH = 1000
+_SYSTEM_FLAGS = {
+    "\\seen": Flag.SEEN,
+    "\\answered": Flag.ANSWERED,
+    "\\flagged": Flag.FLAGGED,
+    "\\draft": Flag.DRAFT,
+    "\\deleted": Flag.DELETED,
+    "\\recent": Flag.RECENT,
+}
+_PLAIN_LABELS = {"\\important", "\\starred"}
+
+
+@lru_cache(maxsize=1000)
+def flags_of(names: tuple[bytes | int, ...]) -> Flag:
+    flags = Flag.NONE
+    for name in map(folder_id, names):
+        flags |= _SYSTEM_FLAGS.get(name.lower()) or flag_for_keyword(name)
+    return flags
+
+
+def cursor_of(status: Status) -> bytes:
+    return b"%d %d %d %d" % status
+
+
+class Listing:
+    """One folder as it was last seen. It must be selected for each call."""
+
+    def __init__(self, connection: Connection, status: Status, *, is_all_mail: bool) -> None:
+        """Of Gmail's All Mail it shows only what no other folder does: the archived mail."""
+        self._connection, self.status = connection, status
+        self._items = "(FLAGS X-GM-LABELS)" if is_all_mail else "(FLAGS)"
+        self._flags: dict[int, Flag | None] = {}  # by UID. None is hidden.
+        self._listed = 0.0
+
+    def whole(self, status: Status) -> Changes:
+        self._listed = time.monotonic()
+        found: dict[int, Flag | None] = {}
+        if status.count > _SLICE:
+            with self._connection.talking(12 * status.count) as client:
+                uids = sorted(client.search())
+            for first in range(0, len(uids), _SLICE):
+                found |= self._fetch(f"{uids[first]}:{uids[first : first + _SLICE][-1]}", _SLICE)
+        elif status.count:
+            found = self._fetch("1:*", status.count)
+        if status.count and not found:
+            raise MailboxError("the server counts mail in a folder, but lists none")
+        self._flags, self.status = found, status
+        return self._changes(found, [], is_whole=True)
+
+    def since(self, status: Status) -> Changes:
+        """Try the cheapest question first, until the folder's count of messages is explained."""
+        before = self.status
+        has_modseqs = bool(before.modseq and status.modseq >= before.modseq)
+        is_stale = not has_modseqs and time.monotonic() > self._listed + _STALE_SECONDS
+        if is_stale or not (status.count and self._flags) or status.count > before.count + _SLICE:
+            return self.whole(status)
+        flags, changed = dict(self._flags), {}
+        if has_modseqs:
+            changed = self._fetch("1:*", status.count, f" (CHANGEDSINCE {before.modseq})")
+            flags |= changed
+        if not has_modseqs or not _adds_up(flags, status):
+            first = sorted(self._flags)[-_NEWEST:][0]
+            changed |= (newest := self._fetch(f"{first}:*", status.count))
+            flags = {uid: each for uid, each in flags.items() if uid < first} | newest
+        if not _adds_up(flags, status):
+            return self.whole(status)
+        gone = self._flags.keys() - flags.keys()
+        self._flags, self.status = flags, status
+        return self._changes({uid: flags[uid] for uid in changed if uid in flags}, gone)
+
+    def _fetch(self, uids: str, count: int, modifier: str = "") -> dict[int, Flag | None]:
+        found = self._connection.fetch(uids, self._items + modifier, _BYTES_EACH * count)
+        return {uid: _shown(found[uid]) for uid in sorted(found) if b"FLAGS" in found[uid]}
+
+    def _changes(
+        self, found: dict[int, Flag | None], gone: Iterable[int], *, is_whole: bool = False
+    ) -> Changes:
+        validity = self.status.validity
+        hidden = [] if is_whole else [uid for uid in found if found[uid] is None]
+        present = {key_of(validity, uid): each for uid, each in found.items() if each is not None}
+        keys = [key_of(validity, uid) for uid in (*gone, *hidden)]
+        return Changes(present, keys, is_whole, cursor_of(self.status))
+
+
+def _shown(said: Attributes) -> Flag | None:
+    labels = {
+        folder_id(label).lower().replace("\\\\", "\\") for label in said.get(b"X-GM-LABELS") or ()
+    }
+    return None if labels - _PLAIN_LABELS else flags_of(said[b"FLAGS"])
+
+
+def _adds_up(flags: dict[int, Flag | None], status: Status) -> bool:
+    """Mail that came after the status was taken is not in its count."""
+    later = sum(uid >= status.next_uid for uid in flags) if status.next_uid else 0
+    return len(flags) - later == status.count

@@ -1,0 +1,136 @@
+"""Move mail on the server: by MOVE, or else by a copy and then the original's removal.
+
+Nothing is uploaded. An original is removed only by its UID, and only once its copy exists.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import islice
+
+from spamnb.mailbox import CannotMove, Fetched, Flag, Key, NoSuchFolder
+from spamnb.mailbox.imap.connection import Connection, Refused, uid_set
+from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current, key_of, uid_of
+from spamnb.mailbox.imap.listing import flags_of
+from spamnb.mailbox.imap.reading import Reader
+from spamnb.slicing import sliced
+
+_DAY = 86400
+_PASSING = Flag.RECENT | Flag.DELETED
+
+
+class Mover:
+    def __init__(self, connection: Connection, reader: Reader) -> None:
+        self._connection, self._reader = connection, reader
+
+    def move(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key | None]:
+        moved: dict[Key, Key | None] = {}
+        try:
+            selection = self._connection.selected(folder, is_writable=True)
+            if not (self._connection.can("MOVE") or selection.can_delete):
+                raise Refused(f"the server lets us remove no mail from {folder}")
+            uids = current(keys, selection.status.validity)
+            for batch in sliced(list(uids), UIDS_A_COMMAND):
+                if live := [uid for uid, f in self._flags(batch).items() if Flag.DELETED not in f]:
+                    moved |= {uids[uid]: key for uid, key in self._move(live, to).items()}
+        except Refused as error:
+            if "[TRYCREATE]" in str(error) or "[NONEXISTENT]" in str(error):
+                raise NoSuchFolder(str(error)) from error
+            raise CannotMove(f"cannot move mail to {to}: {error}") from error
+        return moved
+
+    def finish(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key | None]:
+        try:
+            twins = self._twins(folder, keys, to)
+            if not twins:
+                return {}
+            uids = current(
+                twins, self._connection.selected(folder, is_writable=True).status.validity
+            )
+            for batch in sliced(list(uids), UIDS_A_COMMAND):
+                self._remove(batch)
+        except Refused as error:
+            raise CannotMove(f"cannot finish moving mail to {to}: {error}") from error
+        return {key: twins[key] for key in uids.values()}
+
+    def _move(self, uids: list[int], to: str) -> dict[int, Key | None]:
+        can_move = self._connection.can("MOVE")
+        with self._connection.talking(is_writing=True) as client:
+            (client.move if can_move else client.copy)(uid_set(uids), to)
+            reports = client.wire.untagged_responses.get("COPYUID", [])
+        new = {old: key for report in reports for old, key in _copied(report, uids)}
+        moved: dict[int, Key | None] = {**new} if new else dict.fromkeys(uids)
+        if not can_move:
+            self._remove(list(moved))
+        return moved
+
+    def _remove(self, uids: Sequence[int]) -> None:
+        """A plain EXPUNGE would also destroy what the owner's clients flagged, so without UIDPLUS
+        the originals stay behind, flagged as deleted."""
+        with self._connection.talking(is_writing=True) as client:
+            client.delete_messages(uid_set(uids), silent=True)
+        if self._connection.can("UIDPLUS"):
+            with self._connection.talking(is_writing=True) as client:
+                client.uid_expunge(uid_set(uids))
+
+    def _flags(self, uids: Sequence[int]) -> dict[int, Flag]:
+        said: dict[int, dict[bytes, tuple[bytes, ...]]] = {}
+        for batch in sliced(uids, UIDS_A_COMMAND):
+            said |= self._connection.fetch(uid_set(batch), "(FLAGS)", 0)
+        return {uid: flags_of(said[uid][b"FLAGS"]) for uid in uids if b"FLAGS" in said.get(uid, ())}
+
+    def _twins(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key]:
+        """Pair originals with copies in the target that have their date, flags and very bytes."""
+        uids = current(keys, self._connection.select(folder).status.validity)
+        flags = {uids[uid]: each & ~_PASSING for uid, each in self._flags(list(uids)).items()}
+        if not (originals := self._reader.glance(folder, list(flags))):
+            return {}
+        validity = self._connection.select(to).status.validity
+        earliest = max(min(each.received for each in originals.values()) - _DAY, 0)
+        with self._connection.talking() as client:
+            recent = client.search(["SINCE", datetime.fromtimestamp(earliest, UTC).date()])
+        theirs = {key_of(validity, uid): f & ~Flag.RECENT for uid, f in self._flags(recent).items()}
+        candidates: dict[tuple[float, int, Flag], list[Key]] = {}
+        for key, each in self._reader.glance(to, list(theirs)).items():
+            candidates.setdefault((each.received, each.size, theirs[key]), []).append(key)
+        alike = {
+            key: candidates.get((g.received, g.size, flags[key]), [])
+            for key, g in originals.items()
+        }
+        copies = self._digests(to, {key for own in alike.values() for key in own})
+        by_content: dict[tuple[bytes, float, Flag], list[Key]] = {}
+        for key, (digest, received) in sorted(copies.items(), key=lambda pair: uid_of(pair[0])):
+            by_content.setdefault((digest, received, theirs[key]), []).append(key)
+        twins = {}
+        for key, content in self._digests(folder, (k for k in alike if alike[k])).items():
+            if same := by_content.get((*content, flags[key])):
+                twins[key] = same.pop()
+        return twins
+
+    def _digests(self, folder: str, keys: Iterable[Key]) -> dict[Key, tuple[bytes, float]]:
+        return {
+            key: (hashlib.sha256(mail.raw).digest(), mail.received)
+            for key, mail in self._reader.fetch(folder, list(keys))
+            if isinstance(mail, Fetched)
+        }
+
+
+def _copied(report: bytes | None, asked: list[int]) -> list[tuple[int, Key]]:
+    """Read a COPYUID. One that makes no sense counts as withheld.
+
+    >>> _copied(b"9 4,6:7 1:3", [4, 6, 7]), _copied(b"9 1:4000000000 5", [1])
+    ([(4, b'9:1'), (6, b'9:2'), (7, b'9:3')], [])
+    """
+    if not (parts := re.fullmatch(rb"(\d{1,20}) ([\d:,]+) ([\d:,]+)", report or b"")):
+        return []
+    old, new = (list(islice(_expanded(each), len(asked) + 1)) for each in (parts[2], parts[3]))
+    if len(old) != len(new) or not set(old) <= set(asked):
+        return []
+    return [(uid, key_of(int(parts[1]), copy)) for uid, copy in zip(old, new, strict=True)]
+
+
+def _expanded(uids: bytes) -> Iterable[int]:
+    for first, last in re.findall(rb"(\d{1,10})(?::(\d{1,10}))?", uids):
+        low, high = sorted((int(first), int(last or first)))
+        yield from range(low, high + 1)

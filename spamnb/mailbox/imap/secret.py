@@ -1,0 +1,109 @@
+"""An account's password or token. No message here shows it, or the command that may hold it."""
+
+import getpass
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import webencodings
+
+from spamnb import imapurl
+from spamnb.config import Config
+from spamnb.errors import ConfigError
+from spamnb.mailbox import LoginRefused, MailboxError
+
+VARIABLE = "SPAMNB_PASSWORD"
+_PATIENCE = 90  # seconds, in which an owner can unlock a keyring
+_LONGEST = 1 << 16
+
+_typed: dict[str, str] = {}  # by account, for as long as this process lives
+
+log = logging.getLogger("spamnb")
+
+
+def has_own_source(account: Config) -> bool:
+    return bool(account.token_command or account.password_command or account.password_file)
+
+
+def ask_if_needed(account: Config) -> None:
+    """Call it from the main thread, before any signal handler is set."""
+    is_known = has_own_source(account) or os.environ.get(VARIABLE) or account.url in _typed
+    if account.url and not is_known and sys.stdin and sys.stdin.isatty():
+        ask(account)
+
+
+def ask(account: Config) -> None:
+    try:
+        _typed[account.url or ""] = getpass.getpass(f"Password for {account.url}: ")
+    except EOFError:
+        raise KeyboardInterrupt from None
+
+
+def refuse_sharing(accounts: Sequence[Config]) -> None:
+    """One provider must not be handed the password for another."""
+    hosts = {imapurl.parse(a.url).host for a in accounts if a.url and not has_own_source(a)}
+    if len(hosts) > 1 and os.environ.get(VARIABLE):
+        raise ConfigError(
+            f"{VARIABLE} would be sent to {' and '.join(sorted(hosts))}; "
+            "give each account its own password_file or password_command"
+        )
+
+
+def read(account: Config) -> str:
+    """Read it afresh for each connection, as a token lasts only about an hour."""
+    if account.token_command:
+        return _output_of(account.token_command, "token_command").strip()
+    if account.password_command:
+        return _output_of(account.password_command, "password_command")
+    if account.password_file:
+        return _content_of(account.password_file)
+    if given := _typed.get(account.url or "") or os.environ.get(VARIABLE):
+        return _first_line(os.fsencode(given), VARIABLE)
+    raise LoginRefused(
+        f"{account.url} needs a password; run spamnb setup, or set {VARIABLE}, "
+        "or give its account password_command, password_file or token_command in the config"
+    )
+
+
+def _output_of(command: str, key: str) -> str:
+    with subprocess.Popen(
+        command,
+        shell=True,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=_PATIENCE)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise MailboxError(
+                f"{key} took over {_PATIENCE} s; run it by hand to see why"
+            ) from None
+    if status := process.returncode:
+        raise MailboxError(f"{key} failed with status {status}; run it by hand to see why")
+    return _first_line(output, f"the output of {key}")
+
+
+def _content_of(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            content, mode = file.read(_LONGEST), os.fstat(file.fileno()).st_mode
+    except OSError as error:
+        raise MailboxError(f"cannot read {path}: {error.strerror}; check password_file") from error
+    if mode & 0o044:
+        log.warning("others can read your password; run: chmod 600 %s", path)
+    return _first_line(content, path)
+
+
+def _first_line(content: bytes, where: str) -> str:
+    """Password managers put notes on the later lines."""
+    with suppress(UnicodeError):
+        text: str = webencodings.decode(content, "utf-8", "strict")[0]
+        line = text.replace("\r", "\n").lstrip("\n").partition("\n")[0]
+        if line.strip() and "\0" not in line:
+            return line
+    raise MailboxError(f"{where} holds no password; it must be the first line, in UTF-8")

@@ -1,0 +1,99 @@
+"""The account's own folders, in whatever way the server spells them."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from spamnb.mailbox import CannotMove, Folder, MailboxError, roles
+from spamnb.mailbox.imap.connection import Connection, Refused, folder_id
+from spamnb.mailbox.utf7 import decode_name, encode_name
+
+INBOX = "INBOX"
+_USES = (
+    "\\junk",
+    "\\trash",
+    "\\sent",
+    "\\drafts",
+    "\\all",
+    "\\archive",
+    "\\flagged",
+    "\\important",
+)
+_NOT_OURS = ("#", "shared", "other users", "public folders")  # where NAMESPACE does not say
+
+
+class Namespaces(NamedTuple):
+    prefix: str | None  # of the owner's folders, if the server says
+    foreign: tuple[str, ...]
+
+
+class Tree:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._separator = connection, "/"
+        self.all_mail: set[str] = set()  # Gmail's, which the listing reduces to archived mail
+
+    def folders(self) -> list[Folder]:
+        """Without their birthmarks."""
+        namespaces, is_gmail = self._namespaces, self._connection.can("X-GM-EXT-1")
+        found = {}
+        with self._connection.talking() as client:
+            for attributes, mark, name in client.list_folders():
+                key, said = folder_id(name), {folder_id(each).lower() for each in attributes}
+                separator = folder_id(mark) if mark else ""
+                if key == INBOX and separator:
+                    self._separator = separator
+                if said & {"\\noselect", "\\nonexistent"} or _is_foreign(
+                    key, separator, namespaces
+                ):
+                    continue
+                use = next((each for each in _USES if each in said), None)
+                if use == "\\all" and is_gmail:
+                    self.all_mail.add(key)
+                    use = "\\archive"
+                prefix = INBOX + separator if namespaces.prefix is None else namespaces.prefix
+                own = decode_name(key.removeprefix(prefix if separator else "") or key)
+                levels = tuple(own.split(separator) if separator else [own])
+                found[key] = Folder(key, "/".join(levels), () if key == INBOX else levels, use)
+        if INBOX not in found:
+            raise MailboxError(f"{client.host} lists no INBOX")
+        return list(found.values())
+
+    def create(self, levels: tuple[str, ...]) -> Folder:
+        self.folders()  # for the separator
+        name, prefix = encode_name(self._separator.join(levels)), self._namespaces.prefix
+        for each in ["", INBOX + self._separator] if prefix is None else [prefix]:
+            try:
+                with self._connection.talking(is_writing=True) as client:
+                    client.create_folder(each + name)
+                with suppress(Refused), self._connection.talking(is_writing=True) as client:
+                    client.subscribe_folder(each + name)
+                break
+            except Refused as error:
+                refusal = f" ({error})"
+        else:
+            raise CannotMove(f"cannot create {'/'.join(levels)}{refusal}; name another folder")
+        for folder in self.folders():
+            if roles.folded(folder.levels) == roles.folded(levels):
+                return folder
+        raise CannotMove(f"{'/'.join(levels)} was created, but is not listed; name another folder")
+
+    @cached_property
+    def _namespaces(self) -> Namespaces:
+        if not self._connection.can("NAMESPACE"):
+            return Namespaces(None, ())
+        with self._connection.talking() as client:
+            own, *others = ([folder_id(p) for p, _ in kind or ()] for kind in client.namespace())
+        return Namespaces(own[0] if own else None, tuple(p for kind in others for p in kind))
+
+
+def _is_foreign(folder: str, separator: str, namespaces: Namespaces) -> bool:
+    """Other people's mail must be neither learned nor moved. The longest prefix decides."""
+    if folder == INBOX:
+        return False
+    if "\r" in folder or "\n" in folder:  # it could not be named in a command
+        return True
+    if namespaces.prefix is None:
+        top, is_below, _ = folder.lower().partition(separator or "/")
+        return bool(is_below) and (top in _NOT_OURS or top.startswith(_NOT_OURS[0]))
+    own = len(namespaces.prefix) if folder.startswith(namespaces.prefix) else -1
+    return any(len(p) > own and (folder + separator).startswith(p) for p in namespaces.foreign)

@@ -1,0 +1,112 @@
+"""IMAPClient over a socket with limits, since a server may answer slowly or endlessly."""
+
+import imaplib
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from typing import Any
+
+from imapclient import IMAPClient
+
+from spamnb.imapurl import ImapUrl
+
+_SLOWEST_BYTES_A_SECOND = 4000
+_CHUNK = 1 << 16
+
+
+class Wire(imaplib.IMAP4):
+    """imaplib's own reader waits for as long as bytes trickle in, and takes any amount."""
+
+    def __init__(self, url: ImapUrl, tls: ssl.SSLContext, patience: float) -> None:
+        self._tls = tls if url.scheme == "imaps" else None
+        self._buffer, self._source = bytearray(), None
+        self.pulse: Callable[[], None] = lambda: None  # called every second of a wait
+        self.allow(_CHUNK, patience)
+        super().__init__(url.host, url.port, patience)
+
+    def allow(self, size: int, patience: float) -> None:
+        """Set the limits for the next answer."""
+        self._left, self._patience = size, patience
+        self._deadline = time.monotonic() + 2 * patience
+
+    def has_input(self) -> bool:
+        """Bytes that were read ahead do not show on the socket."""
+        return bool(self._buffer) or (
+            isinstance(self.sock, ssl.SSLSocket) and self.sock.pending() > 0
+        )
+
+    def read(self, size: int) -> bytes:
+        if size > self._left + len(self._buffer):
+            raise self.abort("its answer is far longer than it should be")
+        while len(self._buffer) < size:
+            self._receive()
+        return self._take(size)
+
+    def readline(self) -> bytes:
+        if self._source is not self.sock:  # what came before STARTTLS must not pass for secure
+            self._buffer, self._source = bytearray(), self.sock  # type: ignore[assignment]
+        searched = 0
+        while (end := self._buffer.find(b"\n", searched)) < 0:
+            searched = len(self._buffer)
+            self._receive()
+        return self._take(end + 1)
+
+    def _create_socket(self, timeout: float) -> socket.socket:
+        plain = socket.create_connection((self.host, self.port), timeout)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self._tls.wrap_socket(plain, server_hostname=self.host) if self._tls else plain
+
+    def _take(self, size: int) -> bytes:
+        with memoryview(self._buffer) as view:
+            taken = bytes(view[:size])
+        del self._buffer[:size]
+        return taken
+
+    def _receive(self) -> None:
+        deadline = min(self._deadline, time.monotonic() + self._patience)
+        chunk = None
+        while chunk is None:
+            self.pulse()
+            if time.monotonic() > deadline:
+                raise TimeoutError("timed out")
+            self.sock.settimeout(1)
+            try:
+                chunk = self.sock.recv(_CHUNK)
+            except TimeoutError:
+                continue
+            finally:
+                self.sock.settimeout(self._patience)
+        if not chunk:
+            raise self.abort("it closed the connection")
+        self._left -= len(chunk)
+        if self._left < 0:
+            raise self.abort("its answer is far longer than it should be")
+        self._deadline += len(chunk) / _SLOWEST_BYTES_A_SECOND
+        self._buffer += chunk
+
+
+class Client(IMAPClient):  # type: ignore[misc]
+    """Folders are named as the server spells them, and dates keep their zones."""
+
+    def __init__(self, url: ImapUrl, tls: ssl.SSLContext, patience: float) -> None:
+        self.wire: Any = Wire(url, tls, patience)
+        super().__init__(url.host, url.port, ssl=url.scheme == "imaps", timeout=patience)
+        self.wire.debug = 0  # or it formats every message for a log that nobody reads
+        self.folder_encode = self.normalise_times = False
+
+    def quoted(self, text: str) -> bytes:
+        escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+        return f'"{escaped}"'.encode(errors="surrogateescape")
+
+    def idle(self) -> None:
+        """IMAPClient's own takes news that comes before the server's "+" for an error."""
+        self._idle_tag = self.wire._command("IDLE")
+        while self.wire._get_response():
+            if self.wire.tagged_commands[self._idle_tag]:
+                raise self.wire.error("IDLE")
+
+    def _create_IMAP4(self) -> Any:
+        return self.wire
+
+    _normalise_folder = quoted

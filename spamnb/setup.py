@@ -1,0 +1,110 @@
+"""What `spamnb setup` writes: an account in the config, and a private file for its password."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+import tomlkit
+import webencodings
+
+from spamnb import config, imapurl
+from spamnb.config import Config
+from spamnb.errors import ConfigError
+from spamnb.store.database import make_private_folder
+
+
+def url_for(user: str, server: str) -> str:
+    """`server` is HOST[:PORT], perhaps with a scheme. Port 143 means STARTTLS.
+
+    >>> url_for("al@example.org", "mail.example.org:143")
+    'imap://al@example.org@mail.example.org'
+    """
+    scheme, _, server = server.strip().rpartition("://")
+    scheme = scheme or ("imap" if server.endswith(":143") else "imaps")
+    return imapurl.account_of(f"{scheme}://{quote(user, safe='@')}@{server.rpartition('@')[2]}")
+
+
+def name_for(account: Config, taken: list[str]) -> str:
+    """
+    >>> name_for(Config("", url="imaps://al@imap.example.org"), taken=["al"])
+    'al-2'
+    """
+    own = (
+        imapurl.parse(account.url).user
+        if account.url
+        else os.path.basename(account.name.rstrip("/"))
+    )
+    name = re.sub(r"[^\w.-]+", "-", own).strip(".-").lower() or "mail"
+    numbered = (f"{name}-{number}" for number in range(2, len(taken) + 2))
+    return next(each for each in (name, *numbered) if each not in taken)
+
+
+def password_path(config_path: str, url: str) -> str:
+    folder = os.path.dirname(os.path.abspath(config_path))
+    return os.path.join(folder, hashlib.sha256(url.encode()).hexdigest()[:12] + ".password")
+
+
+def save_password(config_path: str, url: str, password: str) -> str:
+    _replace(path := password_path(config_path, url), f"{password}\n".encode(), 0o600)
+    return path
+
+
+def save_account(path: str, known_as: str | None, keys: Mapping[str, Any]) -> None:
+    """Add an account, or change the one with the name `known_as`. A key of None is removed.
+
+    Comments, order and all other settings stay as they are.
+    """
+    path, text, mode = os.path.realpath(path), "", 0o600
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        text, mode = webencodings.decode(file.read(), "utf-8")[0], os.fstat(file.fileno()).st_mode
+    newline = "\r\n" if "\r\n" in text else "\n"
+    text = text.replace("\r\n", "\n")
+    document: Any = tomlkit.parse(text)
+    given = {key: _inline(value) for key, value in keys.items() if value is not None}
+    if known_as is not None:
+        names = [account.name for account in config.load(path).accounts]
+        table = document["accounts"][names.index(known_as)]
+        for key in keys.keys() - given.keys():
+            table.pop(key, None)
+        table.update(given)
+        text = tomlkit.dumps(document)
+    elif isinstance(document.get("accounts"), tomlkit.items.Array):
+        document["accounts"].append(_inline(given))
+        text = tomlkit.dumps(document)
+    else:
+        gap = "\n" * (2 - (len(text) - len(text.rstrip("\n")))) if text else ""
+        text += f"{gap}[[accounts]]\n{tomlkit.dumps(given)}"
+    _replace(path, text.replace("\n", newline).encode(), mode & 0o777, check=config.load)
+
+
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update(value)
+    return table
+
+
+def _replace(
+    path: str, content: bytes, mode: int, check: Callable[[str], object] = lambda _: None
+) -> None:
+    """A failure at any point leaves the old file whole."""
+    try:
+        make_private_folder(os.path.dirname(path))
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as private:
+            with open(draft := os.path.join(private, os.path.basename(path)), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            os.chmod(draft, mode)
+            check(draft)
+            os.replace(draft, path)
+    except OSError as error:
+        raise ConfigError(
+            f"cannot write {path}: {error.strerror}; name another with --config"
+        ) from error

@@ -1,0 +1,279 @@
+"""Connections that break, servers that misbehave, and logins that are refused."""
+
+import itertools
+import os
+import socket
+import threading
+import time
+from contextlib import closing, suppress
+
+import pytest
+from helpers import configure, eventually, run
+from providers import LONG_AGO, PASSWORD
+from proxy import Cut
+from synthetic import message
+
+from spamnb import config
+from spamnb.mailbox import MailboxError
+from spamnb.mailbox.imap import backend, connection
+
+SPAM = [message("spam", n) for n in range(500, 600)]
+
+
+def unchanged(_, line):
+    return line
+
+
+def cut_once(proxy, word, *, after):
+    """Cut before the server has a command, or before its answer can come back."""
+
+    def hook(link, line):
+        if word in link.command:
+            proxy.on_command = proxy.on_reply = unchanged
+            raise Cut
+        return line
+
+    setattr(proxy, "on_reply" if after else "on_command", hook)
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "steps"),
+    [
+        ("", [b"SELECT", b"UID MOVE"]),
+        ("UIDPLUS", [b"UID COPY", b"UID STORE", b"UID EXPUNGE"]),
+        ("LITERAL+", [b"UID COPY", b"UID STORE"]),
+    ],
+)
+def test_after_a_cut_at_any_point_of_a_move_each_message_exists_once(
+    db, remote, capabilities, steps
+):
+    provider, proxy = remote(capabilities=capabilities)
+    run("watch", proxy.url, "--once")
+    expected, spam = [], iter(SPAM)
+    for step, after in itertools.product(steps, [False, True]):
+        received, mails = int(time.time()), [next(spam), next(spam)]
+        provider.add(mails, flags=["Work"], received=received)
+        expected += [(raw, {"Work"}, received) for raw in mails]
+        cut_once(proxy, step, after=after)
+        assert "lost the connection" in run("watch", proxy.url, "--once", status=1).err
+        run("watch", proxy.url, "--once")
+        assert [row[1:] for row in provider.listing("Junk")] == expected, (step, after)
+        assert not (provider.mail() if capabilities == "LITERAL+" else provider.listing())
+    assert run("history", "--limit", "0").out.count("\tmoved\t") == len(expected)
+
+
+def test_a_running_daemon_and_undo_finish_a_move_that_was_cut(db, remote, start):
+    provider, proxy = remote(capabilities="IDLE UIDPLUS")
+    daemon = start("watch", proxy.url)
+    cut_once(proxy, b"UID COPY", after=True)
+    provider.add(SPAM[:1])
+    daemon.wait_for("moved")
+    daemon.stop()
+    assert (provider.listing(), provider.mail("Junk")) == ([], SPAM[:1])
+    cut_once(proxy, b"UID COPY", after=True)
+    run("undo", status=1)
+    run("undo")
+    assert (provider.mail(), provider.listing("Junk")) == (SPAM[:1], [])
+
+
+def test_a_look_alike_in_junk_does_not_pass_for_the_copy(remote):
+    provider, proxy = remote()
+    provider.create("Junk")
+    provider.add([SPAM[0] + b"one\n"], received=LONG_AGO)
+    provider.add([SPAM[0] + b"two\n"], "Junk", received=LONG_AGO)
+    with opened(proxy) as mailbox:
+        assert not mailbox.finish_moves(
+            "INBOX", list(mailbox.changes("INBOX", None).present), "Junk"
+        )
+    assert len(provider.mail()) == 1
+
+
+def test_a_refused_copy_removes_nothing(db, remote):
+    provider, proxy = remote(capabilities="UIDPLUS")
+    provider.add(SPAM[:1])
+    proxy.on_command = lambda _, line: line.replace(b'"Junk"', b'"~"', b"COPY" in line)
+    run("watch", proxy.url, "--once", status=1)
+    assert provider.mail() == SPAM[:1] and not proxy.sent(b"UID (STORE|EXPUNGE)")
+
+
+def opened(proxy):
+    return closing(backend.Imap(config.Config("", url=proxy.url)))
+
+
+def flood(link, chunk, pause=0.0):
+    with suppress(OSError):
+        while True:
+            link.client.sendall(chunk)
+            time.sleep(pause)
+    raise Cut
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda link: b"",
+        lambda link: b"nonsense\r\n",
+        lambda link: b"* 1 FETCH (UID (((\r\n",
+        lambda link: b"* 1 FETCH (BODY[] {99999999999}\r\n",
+        lambda link: flood(link, b"x" * 9999),
+        lambda link: flood(link, b"* OK still here\r\n" * 999),
+        lambda link: flood(link, b"x", pause=0.05),
+        lambda link: setattr(link, "is_dead", True) or b"",
+    ],
+)
+def test_a_wrong_slow_or_endless_answer_is_an_error_and_the_next_call_works(
+    remote, monkeypatch, answer
+):
+    provider, proxy = remote()
+    provider.add(SPAM[:1])
+    monkeypatch.setattr(connection, "PATIENCE", 2)
+    with opened(proxy) as mailbox:
+        proxy.on_reply = lambda link, line: answer(link) if b" FETCH (" in line else line
+        with pytest.raises(MailboxError):
+            mailbox.changes("INBOX", None)
+        proxy.on_reply = unchanged
+        assert len(mailbox.changes("INBOX", None).present) == 1
+
+
+@pytest.mark.parametrize("cause", ["silence", "sleep"])
+def test_dead_connections_are_found_out_and_replaced(remote, monkeypatch, cause):
+    provider, proxy = remote()
+    monkeypatch.setattr(connection, "PATIENCE", 2)
+    monkeypatch.setattr(backend, "POLL_SECONDS", 1)
+    with opened(proxy) as mailbox:
+        mailbox.folders()
+        mailbox.wait(0)
+        for link in (dead := set(proxy.links)):
+            link.is_dead = True
+        if cause == "sleep":
+            monkeypatch.setattr(time, "time", lambda real=time.time: real() + 3600)
+            assert mailbox.wait(30) is None
+        else:
+            with pytest.raises(MailboxError, match="timed out"):
+                mailbox.wait(30)
+        mailbox.wait(0)
+        provider.add(SPAM[:1])
+        assert eventually(lambda: mailbox.wait(1)) == {"INBOX"}
+        assert len(dead) == 2 == len(proxy.links) and not dead & proxy.links
+
+
+def test_a_message_that_the_server_hangs_up_on_does_not_stop_the_rest(db, remote):
+    provider, proxy = remote()
+    provider.add([SPAM[0], SPAM[1] + b"poison\n", SPAM[2]])
+
+    def hang_up(_, line):
+        if line.startswith(b"poison"):
+            raise Cut
+        return line
+
+    proxy.on_reply = hang_up
+    assert "UID 2 in INBOX stays where it is" in run("watch", proxy.url, "--once").err
+    assert provider.mail("Junk") == sorted([SPAM[0], SPAM[2]])
+
+
+def test_tls_is_verified_and_never_dropped(remote, monkeypatch):
+    provider, _ = remote()
+    for url in (
+        f"imaps://you@127.0.0.1:{provider.tls_port}",
+        f"imap://you@127.0.0.1:{provider.port}",
+    ):
+        assert "cannot be trusted (IP address mismatch" in run("watch", url, status=1).err
+    monkeypatch.delenv("SSL_CERT_FILE")
+    assert "ca_file" in run("watch", provider.url, status=1).err
+    configure(f'ca_file = "{provider.cert}"')
+    run("watch", f"imap://you@localhost:{provider.port}", "--once")
+
+
+@pytest.mark.parametrize("greeting", [b"* OK hello", b"* PREAUTH hello"])
+def test_no_password_goes_to_a_server_without_starttls(monkeypatch, greeting):
+    monkeypatch.setenv("SPAMNB_PASSWORD", "hunter2")
+    heard = []
+
+    def serve():
+        with listener.accept()[0] as client, client.makefile("rb") as lines:
+            client.sendall(greeting + b"\r\n")
+            for line in lines:
+                heard.append(line.split()[1])
+                client.sendall(b"* CAPABILITY IMAP4rev1\r\n%b OK done\r\n" % line.split()[0])
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        url = f"imap://you@127.0.0.1:{listener.getsockname()[1]}"
+        assert "offers no STARTTLS" in run("watch", url, status=1).err
+    assert heard == [b"CAPABILITY"]
+
+
+@pytest.mark.parametrize(
+    "saved", [f"{PASSWORD}\r\nnote: x".encode("utf-8-sig"), PASSWORD.encode("utf-16")]
+)
+@pytest.mark.parametrize("source", ['password_file = "~/word"', 'password_command = "cat ~/word"'])
+def test_a_password_comes_from_a_file_or_command_and_is_kept_nowhere(
+    remote, home, monkeypatch, source, saved
+):
+    provider, _ = remote()
+    provider.add(SPAM[:1], flags=["\\Seen"])
+    monkeypatch.setenv("SPAMNB_PASSWORD", "not this one")
+    (home / "word").write_bytes(saved)
+    configure(f'[[accounts]]\nurl = "{provider.url}"\n{source}')
+    said = run("watch", "--once").stderr
+    stored = [path.read_bytes() for path in (home / ".local").rglob("*") if path.is_file()]
+    assert stored and not any(b"cret" in each for each in (said, *stored))
+
+
+def test_a_token_command_runs_at_each_connection(db, remote, home, start):
+    provider, proxy = remote()
+    configure(f'[[accounts]]\nurl = "{proxy.url}"\ntoken_command = "echo >> ~/runs; cat ~/token"')
+    (home / "token").write_text("expired\n")
+    assert "a current access token" in run("watch", status=1).err
+    (home / "token").write_text("token-1\n")
+    daemon = start("watch")
+    provider.add(SPAM[:1])
+    daemon.wait_for("moved")
+    assert len((home / "runs").read_text()) == len(proxy.sent(b"AUTHENTICATE XOAUTH2")) == 3
+
+
+def test_a_refused_login_says_what_to_do_hides_the_password_and_is_not_repeated(
+    remote, monkeypatch, start
+):
+    _, proxy = remote()
+    monkeypatch.setenv("SPAMNB_PASSWORD", 'wr"ong\\one')
+    proxy.on_reply = lambda link, line: line.replace(b"failed.", link.command.strip())
+    said = run("watch", proxy.url, status=1).err
+    assert "app password" in said and "***" in said and "ong" not in said
+    daemon = start(
+        "watch", proxy.url, until="the next try", env=os.environ | {"NOTIFY_SOCKET": "x"}
+    )
+    time.sleep(3)
+    daemon.stop()
+    assert len(proxy.sent(b"LOGIN")) == 2
+
+
+def test_a_daemon_that_starts_offline_waits_for_the_network(db, remote, start):
+    provider, proxy = remote()
+    run("watch", proxy.url, "--once")
+    provider.add(SPAM[:1])
+    cut_once(proxy, b"LOGIN", after=False)
+    start("watch", proxy.url, until="moved")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text", "cause"),
+    [
+        (["watch", "imaps://al:hunter2@localhost"], "", "must not hold a password"),
+        (["classify", "imaps://al:hunter2/x@localhost/Junk"], "", "must not hold a password"),
+        (["watch", "imaps://localhost"], "", "lacks a user"),
+        (["watch", "imaps://al@localhost:x"], "", "host and port"),
+        (["watch", "imaps://al@localhost/Junk"], "", "leave the folder out"),
+        (["watch", "al@localhost"], "", "write imaps://USER@HOST"),
+        (["watch", "imaps://al@localhost:1"], "", "needs a password"),
+        (["watch"], 'url = "imaps://al:hunter2@localhost"', "must not hold a password"),
+        (["watch"], 'url = "imaps://al@localhost:1"\npassword = "hunter2"', "password_file"),
+        (["watch"], 'url = "imaps://al@localhost:1"\nmaildir = "x"', "remove one"),
+        (["watch"], 'url = "imaps://al@localhost:1"\npassword_command = ["hunter2"]', "in quotes"),
+        (["watch"], 'url = "imaps://al@localhost:1"\npassword_command = "hunter2"', "status 127"),
+    ],
+)
+def test_a_mistake_is_explained_without_showing_the_secret(db, arguments, text, cause):
+    configure(text and f"[[accounts]]\n{text}")
+    said = run(*arguments, status=1).err
+    assert cause in said and "hunter2" not in said

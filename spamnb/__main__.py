@@ -4,8 +4,8 @@ import os
 import sys
 
 _COMMANDS = frozenset(
-    "check classify evaluate expire explain export filter forget history import refit review serve"
-    " setup status tokens train undo unit watch".split()
+    "allow block check classify evaluate expire explain export filter forget history import refit"
+    " review senders serve setup status tokens train undo unit watch".split()
 )
 
 _WITH_VALUE = ("--db", "--config", "--account")

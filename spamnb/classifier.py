@@ -12,12 +12,20 @@ from spamnb.text import standins
 from spamnb.text.document import Content, document_of, identity_of
 
 
-class Result(NamedTuple):
-    """`probability` and `score` are those of spam if there is such a label, else of the best."""
-
+class _Fields(NamedTuple):
     verdict: str
     probability: float
     score: float
+
+
+class Result(_Fields):
+    """`probability` and `score` are those of spam if there is such a label, else of the best.
+
+    It unpacks as those three. The rest are only attributes.
+    """
+
+    reason: str = ""
+    flags: tuple[str, ...] = ()
 
 
 class Classifier:
@@ -43,10 +51,16 @@ class Classifier:
         prior: float | Mapping[str, float] | None = None,
         spam_cutoff: float | None = None,
         ham_cutoff: float | None = None,
+        authserv_id: str | None = None,
     ) -> None:
         """Without `db`, use the model and the settings that the `spamnb` command would."""
         options = dict(
-            model=model, alpha=alpha, prior=prior, spam_cutoff=spam_cutoff, ham_cutoff=ham_cutoff
+            model=model,
+            alpha=alpha,
+            prior=prior,
+            spam_cutoff=spam_cutoff,
+            ham_cutoff=ham_cutoff,
+            authserv_id=authserv_id,
         )
         if db is None:
             settings = config.load(None, None, **options)
@@ -63,7 +77,7 @@ class Classifier:
         document, label = document_of(_checked(message)), config.label_named(label)
         if isinstance(message, bytes) and standins.is_stub(message):
             raise InputError("this is only mbsync's placeholder; fetch the message, and teach that")
-        outcome = self._teach(lessons.Lesson(document.identity, label, document.bag, firm=correct))
+        outcome = self._teach(lessons.lesson_of(document, label)._replace(firm=correct))
         return lessons.KNOWN if outcome == lessons.CORRECTED else outcome
 
     def forget(self, message: Content) -> bool:
@@ -74,7 +88,9 @@ class Classifier:
     def classify(self, message: Content) -> Result:
         """Return the verdict: `spam`, `ham`, `unsure` or one of your own labels."""
         judgement = self._model.judge_one(_checked(message))
-        return Result(judgement.verdict, judgement.probability, judgement.score)
+        result = Result(judgement.verdict, judgement.probability, judgement.score)
+        result.reason, result.flags = str(judgement.reason), tuple(map(str, judgement.signs))
+        return result
 
     def explain(self, message: Content) -> list[tuple[str, float]]:
         """Return tokens with their shares, which add up to the score, the largest first."""

@@ -10,7 +10,7 @@ from spamnb.errors import ConfigError
 
 MODELS = ("margin", "multinomial", "bernoulli")
 LAYOUTS = ("maildir++", "fs", "siblings")
-FOLDER_ROLES = ("inbox", "sort", "junk", "unsure", "archive", "keep", "ignore")
+FOLDER_ROLES = ("inbox", "sort", "junk", "unsure", "archive", "keep", "sent", "ignore")
 
 
 class Scoring(NamedTuple):
@@ -19,6 +19,7 @@ class Scoring(NamedTuple):
     prior: Mapping[str, float] | None = None
     spam_cutoff: float = 0.95
     ham_cutoff: float = 0.3
+    authserv_id: str | None = None
 
 
 class Config(NamedTuple):
@@ -223,6 +224,14 @@ def _prior(value: Any) -> dict[str, float]:
 _text = _where(lambda value: isinstance(value, str) and value and "\0" not in value)
 
 
+def _server_id(value: Any) -> str:
+    """As pasted from a header, it may end in a semicolon."""
+    name = _text(value).strip(" ;").removeprefix("*").strip(".").lower()
+    if not name.replace(".", "").replace("-", "").replace("_", "").isalnum():
+        raise ValueError
+    return str(name)
+
+
 def _folders(table: Any) -> dict[str, list[str]]:
     listed = {role: [names] if isinstance(names, str) else names for role, names in table.items()}
     return {role: [_text(name) for name in names] for role, names in listed.items()}
@@ -242,6 +251,7 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "prior": (_prior, "the share of spam, such as 0.3, or shares by label that total 1 at most"),
     "spam_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.99"),
     "ham_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.3"),
+    "authserv_id": (_server_id, 'a host\'s name in quotes, such as "mx.example.org"'),
     "infer": (_where(lambda value: isinstance(value, bool)), "true or false, without quotes"),
     "infer_after_days": (_number(-1e-12), "a number of days"),
     "max_messages": (_where(lambda n: type(n) is int and n >= 500), "a whole number from 500"),

@@ -61,6 +61,11 @@ def parse(text: str) -> ImapUrl:
     return ImapUrl(scheme, user, host, port, unquote(named[1]), int(named[2]) if named[2] else None)
 
 
+def however_secured(name: str) -> str:
+    """On their usual ports, imap:// and imaps:// are one account, with one journal and one lock."""
+    return re.sub("^imap://", "imaps://", name)
+
+
 def account_of(text: str) -> str:
     if (url := parse(text)).folder.upper() not in ("", "INBOX"):
         raise ConfigError(f"an account is watched whole, so leave the folder out: {url.account}")

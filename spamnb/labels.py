@@ -4,6 +4,9 @@ SPAM, HAM = "spam", "ham"
 UNSURE = "unsure"  # a verdict, never a label
 FLAGGED = "(flagged)"  # the mark of mail that some filter gave only an X-Spam-Flag
 
+# The reasons for a verdict that a list forced, whatever the message's words.
+BLOCKED, ALLOWED, JUNKED_SENDER = FORCED = "blocked", "allowed", "junked-sender"
+
 # A lesson's source. A person outranks a folder, which outranks an inference.
 PERSON, FOLDER, INFERRED = "person", "folder", "inferred"
 RANK = {INFERRED: 0, FOLDER: 1, PERSON: 2}

@@ -70,6 +70,15 @@ NEAR_COPY_OVERLAP, NEAR_COPY_LESSONS = 0.7, 200
 # left short of the cutoff were at 0.87 or more.
 NEAR_COPY_CHANCE = 0.8
 
+# Senders. No public corpus has an owner's sent mail beside their spam, so these are judged, not
+# measured. Each shift is added to the log odds of spam, for which 0.95 is 2.9.
+
+PEST_JUNKINGS = 2  # by hand, with no mail kept, make a sender's mail spam
+REPLY_SHIFT = -3.0  # no pass, since list archives publish Message-IDs
+# Small, as forges, networks and lists write under people's names, and lists break DMARC.
+BORROWED_NAME_SHIFT, DMARC_FAIL_SHIFT = 1.5, 1.5
+FORGED_SHIFT = 2.5  # not enough to junk mail whose words leave the odds even
+
 # Corrections. One is pressed until its verdict holds at these cutoffs, which lie past the usual
 # ones.
 

@@ -59,6 +59,9 @@ class MemoryMailbox:
             if mail := self.mail.get(folder, {}).get(key):
                 yield key, Fetched(mail.raw, mail.received, mail.arrival, mail.birthmark)
 
+    def heads(self, folder, keys, fields):
+        return (mail.raw for _, mail in self.fetch(folder, keys))
+
     def move(self, folder, keys, to):
         source, _ = self._in(folder), self._in(to)
         return {key: self.add(to, source.pop(key)) for key in keys if key in source}

@@ -8,8 +8,8 @@ import pytest
 from helpers import ROOT
 
 # Each may import only from those before it.
-ORDER = """errors slicing labels tuning imapurl config text bayes store model classifier sources
-    service delivery mailbox daemon review units setup evaluation cli""".split()
+ORDER = """errors slicing labels tuning imapurl config text senders bayes store model classifier
+    sources service delivery mailbox daemon review units setup evaluation cli""".split()
 
 
 def imports(path):

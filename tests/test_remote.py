@@ -11,6 +11,10 @@ from neighbours import give_away
 from providers import LONG_AGO
 from synthetic import message
 
+from spamnb.daemon.downloads import Allowance
+from spamnb.mailbox import Folder, Glance
+from spamnb.mailbox.imap import tree
+
 SPAM, HAM = ([message(label, n) for n in range(500, 800)] for label in ("spam", "ham"))
 WRITES = (
     rb"(UID )?(STORE|COPY|MOVE|EXPUNGE|APPEND|CREATE|DELETE|RENAME|(UN)?SUBSCRIBE|SELECT|CLOSE)"
@@ -72,10 +76,12 @@ def test_new_spam_leaves_under_idle_and_drags_teach_at_once(db, remote, start):
     for number, how in enumerate(["move", "copy", "upload"]):
         provider.drag(SPAM[number], "Junk", "INBOX", how)
         provider.drag(HAM[number], "INBOX", "Junk", how)
-    daemon.wait_for("learned", times=4)
+    daemon.wait_for("learned", times=6)
     assert "already watching" in run("watch", proxy.url, "--once", status=1).err
     daemon.stop()
-    assert [entry(raw) for raw in SPAM[:2]] == [("ham", "person")] * 2
+    assert [entry(raw) for raw in SPAM[:3] + HAM[:3]] == [("ham", "person")] * 3 + [
+        ("spam", "person")
+    ] * 3
     assert provider.mail() == sorted(SPAM[:3]) and provider.mail("Junk") == sorted(HAM[:3])
     assert proxy.most_links == 2 and proxy.sent(b"IDLE") and not proxy.sent(FORBIDDEN)
 
@@ -231,7 +237,7 @@ def test_a_first_start_sorts_new_mail_meanwhile_and_resumes(remote, start):
     def hold_up(link, line):
         if b"BODY.PEEK[]" in line:
             downloads.append(line)
-            if len(downloads) == 3:
+            if len(downloads) == 2:
                 provider.add(SPAM[50:51])
             link.is_dead = bool(proxy.sent(b"UID MOVE"))
         return line
@@ -240,9 +246,33 @@ def test_a_first_start_sorts_new_mail_meanwhile_and_resumes(remote, start):
     daemon = start("watch", proxy.url, until="to Junk (scored spam)")
     daemon.stop()
     assert "watching" not in daemon.log and learned()["ham"] < 700
-    proxy.on_command = lambda _, line: line
+    proxy.on_command, proxy.commands = lambda _, line: line, []
+    provider.add(SPAM[51:52])
     run("watch", proxy.url, "--once")
-    assert learned() == {"ham": 700, "spam": 30} and proxy.bodies == 731
+    assert learned() == {"ham": 700, "spam": 30} and proxy.bodies == 732
+    assert b"MOVE" not in proxy.sent(rb"UID (MOVE|.*PEEK\[])")[-1] and proxy.sent(b"UID MOVE")
+
+
+def test_mail_that_was_rescued_unseen_is_not_junked_again(db, remote):
+    provider, proxy = remote()
+    provider.create("Junk")
+    provider.add([big := SPAM[0] + b"word word\n" * 250_000], "Junk", received=time.time() - 3600)
+    run("watch", proxy.url, "--once")
+    provider.drag(big, "Junk", "INBOX")
+    provider.add(SPAM[1:2], flags=["$NotJunk"])
+    run("watch", proxy.url, "--once")
+    assert not provider.mail("Junk")
+
+
+def test_old_mail_is_downloaded_only_up_to_a_number_of_bytes():
+    allowance, old = Allowance(started=1000, messages=99, size=250), Glance(b"", 100, 999, None)
+    assert [allowance.admits(old) for _ in range(3)] == [True, True, False]
+    assert allowance.admits(old._replace(received=1000))
+
+
+def test_exchanges_calendar_is_no_mail_and_yahoos_bulk_is_junk():
+    found = {name: Folder(name, name, (name,)) for name in ("Calendar", "Contacts", "Bulk")}
+    assert [f.use for f in tree._without_quirks(found, "imap.mail.yahoo.com")] == ["\\junk"]
 
 
 def test_a_folders_url_is_a_path(remote):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import socket
 import threading
 import time
@@ -74,6 +75,63 @@ def test_a_running_daemon_and_undo_finish_a_move_that_was_cut(db, remote, start)
     run("undo", status=1)
     run("undo")
     assert (provider.mail(), provider.listing("Junk")) == (SPAM[:1], [])
+
+
+@pytest.mark.parametrize("folder", ["INBOX", "Junk"])
+def test_of_a_cut_move_the_copy_that_the_owner_has_read_survives(db, remote, folder):
+    provider, proxy = remote(capabilities="UIDPLUS")
+    provider.add(SPAM[:1])
+    cut_once(proxy, b"UID COPY", after=True)
+    run("watch", proxy.url, "--once", status=1)
+    provider.flag(SPAM[0], ["\\Seen"], folder)
+    for _ in range(2):
+        run("watch", proxy.url, "--once")
+    copies = [(name, row[2]) for name in ("INBOX", "Junk") for row in provider.listing(name)]
+    assert copies == [(folder, {"\\Seen"})]
+
+
+def refusing(proxy, pattern, code):
+    def hook(link, line):
+        if not re.search(pattern, line):
+            return line
+        link.client.sendall(b"%b NO [%b] no\r\n" % (line.split()[0], code))
+        return b""
+
+    proxy.on_command = hook
+
+
+def test_a_full_server_is_asked_ever_more_seldom(db, remote, start):
+    provider, proxy = remote()
+    provider.add(SPAM[:1])
+    refusing(proxy, b"UID MOVE", b"OVERQUOTA")
+    daemon = start("watch", proxy.url)
+    eventually(lambda: len(proxy.sent(b"UID MOVE")) == 2)
+    time.sleep(5)
+    assert len(proxy.sent(b"UID MOVE")) == 2 and "OVERQUOTA" in daemon.log
+
+
+def test_throttled_mail_is_read_later_and_a_damaged_header_stops_nothing(db, remote, start):
+    provider, proxy = remote()
+    provider.add(SPAM[:4])
+    refusing(proxy, rb"PEEK\[]", b"UNAVAILABLE")
+    daemon = start("watch", proxy.url, until="UNAVAILABLE")
+    refusing(proxy, rb"FETCH 1(:\d)? .*HEADER", b"CORRUPTION")
+    daemon.wait_for("moved", times=3)
+    assert provider.mail() == SPAM[:1] and "UID 1 in INBOX stays" in daemon.log
+
+
+def test_a_hang_up_on_a_wrong_password_is_a_refusal(remote, monkeypatch):
+    _, proxy = remote()
+    monkeypatch.setenv("SPAMNB_PASSWORD", "wrong")
+    proxy.on_reply = lambda _, line: b"* BYE go away\r\n" * (b" NO " in line) + line
+    assert "app password" in run("watch", proxy.url, status=1).err
+
+
+def test_the_variables_password_goes_to_one_host_only(remote):
+    provider, proxy = remote()
+    other = f"imaps://you@127.0.0.1:{provider.tls_port}"
+    for arguments in (["watch", proxy.url, other], ["train", "--ham", proxy.url, other]):
+        assert "would be sent to" in run(*arguments, status=1).err
 
 
 def test_a_look_alike_in_junk_does_not_pass_for_the_copy(remote):

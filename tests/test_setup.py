@@ -1,6 +1,7 @@
 import os
 import pty
 import select
+import signal
 import tomllib
 
 import pytest
@@ -43,8 +44,11 @@ def test_running_it_again_changes_only_that_account(remote, home, box):
     run("setup", provider.url, "--no-preview", "--name", "work")
     run("setup", box.root)
     run("setup", "work", "--no-preview", "--token-command", "echo token-1")
+    assert "--server" in run("setup", "work", "--server", "localhost:1", status=2).err
+    assert not list(home.glob(".config/spamnb/*.password"))
+    secured = {"url": provider.url, "ca_file": str(provider.cert)}
     assert accounts(home) == [
-        {"name": "work", "url": provider.url, "token_command": "echo token-1"},
+        {"name": "work", **secured, "token_command": "echo token-1"},
         {"name": "maildir", "maildir": str(box.root)},
     ]
 
@@ -60,6 +64,15 @@ def test_a_failed_login_writes_nothing(remote, home, monkeypatch):
     monkeypatch.setenv("SPAMNB_PASSWORD", "wrong")
     assert "refused the login" in run("setup", provider.url, status=1).err
     assert not (home / ".config").exists()
+
+
+def test_an_interrupted_preview_saves_nothing(remote, home, start):
+    provider, proxy = remote()
+    provider.add([SPAM])
+    proxy.on_command = lambda _, line: b"" if b"PEEK[]" in line else line
+    setup = start("setup", proxy.url, "--unit", until="folder INBOX")
+    setup.process.send_signal(signal.SIGINT)
+    assert setup.process.wait(30) == 1 and not (home / ".config").exists()
 
 
 def test_a_server_comes_from_the_table_and_is_never_guessed_unasked():

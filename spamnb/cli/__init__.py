@@ -15,6 +15,7 @@ from spamnb.errors import SpamnbError, printable
 _SECTIONS = {
     "Begin": ("setup", ["setup"]),
     "Teach": ("teach", ["train", "forget"]),
+    "Senders": ("senders", ["allow", "block", "senders"]),
     "Score": ("score", ["classify", "explain", "tokens"]),
     "Sort mail": ("services", ["watch", "filter", "serve", "unit"]),
     "See how it is doing": ("status", ["status"]),

@@ -22,6 +22,7 @@ _LABEL_HELP = [
     ("--ham PATH...", "Paths that hold good mail."),
     ("--label NAME PATH...", "Paths that hold any other label."),
 ]
+SENT = "SENT"  # for mail that only the address book reads. No label has capitals.
 
 
 class Labelling(click.Command):
@@ -31,7 +32,8 @@ class Labelling(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Labels"):
-            formatter.write_dl(_LABEL_HELP)
+            sent = ("--sent PATH...", "Paths that hold mail you sent, for the address book.")
+            formatter.write_dl(_LABEL_HELP + [sent] * (self.name == "train"))
         super().format_options(ctx, formatter)
 
 
@@ -109,20 +111,24 @@ def unlabelled(paths: Sequence[str]) -> list[tuple[None, File]]:
     return [(None, file) for path in _or_stdin(paths) for file in folders.find(path)]
 
 
-def labelled(words: Sequence[str], *, is_mail: bool) -> list[tuple[str, File]]:
+def labelled(
+    words: Sequence[str], *, is_mail: bool, takes_sent: bool = False
+) -> list[tuple[str, File]]:
     groups: list[tuple[str, list[str]]] = []
     remaining = iter(words)
     for word in remaining:
         option, equals, value = word.partition("=")
         if option in ("--spam", "--ham"):
             groups.append((option[2:], [value] if equals else []))
+        elif option == "--sent" and takes_sent:
+            groups.append((SENT, [value] if equals else []))
         elif option == "--label":
             if (name := value if equals else next(remaining, "-")).startswith("--") or name == "-":
                 raise click.UsageError("--label needs a NAME")
             groups.append((label_named(name), []))
         elif word.startswith("-") and word != STDIN:
             close = difflib.get_close_matches(
-                option, ["--spam", "--ham", "--label", "--table", "--text"]
+                option, ["--spam", "--ham", "--label", "--table", "--text", "--sent"]
             )
             raise click.NoSuchOption(option, possibilities=close[:1])
         elif is_mail and word.lower().endswith((".csv", ".tsv", ".jsonl")):
@@ -161,7 +167,7 @@ def _is_unfit(label: str, path: str) -> bool:
     role = guess([name]) if is_mailbox else None
     is_junk = role in (Role.JUNK, Role.TRASH, Role.IGNORE) or (role, label) == (Role.SUSPECT, "ham")
     if is_unfit := is_junk and label != "spam":
-        complain(path, f"left out; name it by itself to teach it as {label}")
+        complain(path, f"left out; name it by itself to teach it as {label.lower()}")
     return is_unfit
 
 

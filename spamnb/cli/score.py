@@ -22,6 +22,7 @@ from spamnb.errors import ConfigError, InputError, printable
 from spamnb.labels import SPAM, UNSURE
 from spamnb.model.handle import Model
 from spamnb.model.verdict import IN_WORDS, Judgement
+from spamnb.senders.standing import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk, files, parallel, texts
 from spamnb.text.bag import counted
 from spamnb.text.document import tokens_of
@@ -87,6 +88,10 @@ def _line_by_line(
             sys.stdout.flush()
 
 
+def _flags(judgement: Judgement) -> dict[str, object]:
+    return {"flags": judgement.signs} if judgement.signs else {}
+
+
 def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_grep: bool) -> str:
     line = str(item.content).removesuffix("\r") if lines else None
     if as_json:
@@ -96,7 +101,7 @@ def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_gre
             "source": item.source,
             "score": judgement.score,
             "reason": judgement.reason,
-        }
+        } | _flags(judgement)
         return json.dumps(fields if line is None else fields | {"text": line})
     if not is_grep:
         return f"{judgement.verdict}\t{judgement.probability:.4f}\t{printable(item.source)}"
@@ -129,7 +134,8 @@ def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) ->
     if as_json:
         fields = {name: getattr(judgement, name) for name in ("verdict", "probability", "score")}
         listed = [{"token": token, "share": share} for token, share in shares]
-        click.echo(json.dumps(fields | {"tokens": listed, "reason": judgement.reason}))
+        more = {"tokens": listed, "reason": judgement.reason} | _flags(judgement)
+        click.echo(json.dumps(fields | more))
         return
     chances = judgement.chances
     label = SPAM if SPAM in chances else max(chances, key=chances.__getitem__, default=SPAM)
@@ -138,6 +144,8 @@ def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) ->
         f" score {judgement.score:+.4f}"
     )
     click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
+    for flag in judgement.signs:
+        click.echo(f"Flagged as {flag}: {SIGNS_IN_WORDS[flag]}.")
     if needs and not as_text:
         click.echo(f"Most mail is unsure until the model has {needs}.")
     for title, sign in (("For", 1), ("Against", -1)):

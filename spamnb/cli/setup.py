@@ -4,8 +4,10 @@ import os
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
 from email.utils import parseaddr
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,12 +17,16 @@ from spamnb.cli.options import PATH, model_options
 from spamnb.config import Config
 from spamnb.daemon import folders, supervisor
 from spamnb.daemon.accounts import account_named, open_mailbox
+from spamnb.daemon.records import INBOX
 from spamnb.errors import ConfigError, SpamnbError, printable
-from spamnb.mailbox import Folder, LoginRefused, roles
+from spamnb.mailbox import Folder, LoginRefused, Mailbox
 from spamnb.mailbox.imap import providers, secret
+from spamnb.text import authresults
+from spamnb.text.sender import facts_of
+from spamnb.text.transport import canonical
 
 _PREVIEWED = 500  # messages of each folder on a server, as they will be downloaded again
-_TRIES = 3
+_SAMPLED, _TRIES = 100, 3
 
 
 @click.command("setup")
@@ -31,6 +37,7 @@ _TRIES = 3
 @click.option("--password-file", type=PATH, metavar="FILE", help="Holds the password.")
 @click.option("--token-command", metavar="COMMAND", help="Prints an OAuth access token.")
 @click.option("--ca-file", type=PATH, metavar="FILE", help="Certificates to trust [the system's].")
+@click.option("--authserv-id", metavar="ID", help="Whose Authentication-Results to believe.")
 @click.option("--name", metavar="NAME", help="The account's name in the config.")
 @click.option("--preview/--no-preview", default=True, help="Show a dry run first [on].")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, as without a terminal.")
@@ -42,6 +49,7 @@ def setup_(
     server: str | None,
     user: str | None,
     name: str | None,
+    authserv_id: str | None,
     preview: bool,
     yes: bool,
     unit: bool | None,
@@ -67,6 +75,10 @@ def setup_(
     account = account_named(
         address if address in names else _mailbox(address, server, user, asks), present
     )
+    if (server or user) and (address in names or imapurl.is_url(address)):
+        raise click.UsageError("--server and --user go with a mail address; a URL holds its own")
+    if account.url and not (keys["ca_file"] or account.ca_file):  # a service would not have it
+        keys["ca_file"] = os.environ.get("SSL_CERT_FILE")
     known_as = account.name if account in present.accounts else None
     if name and name != known_as and name in names:
         raise ConfigError(f"another account is named {name}; choose a new --name")
@@ -77,14 +89,15 @@ def setup_(
     account = account._replace(**keys)
 
     service.start_logging()
-    listed = _log_in(account, asks=asks)
-    if junk := _unmarked_junk(account, listed):
-        keys["folders"] = {"junk": junk}
-        account = account._replace(folders={"junk": [junk]})
-    folders.plan(listed, account)
+    listed, servers = _log_in(account, asks=asks)
     click.echo(
         printable(f"Opened {account.url or account.maildir}, which has {len(listed)} folders.")
     )
+    if authserv_id := authserv_id or _chosen_server(account, servers, asks=asks):
+        keys["authserv_id"] = config.merged({}, {"authserv_id": authserv_id}).scoring.authserv_id
+        account = account._replace(
+            scoring=account.scoring._replace(authserv_id=keys["authserv_id"])
+        )
     if preview:
         _preview(account)
     if asks:
@@ -96,6 +109,8 @@ def setup_(
         keys["db"] = given["db"] if "://" in given["db"] else _absolute(given["db"])
     where = {"url": account.url} if account.url else {"maildir": _absolute(account.maildir or "")}
     setup.save_account(path, known_as, {"name": keys["name"]} | ({} if known_as else where) | keys)
+    if is_ours and not keys.get("password_file", True):  # another source has replaced it
+        Path(setup.password_path(path, account.url or "")).unlink(missing_ok=True)
     click.echo(printable(f"Saved the account {keys['name']} in {path}."))
     _offer_service(path if own_path else None, unit=unit, start=start, asks=asks)
 
@@ -138,7 +153,8 @@ def _checked(options: dict[str, Any], account: Config) -> dict[str, Any]:
     return dict.fromkeys(config.SECRETS if sources else ()) | keys
 
 
-def _log_in(account: Config, *, asks: bool) -> list[Folder]:
+def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
+    """Return the folders, and the servers that vouch for the inbox's mail."""
     provider = providers.of_host(imapurl.parse(account.url).host) if account.url else None
     if provider and provider.advice and not secret.has_own_source(account):
         click.echo(f"{provider.advice}.")
@@ -148,7 +164,8 @@ def _log_in(account: Config, *, asks: bool) -> list[Folder]:
             secret.ask_if_needed(account)
         try:
             with closing(open_mailbox(account)) as mailbox:
-                return mailbox.folders()
+                listed = mailbox.folders()
+                return listed, _usual_servers(mailbox, folders.plan(listed, account))
         except LoginRefused as error:
             if not asks or secret.has_own_source(account) or (tries := tries + 1) == _TRIES:
                 raise
@@ -156,20 +173,35 @@ def _log_in(account: Config, *, asks: bool) -> list[Folder]:
             secret.ask(account)
 
 
-def _unmarked_junk(account: Config, listed: list[Folder]) -> str | None:
-    provider = providers.of_host(imapurl.parse(account.url).host) if account.url else None
-    has_junk = any(roles.guess(each.levels, each.use) == roles.Role.JUNK for each in listed)
-    if provider and not (has_junk or account.folders) and provider.junk in (f.name for f in listed):
-        return provider.junk
+def _usual_servers(mailbox: Mailbox, plan: folders.Plan) -> list[str]:
+    inbox = next(key for key, place in plan.places.items() if place == INBOX)
+    newest = list(mailbox.changes(inbox, None).present)[-_SAMPLED:]
+    heads = mailbox.heads(inbox, newest, ["authentication-results"])
+    return authresults.usual(Counter(facts_of(canonical(head)).topmost_server for head in heads))
+
+
+def _chosen_server(account: Config, servers: list[str], *, asks: bool) -> str | None:
+    for server in () if account.scoring.authserv_id else servers:
+        question = (
+            f"Your mail is checked by {server}. Is that your provider, to be believed on forgeries?"
+        )
+        if not asks:
+            click.echo(printable(f"Suggested: {authresults.advice(server)}, or --authserv-id."))
+        elif click.confirm(printable(question), default=True):
+            return server
     return None
 
 
 def _preview(account: Config) -> None:
     if account.url:
         account = account._replace(max_messages=min(account.max_messages, 4 * _PREVIEWED))
-    sample = f", on the newest {_PREVIEWED} messages of each folder" * bool(account.url)
+    sample = f", on up to {_PREVIEWED} messages of each folder" * bool(account.url)
     click.echo(f"A dry run{sample}:")
-    supervisor.run_once([account], is_dry_run=True, sort_unread=False)
+    supervisor.run_once([account], is_dry_run=True, sort_unread=False, on_stop=_abort)
+
+
+def _abort() -> None:
+    raise click.Abort
 
 
 def _offer_service(

@@ -8,6 +8,8 @@ from spamnb.cli.options import json_option, model_options, settings
 from spamnb.errors import printable
 from spamnb.model.handle import Model
 from spamnb.model.outlook import advice
+from spamnb.senders import ALLOW, BLOCK, LIST, TO
+from spamnb.text import authresults
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 
@@ -20,7 +22,14 @@ def status(as_json: bool) -> None:
     with Model(config.db, config.scoring) as model:
         summary, exists, needs = model.summary(), bool(model.name()), model.shortfall()
         stale = sum(bool(e.label) and e.tokenizer < TOKENIZER_VERSION for e in model.all_entries())
-        outlook = model.outlook()
+        outlook, people, servers = model.outlook(), model.book.people(), model.book.usual_servers()
+    book = {
+        "correspondents": sum(key.startswith(TO) for key in people),
+        "allowed": sum(key.startswith(LIST) and people[key].text == ALLOW for key in people),
+        "blocked": sum(key.startswith(LIST) and people[key].text == BLOCK for key in people),
+    }
+    trusted = [each.scoring.authserv_id for each in (config, *config.accounts)]
+    suggested = authresults.unbelieved(servers, trusted)
     learned, doubted = summary.learned(), sum(summary.doubted)
     helps = [] if needs else advice(outlook, summary)
     if as_json:
@@ -35,6 +44,9 @@ def status(as_json: bool) -> None:
             "doubted": doubted,
             "outlook": outlook and outlook._asdict(),
             "advice": helps,
+            **book,
+            "authserv_id": config.scoring.authserv_id,
+            "suggested_authserv_ids": suggested,
         }
         click.echo(json.dumps(fields))
         return
@@ -44,6 +56,9 @@ def status(as_json: bool) -> None:
     if doubted:
         click.echo(f"doubted:    {doubted} labels look wrong and are set aside; see: spamnb review")
     click.echo(f"vocabulary: {summary.vocabulary} tokens")
+    click.echo(f"senders:    {', '.join(f'{count} {kind}' for kind, count in book.items())}")
+    for server in suggested:
+        click.echo(f"suggested:  {printable(authresults.advice(server))}")
     if needs:
         click.echo(f"ready:      not for mail, which is unsure until the model has {needs}")
     else:

@@ -16,6 +16,7 @@ from spamnb.cli.options import PATH, complain, model_options, settings
 from spamnb.errors import InputError, SpamnbError, printable
 from spamnb.model import lessons
 from spamnb.model.handle import Model
+from spamnb.senders.sent import Letter
 from spamnb.sources import Item, LeftOut, bulk, parallel
 from spamnb.sources.files import File
 
@@ -40,10 +41,17 @@ def train(words: tuple[str, ...], **options: Any) -> None:
     """
     reading, config = inputs.Reading(**options), settings()
     if not words and not reading.tables:
-        raise click.UsageError("say what to learn, with --spam, --ham, --label or --table")
-    found, rows = inputs.labelled(words, is_mail=not reading.as_text), reading.rows()
-    with Model(config.db) as model:
+        raise click.UsageError("say what to learn, with --spam, --ham, --label, --table or --sent")
+    found = inputs.labelled(words, is_mail=not reading.as_text, takes_sent=True)
+    sent = [pair for pair in found if pair[0] == inputs.SENT]
+    found, rows = [pair for pair in found if pair[0] != inputs.SENT], reading.rows()
+    if sent and reading.as_text:
+        raise click.UsageError("--sent reads mail, so it cannot go with --text")
+    with Model(config.db, config.scoring) as model:
         model.summary()  # a damaged model should fail before the reading starts
+        unreadable = _note_sent(model, reading.items(sent, only_live=True)) if sent else 0
+        if sent and not (found or rows):
+            sys.exit(bool(unreadable))
         messages = reading.items(found, only_live=True)
         items = _with_progress(chain(messages, rows), [file for _, file in found], rows)
         is_single = len(found) == 1 and not rows and found[0][1].is_named
@@ -54,6 +62,7 @@ def train(words: tuple[str, ...], **options: Any) -> None:
                     _name_the_doubted(model, sources)
         except KeyboardInterrupt:
             raise SpamnbError("stopped; the model is sound, so run this again to finish") from None
+    counts[_UNREADABLE] += unreadable
     _finish(counts, [lessons.NEW, lessons.KNOWN, lessons.RELABELLED])
 
 
@@ -104,7 +113,7 @@ def _teach(
             complain(item.source, document)
             counts[_UNREADABLE] += 1
             continue
-        batch.append(lessons.Lesson(document.identity, item.label, document.bag, reason=reason))
+        batch.append(lessons.lesson_of(document, item.label, reason))
         if sources:
             sources.write(f"{document.identity} {printable(item.source)}\n")
         tokens += len(document.bag.keys)
@@ -117,6 +126,24 @@ def _teach(
         batch = [batch[0]._replace(firm=True)]
     counts.update(model.teach(batch))
     return counts
+
+
+def _note_sent(model: Model, items: Iterable[Item]) -> int:
+    """Return how many were unreadable."""
+    read = added = unreadable = 0
+    letters: list[Letter] = []
+    for item, letter in parallel.mapped(bulk.letters, items):
+        if isinstance(letter, Letter):
+            letters.append(letter)
+            read += 1
+        elif letter and not isinstance(letter, LeftOut):
+            complain(item.source, letter)
+            unreadable += 1
+        if len(letters) >= model.batch_size:
+            added, letters = added + model.book.note_sent(letters), []
+    added += model.book.note_sent(letters)
+    click.echo(f"{read} sent messages, {added} new correspondents, {unreadable} unreadable")
+    return unreadable
 
 
 def _name_the_doubted(model: Model, sources: IO[str]) -> None:

@@ -8,6 +8,7 @@ from spamnb import service
 from spamnb.config import Config
 from spamnb.daemon import folders, policy
 from spamnb.daemon.clock import Clock
+from spamnb.daemon.correspondence import Correspondence
 from spamnb.daemon.folders import Plan
 from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
@@ -47,7 +48,16 @@ class Account:
         """`pulse` is called between batches, and may raise to stop the work."""
         self._mailbox, self._journal, self._model, self._config = mailbox, journal, model, config
         self._tend, self._voice = tend, voice or Voice()
-        hooks = Hooks(pulse, self._fail, self._may_use_model, self._look_again, self._tend_model)
+        hooks = Hooks(
+            pulse,
+            self._fail,
+            self._may_use_model,
+            self._look_again,
+            self._tend_model,
+            self._read_sent,
+        )
+        self._pulse = pulse
+        self._sent = Correspondence(mailbox, journal, model, self._voice, config.max_messages)
         sorter = Sorter(mailbox, journal, model, self._voice)
         teacher = Teacher(journal, model, self._voice)
         self._scanner = Scanner(mailbox, journal, sorter, teacher, hooks, config.max_messages)
@@ -102,9 +112,12 @@ class Account:
                 self._look_at_everything(self._round(is_live=is_live))
                 self._tend_model(False)
                 self.say_what_is_missing()
-            elif watched := [folder for folder in hinted if folder in self._plan.watched]:
-                self._scanner.scan(self._round(), watched)
-                self._teach(self._round())
+            else:
+                self._sent.unread |= set(hinted)
+                self._read_sent()
+                if watched := [folder for folder in hinted if folder in self._plan.watched]:
+                    self._scanner.scan(self._round(), watched)
+                    self._teach(self._round())
         except NoSuchFolder:
             self._look_again()
         self._has_missed_changes = False
@@ -116,6 +129,7 @@ class Account:
     def tick(self) -> float:
         """Take up what was waiting for time to pass or for a retry. Say when to call it again."""
         self.has_failed = False
+        self._read_sent()
         self._resume(_TIMED + _RETRIED)
         if not self.has_failed:
             self._complaints.clear()
@@ -202,6 +216,7 @@ class Account:
                 log.warning("%s", caution)
 
     def _look_at_everything(self, round_: Round) -> None:
+        self._sent.unread |= set(self._plan.sent)
         self._plan = self._stocktaking.run(round_)
         self._teach(round_._replace(plan=self._plan))
 
@@ -216,6 +231,14 @@ class Account:
                 self._tend(wait)
         except StoreError as error:
             self._fail(error, "mail stays where it is")
+
+    def _read_sent(self) -> bool:
+        try:
+            if self._sent.unread and self._may_use_model():
+                self._sent.read(self._plan.sent, self._pulse)
+        except StoreError as error:
+            self._fail(error, "mail stays where it is")
+        return not self._sent.unread
 
     def _may_use_model(self) -> bool:
         """A model that is out of reach would cost every batch a timeout."""

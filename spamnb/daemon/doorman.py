@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 
+from spamnb.daemon.records import State
 from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.sorter import Round
 from spamnb.errors import StoreError
@@ -26,12 +27,15 @@ class Doorman:
         self._mailbox, self._model, self._scanner, self._round = mailbox, model, scanner, round_
         self._seen = {key: set(each.present) for key, each in listings.items() if each.is_whole}
         self._cursors = {key: each.cursor for key, each in listings.items()}
-        self._not_before = 0.0
+        self._not_before, self._is_first = 0.0, True
 
     def sort_new_mail(self) -> None:
         """Each message is scored only once, so it waits until the model is ready."""
         if time.monotonic() < self._not_before:
             return
+        if self._is_first and self._make_ready():  # mail that came while we were stopped
+            self._is_first = False
+            self._scanner.resume(self._round, [State.UNSCORED])
         for folder, seen in self._seen.items():
             changes = self._mailbox.changes(folder, self._cursors[folder])
             new = [key for key in changes.present if key not in seen]

@@ -23,6 +23,10 @@ class Plan(NamedTuple):
     missing: Mapping[Place, tuple[str, ...]]  # the levels of each that does not
     stated: Collection[str]  # the folders whose role the config gives
 
+    @property
+    def sent(self) -> list[str]:
+        return [key for key, place in self.places.items() if place.role == Role.SENT]
+
     def name_of(self, folder: str) -> str:
         return printable(self.folders[folder].name if folder in self.folders else folder)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-from spamnb import store
+from spamnb import imapurl, store
 from spamnb.config import data_folder
 from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
 from spamnb.daemon.rows import (
@@ -30,6 +30,7 @@ from spamnb.mailbox import Key
 from spamnb.store import database
 from spamnb.text.bag import Bag
 from spamnb.text.document import Document
+from spamnb.text.sender import Facts
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 KEEP_DAYS, MAX_EVENTS = 90, 100_000
@@ -50,7 +51,7 @@ def folder_for(model: str) -> str:
 
 
 def path_for(model: str, mailbox: str) -> str:
-    return os.path.join(folder_for(model), _digest(mailbox) + ".db")
+    return os.path.join(folder_for(model), _digest(imapurl.however_secured(mailbox)) + ".db")
 
 
 class Journal:
@@ -249,17 +250,28 @@ class Journal:
 
     def documents(self, identities: Sequence[str]) -> dict[str, Document]:
         rows = self._db.execute(
-            f"SELECT identity, bag, subject, sender FROM documents WHERE identity {_LISTED}"
+            f"SELECT identity, bag, subject, sender, facts FROM documents WHERE identity {_LISTED}"
             " AND tokenizer = ?",
             [json.dumps(identities), TOKENIZER_VERSION],
         )
-        return {key: Document(key, Bag.unpack(bag), False, *shown) for key, bag, *shown in rows}
+        return {
+            key: Document(key, Bag.unpack(bag), False, subject, sender, Facts.unpack(facts))
+            for key, bag, subject, sender, facts in rows
+        }
 
     def save_documents(self, documents: Iterable[Document]) -> None:
         rows = (
-            (d.identity, TOKENIZER_VERSION, d.subject, d.sender, d.bag.pack()) for d in documents
+            (
+                d.identity,
+                TOKENIZER_VERSION,
+                d.subject,
+                d.sender,
+                d.bag.pack(),
+                (d.facts or Facts()).pack(),
+            )
+            for d in documents
         )
-        self._db.executemany("REPLACE INTO documents VALUES (?, ?, ?, ?, ?)", rows)
+        self._db.executemany("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     # Lessons and events
 
@@ -272,9 +284,19 @@ class Journal:
         query = f"SELECT rowid, * FROM lessons {where} ORDER BY rowid LIMIT ?"
         return {number: Queued(*row) for number, *row in self._db.execute(query, [limit])}
 
-    def attach(self, bags: Mapping[int, bytes], tokenizer: int) -> None:
-        rows = ((bag, tokenizer, number) for number, bag in bags.items())
-        self._db.executemany("UPDATE lessons SET bag = ?, tokenizer = ? WHERE rowid = ?", rows)
+    def attach(self, documents: Mapping[int, Document | None]) -> None:
+        """An unreadable message gets an empty bag. The model may still have its words."""
+        rows = (
+            (
+                d.bag.pack() if d else b"",
+                TOKENIZER_VERSION,
+                d and d.facts and d.facts.pack(),
+                number,
+            )
+            for number, d in documents.items()
+        )
+        update = "UPDATE lessons SET bag = ?, tokenizer = ?, facts = ? WHERE rowid = ?"
+        self._db.executemany(update, rows)
 
     def dequeue(self, numbers: Iterable[int]) -> None:
         self._db.executemany("DELETE FROM lessons WHERE rowid = ?", zip(numbers))

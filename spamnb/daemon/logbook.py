@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 
+from spamnb.daemon.records import Record
 from spamnb.daemon.rows import LEARNED, MOVED, Event
 
 log = logging.getLogger("spamnb")
@@ -16,6 +17,11 @@ class Voice:
         self.learned = "would learn" if is_dry_run else LEARNED
         self.withdrew = "would withdraw" if is_dry_run else "withdrew"
         self.creating = "would create" if is_dry_run else "creating"
+
+    def remark(self, record: Record) -> None:
+        """Say what its sender had to do with the verdict on mail that stays where it is."""
+        shown = record.identity[:12], record.remarks, record.subject
+        log.info('left %s where it is (%s): "%s"', *shown)
 
     def announce(self, events: Iterable[Event]) -> None:
         """Call it only once they are committed, or a retry would say them twice."""

@@ -33,7 +33,7 @@ from spamnb.daemon.records import (
     State,
     Teach,
 )
-from spamnb.labels import FLAGGED, FOLDER, HAM, INFERRED, PERSON, SPAM
+from spamnb.labels import FLAGGED, FOLDER, FORCED, HAM, INFERRED, PERSON, SPAM
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.roles import Role
 
@@ -236,19 +236,20 @@ def _found(record: Record, copies: list[Copy], moment: Moment) -> Decision:
 
 def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     copy = _foremost(copies)
-    is_old = copy.received < moment.started - DAY
+    # A remote mailbox's mail may be unknown only because the first look passed it over.
+    is_old = copy.received < moment.started - (SYNC_SECONDS if moment.is_remote else DAY)
     if label := copy.place.label:
         # A filter files mail that is new and unread. Other mail was probably put here by hand.
         is_filed = copy.mark in (label, FLAGGED) or not copy.flags & _READ
         if (is_filed and not is_old) or (label == SPAM and _tag(copies) == HAM):
             # It is scored only so that `review` can offer the other filter's mistakes.
-            is_checked = label == SPAM and copy.mark != SPAM
-            return Decision(_enter(record, State.UNSCORED, moment) if is_checked else record)
+            return Decision(_enter(record, State.UNSCORED, moment) if label == SPAM else record)
         return _teach(record, Teach(label, FOLDER, "found in", copy))
     if not movable(record, copies):
         return Decision(record)
     # A rule may have filed marked spam, and the owner rescued it, while we were not looking.
-    may_be_rescued = copy.mark == SPAM and not moment.is_live
+    was_junked = copy.mark == SPAM or (moment.is_remote and _tag(copies) == HAM)
+    may_be_rescued = was_junked and not moment.is_live
     if Flag.RECENT in copy.flags and not moment.is_remote:  # a server says so of moved mail too
         is_new = not (may_be_rescued and copy.arrival == Arrival.PLACED)
     else:
@@ -314,7 +315,8 @@ def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: 
         return False
     if moment.is_remote and _looks_delivered(record, copy):  # polls see any two events as one
         return False
-    is_passed_on = copy.arrival == Arrival.SYNCED and _left_lately(record, moment)
+    is_uploaded = copy.arrival == Arrival.SYNCED or (moment.is_remote and moment.is_live)
+    is_passed_on = is_uploaded and _left_lately(record, moment)
     saw_both_halves = moment.is_live and record.gone is None  # a client copies before it deletes
     return is_passed_on or saw_both_halves
 
@@ -386,7 +388,7 @@ def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
         is_denied = label == SPAM and record.tag == HAM
         if not record.pinned and not is_denied:
             lesson = Teach(label, INFERRED, "stayed in", copies[0])
-    if not lesson or record.waited:
+    if not lesson or record.waited or record.reason in FORCED:
         is_ripening = record.state == State.RIPENING
         return Decision(_enter(record, State.SETTLED, moment) if is_ripening else record)
     if record.state != State.RIPENING:

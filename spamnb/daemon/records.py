@@ -104,6 +104,8 @@ class Record(NamedTuple):
     tag: str | None = None  # the label that its keywords last gave it
     subject: str = ""
     sender: str = ""
+    reason: str = ""  # the rule that gave its verdict
+    remarks: str = ""  # what its sender had to do with that, in plain words
 
 
 class Score(NamedTuple):

@@ -56,6 +56,7 @@ class Queued(NamedTuple):
     is_found: bool = False  # by a first look, so it gets no event of its own
     bag: bytes | None = None  # until the message has been read
     tokenizer: int = 0
+    facts: str | None = None  # packed, and like the bag only once it has been read
 
 
 class Event(NamedTuple):

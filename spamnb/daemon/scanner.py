@@ -1,5 +1,7 @@
 """Find out what has changed in a mailbox, and see that each change is dealt with."""
 
+import random
+import time
 from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -19,6 +21,7 @@ from spamnb.mailbox import CannotMove, Key, Mailbox, NoSuchFolder
 from spamnb.slicing import sliced
 
 BATCH = 500
+_LONGEST_REST_SECONDS = 300
 
 
 class Hooks(NamedTuple):
@@ -29,6 +32,7 @@ class Hooks(NamedTuple):
     may_use_model: Callable[[], bool]
     look_again: Callable[[], None]  # the folders or the model are not what they were
     tend: Callable[[bool], None]  # refit the model if that is due; True waits for it
+    read_sent: Callable[[], bool]  # bring the address book up to date, and say if it is
 
 
 class Scanner:
@@ -45,6 +49,8 @@ class Scanner:
         self._mailbox, self._journal, self.hooks = mailbox, journal, hooks
         self._sorter, self.teacher = sorter, teacher
         self.read_ahead = ReadAhead()
+        self._refusal: CannotMove | None = None
+        self._rest = self._not_before = 0.0
         self._trusts_cursors = True  # false after a scan that broke off, with changes in hand
 
     def scan(self, round_: Round, folders: Collection[str]) -> None:
@@ -86,10 +92,8 @@ class Scanner:
                 self.revisit(round_, due)
 
     def finish_moves(self, round_: Round) -> None:
-        try:
-            self._sorter.finish_moves(round_)
-        except CannotMove as error:
-            self.hooks.fail(error, "mail stays where it is")
+        if self._sorter.may_have_broken_off:
+            self._try_moving(lambda: self._sorter.finish_moves(round_))
 
     def shelf(self, allowance: Allowance | None = None) -> Shelf:
         return shelf_for(self._mailbox, self._journal, allowance)
@@ -134,16 +138,28 @@ class Scanner:
             and (scored := self._score(round_, work.to_score, shelf))
         ):
             moves, has_lessons = moves | scored.moves, has_lessons or scored.has_lessons
+        if moves:
+            self._try_moving(lambda: self._sorter.move(round_, moves), is_progress=True)
+        if has_lessons:
+            self.teacher.read_lessons(shelf, round_.plan.watched)
+        self.hooks.pulse()
+
+    def _try_moving(self, move: Callable[[], None], *, is_progress: bool = False) -> None:
+        """A server that refuses, when it is full say, is asked ever more seldom."""
+        if self._refusal and time.monotonic() < self._not_before:
+            self.hooks.fail(self._refusal, "mail stays where it is")
+            return
         try:
-            self._sorter.move(round_, moves)
+            move()
+            self._rest = 0 if is_progress else self._rest
         except NoSuchFolder:
             self.hooks.look_again()
         except CannotMove as error:
             self.hooks.look_again()
             self.hooks.fail(error, "mail stays where it is")
-        if has_lessons:
-            self.teacher.read_lessons(shelf, round_.plan.watched)
-        self.hooks.pulse()
+            if self._mailbox.is_remote:
+                self._refusal, self._rest = error, min(2 * self._rest + 4, _LONGEST_REST_SECONDS)
+                self._not_before = time.monotonic() + self._rest * random.uniform(0.8, 1.2)
 
     def _deal_with(self, round_: Round, found: dict[str, Differences]) -> None:
         """Batches span folders, so that a message's new copies are nearly always seen together."""
@@ -175,7 +191,7 @@ class Scanner:
             self._carry_out(round_, work, shelf)
 
     def _score(self, round_: Round, identities: list[str], shelf: Shelf) -> Work | None:
-        if not self.hooks.may_use_model():
+        if not (self.hooks.may_use_model() and self.hooks.read_sent()):
             return None
         try:
             work = self._sorter.score(round_, identities, shelf)

@@ -42,6 +42,12 @@ _TABLES = """
         sender TEXT, probability REAL
     )"""
 
+_ADDED = {
+    "messages": dict.fromkeys(("reason", "remarks"), "TEXT NOT NULL DEFAULT ''"),
+    "lessons": {"facts": "TEXT"},
+    "documents": {"facts": "TEXT"},
+}
+
 SCHEMA = database.Schema(
     "journal", 0x53704E4A, 2, _TABLES, "delete it, and the next start will read the mailbox again"
 )
@@ -80,10 +86,17 @@ _CARRY_OVER = """
 
 
 def migrate(connection: sqlite3.Connection) -> None:
-    """Convert version 1, which was always a Maildir's, in one transaction."""
+    """A table or column that is only added needs no new version."""
     if database.version_of(connection) != 1:
-        connection.executescript(_TABLES)  # a table that is only added needs no new version
-        return
+        connection.executescript(_TABLES)
+    else:
+        _from_version_1(connection)
+    for table, columns in _ADDED.items():
+        database.add_columns(connection, table, columns)
+
+
+def _from_version_1(connection: sqlite3.Connection) -> None:
+    """It was always a Maildir's. One transaction converts it."""
     functions = {
         "key_of": lambda path: os.fsencode(names.split(path[4:])[0]),
         "flags_of": lambda path: names.flags_of(path, {}).value,

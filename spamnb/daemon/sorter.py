@@ -20,7 +20,7 @@ from spamnb.errors import NoModel
 from spamnb.labels import HAM, PERSON, SPAM
 from spamnb.mailbox import Key, Mailbox, NoSuchFolder
 from spamnb.model.handle import Model
-from spamnb.model.verdict import Judgement
+from spamnb.model.verdict import BY_SENDER, Judgement
 from spamnb.text.document import Document
 
 
@@ -45,7 +45,7 @@ class Work(NamedTuple):
 class Sorter:
     def __init__(self, mailbox: Mailbox, journal: Journal, model: Model, voice: Voice) -> None:
         self._mailbox, self._journal, self._model, self._voice = mailbox, journal, model, voice
-        self._may_have_broken_off = mailbox.is_remote  # a move, in this run or the last
+        self.may_have_broken_off = mailbox.is_remote  # a move, in this run or the last
 
     def observe(
         self,
@@ -106,7 +106,11 @@ class Sorter:
                 decisions.append(
                     policy.judged(record, copies[identity], verdict, targets, round_.moment)
                 )
-            return self._record(round_, records, decisions)[0]
+            work = self._record(round_, records, decisions)[0]
+        for record in (d.record for d in decisions if d.record.identity in judged):
+            if record.remarks and record.identity not in work.moves:
+                self._voice.remark(record)
+        return work
 
     def move(self, round_: Round, moves: Mapping[str, Move]) -> None:
         """The intentions are durable already, so a restart knows our moves from the owner's."""
@@ -117,10 +121,10 @@ class Sorter:
                     routes[copy.folder, to][copy.key] = identity
         for (folder, to), identities in routes.items():
             self.finish_moves(round_)
-            self._may_have_broken_off = self._mailbox.is_remote
+            self.may_have_broken_off = self._mailbox.is_remote
             moved = self._mailbox.move(folder, list(identities), to)
             self._note_moves(round_, folder, moved, to)
-            self._may_have_broken_off = False
+            self.may_have_broken_off = False
             if stuck := {identities[key] for key in identities.keys() - moved}:
                 self._recheck({identity: moves[identity].copies for identity in stuck})
         if aimless := [
@@ -134,7 +138,7 @@ class Sorter:
 
     def finish_moves(self, round_: Round) -> None:
         """Complete any move that broke off, so that the policy never sees half of one of ours."""
-        if not self._may_have_broken_off:
+        if not self.may_have_broken_off:
             return
         routes: dict[tuple[str, str], list[Key]] = defaultdict(list)
         with self._journal.reading():
@@ -146,7 +150,7 @@ class Sorter:
                     routes[copy.folder, to].append(copy.key)
         for (folder, to), keys in routes.items():
             self._note_moves(round_, folder, self._mailbox.finish_moves(folder, keys, to), to)
-        self._may_have_broken_off = False
+        self.may_have_broken_off = False
 
     def _copies(self, round_: Round, identities: Sequence[str]) -> dict[str, list[Copy]]:
         copies = self._journal.copies(identities, round_.plan.watched)
@@ -218,21 +222,32 @@ def relocate(journal: Journal, folder: str, moved: Mapping[Key, Key | None], to:
 
 def _verdict(judgement: Judgement | None) -> str:
     """A model that knows no ham would sort all the good mail into its other labels."""
-    if judgement and (judgement.verdict == SPAM or (judgement.ready and HAM in judgement.chances)):
-        return judgement.verdict
-    return UNREADY
+    if not judgement:
+        return UNREADY
+    is_sure = judgement.verdict == SPAM or (
+        judgement.verdict == HAM and judgement.reason in BY_SENDER
+    )
+    return (
+        judgement.verdict if is_sure or (judgement.ready and HAM in judgement.chances) else UNREADY
+    )
 
 
 def _described(record: Record, document: Document, judgement: Judgement | None) -> Record:
-    probability = judgement.probability if judgement and judgement.chances else None
+    record = record._replace(subject=document.subject, sender=document.sender)
+    if not judgement:
+        return record._replace(probability=None)
     return record._replace(
-        subject=document.subject, sender=document.sender, probability=probability
+        probability=judgement.probability if judgement.chances else None,
+        reason=str(judgement.reason),
+        remarks="; ".join(judgement.of_the_sender()),
     )
 
 
 def _move_event(round_: Round, record: Record, folder: str) -> Event:
     assert record.moving_to
-    reason = f"scored {record.moving_to.label or record.verdict}"
+    scored = f"scored {record.moving_to.label or record.verdict}"
+    is_forced = record.reason in BY_SENDER and record.verdict == SPAM
+    reason = record.remarks if is_forced else "; ".join(filter(None, [scored, record.remarks]))
     return Event(
         round_.moment.now,
         MOVED,

@@ -39,6 +39,7 @@ class Stocktaking:
         round_ = round_._replace(moment=moment)
         self._scanner.finish_moves(round_)
         listed = self._relist(known, round_, looks_at_new=is_first or is_disturbed)
+        self._scanner.hooks.read_sent()
         unseen = [f for f in listed if f.id in round_.plan.watched and not f.is_surveyed]
         plan = round_.plan.without(self._survey.run(round_, unseen))
         round_ = round_._replace(plan=plan)

@@ -4,8 +4,8 @@ import logging
 import queue
 import signal
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from spamnb import service
 from spamnb.config import Config
@@ -111,30 +111,45 @@ def _check_roles(account: Config) -> None:
         folders.plan(listed, account)
 
 
-def run_once(accounts: Sequence[Config], *, is_dry_run: bool, sort_unread: bool) -> bool:
+def run_once(
+    accounts: Sequence[Config],
+    *,
+    is_dry_run: bool,
+    sort_unread: bool,
+    on_stop: Callable[[], None] = lambda: log.info("stopped"),
+) -> bool:
     """Catch up with each account in turn, and return whether all the work was done."""
+    is_done, scratch = True, _ScratchModels() if is_dry_run else None
+    with _stopping_between_steps() as pulse:
+        for account in accounts:
+            service.log_as(account.name if len(accounts) > 1 else "")
+            try:
+                is_done &= _catch_up(account, scratch, pulse, sort_unread=sort_unread)
+                pulse()
+            except Stopped:
+                on_stop()
+                break
+            except Exception as error:
+                if len(accounts) == 1:
+                    raise
+                log.error("%s (mail stays where it is)", service.cause_of(error))
+                is_done = False
+    return is_done
+
+
+@contextmanager
+def _stopping_between_steps() -> Iterator[Callable[[], None]]:
     signals: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: signals.append(number))
 
     def pulse() -> None:
         if signals:
             raise Stopped
 
-    is_done, scratch = True, _ScratchModels() if is_dry_run else None
-    for account in accounts:
-        service.log_as(account.name if len(accounts) > 1 else "")
-        try:
-            is_done &= _catch_up(account, scratch, pulse, sort_unread=sort_unread)
-        except Stopped:
-            log.info("stopped")
-            break
-        except Exception as error:
-            if len(accounts) == 1:
-                raise
-            log.error("%s (mail stays where it is)", service.cause_of(error))
-            is_done = False
-    return is_done
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            before = signal.signal(number, lambda number, _: signals.append(number))
+            stack.callback(signal.signal, number, before)
+        yield pulse
 
 
 class _ScratchModels(dict[str, Model]):

@@ -76,6 +76,7 @@ class Survey:
         self._scanner.teach(round_)
         listed = {key: self._listings[key] for key in inboxes}
         self._doorman = Doorman(self._mailbox, self._model, self._scanner, sorting, listed)
+        self._doorman.sort_new_mail()
 
     def _learn(
         self, round_: Round, folder: KnownFolder, changes: Changes, *, only_newest: bool = False

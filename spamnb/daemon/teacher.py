@@ -10,15 +10,14 @@ from spamnb.daemon.records import Place
 from spamnb.daemon.rows import LEARNED, Event, Queued
 from spamnb.daemon.shelf import Shelf
 from spamnb.errors import NoModel
-from spamnb.labels import SPAM
+from spamnb.labels import PERSON, SPAM
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.text.bag import Bag
 from spamnb.text.document import Document
-from spamnb.text.tokenizer import TOKENIZER_VERSION
+from spamnb.text.sender import Facts
 
 _BATCH = 1000
-_UNREADABLE = b""  # in place of a bag. The model may still have the message's words.
 
 
 class Teacher:
@@ -38,14 +37,10 @@ class Teacher:
             documents = shelf.documents(copies)
             if renamed := {key: own[::-1] for key, own in copies.items() if key not in documents}:
                 documents |= shelf.documents(renamed)  # try another copy, or the same once more
-            bags = {
-                number: documents[each.identity].bag.pack()
-                if each.identity in documents
-                else _UNREADABLE
-                for number, each in unread.items()
-            }
             with self._journal.transaction():
-                self._journal.attach(bags, TOKENIZER_VERSION)
+                self._journal.attach(
+                    {n: documents.get(each.identity) for n, each in unread.items()}
+                )
                 self._journal.add_copies(shelf.corrections)
                 self._journal.save(
                     record._replace(subject=documents[key].subject, sender=documents[key].sender)
@@ -58,7 +53,7 @@ class Teacher:
             queued = self._journal.queued(_BATCH)
         if not queued:
             return 0
-        wanted = self._not_spam(list(queued.values()))
+        wanted = self._not_spam(self._not_forced(list(queued.values())))
         outcomes = self._model.teach(list(map(_lesson, wanted)))
         news = []
         for each, outcome in zip(wanted, outcomes, strict=True):
@@ -94,6 +89,12 @@ class Teacher:
         self._found, self._withdrawn = Counter(), 0
         return tally
 
+    def _not_forced(self, queued: list[Queued]) -> list[Queued]:
+        """A blocked sender's mail lies in Junk whatever its words, so that says nothing of them."""
+        facts = [_facts(q) if q.label == SPAM and q.source != PERSON else None for q in queued]
+        standings = self._model.book.standings(facts, self._model.scoring.authserv_id)
+        return [q for q, sender in zip(queued, standings, strict=True) if not sender.is_blocked]
+
     def _not_spam(self, queued: list[Queued]) -> list[Queued]:
         """Owners open spam and leave it. Where there is much, it would swamp their good mail."""
         gated = [each for each in queued if each.unless_spam and each.bag]
@@ -111,6 +112,10 @@ class Teacher:
         return [each for each in queued if not (each.unless_spam and each.identity in spam)]
 
 
+def _facts(queued: Queued) -> Facts | None:
+    return Facts.unpack(queued.facts) if queued.facts else None
+
+
 def _lesson(queued: Queued) -> lessons.Lesson:
     return lessons.Lesson(
         queued.identity,
@@ -121,4 +126,5 @@ def _lesson(queued: Queued) -> lessons.Lesson:
         bool(queued.firm),
         queued.time,
         queued.tokenizer,
+        facts=_facts(queued),
     )

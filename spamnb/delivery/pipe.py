@@ -8,7 +8,7 @@ import os
 import select
 from contextlib import suppress
 
-from spamnb.delivery.stamp import Stamp, stamp_for, stamped
+from spamnb.delivery.stamp import Stamp, stamp_of, stamped
 from spamnb.errors import ConfigError, SpamnbError, printable
 from spamnb.text.transport import MAX_MESSAGE_BYTES
 
@@ -109,8 +109,8 @@ def _judge_in_child(message: bytes, options: dict[str, str]) -> Stamp:
     kind, _, answer = received.split(b"\0")[1].decode().partition("\t")
     if kind != "ok":
         raise SpamnbError(answer)
-    verdict, probability, points = answer.split("\t")
-    return Stamp(verdict, float(probability), float(points))
+    verdict, probability, points, remarks = answer.split("\t")
+    return Stamp(verdict, float(probability), float(points), remarks)
 
 
 def _judge(message: bytes, options: dict[str, str]) -> Stamp:
@@ -124,8 +124,7 @@ def _judge(message: bytes, options: dict[str, str]) -> Stamp:
     settings = config.load(options.get("config"), **given)
     with Model(settings.db, settings.scoring) as model:
         judged = model.judge_one(message)
-    spam_chance, cutoff = judged.chances.get("spam", 0), settings.scoring.spam_cutoff
-    return stamp_for(judged.verdict, judged.probability, spam_chance, cutoff)
+    return stamp_of(judged, settings.scoring.spam_cutoff)
 
 
 def _cause(error: BaseException) -> str:

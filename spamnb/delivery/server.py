@@ -16,7 +16,7 @@ from spamnb.config import Config
 from spamnb.delivery import spamd
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
 from spamnb.delivery.spamd import Refusal, Request
-from spamnb.delivery.stamp import Stamp, stamp_for
+from spamnb.delivery.stamp import Stamp, stamp_of
 from spamnb.errors import InputError, SpamnbError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
@@ -112,7 +112,7 @@ class Server:
         self._buffered = 0
         self._waiting: queue.SimpleQueue[_Connection] = queue.SimpleQueue()
         self._teacher = ThreadPoolExecutor(1)
-        self._pupil = Model(config.db, patience=DEFAULT_DEADLINE - 1)
+        self._pupil = Model(config.db, config.scoring, patience=DEFAULT_DEADLINE - 1)
         self._upkeep = service.Upkeep(config)
 
     async def run(self, listeners: list[socket.socket]) -> None:
@@ -198,8 +198,7 @@ class Server:
                 log.warning("a message passes unscored: %s", judged)
                 stamps.append(None)
             else:
-                chance, cutoff = judged.chances.get("spam", 0), model.scoring.spam_cutoff
-                stamps.append(stamp_for(judged.verdict, judged.probability, chance, cutoff))
+                stamps.append(stamp_of(judged, model.scoring.spam_cutoff))
         return stamps
 
     def _tell(self, connection: _Connection) -> None:
@@ -210,7 +209,7 @@ class Server:
             if label and standins.is_stub(request.message):
                 raise Refusal("EX_DATAERR", "this is only mbsync's placeholder for a message")
             identity = document.identity
-            lesson = lessons.Lesson(identity, label, document.bag, reason="TELL", firm=True)
+            lesson = lessons.lesson_of(document, label, "TELL")._replace(firm=True)
             [outcome] = self._pupil.teach([lesson])
             log.info("told %s is %s: %s", identity[:12], label or "to be forgotten", outcome)
             reply = spamd.told_reply(label, changed=outcome not in (lessons.KNOWN, lessons.UNKNOWN))

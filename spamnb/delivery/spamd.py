@@ -105,7 +105,7 @@ def verdict_reply(request: Request, stamp: Stamp | None) -> bytes:
         name = re.sub(r"[^A-Z0-9]", "_", stamp.verdict.upper()) if stamp else "ERROR"
         body = f"SPAMNB_{name}".encode()
     elif request.verb == "REPORT" or (request.verb == "REPORT_IFSPAM" and is_spam):
-        found = stamp and f"{printable(stamp.verdict)}; probability={stamp.probability:.4f}"
+        found = stamp and printable(stamp)
         body = f"spamnb: {found or 'not scored; see the server log'}\n".encode()
     lines = [f"Spam: {is_spam} ; {stamp.points if stamp else 0:.1f} / 5.0"]
     # Exim speaks 1.2, and defers mail unless Spam: directly follows the status line.

@@ -2,11 +2,14 @@
 
 import math
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from spamnb.labels import FLAGGED
 from spamnb.text.compression import is_compressed
 from spamnb.text.transport import PREAMBLE
+
+if TYPE_CHECKING:
+    from spamnb.model.verdict import Judgement
 
 REQUIRED_POINTS = 5.0
 
@@ -22,6 +25,17 @@ class Stamp(NamedTuple):
     verdict: str
     probability: float
     points: float  # on SpamAssassin's scale
+    remarks: str = ""  # of the sender, if that had a part in it
+
+    def __str__(self) -> str:
+        return f"{self.verdict}; probability={self.probability:.4f}{self.remarks}"
+
+
+def stamp_of(judged: "Judgement", cutoff: float) -> Stamp:
+    stamp = stamp_for(judged.verdict, judged.probability, judged.chances.get("spam", 0), cutoff)
+    reason = f"; reason={judged.reason}" if judged.of_the_sender() else ""
+    flags = f"; flags={','.join(judged.signs)}" if judged.signs else ""
+    return stamp._replace(remarks=reason + flags)
 
 
 def stamp_for(verdict: str, probability: float, spam_chance: float, cutoff: float) -> Stamp:
@@ -52,7 +66,7 @@ def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
         return [message]  # a header line would damage it
     is_spam = stamp.verdict == "spam"
     headers = [
-        f"X-Spamnb: {stamp.verdict}; probability={stamp.probability:.4f}",
+        f"X-Spamnb: {stamp}",
         f"X-Spam-Status: {'Yes' if is_spam else 'No'}, score={stamp.points:.1f} required=5.0",
         *["X-Spam-Flag: YES"] * is_spam,
     ]

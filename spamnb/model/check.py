@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamnb.errors import DamagedTables, StoreError
+from spamnb.model import book
 from spamnb.model import histogram as histograms
 from spamnb.model.ledger import BagSpool, learned_entries
 from spamnb.model.lessons import atomically
@@ -54,10 +55,14 @@ def check(store: Store, *, repair: bool) -> Findings:
         ):
             faults.append("the totals differ from the ledger's")
         faults += _compare_cells(store, table)
+        if mendings := book.mendings(store, entries):
+            faults.append(f"{len(mendings)} rows of the address book are damaged")
         if repair and faults:
             histogram, bags = histograms.pack(table.histogram()), [(key, None) for key in lost]
             change = Change(summary.pack(), histogram, table.cells(), list(mended.values()), bags)
-            store.commit(change._replace(dropped=lost, replaces_cells=True))
+            store.commit(
+                change._replace(dropped=lost, replaces_cells=True, book=book.packed(mendings))
+            )
         return Findings(len(entries), faults)
 
     return atomically(store, work)

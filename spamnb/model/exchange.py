@@ -1,4 +1,5 @@
-"""A model as JSON Lines: a header, a line for each ledger entry, and a closing count."""
+"""A model as JSON Lines: a header, a line for each ledger entry and each note of the address book,
+and a closing count."""
 
 import base64
 import json
@@ -12,13 +13,14 @@ from typing import Any
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, DamagedTables, InputError
 from spamnb.labels import RANK
+from spamnb.model import book, lessons
 from spamnb.model import histogram as histograms
-from spamnb.model import lessons
 from spamnb.model.expiry import EXPIRED
 from spamnb.model.ledger import BagSpool
 from spamnb.model.refit import refit
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
+from spamnb.senders import Note
 from spamnb.slicing import sliced
 from spamnb.store import Change, Entry, Store
 from spamnb.text.bag import Bag
@@ -45,7 +47,10 @@ def export(store: Store) -> Iterator[str]:
             bag = base64.b64encode(spool.packed(entry)).decode() if entry.label else None
             flags = {name: bool(getattr(entry, name)) for name in _FLAGS}
             yield json.dumps(entry._asdict() | flags | {"bag": bag})
-        yield json.dumps({"entries": len(entries)})
+        rows = ((key, book.row_from(key, row)) for key, row in sorted(store.all_book_rows()))
+        notes = [{"book": key, **row._asdict()} for key, row in rows if isinstance(row, Note)]
+        yield from map(json.dumps, notes)
+        yield json.dumps({"entries": len(entries), **({"notes": len(notes)} if notes else {})})
 
 
 def _summary_or_default(store: Store) -> Summary:
@@ -58,7 +63,7 @@ def _summary_or_default(store: Store) -> Summary:
 def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]:
     """Read the whole export before changing anything, and return the outcomes."""
     with closing(BagSpool()) as spool:
-        summary, header, entries = _read(lines, where, spool)
+        summary, header, entries, notes = _read(lines, where, spool)
         learned = [entry for entry in entries if entry.label]
 
         def restore_if_empty() -> bool:
@@ -72,9 +77,11 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
             bags = ((entry.identity, spool.packed(entry)) for entry in learned)
             histogram = histograms.pack(table.histogram())
             change = Change(summary.pack(), histogram, table.cells(), entries, bags)
-            store.commit(change._replace(replaces_cells=True, replaces_bags=True))
+            rows = book.packed({**book.tallies(entries)})
+            store.commit(change._replace(replaces_cells=True, replaces_bags=True, book=rows))
             return True
 
+        book.Book(store).merge(notes)
         if lessons.atomically(store, restore_if_empty):
             return Counter({lessons.NEW: len(learned)})
         outcomes: Counter[str] = Counter()
@@ -97,14 +104,16 @@ def _lesson(entry: Entry, spool: BagSpool) -> lessons.Lesson:
         time=entry.time,
         tokenizer=entry.tokenizer,
         corrected=entry.corrected,
+        sender=entry.sender,
     )
 
 
 def _read(
     lines: Iterable[str], where: str, spool: BagSpool
-) -> tuple[Summary, dict[str, Any], list[Entry]]:
+) -> tuple[Summary, dict[str, Any], list[Entry], dict[str, Note]]:
     summary, header, is_whole = None, {}, False
     entries: dict[str, Entry] = {}
+    notes: dict[str, Note] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -114,7 +123,9 @@ def _read(
                 summary = _summary(fields, where)
                 header = fields | {"changes": {y: int(n) for y, n in fields["changes"].items()}}
             elif "entries" in fields:
-                is_whole = fields["entries"] == len(entries)
+                is_whole = (fields["entries"], fields.get("notes", 0)) == (len(entries), len(notes))
+            elif "book" in fields:
+                notes[fields["book"]], is_whole = _note(fields), False
             else:
                 entry, is_whole = _entry(fields, spool), False
                 entries[entry.identity] = entry
@@ -131,7 +142,7 @@ def _read(
             ) from error
     if summary is None or not is_whole:
         raise InputError(f"{where} is cut short, so nothing was imported; export the model again")
-    return summary, header, list(entries.values())
+    return summary, header, list(entries.values()), notes
 
 
 def _summary(header: dict[str, Any], where: str) -> Summary:
@@ -145,14 +156,23 @@ def _summary(header: dict[str, Any], where: str) -> Summary:
     return summary
 
 
+def _note(fields: dict[str, Any]) -> Note:
+    note = book.row_from(fields["book"], json.dumps([fields["time"], fields["text"]]))
+    if not (isinstance(note, Note) and fields["book"].encode()):
+        raise ValueError
+    return note
+
+
 def _entry(fields: dict[str, Any], spool: BagSpool) -> Entry:
     newer = ("firm", "doubted", "earlier", "earlier_firm")  # than format 1
+    fields = {"sender": ""} | fields
     entry = Entry.stored([fields.get(n) if n in newer else fields[n] for n in Entry._fields])
     labels = entry.label, entry.rival, entry.earlier
     packed = base64.b64decode(fields["bag"] if entry.label else "", validate=True)
     if not (
         re.fullmatch("[0-9a-f]{32}", entry.identity)
         and all(name is None or name == label_named(name) for name in labels)
+        and re.fullmatch("[0-9a-f]{16}|", entry.sender)
         and entry.source in RANK
         and entry.reason.isprintable()
         and math.isfinite(entry.time)

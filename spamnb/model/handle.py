@@ -5,6 +5,7 @@ What only teaching and upkeep need is imported late, to keep the pipe filter's s
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from spamnb import tuning
@@ -12,13 +13,16 @@ from spamnb.config import Scoring
 from spamnb.errors import NoModel
 from spamnb.labels import SPAM
 from spamnb.model import copies
+from spamnb.model.book import Book, keys_of
 from spamnb.model.scoring import Scorer, shortfall
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
 from spamnb.model.verdict import Judgement
+from spamnb.senders.standing import Standing
 from spamnb.store import IN_MEMORY, Entry, open_store
-from spamnb.text.bag import Bag, Keys, spelt
+from spamnb.text.bag import Bag, spelt
 from spamnb.text.document import Content, Document, document_of, tokens_of
+from spamnb.text.sender import digest
 
 if TYPE_CHECKING:
     from spamnb.model.check import Findings
@@ -31,7 +35,7 @@ class Model:
 
     def __init__(self, db: str, scoring: Scoring | None = None, *, patience: float = 300) -> None:
         self._store = open_store(db, patience=patience)
-        self.scoring = scoring or Scoring()
+        self.scoring, self.book = scoring or Scoring(), Book(self._store)
         self.location = self._store.name  # safe to show: it holds no password
         self.batch_size = self._store.batch_size  # lessons that one transaction holds
 
@@ -84,7 +88,7 @@ class Model:
 
     def judge(self, batch: Sequence[Document]) -> list[Judgement]:
         """The batch is either all mail or all texts."""
-        return self._judge([each.bag for each in batch], any(each.is_text for each in batch))
+        return self._judge(batch)
 
     def judge_one(self, content: Content) -> Judgement:
         return self.judge([document_of(content)])[0]
@@ -92,24 +96,27 @@ class Model:
     def judge_learned(self, identities: Sequence[str]) -> dict[str, Judgement]:
         """Judge messages from their stored tokens. A doubted one has no part in its own score."""
         bags = self._store.bags(identities)
-        return dict(zip(bags, self._judge(list(map(Bag.unpack, bags.values()))), strict=True))
+        batch = [Document(identity, Bag.unpack(bag)) for identity, bag in bags.items()]
+        return dict(zip(bags, self._judge(batch), strict=True))
 
     def explain(self, content: Content) -> tuple[Judgement, list[tuple[str, float]]]:
         """Return the judgement and each token's share of its score, the largest first."""
         document, names = document_of(content), spelt(tokens_of(content))
-        table = self._table(document.bag.keys)
-        shares, terms = Scorer(table, self.scoring).explain(document.bag)
+        table = self._table([document])
+        scorer, [judgement] = Scorer(table, self.scoring), self._judge([document], table)
+        shares, terms = scorer.explain(document.bag)
+        terms |= scorer.terms(Standing(signs=judgement.signs))
         for key, share in zip(document.bag.keys.tolist(), shares.tolist(), strict=True):
             terms[names[key]] = share
         ranked = sorted((term for term in terms.items() if term[1]), key=lambda t: (-t[1], t[0]))
-        return self._judge([document.bag], document.is_text, table)[0], ranked
+        return judgement, ranked
 
     # Lessons and upkeep
 
     def teach(self, batch: "Sequence[Lesson]") -> list[str]:
         from spamnb.model import lessons
 
-        return lessons.teach(self._store, batch)
+        return lessons.teach(self._store, list(map(self._attributed, batch)))
 
     def undo(self, identities: Sequence[str]) -> list[Entry | None]:
         from spamnb.model import lessons
@@ -158,16 +165,26 @@ class Model:
             copy.import_lines(self.export(), self.location)
         return copy
 
-    def _judge(
-        self, bags: list[Bag], is_text: bool = False, table: Table | None = None
-    ) -> list[Judgement]:
-        table = table or self._table(union(bag.keys for bag in bags))
-        scorer = Scorer(table, self.scoring)
-        judged = scorer.judge(bags, is_text=is_text)
+    def _judge(self, batch: Sequence[Document], table: Table | None = None) -> list[Judgement]:
+        bags, is_text = [each.bag for each in batch], any(each.is_text for each in batch)
+        table = table or self._table(batch)
+        facts = [each.facts for each in batch]
+        standings = self.book.standings(facts, self.scoring.authserv_id, table.book)
+        judge = partial(
+            Scorer(table, self.scoring).judge, bags, is_text=is_text, standings=standings
+        )
+        judged = judge()
         if is_text or self.scoring.model != "margin":
             return judged
         near_copies = self._near_copies(table, bags, judged)
-        return scorer.judge(bags, is_text=False, near_copies=near_copies) if near_copies else judged
+        return judge(near_copies=near_copies) if near_copies else judged
+
+    def _attributed(self, lesson: "Lesson") -> "Lesson":
+        """Forged mail counts neither for nor against the address that it bears."""
+        facts = lesson.facts
+        if facts and facts.sender and not facts.has_failed(self.scoring.authserv_id):
+            return lesson._replace(sender=digest(facts.sender))
+        return lesson
 
     def _near_copies(self, table: Table, bags: list[Bag], judged: list[Judgement]) -> set[int]:
         suspects = [n for n, bag in enumerate(bags) if copies.may_copy_spam(table, bag, judged[n])]
@@ -178,8 +195,11 @@ class Model:
         spam = list(map(Bag.unpack, self._store.bags([e.identity for e in latest]).values()))
         return {n for n in suspects if copies.copies_one_of(table, bags[n], judged[n], spam)}
 
-    def _table(self, keys: Keys) -> Table:
-        table = Table.load(self._store, keys, histogram=self.scoring.model == "bernoulli")
+    def _table(self, batch: Sequence[Document]) -> Table:
+        keys, book = union(each.bag.keys for each in batch), keys_of([each.facts for each in batch])
+        table = Table.load(
+            self._store, keys, histogram=self.scoring.model == "bernoulli", book=book
+        )
         if not table.is_stored:
             raise self._no_model()
         return table

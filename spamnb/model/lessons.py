@@ -6,14 +6,16 @@ from typing import NamedTuple, TypeVar
 
 from spamnb import tuning
 from spamnb.errors import DamagedTables, InputError, StoreError
-from spamnb.labels import PERSON, RANK
+from spamnb.labels import PERSON, RANK, SPAM
+from spamnb.model import book, weights
 from spamnb.model import histogram as histograms
-from spamnb.model import weights
 from spamnb.model.ledger import stored_bags
 from spamnb.model.table import Table, union
 from spamnb.slicing import sliced
 from spamnb.store import Change, Conflict, Entry, Store
 from spamnb.text.bag import Bag
+from spamnb.text.document import Document
+from spamnb.text.sender import Facts
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 NEW, KNOWN, RELABELLED, OUTRANKED = "new", "known", "relabelled", "outranked"
@@ -37,6 +39,12 @@ class Lesson(NamedTuple):
     time: float | None = None  # set if the lesson is imported or delivered late
     tokenizer: int = TOKENIZER_VERSION
     corrected: bool | None = None  # known only for an imported lesson
+    facts: Facts | None = None
+    sender: str = ""  # as in an Entry. `Model.teach` fills it in from the facts.
+
+
+def lesson_of(document: Document, label: str | None, reason: str = "train") -> Lesson:
+    return Lesson(document.identity, label, document.bag, reason=reason, facts=document.facts)
 
 
 def atomically(store: Store, work: Callable[[], T]) -> T:
@@ -110,14 +118,15 @@ def _entry_for(lesson: Lesson, when: float) -> Entry:
         lesson.tokenizer,
         corrected=bool(lesson.corrected),
         firm=lesson.firm and lesson.label is not None,
+        sender=lesson.sender if lesson.label else "",
     )
 
 
 def _confirmed(old: Entry, new: Entry) -> tuple[Entry, bool]:
     """Keep the strongest claims of two entries with one label. Say if it must be counted anew."""
-    kept = old
+    kept = old._replace(sender=new.sender or old.sender)
     if (RANK[new.source], new.firm) > (RANK[old.source], old.firm):
-        kept = old._replace(source=new.source, reason=new.reason, time=new.time, firm=new.firm)
+        kept = kept._replace(source=new.source, reason=new.reason, time=new.time, firm=new.firm)
     if new.tokenizer < old.tokenizer:  # its bag is stale, so it cannot be counted
         return kept._replace(firm=kept.firm and not old.doubted), False
     is_recounted = (
@@ -139,7 +148,11 @@ def _with_stored_bags(
     lacking = [each.identity for each in lessons if each.label and not each.bag]
     bags = stored_bags(store, lacking) if lacking else {}
     return [
-        each._replace(bag=bags[each.identity], tokenizer=stored[each.identity].tokenizer)
+        each._replace(
+            bag=bags[each.identity],
+            tokenizer=stored[each.identity].tokenizer,
+            sender=each.sender or stored[each.identity].sender,
+        )
         if each.identity in bags and not each.bag
         else each
         for each in lessons
@@ -182,7 +195,10 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
     if ledger == stored and not singled_out:
         return outcomes
     change, corrected = _recount(store, stored, ledger, recounted, singled_out)
-    store.commit(change)
+    pairs = zip(lessons, outcomes, strict=True)
+    good = [each.facts for each, o in pairs if each.facts and o == NEW and each.label != SPAM]
+    rows = book.retallied(store, stored.values(), ledger.values())
+    store.commit(change._replace(book=book.packed(rows | book.servers_counted(store, good))))
     return [
         CORRECTED if outcome == KNOWN and lesson.identity in corrected else outcome
         for lesson, outcome in zip(lessons, outcomes, strict=True)

@@ -11,6 +11,7 @@ from spamnb.labels import SPAM
 from spamnb.model.summary import Summary
 from spamnb.model.table import CORRECTIONS, MESSAGES, OCCURRENCES, Table
 from spamnb.model.verdict import Case, Judgement, decide
+from spamnb.senders.standing import SHIFTS, Standing
 from spamnb.text.bag import Bag, is_form
 
 
@@ -54,14 +55,26 @@ class Scorer:
             self._bias += np.log(self._prior(assumed) / assumed)
 
     def judge(
-        self, bags: Sequence[Bag], *, is_text: bool, near_copies: Collection[int] = ()
+        self,
+        bags: Sequence[Bag],
+        *,
+        is_text: bool,
+        standings: Sequence[Standing] = (),
+        near_copies: Collection[int] = (),
     ) -> list[Judgement]:
         """`near_copies` are the positions of the bags that nearly copy a person's spam."""
+        standings = standings or [Standing()] * len(bags)
         if len(self.labels) < 2 or not bags:
-            cases = (Case({}, is_near_copy=number in near_copies) for number in range(len(bags)))
+            cases = (
+                Case({}, is_near_copy=n in near_copies, standing=each)
+                for n, each in enumerate(standings)
+            )
             return [self._judgement(case, 0.5, 0.0) for case in cases]
         batch = self._table.batch(bags)
         scores, padded = self._scores(batch, bags), self._padded(batch)
+        for number, standing in enumerate(standings):
+            if standing.signs and self._spam is not None:
+                scores[number, self._spam] += sum(self.terms(standing).values())
         known = batch.sums((self._known * ~is_form(self._table.keys))[None]).ravel().tolist()
         judgements = []
         rows = zip(scores.tolist(), self.chances(scores).tolist(), strict=True)
@@ -73,9 +86,16 @@ class Scorer:
                 has_known_words=known[number] > 0,
                 is_padded=padded[number],
                 is_near_copy=number in near_copies,
+                standing=standings[number],
             )
             judgements.append(self._judgement(case, chances[label], own[label] - own[rival]))
         return judgements
+
+    def terms(self, standing: Standing) -> dict[str, float]:
+        """Return each sign's share of the score of spam."""
+        if len(self.labels) < 2 or self._spam is None:
+            return {}
+        return {f"({sign})": SHIFTS[sign] / self._slope for sign in standing.signs}
 
     def chances(self, scores: Floats) -> Floats:
         return softmax(self._slope * scores + self._bias)
@@ -100,7 +120,15 @@ class Scorer:
 
     def _judgement(self, case: Case, probability: float, score: float) -> Judgement:
         verdict, reason = decide(case, self._learned, self._settings, is_ready=self.is_ready)
-        return Judgement(verdict, probability, score, dict(case.chances), self.is_ready, reason)
+        return Judgement(
+            verdict,
+            probability,
+            score,
+            dict(case.chances),
+            self.is_ready,
+            reason,
+            case.standing.signs,
+        )
 
     def _scores(self, batch: Batch, bags: Sequence[Bag]) -> Floats:
         if self._settings.model == "margin":

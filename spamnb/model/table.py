@@ -1,6 +1,6 @@
 """The counts of some tokens, in memory: a batch's own tokens, or all of them for a refit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,19 +44,26 @@ class Table:
         self.counts: Ints = np.zeros((len(_LAYERS), len(summary.labels), len(keys)), np.int64)
         self.stored_histogram = histograms.unpack(b"")
         self.is_stored = False
+        self.book: Mapping[str, str] = {}
         self._firsts: NDArray[np.int32] | None = None
 
     @classmethod
     def load(
-        cls, store: Store, keys: Keys, *, labels: Iterable[str] = (), histogram: bool = False
+        cls,
+        store: Store,
+        keys: Keys,
+        *,
+        labels: Iterable[str] = (),
+        histogram: bool = False,
+        book: Sequence[str] = (),
     ) -> "Table":
-        """Fetch the counts of `keys`, leaving room for new `labels`."""
-        snapshot = store.snapshot(keys, histogram=histogram)
+        """Fetch the counts of `keys`, leaving room for new `labels`, and rows of the `book`."""
+        snapshot = store.snapshot(keys, histogram=histogram, book=book)
         summary = Summary.unpack(snapshot.summary, store.name) if snapshot.summary else Summary()
         for label in labels:
             summary.admit(label)
         table = cls(summary, keys)
-        table.is_stored = snapshot.summary is not None
+        table.is_stored, table.book = snapshot.summary is not None, snapshot.book
         try:
             table.fill(snapshot.cells)
             table.stored_histogram = histograms.unpack(snapshot.histogram or b"")

@@ -2,6 +2,10 @@
 
 The first rule that applies wins:
 
+    blocked         the sender is on the block list: spam
+    allowed         or on the allow list: good
+    correspondent   the owner has written to the sender: good
+    junked-sender   the owner has junked the sender twice, and kept nothing of theirs: spam
     near-copy       it would be unsure, but is nearly a copy of spam that a person junked
     not-ready       too little is learned: mail is unsure
     no-known-words  nothing in it was ever seen: unsure
@@ -18,14 +22,19 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from spamnb import tuning
+from spamnb import labels, tuning
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM, UNSURE
+from spamnb.senders.standing import SIGNS_IN_WORDS, Sign, Standing
 
 
 class Reason(StrEnum):
     """The values are public: `classify --json` prints them."""
 
+    BLOCKED = labels.BLOCKED
+    ALLOWED = labels.ALLOWED
+    CORRESPONDENT = "correspondent"
+    JUNKED_SENDER = labels.JUNKED_SENDER
     NEAR_COPY = "near-copy"
     NOT_READY = "not-ready"
     NO_KNOWN_WORDS = "no-known-words"
@@ -36,7 +45,12 @@ class Reason(StrEnum):
     BEST_LABEL = "best-label"
 
 
+BY_SENDER = (Reason.BLOCKED, Reason.ALLOWED, Reason.CORRESPONDENT, Reason.JUNKED_SENDER)
 IN_WORDS = {
+    Reason.BLOCKED: "you blocked this sender",
+    Reason.ALLOWED: "you allowed this sender",
+    Reason.CORRESPONDENT: "you wrote to this address",
+    Reason.JUNKED_SENDER: "you junked this sender twice, and kept none of their mail",
     Reason.NEAR_COPY: "it is nearly a copy of a spam that you junked",
     Reason.NOT_READY: "the model has learned too little",
     Reason.NO_KNOWN_WORDS: "the model knows none of its words",
@@ -56,6 +70,7 @@ class Case(NamedTuple):
     has_known_words: bool = True
     is_padded: bool = False
     is_near_copy: bool = False
+    standing: Standing = Standing()
 
 
 class Judgement(NamedTuple):
@@ -65,6 +80,12 @@ class Judgement(NamedTuple):
     chances: dict[str, float]
     ready: bool  # whether enough is learned to judge mail
     reason: Reason
+    signs: tuple[Sign, ...] = ()
+
+    def of_the_sender(self) -> list[str]:
+        """Say in plain words what the sender had to do with it."""
+        rule = [IN_WORDS[self.reason]] if self.reason in BY_SENDER else []
+        return rule + [SIGNS_IN_WORDS[sign] for sign in self.signs]
 
 
 def decide(
@@ -75,7 +96,14 @@ def decide(
     >>> decide(Case({"ham": 0.1, "spam": 0.9}), {"ham": 90, "spam": 20}, Scoring(), is_ready=True)
     ('unsure', <Reason.BETWEEN_CUTOFFS: 'between-cutoffs'>)
     """
-    chances = case.chances
+    chances, standing = case.chances, case.standing
+    if standing.is_blocked:
+        return SPAM, Reason.BLOCKED
+    if standing.is_allowed or standing.is_correspondent:
+        label = _good_label(case, learned)[0] if is_ready and chances else HAM
+        return label, Reason.ALLOWED if standing.is_allowed else Reason.CORRESPONDENT
+    if standing.is_pest:
+        return SPAM, Reason.JUNKED_SENDER
     if case.is_near_copy:
         return SPAM, Reason.NEAR_COPY
     if not chances or not (is_ready or case.is_text):
@@ -90,6 +118,11 @@ def decide(
         return UNSURE, Reason.BETWEEN_CUTOFFS
     if case.is_padded:
         return UNSURE, Reason.PADDING
+    return _good_label(case, learned)
+
+
+def _good_label(case: Case, learned: Mapping[str, int]) -> tuple[str, Reason]:
+    chances = case.chances
     best = max((label for label in chances if label != SPAM), key=chances.__getitem__)
     if best != HAM and HAM in chances and not case.is_text:
         is_known = learned[best] >= tuning.FEWEST_OF_LABEL and learned[HAM] >= tuning.FEWEST_GOOD

@@ -7,6 +7,7 @@ from spamnb.config import Scoring
 from spamnb.errors import InputError
 from spamnb.model.handle import Model
 from spamnb.model.verdict import Judgement
+from spamnb.senders.sent import Letter, letter_of
 from spamnb.sources import Item, LeftOut, files
 from spamnb.text import document, standins
 from spamnb.text.document import Content, Document
@@ -32,6 +33,10 @@ def teachable(chunk: list[Item]) -> list[Document | InputError]:
         ]
 
     return _converted(chunk, convert)
+
+
+def letters(chunk: list[Item]) -> list[Letter | InputError | None]:
+    return _converted(chunk, lambda _, mail: [letter_of(m) for m in mail if isinstance(m, bytes)])
 
 
 def _documents(items: list[Item], contents: list[Content]) -> list[Document]:

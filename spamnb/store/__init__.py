@@ -1,7 +1,7 @@
 """Where the ledger and count tables are kept. A store moves bytes and knows no arithmetic."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -30,22 +30,27 @@ class Entry(NamedTuple):
     doubted: bool = False  # set aside by the last refit
     earlier: str | None = None  # the label that it replaced, which `undo` restores
     earlier_firm: bool = False
+    sender: str = ""  # a digest of its address, for the address book's tallies
 
     @classmethod
     def stored(cls, fields: Sequence[Any]) -> "Entry":
         """Read an entry of any format. Format 1 lacks the fields from `firm` on."""
-        if len(fields) == len(cls._fields) and fields[-1] is not None:
+        if len(fields) > _FIRM and fields[_FIRM] is not None:
             return cls(*fields)
-        entry = cls(*fields[: cls._fields.index("firm")])
+        entry = cls(*fields[:_FIRM])
         # Format 1 does not say whether `train` was given one message, unless it was a correction.
         is_single = entry.source == PERSON and entry.reason != "train"
         return entry._replace(firm=bool(entry.label and (entry.corrected or is_single)))
+
+
+_FIRM = Entry._fields.index("firm")
 
 
 class Snapshot(NamedTuple):
     summary: bytes | None  # None until something is stored
     histogram: bytes | None
     cells: bytes
+    book: Mapping[str, str] = {}
 
 
 class Change(NamedTuple):
@@ -59,6 +64,7 @@ class Change(NamedTuple):
     dropped: Sequence[str] = ()  # entries to delete
     replaces_cells: bool = False
     replaces_bags: bool = False
+    book: Sequence[tuple[str, str | None]] = ()  # None deletes the row
 
 
 class Conflict(Exception):
@@ -71,8 +77,10 @@ class Store(Protocol):
     name: str  # safe to show: it holds no password
     batch_size: int  # lessons that one transaction should hold at most
 
-    def snapshot(self, keys: Keys, *, histogram: bool = False) -> Snapshot:
-        """Read the summary and these tokens' cells as of one moment, never waiting for a writer."""
+    def snapshot(
+        self, keys: Keys, *, histogram: bool = False, book: Sequence[str] = ()
+    ) -> Snapshot:
+        """Read the summary, and these cells and rows, as of one moment. It waits for no writer."""
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]: ...
 
@@ -81,6 +89,10 @@ class Store(Protocol):
     def all_entries(self) -> Iterator[Entry]: ...
 
     def all_cells(self) -> Iterator[bytes]: ...
+
+    def book_rows(self, keys: Sequence[str]) -> dict[str, str]: ...
+
+    def all_book_rows(self) -> Iterator[tuple[str, str]]: ...
 
     def writing(self) -> AbstractContextManager[None]:
         """Keep other writers out while the caller reads, then commits at most once."""

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -59,6 +59,13 @@ def connect(
 
 def version_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def add_columns(connection: sqlite3.Connection, table: str, columns: Mapping[str, str]) -> None:
+    """Add those that it lacks, each with its type."""
+    present = {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
+    for name in (name for name in columns if name not in present):
+        connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {columns[name]}")
 
 
 def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:

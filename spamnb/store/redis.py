@@ -16,6 +16,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from spamnb.errors import Busy, ConfigError, StoreError
+from spamnb.slicing import sliced
 from spamnb.store import Change, Conflict, Entry, Snapshot
 from spamnb.text.bag import Keys
 
@@ -36,8 +37,13 @@ for first = 1, #tokens, 8000 do
     if cells then found[#found + 1] = cells end
   end
 end
+local rows = {}
+for _, key in ipairs(cjson.decode(ARGV[3])) do
+  local row = redis.call('HGET', KEYS[4], key)
+  if row then rows[#rows + 1] = {key, row} end
+end
 return {redis.call('GET', KEYS[1]) or '', ARGV[2] == '1' and redis.call('GET', KEYS[2]) or '',
-        table.concat(found)}
+        table.concat(found), rows}
 """
 
 
@@ -81,13 +87,16 @@ class RedisStore:
         self._transaction: Any = None
         self._renewed = 0.0
 
-    def snapshot(self, keys: Keys, *, histogram: bool = False) -> Snapshot:
-        names = [self._prefix + name for name in ("summary", "histogram", "counts")]
+    def snapshot(
+        self, keys: Keys, *, histogram: bool = False, book: Sequence[str] = ()
+    ) -> Snapshot:
+        names = [self._prefix + name for name in ("summary", "histogram", "counts", "book")]
         with self._talking():
-            summary, counted, cells = self._redis.eval(
-                _SNAPSHOT, 3, *names, keys.astype("<i8").tobytes(), int(histogram)
+            summary, counted, cells, rows = self._redis.eval(
+                _SNAPSHOT, 4, *names, keys.astype("<i8").tobytes(), int(histogram), json.dumps(book)
             )
-        return Snapshot(summary or None, counted or None, cells)
+        found = {key.decode(): row.decode(errors="replace") for key, row in rows}
+        return Snapshot(summary or None, counted or None, cells, found)
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         found = self._fields("ledger", identities)
@@ -102,6 +111,14 @@ class RedisStore:
 
     def all_cells(self) -> Iterator[bytes]:
         return (b"".join(chunk.values()) for chunk in self._scan("counts"))
+
+    def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
+        found = (self._fields("book", chunk) for chunk in sliced(keys, _CHUNK))
+        return {key: row.decode(errors="replace") for each in found for key, row in each.items()}
+
+    def all_book_rows(self) -> Iterator[tuple[str, str]]:
+        found = {key: row for chunk in self._scan("book") for key, row in chunk.items()}
+        return ((key.decode(), row.decode(errors="replace")) for key, row in found.items())
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -137,6 +154,7 @@ class RedisStore:
         dropped = [(identity, None) for identity in change.dropped]
         self._update(transaction, self._prefix + "ledger", [*entries, *dropped])
         self._update(transaction, self._prefix + "bags", list(bags))
+        self._update(transaction, self._prefix + "book", change.book)
         transaction.set(self._prefix + "histogram", change.histogram)
         transaction.set(self._prefix + "summary", change.summary)
         try:

@@ -11,27 +11,28 @@ from operator import itemgetter
 from spamnb.store import FORMAT_VERSION, Change, Entry, Snapshot, database
 from spamnb.text.bag import Keys
 
+_BOOK = "CREATE TABLE IF NOT EXISTS book (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID"
+_SINCE_FORMAT_1 = {
+    "firm": "INTEGER",
+    "doubted": "INTEGER",
+    "earlier": "TEXT",
+    "earlier_firm": "INTEGER",
+    "sender": "TEXT NOT NULL DEFAULT ''",
+}
 _SCHEMA = database.Schema(
     "model",
     0x53704E42,
     FORMAT_VERSION,
-    """CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+    f"""CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS counts (token INTEGER PRIMARY KEY, cells BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS bags (identity TEXT PRIMARY KEY, bag BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS ledger (
         identity TEXT PRIMARY KEY, label TEXT, source TEXT NOT NULL, reason TEXT NOT NULL,
         time REAL NOT NULL, tokenizer INTEGER NOT NULL, corrected INTEGER NOT NULL,
-        rival TEXT, weight INTEGER NOT NULL, firm INTEGER, doubted INTEGER,
-        earlier TEXT, earlier_firm INTEGER
-    ) WITHOUT ROWID""",
+        rival TEXT, weight INTEGER NOT NULL, {", ".join(map(" ".join, _SINCE_FORMAT_1.items()))}
+    ) WITHOUT ROWID;
+    {_BOOK}""",
     "stop spamnb, move it away with its -wal and -shm files, then restore a backup or train again",
-)
-_FROM_FORMAT_1 = (
-    "ALTER TABLE ledger ADD COLUMN firm INTEGER",
-    "ALTER TABLE ledger ADD COLUMN doubted INTEGER",
-    "ALTER TABLE ledger ADD COLUMN earlier TEXT",
-    "ALTER TABLE ledger ADD COLUMN earlier_firm INTEGER",
-    "PRAGMA user_version = 2",
 )
 _ROWS_AT_ONCE = 100
 _REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
@@ -46,7 +47,9 @@ class SqliteStore:
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
 
-    def snapshot(self, keys: Keys, *, histogram: bool = False) -> Snapshot:
+    def snapshot(
+        self, keys: Keys, *, histogram: bool = False, book: Sequence[str] = ()
+    ) -> Snapshot:
         with database.explaining(self.name, _SCHEMA):
             if not (connection := self._connect(create=False)):
                 return Snapshot(None, None, b"")
@@ -62,7 +65,10 @@ class SqliteStore:
                     f"SELECT group_concat(hex(cells), '') FROM {_LISTED} counts ON token = value",
                     [str(keys.tolist())],
                 ).fetchone()
-            return Snapshot(meta.get("summary"), meta.get("histogram"), bytes.fromhex(cells or ""))
+                rows = self.book_rows(book)
+        return Snapshot(
+            meta.get("summary"), meta.get("histogram"), bytes.fromhex(cells or ""), rows
+        )
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"
@@ -85,6 +91,15 @@ class SqliteStore:
         chunks = self._chunks("SELECT CAST(cells AS BLOB) FROM counts")
         return (b"".join(map(itemgetter(0), rows)) for rows in chunks)
 
+    def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
+        query = f"SELECT book.key, book.value FROM {_LISTED} book ON book.key = listed.value"
+        chunks = self._chunks(query, json.dumps(keys)) if keys and self._has_book() else ()
+        return {row[0]: row[1] for rows in chunks for row in rows}
+
+    def all_book_rows(self) -> Iterator[tuple[str, str]]:
+        chunks = self._chunks("SELECT * FROM book") if self._has_book() else ()
+        return ((row[0], row[1]) for rows in chunks for row in rows)
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         with database.explaining(self.name, _SCHEMA):
@@ -96,9 +111,12 @@ class SqliteStore:
     def commit(self, change: Change) -> None:
         assert self._connection
         write = self._connection.executemany
-        if database.version_of(self._connection) == 1:  # in this transaction, so all or nothing
-            for statement in _FROM_FORMAT_1:
-                self._connection.execute(statement)
+        if not self._has_book():  # format 1 converts in this transaction, so all or nothing
+            database.add_columns(self._connection, "ledger", _SINCE_FORMAT_1)
+            self._connection.execute(_BOOK)
+            self._connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        write("REPLACE INTO book VALUES (?, ?)", filter(itemgetter(1), change.book))
+        write("DELETE FROM book WHERE key = ?", [row[:1] for row in change.book if not row[1]])
         if change.replaces_cells:
             self._connection.execute("DELETE FROM counts")
         if change.replaces_bags:
@@ -146,6 +164,9 @@ class SqliteStore:
             )
             self._inode = self._current_inode()
         return self._connection
+
+    def _has_book(self) -> bool:
+        return bool(list(self._chunks("SELECT 1 FROM sqlite_master WHERE name = 'book'")))
 
     def _current_inode(self) -> int | None:
         try:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from spamnb.errors import printable
 from spamnb.text import transport
 from spamnb.text.bag import Bag, Run, bags_of
+from spamnb.text.sender import Facts
 from spamnb.text.tokenizer import Tokenized, read_mails, read_text
 
 Content = bytes | str  # bytes are mail, and a string is a plain text
@@ -18,6 +19,7 @@ class Document(NamedTuple):
     is_text: bool = False
     subject: str = ""  # of a text, its opening. Like `sender`, it is short and safe to show.
     sender: str = ""
+    facts: Facts | None = None  # of mail
 
 
 def documents(contents: Sequence[Content], repeats: Sequence[int] = ()) -> list[Document]:
@@ -32,6 +34,7 @@ def documents(contents: Sequence[Content], repeats: Sequence[int] = ()) -> list[
             isinstance(content, str),
             _shown(each.subject),
             _shown(each.sender),
+            each.facts,
         )
         for content, repeat, each, bag in zip(
             contents, repeats or [0] * len(contents), read, bags, strict=True

@@ -23,7 +23,6 @@ _FILTER_TAG = re.compile(
     r"^\s*(?:[\[({*]+\s*(?:possible )?(?:spam|junk)\b[\s\d.?]*[\])}*]+\s*)+", re.I
 )
 _SIGNER = re.compile(rb"d=(?<!\wd=)([\w.-]+)")
-_AUTH_RESULT = re.compile(rb"(?:dkim|spf|dmarc)=[a-z]+")
 
 
 class Head(NamedTuple):
@@ -74,6 +73,5 @@ _READERS: dict[str, Callable[[bytes], bytes]] = {
     "date": _date,
     "content-type": lambda value: words(value.partition(b";")[0]),
     "dkim-signature": lambda value: hosts(b" ".join(_SIGNER.findall(value))),
-    "authentication-results": lambda value: b" ".join(_AUTH_RESULT.findall(value)),
     **dict.fromkeys(("in-reply-to", "references", "list-unsubscribe"), lambda value: b"*"),
 }

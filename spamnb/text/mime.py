@@ -53,6 +53,14 @@ def parse(message: bytes) -> Mail:
         return Mail(headers, [Part("text/plain", "", _decode(message[end:], ""))], broken=True)
 
 
+def decoded_field(value: str) -> str:
+    """Decode the encoded words in a short, unfolded field."""
+    try:
+        return _tree(b"Subject: %b\n\n" % value.encode(errors="replace")).headers["Subject"][0]
+    except (ParseError, LookupError):
+        return value
+
+
 def attached_messages(message: bytes) -> list[bytes]:
     """Return the messages that a forward carries, without those attached to them in turn."""
 

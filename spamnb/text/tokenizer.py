@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from spamnb.text import links, mime
 from spamnb.text.bag import Run
 from spamnb.text.headers import header_runs
+from spamnb.text.sender import Facts, facts_of
 from spamnb.text.transport import canonical
 from spamnb.text.words import MAX_TEXT_CHARS, plain, prose, words
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from spamnb.text.html import Page
 
 # Raise this whenever a message's tokens change, so that `status` can count stale bags.
-TOKENIZER_VERSION = 1
+TOKENIZER_VERSION = 2
 MAX_HTML_CHARS = 1 << 20
 # Of a larger message only each end is read: the middle is the inside of an attachment.
 END_BYTES = 2 << 20
@@ -23,6 +24,7 @@ class Tokenized(NamedTuple):
     runs: list[Run]
     subject: str
     sender: str = ""
+    facts: Facts | None = None
 
 
 def read_mails(raws: Iterable[bytes]) -> list[Tokenized]:
@@ -31,14 +33,15 @@ def read_mails(raws: Iterable[bytes]) -> list[Tokenized]:
     Each stage takes every message in turn, which keeps its code in the processor's cache.
     """
     margin = 2 * END_BYTES + 4096  # enough to leave END_BYTES once CRs are gone
-    mails = [mime.parse(_ends(canonical(_ends(raw, margin)), END_BYTES)) for raw in raws]
+    messages = [_ends(canonical(_ends(raw, margin)), END_BYTES) for raw in raws]
+    mails, facts = list(map(mime.parse, messages)), list(map(facts_of, messages))
     tricks = [["broken-mime"] * mail.broken for mail in mails]
     heads = list(map(header_runs, [mail.headers for mail in mails], tricks))
     pages = list(map(_page, mails))
     bodies = list(map(_body_runs, mails, [head.subject for head in heads], pages, tricks))
     return [
-        Tokenized(head.runs + body, head.subject, head.sender)
-        for head, body in zip(heads, bodies, strict=True)
+        Tokenized(head.runs + body, head.subject, head.sender, known)
+        for head, body, known in zip(heads, bodies, facts, strict=True)
     ]
 
 

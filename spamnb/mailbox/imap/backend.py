@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from spamnb import imapurl
 from spamnb.config import Config, data_folder
 from spamnb.errors import InputError
 from spamnb.mailbox import Changes, Fetched, Folder, Glance, Key, MailboxError, NoSuchFolder, roles
@@ -47,6 +48,7 @@ class Imap:
         self._reported: dict[str, Status] = {}  # of the folders that were asked about
         self._unused: dict[str, Status] = {}  # fresh enough to answer the next question
         self._busy = {INBOX}  # where a change of flags may be half of a move
+        self._sent: list[str] = []  # asked about with the inbox, as new mail may answer them
         self._next_poll = self._next_inbox_poll = 0.0
         self._reviewed, self._clock_gap = time.monotonic(), time.time() - time.monotonic()
 
@@ -59,9 +61,9 @@ class Imap:
         self._folders = self._tree.folders()
         self._unused = self._connection.statuses([folder.id for folder in self._folders])
         self._birthmarks |= {key: str(status.validity) for key, status in self._unused.items()}
-        self._busy |= {
-            f.id for f in self._folders if roles.guess(f.levels, f.use) == roles.Role.JUNK
-        }
+        guessed = {each.id: roles.guess(each.levels, each.use) for each in self._folders}
+        self._busy |= {key for key, role in guessed.items() if role == roles.Role.JUNK}
+        self._sent = [key for key, role in guessed.items() if role == roles.Role.SENT]
         self._reviewed = time.monotonic()
         self._next_poll = self._reviewed + max(POLL_SECONDS, len(self._reported))
         return [f._replace(birthmark=self._birthmarks.get(f.id, "")) for f in self._folders]
@@ -82,7 +84,9 @@ class Imap:
         """A cursor is the folder's status when it was last listed."""
         status = self._unused.pop(folder, None)
         try:
-            if not (status and status.modseq and cursor_of(status) == cursor):
+            is_unchanged = status and status.modseq and cursor_of(status) == cursor
+            selection = self._connection.selection
+            if not (status and (is_unchanged or (selection and selection[:2] == (folder, status)))):
                 status = self._connection.select(folder).status
             if self._birthmarks.setdefault(folder, str(status.validity)) != str(status.validity):
                 raise NoSuchFolder(f"{folder} was renumbered")
@@ -102,6 +106,9 @@ class Imap:
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         return self._reader.fetch(folder, keys)
+
+    def heads(self, folder: str, keys: Sequence[Key], fields: Sequence[str]) -> Iterator[bytes]:
+        return self._reader.heads(folder, keys, fields)
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         self._expect_change(folder, to)
@@ -126,7 +133,7 @@ class Imap:
             until = until if self._idler.is_idling else min(until, self._next_inbox_poll)
             if has_news := self._idler.wait(until - time.monotonic()):
                 self._poll_soon()
-                return {INBOX}
+                return {INBOX} | self._changed(self._sent, INBOX)
             if has_news is None or time.monotonic() >= deadline:
                 return set()
 
@@ -137,7 +144,7 @@ class Imap:
     def exclusive(self) -> Iterator[None]:
         """IMAP has no lock, so this keeps out only the same user's daemons on this machine."""
         make_private_folder(locks := os.path.join(data_folder(), "locks"))
-        name = hashlib.sha256(self.name.encode()).hexdigest()[:16]
+        name = hashlib.sha256(imapurl.however_secured(self.name).encode()).hexdigest()[:16]
         with open(os.path.join(locks, name), "w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -169,23 +176,27 @@ class Imap:
         )
         if now < self._next_poll and not is_inbox_due:
             return set()
-        self._next_inbox_poll, asked = now + INBOX_POLL_SECONDS, [INBOX]
+        self._next_inbox_poll, asked = now + INBOX_POLL_SECONDS, [INBOX, *self._sent]
         try:
             if is_whole := now >= self._next_poll:
                 self._next_poll = now + max(POLL_SECONDS, len(self._reported))
                 if self._tree.folders() != self._folders:
                     return None
                 asked = [folder.id for folder in self._folders if folder.id in self._reported]
-            self._unused = self._connection.statuses(asked)
+            changed = self._changed(asked)
         except MailboxError:
             self._idler.drop()  # it has probably died too, and would never say so
             raise
-        changed = {key for key, status in self._unused.items() if status != self._reported.get(key)}
         if changed and not is_whole:
             self._poll_soon()
-        self._reported |= {key: self._unused[key] for key in changed}
         blind = {key for key, status in self._unused.items() if is_whole and not status.modseq}
         return changed | (blind & self._busy)
+
+    def _changed(self, folders: list[str], selecting: str | None = None) -> set[str]:
+        self._unused = self._connection.statuses(folders, selecting)
+        changed = {key: now for key, now in self._unused.items() if now != self._reported.get(key)}
+        self._reported |= changed
+        return set(changed)
 
     def _poll_soon(self) -> None:
         self._next_poll = min(self._next_poll, time.monotonic() + _AFTER_NEWS_SECONDS)

@@ -26,6 +26,10 @@ class Refused(MailboxError):
     """The server answered NO or BAD. The connection is still sound."""
 
 
+class Throttled(Unreachable):
+    """The server refuses for now, through no fault of the command."""
+
+
 class Status(NamedTuple):
     """What changes when a folder does. A number that the server withholds is 0."""
 
@@ -81,7 +85,8 @@ class Connection:
             said = login.words_of(error)[:200]
             is_garbled = isinstance(error, IMAPClientAbortError | ProtocolError)
             if isinstance(error, client.ReadOnlyError if is_garbled else IMAPClientError):
-                raise Refused(f"{client.host} refused: {said}") from error
+                refusal = Throttled if login.PASSING.search(said) else Refused
+                raise refusal(f"{client.host} refused: {said}") from error
             self.drop()
             if isinstance(error, TimeoutError):
                 self._patience = min(2 * self._patience, _MOST_PATIENCE)
@@ -100,16 +105,8 @@ class Connection:
 
     def select(self, folder: str, *, is_writable: bool = False) -> Selection:
         """Leaving a folder in this way expunges nothing, as CLOSE would."""
-        self.selection = None
         with self.talking() as client:
-            said = client.select_folder(folder, readonly=not is_writable)
-            if modseq := client.wire.untagged_responses.get("HIGHESTMODSEQ"):
-                said[b"HIGHESTMODSEQ"] = modseq[-1]
-            lasting = [flag.lower() for flag in said.get(b"PERMANENTFLAGS", [b"\\deleted"])]
-            self.selection = Selection(
-                folder, Status.of(said), is_writable, b"\\deleted" in lasting
-            )
-        return self.selection
+            return self._select(client, folder, is_writable=is_writable)
 
     def selected(self, folder: str, *, is_writable: bool = False) -> Selection:
         """As `select`, but with no round trip if it is selected already."""
@@ -131,22 +128,32 @@ class Connection:
                     found.setdefault(said[b"UID"], {}).update(said)
             return found
 
-    def statuses(self, folders: Sequence[str]) -> dict[str, Status]:
-        """Ask about many folders in one round trip. One that is refused is omitted."""
-        found, current = {}, self.selection and self.selection.folder
+    def statuses(self, folders: Sequence[str], selecting: str | None = None) -> dict[str, Status]:
+        """Ask about many folders in one round trip. One that is refused is omitted.
+
+        STATUS may be stale for the selected folder, so that is selected anew.
+        """
+        current = self.selection and self.selection.folder
+        selecting = selecting or (current if current in folders else None)
         items = f"(UIDVALIDITY UIDNEXT MESSAGES{' HIGHESTMODSEQ' * self.can('CONDSTORE')})"
-        for batch in sliced([folder for folder in folders if folder != current], _PIPELINED):
+        batches = list(sliced([f for f in folders if f not in (current, selecting)], _PIPELINED))
+        found = {}
+        for number, batch in enumerate(batches or [[]], 1):
             with self.talking() as client:
                 tags = [client.wire._command("STATUS", client.quoted(f), items) for f in batch]
+                if selecting and number >= len(batches):
+                    try:
+                        found[selecting] = self._select(client, selecting, is_writable=False).status
+                    except IMAPClientAbortError:
+                        raise
+                    except IMAPClientError:
+                        pass  # it has gone
                 for tag in tags:
                     client.wire._get_tagged_response(tag)
                 said = parse_response(client.wire.untagged_responses.get("STATUS", [None]))
                 for name, values in zip(said[::2], said[1::2], strict=True):
                     named = dict(zip(map(bytes.upper, values[::2]), values[1::2], strict=True))
                     found[folder_id(name)] = Status.of(named)
-        if current and current in folders:  # STATUS may be stale for the selected folder
-            with suppress(Refused):
-                found[current] = self.select(current).status
         return found
 
     def drop(self) -> None:
@@ -161,6 +168,13 @@ class Connection:
             with suppress(Exception):
                 self._client.logout()
         self.drop()
+
+    def _select(self, client: Client, folder: str, *, is_writable: bool) -> Selection:
+        self.selection = None
+        said = client.select_folder(folder, readonly=not is_writable)
+        lasting = [flag.lower() for flag in said.get(b"PERMANENTFLAGS", [b"\\deleted"])]
+        self.selection = Selection(folder, Status.of(said), is_writable, b"\\deleted" in lasting)
+        return self.selection
 
 
 def folder_id(name: bytes | int | str | None) -> str:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable
 from functools import lru_cache
 
-from spamnb.mailbox import Changes, Flag, MailboxError, flag_for_keyword
-from spamnb.mailbox.imap.connection import Attributes, Connection, Status, folder_id
+from spamnb.mailbox import Changes, Flag, flag_for_keyword
+from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Status, folder_id
 from spamnb.mailbox.imap.keys import key_of
 
 _NEWEST = 500  # messages, among which nearly all changes fall
@@ -56,7 +56,7 @@ class Listing:
         elif status.count:
             found = self._fetch("1:*", status.count)
         if status.count and not found:
-            raise MailboxError("the server counts mail in a folder, but lists none")
+            raise Refused("the server counts mail in a folder, but lists none")
         self._flags, self.status = found, status
         return self._changes(found, [], is_whole=True)
 

@@ -14,7 +14,7 @@ from spamnb.mailbox import LoginRefused, MailboxError, Unreachable
 from spamnb.mailbox.imap import providers, secret
 from spamnb.mailbox.imap.wire import Client
 
-_PASSING = re.compile(r"\[(?:UNAVAILABLE|LIMIT|INUSE|SERVERBUG)\]|too many simultaneous", re.I)
+PASSING = re.compile(r"\[(?:UNAVAILABLE|LIMIT|INUSE|THROTTLED)\]|too many simultaneous", re.I)
 _SHOWN_CHARS = 200
 
 
@@ -29,7 +29,7 @@ def logged_in(account: Config, patience: float) -> Client:
         return client
     except Exception as error:
         drop(client)
-        failure = _failure(error, url, word, is_token=bool(account.token_command))
+        failure = _failure(error, client, account, word)
     raise failure  # out here, so that it does not carry the server's uncensored words
 
 
@@ -98,13 +98,15 @@ def _log_in(client: Client, user: str, word: str, *, is_token: bool) -> None:
         authenticate("PLAIN", f"\0{user}\0{word}")
 
 
-def _failure(error: Exception, url: ImapUrl, word: str, *, is_token: bool) -> MailboxError:
+def _failure(error: Exception, client: Client, account: Config, word: str) -> MailboxError:
+    url = imapurl.parse(account.url or "")
     cause = error.__context__ if isinstance(error.__context__, IMAPClientError) else error
     said = _censored(words_of(cause), word)[:_SHOWN_CHARS]
     is_refusal = isinstance(cause, IMAPClientError) and not isinstance(cause, IMAPClientAbortError)
-    if not is_refusal or _PASSING.search(said):
+    is_refusal |= "BYE" in client.wire.untagged_responses  # some hang up on a wrong password
+    if not is_refusal or PASSING.search(said):
         return Unreachable(f"{url.host} cannot log us in just now: {said}")
-    if is_token:
+    if account.token_command:
         cure = "check that token_command prints a current access token with the IMAP scope"
     elif word != word.strip():
         cure = "the password begins or ends with a space, so check that it should"

@@ -9,15 +9,14 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
-from spamnb.mailbox import CannotMove, Fetched, Flag, Key, NoSuchFolder
+from spamnb.mailbox import CannotMove, Fetched, Flag, Glance, Key, NoSuchFolder
 from spamnb.mailbox.imap.connection import Connection, Refused, uid_set
-from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current, key_of, uid_of
+from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current, key_of
 from spamnb.mailbox.imap.listing import flags_of
 from spamnb.mailbox.imap.reading import Reader
 from spamnb.slicing import sliced
 
 _DAY = 86400
-_PASSING = Flag.RECENT | Flag.DELETED
 
 
 class Mover:
@@ -41,18 +40,24 @@ class Mover:
         return moved
 
     def finish(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key | None]:
+        """If the owner has flagged the original since, our copy is removed instead."""
         try:
-            twins = self._twins(folder, keys, to)
-            if not twins:
-                return {}
-            uids = current(
-                twins, self._connection.selected(folder, is_writable=True).status.validity
-            )
-            for batch in sliced(list(uids), UIDS_A_COMMAND):
-                self._remove(batch)
+            originals = self._listed(folder, keys)
+            twins = self._twins(folder, list(originals), to)
+            copies = self._listed(to, list(twins.values()))
+            twins = {
+                k: t for k, t in twins.items() if Flag.DELETED not in copies.get(t, Flag.DELETED)
+            }
+            done: dict[Key, Key | None] = {
+                key: twin
+                for key, twin in twins.items()
+                if Flag.DELETED in originals[key] or originals[key] & ~Flag.RECENT in copies[twin]
+            }
+            self._remove_from(to, [twin for key, twin in twins.items() if key not in done])
+            self._remove_from(folder, list(done))
         except Refused as error:
             raise CannotMove(f"cannot finish moving mail to {to}: {error}") from error
-        return {key: twins[key] for key in uids.values()}
+        return done
 
     def _move(self, uids: list[int], to: str) -> dict[int, Key | None]:
         can_move = self._connection.can("MOVE")
@@ -80,40 +85,47 @@ class Mover:
             said |= self._connection.fetch(uid_set(batch), "(FLAGS)", 0)
         return {uid: flags_of(said[uid][b"FLAGS"]) for uid in uids if b"FLAGS" in said.get(uid, ())}
 
+    def _listed(self, folder: str, keys: Sequence[Key]) -> dict[Key, Flag]:
+        uids = current(keys, self._connection.select(folder).status.validity) if keys else {}
+        return {uids[uid]: flags for uid, flags in self._flags(list(uids)).items()}
+
+    def _remove_from(self, folder: str, keys: Sequence[Key]) -> None:
+        for batch in sliced(keys, UIDS_A_COMMAND):
+            validity = self._connection.selected(folder, is_writable=True).status.validity
+            if uids := list(current(batch, validity)):
+                self._remove(uids)
+
     def _twins(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key]:
-        """Pair originals with copies in the target that have their date, flags and very bytes."""
-        uids = current(keys, self._connection.select(folder).status.validity)
-        flags = {uids[uid]: each & ~_PASSING for uid, each in self._flags(list(uids)).items()}
-        if not (originals := self._reader.glance(folder, list(flags))):
+        """Pair originals with live copies in the target that have their date and very bytes."""
+        if not (originals := self._reader.glance(folder, keys)):
             return {}
         validity = self._connection.select(to).status.validity
         earliest = max(min(each.received for each in originals.values()) - _DAY, 0)
         with self._connection.talking() as client:
-            recent = client.search(["SINCE", datetime.fromtimestamp(earliest, UTC).date()])
-        theirs = {key_of(validity, uid): f & ~Flag.RECENT for uid, f in self._flags(recent).items()}
-        candidates: dict[tuple[float, int, Flag], list[Key]] = {}
-        for key, each in self._reader.glance(to, list(theirs)).items():
-            candidates.setdefault((each.received, each.size, theirs[key]), []).append(key)
-        alike = {
-            key: candidates.get((g.received, g.size, flags[key]), [])
-            for key, g in originals.items()
-        }
-        copies = self._digests(to, {key for own in alike.values() for key in own})
-        by_content: dict[tuple[bytes, float, Flag], list[Key]] = {}
-        for key, (digest, received) in sorted(copies.items(), key=lambda pair: uid_of(pair[0])):
-            by_content.setdefault((digest, received, theirs[key]), []).append(key)
-        twins = {}
-        for key, content in self._digests(folder, (k for k in alike if alike[k])).items():
-            if same := by_content.get((*content, flags[key])):
-                twins[key] = same.pop()
-        return twins
+            uids = client.search(
+                ["UNDELETED", "SINCE", datetime.fromtimestamp(earliest, UTC).date()]
+            )
+        theirs = self._reader.glance(to, [key_of(validity, uid) for uid in sorted(uids)])
+        shared = set(map(_outline, originals.values())) & set(map(_outline, theirs.values()))
+        copies: dict[bytes, list[Key]] = {}
+        for key, digest in self._digests(to, theirs, shared):
+            copies.setdefault(digest, []).append(key)
+        own = self._digests(folder, originals, shared)
+        return {key: copies[digest].pop() for key, digest in own if copies.get(digest)}
 
-    def _digests(self, folder: str, keys: Iterable[Key]) -> dict[Key, tuple[bytes, float]]:
-        return {
-            key: (hashlib.sha256(mail.raw).digest(), mail.received)
-            for key, mail in self._reader.fetch(folder, list(keys))
+    def _digests(
+        self, folder: str, glances: dict[Key, Glance], outlines: set[tuple[float, int]]
+    ) -> list[tuple[Key, bytes]]:
+        keys = [key for key, each in glances.items() if _outline(each) in outlines]
+        return [
+            (key, hashlib.sha256(b"%d %b" % (mail.received, mail.raw)).digest())
+            for key, mail in self._reader.fetch(folder, keys)
             if isinstance(mail, Fetched)
-        }
+        ]
+
+
+def _outline(glance: Glance) -> tuple[float, int]:
+    return glance.received, glance.size
 
 
 def _copied(report: bytes | None, asked: list[int]) -> list[tuple[int, Key]]:

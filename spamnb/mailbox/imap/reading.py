@@ -1,12 +1,13 @@
 """Glance at mail and download it. Every item is a PEEK, since any other would mark it read."""
 
 import hashlib
+import logging
 import time
 from collections.abc import Iterator, Sequence
 
 from spamnb.errors import InputError
 from spamnb.mailbox import Arrival, Fetched, Flag, Glance, Key, MailboxError, NoSuchFolder
-from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, uid_set
+from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Throttled, uid_set
 from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current
 from spamnb.mailbox.imap.listing import flags_of
 from spamnb.slicing import sliced
@@ -19,6 +20,9 @@ _GLANCE_BYTES = 1 << 16  # for each message, at the very most
 _BYTES_A_COMMAND = 4 << 20
 _DELIVERY_SECONDS = 300  # allows for polling, and for a server whose clock is a little off
 _MOST_DROPS = 3  # so many messages in a row cannot each be to blame
+_MOST_REFUSALS = 40
+
+log = logging.getLogger("spamnb")
 
 
 class Reader:
@@ -29,11 +33,16 @@ class Reader:
     def glance(self, folder: str, keys: Sequence[Key]) -> dict[Key, Glance]:
         uids, found = self._uids(folder, keys), {}
         for batch in sliced(list(uids), UIDS_A_COMMAND):
-            said = self._connection.fetch(uid_set(batch), _GLANCE, _GLANCE_BYTES * len(batch))
+            said = self._ask(folder, batch, _GLANCE)
             for uid in (uid for uid in batch if b"RFC822.SIZE" in said.get(uid, ())):
                 found[uids[uid]] = _glance(said[uid], folder, uids[uid])
         self._latest = {(folder, key): each for key, each in found.items()}
         return found
+
+    def heads(self, folder: str, keys: Sequence[Key], fields: Sequence[str]) -> Iterator[bytes]:
+        items = f"(BODY.PEEK[HEADER.FIELDS ({' '.join(fields).upper()})])"
+        for batch in sliced(list(self._uids(folder, keys)) if keys else [], UIDS_A_COMMAND):
+            yield from filter(None, map(_head, self._ask(folder, batch, items).values()))
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         glances = {key: self._latest[folder, key] for key in keys if (folder, key) in self._latest}
@@ -45,10 +54,25 @@ class Reader:
                 continue
             try:
                 yield from self._download(folder, {key: glances[key] for key in batch})
-            except NoSuchFolder:
+            except (NoSuchFolder, Throttled):
                 raise
             except MailboxError:
                 yield from self._one_by_one(folder, {key: glances[key] for key in batch})
+
+    def _ask(self, folder: str, uids: Sequence[int], items: str) -> dict[int, Attributes]:
+        """One damaged message makes a server refuse them all, so it is sought by halving."""
+        said: dict[int, Attributes] = {}
+        batches, refusals = [uids], 0
+        while batches and refusals < _MOST_REFUSALS:
+            batch = batches.pop()
+            try:
+                said |= self._connection.fetch(uid_set(batch), items, _GLANCE_BYTES * len(batch))
+            except Refused as error:
+                refusals, half = refusals + 1, len(batch) // 2
+                batches += [batch[:half], batch[half:]] if half else []
+                if not half:
+                    log.warning("UID %d in %s stays where it is: %s", batch[0], folder, error)
+        return said
 
     def _one_by_one(
         self, folder: str, glances: dict[Key, Glance]
@@ -62,7 +86,7 @@ class Reader:
                 drops = 0
             except MailboxError as error:
                 drops += not isinstance(error, Refused)
-                if drops >= _MOST_DROPS:
+                if drops >= _MOST_DROPS or isinstance(error, Throttled):
                     raise
                 self._uids(folder, [])
                 yield key, _unreadable(folder, key, str(error))
@@ -91,14 +115,20 @@ class Reader:
             raise NoSuchFolder(str(error)) from error
 
 
+def _head(said: Attributes) -> bytes:
+    """Servers spell the list of fields in their own ways."""
+    heads = (value for name, value in said.items() if name.startswith(b"BODY["))
+    return next((head for head in heads if isinstance(head, bytes)), b"")
+
+
 def _glance(said: Attributes, folder: str, key: Key) -> Glance:
     date, size = said.get(b"INTERNALDATE"), said[b"RFC822.SIZE"]
-    head = next((value for name, value in said.items() if name.startswith(b"BODY[")), None)
+    head = _head(said)
     if not isinstance(size, int):
         raise MailboxError("the server gives a message's size in an unknown form")
     received = date.timestamp() if date else 0.0
     # Without a Message-ID, two messages could agree in all that a glance shows.
-    is_named = isinstance(head, bytes) and b"message-id" in head.lower()
+    is_named = b"message-id" in head.lower()
     digest = hashlib.sha256(repr((received, size, head if is_named else (folder, key))).encode())
     is_unread = Flag.SEEN not in flags_of(said.get(b"FLAGS") or ())
     is_delivery = is_unread and time.time() - received < _DELIVERY_SECONDS

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 import webencodings
 
@@ -20,6 +21,7 @@ _PATIENCE = 90  # seconds, in which an owner can unlock a keyring
 _LONGEST = 1 << 16
 
 _typed: dict[str, str] = {}  # by account, for as long as this process lives
+_given_to: list[Config] = []  # an account that has had the variable's password
 
 log = logging.getLogger("spamnb")
 
@@ -60,7 +62,11 @@ def read(account: Config) -> str:
         return _output_of(account.password_command, "password_command")
     if account.password_file:
         return _content_of(account.password_file)
-    if given := _typed.get(account.url or "") or os.environ.get(VARIABLE):
+    if typed := _typed.get(account.url or ""):
+        return _first_line(os.fsencode(typed), "what you typed")
+    if given := os.environ.get(VARIABLE):
+        refuse_sharing([*_given_to, account])
+        _given_to[:] = [account]
         return _first_line(os.fsencode(given), VARIABLE)
     raise LoginRefused(
         f"{account.url} needs a password; run spamnb setup, or set {VARIABLE}, "
@@ -95,8 +101,13 @@ def _content_of(path: str) -> str:
     except OSError as error:
         raise MailboxError(f"cannot read {path}: {error.strerror}; check password_file") from error
     if mode & 0o044:
-        log.warning("others can read your password; run: chmod 600 %s", path)
+        _warn_once(path)
     return _first_line(content, path)
+
+
+@cache
+def _warn_once(path: str) -> None:
+    log.warning("others can read your password; run: chmod 600 %s", path)
 
 
 def _first_line(content: bytes, where: str) -> str:

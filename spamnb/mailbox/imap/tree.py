@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from spamnb.mailbox import CannotMove, Folder, MailboxError, roles
+from spamnb.mailbox.imap import providers
 from spamnb.mailbox.imap.connection import Connection, Refused, folder_id
 from spamnb.mailbox.utf7 import decode_name, encode_name
 
@@ -19,6 +20,7 @@ _USES = (
     "\\flagged",
     "\\important",
 )
+_NO_MAIL = ("Calendar", "Contacts", "Tasks", "Journal", "Sync Issues", "Conversation History")
 _NOT_OURS = ("#", "shared", "other users", "public folders")  # where NAMESPACE does not say
 
 
@@ -56,7 +58,7 @@ class Tree:
                 found[key] = Folder(key, "/".join(levels), () if key == INBOX else levels, use)
         if INBOX not in found:
             raise MailboxError(f"{client.host} lists no INBOX")
-        return list(found.values())
+        return _without_quirks(found, client.host)
 
     def create(self, levels: tuple[str, ...]) -> Folder:
         self.folders()  # for the separator
@@ -84,6 +86,15 @@ class Tree:
         with self._connection.talking() as client:
             own, *others = ([folder_id(p) for p, _ in kind or ()] for kind in client.namespace())
         return Namespaces(own[0] if own else None, tuple(p for kind in others for p in kind))
+
+
+def _without_quirks(found: dict[str, Folder], host: str) -> list[Folder]:
+    """Exchange lists its calendar and the like as folders, and Yahoo's Junk may bear no mark."""
+    provider = providers.of_host(host)
+    if provider and provider.junk in found and not any(f.use == "\\junk" for f in found.values()):
+        found[provider.junk] = found[provider.junk]._replace(use="\\junk")
+    hidden = _NO_MAIL if {"Calendar", "Contacts"} <= found.keys() else ()
+    return [folder for folder in found.values() if folder.name.partition("/")[0] not in hidden]
 
 
 def _is_foreign(folder: str, separator: str, namespaces: Namespaces) -> bool:

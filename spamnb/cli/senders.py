@@ -1,0 +1,149 @@
+"""`allow`, `block` and `senders`."""
+
+import json
+import os
+import re
+import sys
+from collections import Counter
+from datetime import date
+from typing import NoReturn
+
+import click
+
+from spamnb.cli.options import PATH, complain, json_option, model_options, settings, together
+from spamnb.errors import InputError, printable
+from spamnb.model.handle import Model
+from spamnb.senders import ALLOW, BLOCK, LIST, OWN, TO, Note, lists
+from spamnb.sources import texts
+from spamnb.text import addresses
+
+_KINDS = {TO: "correspondent", OWN: "own"}
+_FILE = re.compile(r".*/|[^@]*\.(?:vcf|vcard|txt|csv|conf|lst)$|user_prefs$|local\.cf$", re.I)
+_NAMED = 10  # more changes than this are only counted
+
+_list_options = together(
+    click.argument("names", nargs=-1, required=True, type=PATH, metavar="ADDRESS|DOMAIN|FILE..."),
+    click.option("--remove", is_flag=True, help="Take them off the list."),
+    click.option("--encoding", metavar="NAME", default="utf-8", help="Of a FILE [utf-8]."),
+    model_options,
+)
+
+
+@click.command()
+@_list_options
+def allow(names: tuple[str, ...], remove: bool, encoding: str) -> None:
+    """Never call mail from these senders spam.
+
+    A DOMAIN covers its subdomains. A FILE, or - for standard input, is a plain list, a vCard file,
+    or SpamAssassin's settings, whose whitelist_from and welcomelist_from lines are taken.
+    """
+    _change(ALLOW, names, encoding, remove=remove)
+
+
+@click.command()
+@_list_options
+def block(names: tuple[str, ...], remove: bool, encoding: str) -> None:
+    """Always call mail from these senders spam.
+
+    A DOMAIN covers its subdomains. A FILE, or - for standard input, is a plain list, a vCard file,
+    or SpamAssassin's settings, whose blacklist_from and blocklist_from lines are taken.
+    """
+    _change(BLOCK, names, encoding, remove=remove)
+
+
+def _change(kind: str, names: tuple[str, ...], encoding: str, *, remove: bool) -> None:
+    found = [each for name in names for each in _read(name, kind, encoding)]
+    patterns = list(dict.fromkeys(each for each in found if each))
+    with Model(settings().db) as model:
+        if remove:
+            removed = set(model.book.unlist(kind, patterns))
+            outcomes = {p: "removed" if p in removed else "not on that list" for p in patterns}
+        else:
+            before = model.book.set_list(kind, patterns)
+            words = {None: "added", kind: "already listed"}
+            outcomes = {p: words.get(before.get(p), "moved from the other list") for p in patterns}
+    for pattern in filter(lists.is_big_provider, () if remove else patterns):
+        risk = (
+            "spammers have addresses there too"
+            if kind == ALLOW
+            else "some of your friends may be among them"
+        )
+        complain(pattern, f"warning: millions of people use this domain, and {risk}")
+    if len(patterns) > _NAMED:
+        counts = Counter(outcomes.values())
+        click.echo(f"{kind}: {', '.join(f'{count} {what}' for what, count in counts.items())}")
+    else:
+        for pattern, outcome in outcomes.items():
+            click.echo(printable(f"{kind} {pattern}: {outcome}"))
+    sys.exit(None in found or "not on that list" in outcomes.values())
+
+
+def _read(name: str, kind: str, encoding: str) -> list[str | None]:
+    """None stands for a line that cannot be used. A wrong argument stops the whole command."""
+    if not (name == "-" or os.path.exists(name) or (_FILE.match(name) and "://" not in name)):
+        if not (typed := lists.patterns(name)):
+            raise InputError("an argument is empty; give an address, a domain or a file")
+        return list(typed)
+    try:
+        lines = list(lists.read(texts.read_text(name, encoding), kind))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    if not lines:
+        complain(name, f"holds nothing to {kind}")
+    for number, found in lines:
+        if isinstance(found, InputError):
+            complain(f"{name}:{number}" if number else name, found)
+    return [found if isinstance(found, str) else None for _, found in lines]
+
+
+@click.command()
+@click.argument("search", required=False)
+@click.option(
+    "--remove", "erased", metavar="ADDRESS", multiple=True, help="Erase it from the model."
+)
+@json_option
+@model_options
+def senders(search: str | None, erased: tuple[str, ...], as_json: bool) -> None:
+    """List the allowed and blocked senders, or search the address book.
+
+    With SEARCH, it also lists the correspondents and your own addresses that have it in their
+    address or name; @ finds them all. The columns are kind, address, date and name.
+    """
+    with Model(settings().db) as model:
+        if erased:
+            _erase(model, erased)
+        notes = model.book.people()
+        shown = {
+            key: note
+            for key, note in notes.items()
+            if (key.startswith(LIST) if search is None else _matches(search, key, note))
+        }
+        unprotected = model.book.unprotected(shown)
+    if search is None:
+        count = sum(key.startswith(TO) for key in notes)
+        hint = "see those with: spamnb senders @"
+        click.echo(f"{len(shown)} listed, and {count} correspondents; {hint}", err=True)
+    for row in sorted(_row(key, note, key in unprotected) for key, note in shown.items()):
+        fields = dict(zip(("kind", "address", "date", "name"), row, strict=True))
+        print(json.dumps(fields) if as_json else "\t".join(map(printable, row)))
+
+
+def _matches(search: str, key: str, note: Note) -> bool:
+    spellings = {search.casefold(), addresses.address(search), addresses.domain(search)}
+    text = f"@ {key.partition(':')[2]} {'' if key.startswith(LIST) else note.text}".casefold()
+    return any(spelling in text for spelling in spellings if spelling is not None)
+
+
+def _row(key: str, note: Note, is_ended: bool) -> tuple[str, str, str, str]:
+    prefix, address = key[: key.index(":") + 1], key.partition(":")[2]
+    kind = "junked" if is_ended else _KINDS.get(prefix, note.text)
+    day = date.fromtimestamp(note.time).isoformat() if note.time else ""
+    return kind, address, day, "" if prefix == LIST else note.text
+
+
+def _erase(model: Model, typed: tuple[str, ...]) -> NoReturn:
+    patterns = [pattern for each in typed for pattern in lists.patterns(each)]
+    unknown = [pattern for pattern in patterns if not model.book.erase(pattern)]
+    for pattern in patterns:
+        click.echo(printable(f"{pattern}: {'not in the book' if pattern in unknown else 'erased'}"))
+    sys.exit(bool(unknown))

@@ -1,0 +1,59 @@
+"""Read the heads of sent mail into the address book."""
+
+import logging
+from collections.abc import Callable, Collection
+
+from spamnb.daemon.differences import differences
+from spamnb.daemon.journal import Journal
+from spamnb.daemon.logbook import Voice
+from spamnb.daemon.rows import PASSED_OVER, Sighting
+from spamnb.mailbox import Flag, Mailbox
+from spamnb.model.handle import Model
+from spamnb.senders import sent
+from spamnb.slicing import sliced
+
+_BATCH = 1000
+
+log = logging.getLogger("spamnb")
+
+
+class Correspondence:
+    def __init__(
+        self, mailbox: Mailbox, journal: Journal, model: Model, voice: Voice, most: int
+    ) -> None:
+        """Of each folder, it reads the newest `most` messages."""
+        self._mailbox, self._journal, self._model = mailbox, journal, model
+        self._voice, self._most = voice, most
+        self.unread: set[str] = set()  # folders. No mail is scored until they have been read.
+        self._trusts_cursors = True  # false after a reading that broke off
+
+    def read(self, folders: Collection[str], pulse: Callable[[], None]) -> None:
+        """Catch up with those of `unread` that are still among the sent `folders`."""
+        self.unread &= set(folders)
+        for folder in sorted(self.unread):
+            with self._journal.reading():
+                known = self._journal.folders()[folder]
+            cursor, self._trusts_cursors = known.cursor if self._trusts_cursors else None, False
+            changes = self._mailbox.changes(folder, cursor)
+            with self._journal.reading():
+                found = differences(self._journal, folder, changes)
+            new, added = list(found.new), 0
+            wanted = {key for key in new[-self._most :] if not found.new[key] & Flag.DRAFT}
+            for keys in sliced(new, _BATCH):
+                heads = self._mailbox.heads(folder, [k for k in keys if k in wanted], sent.FIELDS)
+                letters = [letter for head in heads if (letter := sent.letter_of(head))]
+                added += self._model.book.note_sent(letters)
+                with self._journal.transaction():
+                    self._journal.add_copies(
+                        Sighting(folder, k, PASSED_OVER, found.new[k]) for k in keys
+                    )
+                pulse()
+            if found.gone or found.reflagged or changes.cursor != known.cursor:
+                with self._journal.transaction():
+                    self._journal.remove_copies((folder, seen.key) for seen in found.gone)
+                    self._journal.add_copies(found.reflagged)
+                    self._journal.save_folder(known._replace(cursor=changes.cursor))
+            self._trusts_cursors = True
+            self.unread.remove(folder)
+            if added:
+                log.info("%s %d correspondents from %s", self._voice.learned, added, known.name)

@@ -1,0 +1,59 @@
+"""Mail addresses and domains, each reduced to one spelling."""
+
+import re
+import unicodedata
+from email import utils
+from typing import Any, NamedTuple
+
+MAX_ADDRESS_CHARS = 320
+
+# Newer Pythons answer a malformed field with nothing, which would let it slip past a block.
+_LENIENT: dict[str, Any] = {"strict": False} if hasattr(utils, "supports_strict_parsing") else {}
+_DOMAIN = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,20}")
+
+
+class Named(NamedTuple):
+    name: str  # still encoded, since a decoded name could pass for an address
+    address: str
+
+
+def parsed(field: str) -> list[Named]:
+    """
+    >>> parsed('Team: "bob@x.org" <Ann+news@Bücher.example>, nobody;')
+    [Named(name='bob@x.org', address='ann@xn--bcher-kva.example')]
+    """
+    try:
+        pairs = utils.getaddresses([field], **_LENIENT)
+    except RecursionError:  # comments within comments
+        return []
+    return [Named(name, plain) for name, spelt in pairs if (plain := address(spelt))]
+
+
+def address(spelt: str) -> str | None:
+    local, _, host = spelt.rpartition("@")
+    local = unicodedata.normalize("NFC", local.strip('"').lower())
+    if not (local and local.isprintable() and len(spelt) <= MAX_ADDRESS_CHARS):
+        return None
+    plain = domain(host)
+    return plain and f"{local[0]}{local[1:].partition('+')[0]}@{plain}"
+
+
+def domain(spelt: str) -> str | None:
+    if not spelt.isascii():
+        import idna
+
+        try:
+            spelt = idna.encode(spelt[:MAX_ADDRESS_CHARS], uts46=True).decode()
+        except UnicodeError:
+            return None
+    plain = spelt.lower().removesuffix(".")
+    return plain if _DOMAIN.fullmatch(plain) else None
+
+
+def domains_of(address: str) -> list[str]:
+    """
+    >>> domains_of("a@mail.example.org")
+    ['mail.example.org', 'example.org', 'org']
+    """
+    labels = address.rpartition("@")[2].split(".")
+    return [".".join(labels[start:]) for start in range(len(labels))]

@@ -77,7 +77,7 @@ def flipped(folder):
 
 def padded(folder):
     """Pad with words drawn as often as ham uses them, and with the words most typical of ham."""
-    model, first, second, _ = halves(folder)
+    model, first, second, unpadded = halves(folder)
     used = {"ham": Counter(), "spam": Counter()}
     for item, label, _ in first:
         body = b" ".join(words for prefix, words in tokens_of(files.load(item)) if not prefix)
@@ -91,8 +91,10 @@ def padded(folder):
     spam, found = [files.load(e.item) for e in second if e.label == "spam"], Counter()
     for raw in spam:
         for kind, words in (("drawn", drawn()[:PADDING_WORDS]), ("typical", typical)):
-            found[kind] += model.judge_one(b"%b\n%b\n" % (raw, b" ".join(words))).verdict == "ham"
-    return {"spam": len(spam), "called ham, drawn": found["drawn"], "typical": found["typical"]}
+            verdict = model.judge_one(b"%b\n%b\n" % (raw, b" ".join(words))).verdict
+            found[f"{kind}: {verdict}"] += 1
+    found.update(f"{e.label}: {j.verdict}" for e, j in zip(second, unpadded, strict=True))
+    return dict(sorted(found.items()))
 
 
 def imbalance(folder):

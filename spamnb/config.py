@@ -81,6 +81,8 @@ def merged(values: dict[str, Any], options: Mapping[str, object]) -> Config:
         if value is not None:
             values[key] = _checked(key, value, "--" + key.replace("_", "-"))
     scoring = Scoring(**{key: values.pop(key) for key in Scoring._fields if key in values})
+    if scoring.model == "margin" and options.get("alpha") is None:
+        scoring = scoring._replace(alpha=None)  # the file's is for the textbook models
     if scoring.ham_cutoff > scoring.spam_cutoff:
         raise ConfigError(f"ham_cutoff ({scoring.ham_cutoff}) is above spam_cutoff; lower it")
     values.setdefault("db", os.path.join(data_folder(), "model.db"))

@@ -93,10 +93,12 @@ REFIT_SHARE = 0.1  # of any one label's messages. Lived: 0.2 lost a quarter more
 # Lived: a fifth to a third less good mail lost in settled and dirty mailboxes.
 CORRECTION_CHANGES = 4
 
-# The padding guard. A message's alarm is the pull of its strongest spam tokens.
+# The padding guard. A message's alarm is the pull of its strongest spam tokens, and a part of
+# the lead that a good label has all the same.
 
 STRONGEST_TOKENS, NAIVE_ALARM, FEWEST_PADDED = 10, 0.1, 120
-# Mail is unsure if its alarm exceeds that of this share of good mail. Padded spam mail called ham,
-# and good mail unsure: 24% and 3% at 0.99; 15% and 4% at 0.98; 9% and 6% at 0.97.
-ALARM_QUANTILE = 0.98
+# Mail is unsure if its alarm exceeds that of this share of good mail. Padded spam called ham in the
+# worst of four corpora, and good mail unsure on average: 32% and 5% at 0.98 with no part for the
+# lead; 7% and 13% at 0.91 with none; 7% and 9% as here.
+ALARM_QUANTILE, LEAD_ALARM = 0.95, 0.3
 UNVOUCHED_SHARE = 0.2  # with fewer such tokens, it is a near copy of a correction, and passes

@@ -60,7 +60,7 @@ class MemoryMailbox:
                 yield key, Fetched(mail.raw, mail.received, mail.arrival, mail.birthmark)
 
     def heads(self, folder, keys, fields):
-        return (mail.raw for _, mail in self.fetch(folder, keys))
+        return ((key, mail.raw) for key, mail in self.fetch(folder, keys))
 
     def move(self, folder, keys, to):
         source, _ = self._in(folder), self._in(to)

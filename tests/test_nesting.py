@@ -22,7 +22,7 @@ threading.stack_size(512 << 10)
 raw = sys.stdin.buffer.read()
 with ThreadPoolExecutor(1) as pool:
     pool.submit(mime.attached_messages, raw).result()
-    print(pool.submit(mime.parse, raw).result().headers["Subject"])
+    print(pool.submit(mime.parse, raw, ("subject",)).result().fields["subject"])
 """
 
 
@@ -63,18 +63,18 @@ SHAPES = {
 def test_no_shape_overflows_a_threads_stack(shape):
     raw = b"Subject: deep\n" + SHAPES[shape]
     done = subprocess.run([sys.executable, "-c", SMALL_STACK], input=raw, capture_output=True)
-    assert (done.returncode, done.stdout) == (0, b"['deep']\n"), done.stderr[-500:]
+    assert (done.returncode, done.stdout) == (0, b"[b'deep']\n"), done.stderr[-500:]
 
 
 def test_the_limit_is_the_documented_one():
-    assert not mime.parse(nested(255)).broken and mime.parse(nested(256)).broken
+    assert not mime.parse(nested(255), ()).broken and mime.parse(nested(256), ()).broken
     assert "innermost" in tokens(nested(256))
 
 
 def test_a_large_flat_digest_is_read():
     issue = b"--digest\n\nSubject: one of many\n" + nested(2)
     digest = b"Content-Type: multipart/digest; boundary=digest\n\n" + issue * 20_000
-    mail = mime.parse(digest)
+    mail = mime.parse(digest, ())
     assert not mail.broken and len(mail.parts) == mime.MAX_PARTS
     assert len(mime.attached_messages(digest)) == 20_000
 

@@ -19,7 +19,6 @@ from spamnb.model.handle import Model
 from spamnb.senders import lists
 from spamnb.senders.sent import letter_of
 from spamnb.text.document import document_of
-from spamnb.text.sender import facts_of
 
 ANN, FAIL = "Ann Lee <ann@friend.example>", "mx.home.example; dmarc=fail header.from=friend.example"
 
@@ -92,6 +91,7 @@ def test_sent_mail_protects_at_once_on_a_maildir_and_on_a_server(db, box, remote
         ("abuse@isp.example, a@x.example", {}),
         ("list-unsubscribe@x.example", {}),
         ("unsubscribe-81f@x.example", {}),
+        ("group+unsubscribe@x.example", {}),
         ("submit.x@spam.spamcop.net", {}),
     ],
 )
@@ -99,11 +99,38 @@ def test_machines_and_reports_make_no_correspondent(to, fields):
     assert letter_of(letter(to, **fields)).recipients == ()
 
 
-def test_groups_copies_and_encoded_names_are_read_and_received_mail_is_no_letter():
+def test_groups_copies_and_encoded_names_are_read():
     fields = {"Cc": "Team: B+x@Bücher.example;", "Auto_Submitted": "no"}
     read = letter_of(letter("=?utf-8?Q?Lee=2C_Ann?= <a@x.example>, undisclosed:;", **fields))
     assert read.recipients == (("Lee, Ann", "a@x.example"), ("", "b@xn--bcher-kva.example"))
-    assert not letter_of(letter("you@home.example", From=ANN, Delivered_To="you@home.example"))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"Delivered_To": "alias@home.example"},
+        {"Return_Path": "<a@b>"},
+        {"Sender": "you@home.example"},
+    ],
+)
+def test_anothers_mail_in_sent_does_not_make_them_the_owner(fields):
+    with Model(":memory:") as model:
+        for raw in (letter(ANN), letter("you@home.example", 1, From=ANN, **fields)):
+            model.book.note_sent([letter_of(raw)])
+        assert model.judge_one(mail(ANN)).reason == "correspondent"
+
+
+def test_a_folder_of_received_mail_is_refused_as_sent():
+    folder = folder_of("inbox", [mail(f"a{n}@x.example") for n in range(20)])
+    assert "only the Sent folder" in run("train", "--sent", folder, status=1).err
+
+
+def test_expiry_does_not_make_a_pest_of_a_sender_whose_mail_was_kept(db):
+    for label, number in (("ham", 1), ("spam", 2), ("spam", 3)):
+        run("train", f"--{label}", stdin=mail("shop@x.example", "ham", 500 + number))
+    run("train", "--ham", folder_of("more", [message("ham", n) for n in range(600, 700)]))
+    run("expire", "--keep", "150")
+    assert judged(mail("shop@x.example", "ham"))[1] != "junked-sender"
 
 
 def test_the_owners_own_address_is_no_correspondent(db):
@@ -154,6 +181,8 @@ def test_two_drags_make_a_pest_unless_their_mail_was_kept(db, box):
         ("a@x.example\nFrom: c@y.example", None),
         ("c@y.example, b@x.example", "blocked"),
         ("Lee, Ann <a@x.example>", "allowed"),
+        ("Ann @ Work <a@x.example>", "allowed"),
+        ('"Pest <b@x.example>', "blocked"),
         ("(" * 1500, None),
     ],
 )
@@ -164,7 +193,9 @@ def test_the_most_exact_entry_wins_and_only_a_lone_address_is_allowed(sender, re
         assert model.judge_one(mail(sender)).reason == (reason or "not-ready")
 
 
-@pytest.mark.parametrize("typed", ["co.uk", "*@*.com", "github.io", "bob", "a*@x.example", "@"])
+@pytest.mark.parametrize(
+    "typed", ["co.uk", "*@*.com", "github.io", "bob", "a*@x.example", "@", "Ann <a@x.example"]
+)
 def test_what_is_too_wide_or_no_address_is_refused(typed):
     with pytest.raises(InputError):
         lists.patterns(typed)
@@ -175,6 +206,8 @@ def test_what_is_too_wide_or_no_address_is_refused(typed):
     [
         "# friends\r\nAnn Lee <Ann@x.example>  # from work\r\n\r\n@y.example\r\n",
         "BEGIN:VCARD\nFN:z@z.example\nitem1.EMAIL;TYPE=home:ann@x.ex\n ample\nEMAIL:@y.example\n",
+        'Name;Notes;E-mail\nAmazon.com;not z@z.example;\nShop #2;;"ann@x.example ::: @y.example"\n',
+        "y.example, Lee, Ann <ann@x.example>",
         "required_score 5\nwhitelist_from ann@x.example z@z.example\nblacklist_from q@q.example\n"
         "welcomelist_from *@y.example\nunwhitelist_from z@z.example\n",
     ],
@@ -229,7 +262,7 @@ def test_the_list_commands_warn_refuse_and_remove():
 def test_only_the_trusted_servers_topmost_word_counts(fields, trusted, has_failed):
     head = "".join(f"Authentication-Results: {field}\n" for field in fields).encode()
     attached = f"\nAuthentication-Results: {FAIL}\n".encode()
-    assert facts_of(head + mail(ANN) + attached).has_failed(trusted) == has_failed
+    assert document_of(head + mail(ANN) + attached).facts.has_failed(trusted) == has_failed
 
 
 def test_a_forgery_loses_its_protection_and_a_forged_pass_gains_nothing(db):

@@ -109,7 +109,9 @@ def saved(rows, delimiter=",", **options):
 def read(content, *columns):
     return [
         (item.label, item.content)
-        for item in tables.read(content, "t", tables.Columns(*columns), print)
+        for item in tables.read(
+            io.StringIO(content, newline=""), "t", tables.Columns(*columns), print
+        )
     ]
 
 

@@ -103,6 +103,11 @@ def rival_of(scores: list[float], label: int) -> int:
     return others.index(max(others))
 
 
+def leads_over(label: int, scores: Floats) -> list[float]:
+    """Return how far the best other label leads `label` in each row."""
+    return list((np.delete(scores, label, axis=1).max(axis=1) - scores[:, label]).tolist())
+
+
 def step(margin: float, value: Floats) -> int:
     """Return the weight to add to each token of a message whose label led by `margin`."""
     size = len(value)
@@ -113,12 +118,15 @@ def step(margin: float, value: Floats) -> int:
     return round(trust * wanted / math.sqrt(size) / WEIGHT_UNIT)
 
 
-def alarm(pull: Floats) -> float:
-    """Total a message's strongest pulls, which no amount of padding dilutes."""
+def alarm(pull: Floats, lead: float) -> float:
+    """Total a message's strongest pulls, which no amount of padding dilutes.
+
+    They are the more alarming, the greater the `lead` of a good label over spam.
+    """
     if len(pull) < tuning.FEWEST_PADDED:
         return 0.0
     pull = np.sort(pull)
     unvouched = pull[pull.searchsorted(0) :]
     if len(unvouched) < tuning.UNVOUCHED_SHARE * len(pull):
         return 0.0
-    return float(sum(unvouched[-tuning.STRONGEST_TOKENS :].tolist()))
+    return float(sum(unvouched[-tuning.STRONGEST_TOKENS :].tolist())) + tuning.LEAD_ALARM * lead

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -15,7 +16,7 @@ from spamnb.cli.options import PATH, complain, json_option, scoring_options, set
 from spamnb.errors import InputError
 from spamnb.evaluation import experiment, metrics, scorefile, wording
 from spamnb.evaluation.replay import Example
-from spamnb.sources import Item, bulk, index, parallel
+from spamnb.sources import Item, LeftOut, bulk, index, parallel
 
 _FEW = 30
 
@@ -118,7 +119,8 @@ def evaluate(
 
     unreadable: list[Item] = []
     unordered = chain(
-        reading.items(inputs.labelled(words, is_mail=not reading.as_text)), reading.rows()
+        reading.items(inputs.labelled(words, is_mail=not reading.as_text), only_live=True),
+        reading.rows(),
     )
     examples = _examples(listed(index_file), unreadable)
     examples += sorted(_examples(unordered, unreadable), key=lambda each: each.document.identity)
@@ -154,11 +156,15 @@ def evaluate(
 
 
 def _examples(items: Iterable[Item], unreadable: list[Item]) -> list[Example]:
-    examples = []
+    examples, left_out = [], Counter[str]()
     for item, document in parallel.mapped(bulk.documents, items):
-        if isinstance(document, InputError):
+        if isinstance(document, LeftOut):
+            left_out[str(document)] += 1
+        elif isinstance(document, InputError):
             complain(item.source, document)
             unreadable.append(item)
         elif item.label:
             examples.append(Example(item, item.label, document))
+    for kind, count in left_out.items():
+        complain("note", f"left out {count} {kind}")
     return examples

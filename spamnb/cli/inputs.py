@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import click
@@ -14,9 +15,12 @@ from spamnb import imapurl
 from spamnb.cli.options import PATH, F, complain, settings, text_options, together
 from spamnb.config import label_named
 from spamnb.errors import InputError
-from spamnb.sources import Item, files, folders, texts
+from spamnb.sources import Item, LeftOut, files, folders, texts
 from spamnb.sources.files import STDIN, File
+from spamnb.text import fields
+from spamnb.text.transport import canonical
 
+_LABELS_WITHIN = 8192  # bytes. Gmail puts them first.
 _LABEL_HELP = [
     ("--spam PATH...", "Paths that hold spam."),
     ("--ham PATH...", "Paths that hold good mail."),
@@ -69,6 +73,8 @@ class Reading(NamedTuple):
         for label, file in found:
             for item in self._items_in(file, only_live=only_live):
                 item = item._replace(label=label)
+                if only_live and not (file.is_named and item.source == file.path):
+                    item = _unless_gmail_disagrees(item)
                 yield from files.attached(item) if self.attached else [item]
 
     def _items_in(self, file: File, *, only_live: bool) -> Iterable[Item]:
@@ -82,23 +88,22 @@ class Reading(NamedTuple):
             return texts.whole(file, self.encoding)
         return files.live_messages(file) if only_live else files.messages(file)
 
-    def rows(self) -> list[Item]:
-        """Read the tables whole, so that a fault in one stops the command before it learns."""
+    def rows(self) -> Iterator[Item]:
+        """Check the tables now, so that a fault in one stops the command before it learns."""
         from spamnb.sources import rows as tables
 
-        rows: list[Item] = []
+        columns, readings = tables.Columns(self.text_column, self.label_column), []
         for path in self.tables:
-            columns = tables.Columns(self.text_column, self.label_column)
             try:
-                content = texts.read_text(path, self.encoding, tables.MAX_TABLE_BYTES)
-                found = list(tables.read(content, path, columns, partial(complain, path)))
+                spool = texts.spooled(path, self.encoding, tables.MAX_TABLE_BYTES)
+                found = tables.read(spool, path, columns, partial(complain, path))
+                labels = Counter(row.label for row in found if row.label).most_common()
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
             # A misspelt label would otherwise become a label of its own unnoticed.
-            labels = Counter(row.label for row in found if row.label).most_common()
             complain(path, f"rows by label: {', '.join(f'{n} {y}' for y, n in labels) or 'none'}")
-            rows += found
-        return rows
+            readings.append(tables.read(spool, path, columns, lambda _: None))
+        return chain.from_iterable(readings)
 
 
 def _or_stdin(paths: Sequence[str]) -> Sequence[str]:
@@ -169,6 +174,23 @@ def _is_unfit(label: str, path: str) -> bool:
     if is_unfit := is_junk and label != "spam":
         complain(path, f"left out; name it by itself to teach it as {label.lower()}")
     return is_unfit
+
+
+def _unless_gmail_disagrees(item: Item) -> Item:
+    """Gmail's export holds all the folders in one mbox, and names them in a header."""
+    raw = item.content
+    if not isinstance(raw, bytes) or b"\nX-Gmail-Labels:" not in raw[:_LABELS_WITHIN]:
+        return item
+    from spamnb.mailbox.roles import Role, guess
+
+    head = fields.fields_of(canonical(raw[:_LABELS_WITHIN]), ("x-gmail-labels",))
+    listed = head.get("x-gmail-labels", [b""])
+    roles = {guess([name.strip('" ')]) for name in fields.text_of(listed[0]).split(",")}
+    if item.label == SENT and Role.SENT not in roles:
+        return item._replace(content=LeftOut("that Gmail does not label as Sent"))
+    if item.label not in ("spam", SENT) and roles & {Role.JUNK, Role.TRASH}:
+        return item._replace(content=LeftOut("that Gmail labels as Spam or Trash"))
+    return item
 
 
 def only_item(path: str, reading: Reading) -> Item:

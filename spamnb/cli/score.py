@@ -144,6 +144,8 @@ def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) ->
         f" score {judgement.score:+.4f}"
     )
     click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
+    if judgement.ignores_doubtful:
+        click.echo("Its attachments, and text that may be invisible, are not let speak for it.")
     for flag in judgement.signs:
         click.echo(f"Flagged as {flag}: {SIGNS_IN_WORDS[flag]}.")
     if needs and not as_text:

@@ -22,10 +22,12 @@ from spamnb.errors import ConfigError, SpamnbError, printable
 from spamnb.mailbox import Folder, LoginRefused, Mailbox
 from spamnb.mailbox.imap import providers, secret
 from spamnb.text import authresults
+from spamnb.text.fields import fields_of
 from spamnb.text.sender import facts_of
 from spamnb.text.transport import canonical
 
 _PREVIEWED = 500  # messages of each folder on a server, as they will be downloaded again
+_VOUCHING = ("authentication-results",)
 _SAMPLED, _TRIES = 100, 3
 
 
@@ -176,8 +178,10 @@ def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
 def _usual_servers(mailbox: Mailbox, plan: folders.Plan) -> list[str]:
     inbox = next(key for key, place in plan.places.items() if place == INBOX)
     newest = list(mailbox.changes(inbox, None).present)[-_SAMPLED:]
-    heads = mailbox.heads(inbox, newest, ["authentication-results"])
-    return authresults.usual(Counter(facts_of(canonical(head)).topmost_server for head in heads))
+    heads = mailbox.heads(inbox, newest, _VOUCHING)
+    return authresults.usual(
+        Counter(facts_of(fields_of(canonical(head), _VOUCHING)).topmost_server for _, head in heads)
+    )
 
 
 def _chosen_server(account: Config, servers: list[str], *, asks: bool) -> str | None:

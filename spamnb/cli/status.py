@@ -10,7 +10,6 @@ from spamnb.model.handle import Model
 from spamnb.model.outlook import advice
 from spamnb.senders import ALLOW, BLOCK, LIST, TO
 from spamnb.text import authresults
-from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 
 @click.command()
@@ -21,7 +20,7 @@ def status(as_json: bool) -> None:
     config = settings()
     with Model(config.db, config.scoring) as model:
         summary, exists, needs = model.summary(), bool(model.name()), model.shortfall()
-        stale = sum(bool(e.label) and e.tokenizer < TOKENIZER_VERSION for e in model.all_entries())
+        stale = len(model.stale())
         outlook, people, servers = model.outlook(), model.book.people(), model.book.usual_servers()
     book = {
         "correspondents": sum(key.startswith(TO) for key in people),
@@ -70,6 +69,4 @@ def status(as_json: bool) -> None:
     if others := [each.name for each in config.accounts if each.db != config.db]:
         click.echo(printable(f"not shown:  the models of {', '.join(others)}; use --account NAME"))
     if stale:
-        click.echo(
-            f"stale:      {stale} messages were read by an older tokenizer; train on them again"
-        )
+        click.echo(f"stale:      {stale} messages have older tokens; watch or train renews them")

@@ -18,9 +18,9 @@ from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.senders.sent import Letter
 from spamnb.sources import Item, LeftOut, bulk, parallel
-from spamnb.sources.files import File
 
 _UNREADABLE = "unreadable"
+_MOST_AUTHORS = 15
 _BATCH_TOKENS = 1_000_000
 _PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/;UID=\d+|/(?:cur|new)/[^/]*)\Z")
 
@@ -50,11 +50,13 @@ def train(words: tuple[str, ...], **options: Any) -> None:
     with Model(config.db, config.scoring) as model:
         model.summary()  # a damaged model should fail before the reading starts
         unreadable = _note_sent(model, reading.items(sent, only_live=True)) if sent else 0
-        if sent and not (found or rows):
+        if sent and not (found or reading.tables):
             sys.exit(bool(unreadable))
         messages = reading.items(found, only_live=True)
-        items = _with_progress(chain(messages, rows), [file for _, file in found], rows)
-        is_single = len(found) == 1 and not rows and found[0][1].is_named
+        items = _with_progress(
+            chain(messages, rows), [*(f.path for _, f in found), *reading.tables]
+        )
+        is_single = len(found) == 1 and not reading.tables and found[0][1].is_named
         try:
             with tempfile.TemporaryFile("w+", encoding="utf-8") as sources:
                 counts = _teach(model, items, "train", is_single=is_single, sources=sources)
@@ -81,12 +83,14 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
         model.require()
         known = {entry.identity for entry in model.all_entries()} if ids else set()
         named = [lessons.identity_starting(prefix, known) for prefix in ids]
-        rows = [row._replace(label=None) for row in reading.rows()]
+        rows = (row._replace(label=None) for row in reading.rows())
         found = inputs.unlabelled(paths) if paths or not (ids or reading.tables) else []
         counts = _teach(model, chain(reading.items(found), rows), "forget")
         counts.update(model.teach([lessons.Lesson(key, None, reason="forget") for key in named]))
         model.refit_if_due()
-    if counts[lessons.UNKNOWN] and not (counts[lessons.FORGOTTEN] or reading.as_text or rows):
+    if counts[lessons.UNKNOWN] and not (
+        counts[lessons.FORGOTTEN] or reading.as_text or reading.tables
+    ):
         complain("not in the model", "if it was taught with --text, forget it with --text")
     _finish(counts, [lessons.FORGOTTEN, lessons.UNKNOWN])
 
@@ -140,10 +144,20 @@ def _note_sent(model: Model, items: Iterable[Item]) -> int:
             complain(item.source, letter)
             unreadable += 1
         if len(letters) >= model.batch_size:
-            added, letters = added + model.book.note_sent(letters), []
-    added += model.book.note_sent(letters)
+            added, letters = added + model.book.note_sent(_from_few(letters)), []
+    added += model.book.note_sent(_from_few(letters))
     click.echo(f"{read} sent messages, {added} new correspondents, {unreadable} unreadable")
     return unreadable
+
+
+def _from_few(letters: list[Letter]) -> list[Letter]:
+    authors = {each.author.address for each in letters if each.author}
+    if len(authors) > max(_MOST_AUTHORS, len(letters) / 4):
+        raise InputError(
+            f"this mail is from {len(authors)} addresses, so it does not look like your own; "
+            "give --sent only the Sent folder"
+        )
+    return letters
 
 
 def _name_the_doubted(model: Model, sources: IO[str]) -> None:
@@ -156,7 +170,7 @@ def _name_the_doubted(model: Model, sources: IO[str]) -> None:
             complain(source, f"set aside, as it does not look like {doubted[identity]}")
 
 
-def _with_progress(items: Iterable[Item], found: list[File], rows: list[Item]) -> Iterator[Item]:
+def _with_progress(items: Iterable[Item], paths: list[str]) -> Iterator[Item]:
     if not sys.stderr.isatty():
         yield from items
         return
@@ -166,7 +180,7 @@ def _with_progress(items: Iterable[Item], found: list[File], rows: list[Item]) -
             return len(item.content)
         return os.path.getsize(item.source) if os.path.isfile(item.source) else 0
 
-    total = sum(map(size, chain((Item(file.path, None) for file in found), rows)))
+    total = sum(size(Item(path, None)) for path in paths)
     with click.progressbar(
         length=total, label="Learning", file=sys.stderr, hidden=not total
     ) as bar:

@@ -14,6 +14,7 @@ from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.policy import Moment
 from spamnb.daemon.records import State
+from spamnb.daemon.refresher import Refresher
 from spamnb.daemon.scanner import Hooks, Scanner
 from spamnb.daemon.sorter import Round, Sorter
 from spamnb.daemon.stocktaking import Stocktaking
@@ -63,6 +64,7 @@ class Account:
         self._scanner = Scanner(mailbox, journal, sorter, teacher, hooks, config.max_messages)
         survey = Survey(mailbox, journal, model, self._scanner, config.max_messages // 4)
         self._stocktaking = Stocktaking(journal, model, self._scanner, survey, self._voice)
+        self._refresher = Refresher(journal, model, self._scanner.shelf)
         self._clock, self._complaints = Clock(journal), service.Complaints()
         self._plan: Plan
         self._started = self._crowded_until = self._model_rests_until = self._next_pruning = 0.0
@@ -96,12 +98,9 @@ class Account:
         if self._must_look_again:
             self._arrange(creates=True)
         self._resume(_TIMED + _RETRIED, is_live=False, is_caught_up=True, is_last_chance=True)
+        while self._refresher.has_work and not self.has_failed:
+            self._refresh()
         self._tend_model(True)
-        self.rest()
-
-    def rest(self) -> None:
-        """Nothing is happening, so let go of what only a burst needs."""
-        self._scanner.read_ahead.stop()
 
     def react(self, hinted: Collection[str] | None) -> None:
         """Deal with changes in some folders, or with None in any."""
@@ -131,6 +130,8 @@ class Account:
         self.has_failed = False
         self._read_sent()
         self._resume(_TIMED + _RETRIED)
+        if self._refresher.has_work:
+            self._refresh()
         if not self.has_failed:
             self._complaints.clear()
         if time.monotonic() > self._next_pruning:
@@ -141,7 +142,8 @@ class Account:
         return self.seconds_to_tick()
 
     def seconds_to_tick(self) -> float:
-        is_urgent = self._scanner.rescues() or (self._must_look_again and not self.has_failed)
+        has_work = self._must_look_again or self._refresher.has_work
+        is_urgent = self._scanner.rescues() or (has_work and not self.has_failed)
         return policy.CROWD_SECONDS if is_urgent else RETRY_SECONDS
 
     def say_what_is_missing(self) -> None:
@@ -174,6 +176,14 @@ class Account:
     def _teach(self, round_: Round) -> None:
         if self._scanner.teach(round_) and round_.scores:
             self._tend_model(False)
+
+    def _refresh(self) -> None:
+        try:
+            if self._may_use_model() and self._refresher.step(self._plan.watched):
+                self._tend_model(False)
+        except StoreError as error:
+            self._fail(error, "older lessons are refreshed later")
+        self._pulse()
 
     def _queue_unread(self) -> None:
         moment, sources = self._round().moment, self._plan.watched
@@ -236,6 +246,8 @@ class Account:
         try:
             if self._sent.unread and self._may_use_model():
                 self._sent.read(self._plan.sent, self._pulse)
+        except NoSuchFolder:
+            self._look_again()
         except StoreError as error:
             self._fail(error, "mail stays where it is")
         return not self._sent.unread

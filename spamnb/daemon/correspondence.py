@@ -37,22 +37,24 @@ class Correspondence:
             changes = self._mailbox.changes(folder, cursor)
             with self._journal.reading():
                 found = differences(self._journal, folder, changes)
-            new, added = list(found.new), 0
+            new, added, later = list(found.new), 0, changes.cursor
             wanted = {key for key in new[-self._most :] if not found.new[key] & Flag.DRAFT}
             for keys in sliced(new, _BATCH):
                 heads = self._mailbox.heads(folder, [k for k in keys if k in wanted], sent.FIELDS)
-                letters = [letter for head in heads if (letter := sent.letter_of(head))]
-                added += self._model.book.note_sent(letters)
+                letters = {key: sent.letter_of(head) for key, head in heads}
+                added += self._model.book.note_sent(list(filter(None, letters.values())))
+                done = [key for key in keys if key in letters or key not in wanted]
+                later = later if len(done) == len(keys) else b""  # so the rest are asked for again
                 with self._journal.transaction():
                     self._journal.add_copies(
-                        Sighting(folder, k, PASSED_OVER, found.new[k]) for k in keys
+                        Sighting(folder, k, PASSED_OVER, found.new[k]) for k in done
                     )
                 pulse()
-            if found.gone or found.reflagged or changes.cursor != known.cursor:
+            if found.gone or found.reflagged or (later or None) != known.cursor:
                 with self._journal.transaction():
                     self._journal.remove_copies((folder, seen.key) for seen in found.gone)
                     self._journal.add_copies(found.reflagged)
-                    self._journal.save_folder(known._replace(cursor=changes.cursor))
+                    self._journal.save_folder(known._replace(cursor=later or None))
             self._trusts_cursors = True
             self.unread.remove(folder)
             if added:

@@ -17,6 +17,8 @@ from spamnb.daemon.rows import (
     KnownFolder,
     Queued,
     Sighting,
+    document_from,
+    document_row,
     folder_fields,
     place_from,
     record_from,
@@ -28,9 +30,7 @@ from spamnb.daemon.schema import SCHEMA, migrate
 from spamnb.labels import SPAM, UNSURE
 from spamnb.mailbox import Key
 from spamnb.store import database
-from spamnb.text.bag import Bag
 from spamnb.text.document import Document
-from spamnb.text.sender import Facts
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 KEEP_DAYS, MAX_EVENTS = 90, 100_000
@@ -249,29 +249,13 @@ class Journal:
         self._db.executemany("REPLACE INTO downloads VALUES (?, ?, ?, ?, ?)", downloads)
 
     def documents(self, identities: Sequence[str]) -> dict[str, Document]:
-        rows = self._db.execute(
-            f"SELECT identity, bag, subject, sender, facts FROM documents WHERE identity {_LISTED}"
-            " AND tokenizer = ?",
-            [json.dumps(identities), TOKENIZER_VERSION],
-        )
-        return {
-            key: Document(key, Bag.unpack(bag), False, subject, sender, Facts.unpack(facts))
-            for key, bag, subject, sender, facts in rows
-        }
+        query = f"SELECT * FROM documents WHERE identity {_LISTED} AND tokenizer = ?"
+        rows = self._db.execute(query, [json.dumps(identities), TOKENIZER_VERSION])
+        return {document.identity: document for document in map(document_from, rows)}
 
     def save_documents(self, documents: Iterable[Document]) -> None:
-        rows = (
-            (
-                d.identity,
-                TOKENIZER_VERSION,
-                d.subject,
-                d.sender,
-                d.bag.pack(),
-                (d.facts or Facts()).pack(),
-            )
-            for d in documents
-        )
-        self._db.executemany("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?)", rows)
+        rows = map(document_row, documents)
+        self._db.executemany("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     # Lessons and events
 

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 from spamnb.daemon.records import Place, Record, State, Trace
 from spamnb.mailbox import Arrival, Flag, Key
+from spamnb.text.bag import Bag
+from spamnb.text.document import Document
+from spamnb.text.sender import Facts
+from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 MOVED, LEARNED, UNDONE = "moved", "learned", "undone"  # an event's action
-PASSED_OVER = ""  # in place of the identity of old remote mail that was not worth a download
+PASSED_OVER = ""  # in place of the identity of a copy that is never to be read
 
 
 class KnownFolder(NamedTuple):
@@ -72,6 +76,25 @@ class Event(NamedTuple):
 
 def folder_fields(folder: KnownFolder) -> dict[str, Any]:
     return {"id": os.fsencode(folder.id), "place": str(folder.place)}
+
+
+def document_from(row: Sequence[Any]) -> Document:
+    identity, _, subject, sender, bag, facts, seen = row
+    return Document(
+        identity,
+        Bag.unpack(bag),
+        False,
+        subject,
+        sender,
+        Facts.unpack(facts),
+        seen and Bag.unpack(seen),
+    )
+
+
+def document_row(document: Document) -> tuple[Any, ...]:
+    identity, bag, _, subject, sender, facts, seen = document
+    packed = bag.pack(), (facts or Facts()).pack(), seen and seen.pack()
+    return identity, TOKENIZER_VERSION, subject, sender, *packed
 
 
 def sighting_from(row: Sequence[Any]) -> Sighting:

@@ -7,11 +7,10 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from spamnb.daemon import policy
+from spamnb.daemon import policy, readahead
 from spamnb.daemon.differences import Differences, differences
 from spamnb.daemon.downloads import Allowance, shelf_for
 from spamnb.daemon.journal import Journal
-from spamnb.daemon.readahead import ReadAhead
 from spamnb.daemon.records import Record, State
 from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round, Sorter, Work
@@ -48,7 +47,6 @@ class Scanner:
         self._most_messages = most_messages
         self._mailbox, self._journal, self.hooks = mailbox, journal, hooks
         self._sorter, self.teacher = sorter, teacher
-        self.read_ahead = ReadAhead()
         self._refusal: CannotMove | None = None
         self._rest = self._not_before = 0.0
         self._trusts_cursors = True  # false after a scan that broke off, with changes in hand
@@ -178,7 +176,7 @@ class Scanner:
                 shelf.sight(folder, {key: found[folder].new[key] for _, key in copies})
             return shelf
 
-        for batch, shelf in self.read_ahead.shelves(sliced(new, BATCH), shelve):
+        for batch, shelf in readahead.shelves(sliced(new, BATCH), shelve):
             replaced = [rewritten[copy] for copy in batch if copy in rewritten]
             # A file that was opened for writing may hold just what it did.
             same = {(seen.folder, seen.key, seen.identity) for seen in replaced}

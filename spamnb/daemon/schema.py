@@ -45,11 +45,16 @@ _TABLES = """
 _ADDED = {
     "messages": dict.fromkeys(("reason", "remarks"), "TEXT NOT NULL DEFAULT ''"),
     "lessons": {"facts": "TEXT"},
-    "documents": {"facts": "TEXT"},
+    "documents": {"facts": "TEXT", "surely_seen": "BLOB"},
 }
 
 SCHEMA = database.Schema(
-    "journal", 0x53704E4A, 2, _TABLES, "delete it, and the next start will read the mailbox again"
+    "journal",
+    0x53704E4A,
+    2,
+    _TABLES,
+    "delete it, and the next start will read the mailbox again",
+    may_start_afresh=True,
 )
 
 _SET_ASIDE = """

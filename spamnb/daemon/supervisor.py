@@ -17,6 +17,7 @@ from spamnb.daemon.worker import Stopped, Worker
 from spamnb.errors import SpamnbError
 from spamnb.mailbox.recording import RecordingMailbox
 from spamnb.model.handle import Model
+from spamnb.sources import reader
 
 _STUCK_SECONDS = 60  # without a pulse
 _STOP_SECONDS = 20
@@ -35,6 +36,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
         try:
+            reader.start()
             self._start(self._load())
             self._await_opening()
             service.notify("READY=1")
@@ -120,6 +122,7 @@ def run_once(
 ) -> bool:
     """Catch up with each account in turn, and return whether all the work was done."""
     is_done, scratch = True, _ScratchModels() if is_dry_run else None
+    reader.start()
     with _stopping_between_steps() as pulse:
         for account in accounts:
             service.log_as(account.name if len(accounts) > 1 else "")

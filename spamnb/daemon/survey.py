@@ -4,6 +4,7 @@ import logging
 import time
 
 from spamnb import tuning
+from spamnb.daemon import readahead
 from spamnb.daemon.differences import differences
 from spamnb.daemon.doorman import Doorman
 from spamnb.daemon.journal import Journal
@@ -69,6 +70,10 @@ class Survey:
         """This look may take hours, so first learn enough to sort new mail meanwhile."""
         sure = [folder for folder in folders if folder.place in (JUNK, INBOX)]
         inboxes = [key for key, place in round_.plan.watched.items() if place == INBOX]
+        surveyed = [key for key in round_.plan.watched if key not in {f.id for f in folders}]
+        self._scanner.scan(
+            sorting._replace(scores=False), surveyed
+        )  # what came while we were stopped
         for key in {*inboxes, *(folder.id for folder in sure)}:
             self._listings[key] = self._mailbox.changes(key, None)
         for folder in sure:
@@ -90,7 +95,7 @@ class Survey:
         size = min(_REMOTE_BATCH if self._mailbox.is_remote else BATCH, self._most)
         if self._mailbox.is_remote:  # what is not learned is not downloaded either
             waiting = waiting[: size if only_newest else max(self._most - done, 0)]
-        shelves = self._scanner.read_ahead.shelves(
+        shelves = readahead.shelves(
             sliced(waiting, size),
             lambda keys: self._scanner.shelf(allowance).sight(folder.id, {k: new[k] for k in keys}),
         )

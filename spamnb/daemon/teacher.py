@@ -35,7 +35,9 @@ class Teacher:
             if not unread:
                 return
             documents = shelf.documents(copies)
-            if renamed := {key: own[::-1] for key, own in copies.items() if key not in documents}:
+            settled = {(seen.folder, seen.key) for seen in shelf.corrections}
+            missing = {k: own[::-1] for k, own in copies.items() if own and k not in documents}
+            if renamed := {k: own for k, own in missing.items() if own[0][:2] not in settled}:
                 documents |= shelf.documents(renamed)  # try another copy, or the same once more
             with self._journal.transaction():
                 self._journal.attach(

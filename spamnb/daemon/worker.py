@@ -100,7 +100,6 @@ class Worker(threading.Thread):
                 if hinted != set():
                     next_tick = min(next_tick, time.monotonic() + account.seconds_to_tick())
                 elif time.monotonic() >= next_tick:
-                    account.rest()
                     _return_free_memory()
 
     @contextmanager

@@ -20,13 +20,16 @@ from spamnb.delivery.stamp import Stamp, stamp_of
 from spamnb.errors import InputError, SpamnbError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
-from spamnb.sources import Item, bulk
+from spamnb.sources import Item, bulk, reader
 from spamnb.text import standins
-from spamnb.text.document import document_of
+from spamnb.text.fields import fields_of
+from spamnb.text.transport import canonical
 
 MAX_CONNECTIONS = 512
 MAX_BUFFERED_BYTES = 256 << 20
 _BATCH = 64
+
+_NAMED_BYTES = 1 << 16  # in which to look for the Message-ID of mail that cannot be read
 
 log = logging.getLogger("spamnb")
 
@@ -120,6 +123,7 @@ class Server:
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, stopping.set)
         self._loop.add_signal_handler(signal.SIGHUP, lambda: None)
+        reader.start()
         scorer = threading.Thread(target=self._score_forever, daemon=True)
         scorer.start()
         servers = [
@@ -193,9 +197,10 @@ class Server:
 
     def _stamps(self, model: Model, requests: list[Request]) -> list[Stamp | None]:
         stamps: list[Stamp | None] = []
-        for judged in bulk.judge(model, [Item("", request.message) for request in requests]):
+        items = [Item("", request.message) for request in requests]
+        for request, judged in zip(requests, bulk.judge(model, items), strict=True):
             if isinstance(judged, InputError):
-                log.warning("a message passes unscored: %s", judged)
+                log.warning("%s passes unscored: %s", _name_of(request.message), judged)
                 stamps.append(None)
             else:
                 stamps.append(stamp_of(judged, model.scoring.spam_cutoff))
@@ -205,7 +210,12 @@ class Server:
         if not (request := connection.request):
             return
         try:
-            label, document = spamd.label_told(request), document_of(request.message)
+            label, [document] = (
+                spamd.label_told(request),
+                bulk.documents([Item("", request.message)]),
+            )
+            if isinstance(document, InputError):
+                raise Refusal("EX_DATAERR", str(document))
             if label and standins.is_stub(request.message):
                 raise Refusal("EX_DATAERR", "this is only mbsync's placeholder for a message")
             identity = document.identity
@@ -221,6 +231,11 @@ class Server:
             reply = Refusal("EX_TEMPFAIL", "the lesson was not stored").reply
         self._loop.call_soon_threadsafe(connection.answer, reply)
         self._pupil.release()
+
+
+def _name_of(message: bytes) -> str:
+    fields = fields_of(canonical(message[:_NAMED_BYTES]), ("message-id",))
+    return fields.get("message-id", [b"a message"])[0][:200].decode(errors="replace")
 
 
 def _answer_all(connections: list[_Connection], replies: list[bytes]) -> None:

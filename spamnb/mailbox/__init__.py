@@ -127,7 +127,9 @@ class Mailbox(Protocol):
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         """Read mail, setting no flag. Copies that have vanished are omitted."""
 
-    def heads(self, folder: str, keys: Sequence[Key], fields: Sequence[str]) -> Iterator[bytes]:
+    def heads(
+        self, folder: str, keys: Sequence[Key], fields: Sequence[str]
+    ) -> Iterator[tuple[Key, bytes]]:
         """Read at least these header fields. Copies that cannot be read are omitted."""
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:

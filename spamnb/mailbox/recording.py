@@ -38,7 +38,9 @@ class RecordingMailbox:
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         return self._real.fetch(folder, keys)
 
-    def heads(self, folder: str, keys: Sequence[Key], fields: Sequence[str]) -> Iterator[bytes]:
+    def heads(
+        self, folder: str, keys: Sequence[Key], fields: Sequence[str]
+    ) -> Iterator[tuple[Key, bytes]]:
         return self._real.heads(folder, keys, fields)
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:

@@ -93,9 +93,16 @@ class Book:
     def note_sent(self, letters: "Sequence[Letter]") -> int:
         """Return how many correspondents are new. A letter that was read before renews nobody."""
         now = time.time()
-        dated = [(letter, _notes_of(letter, min(letter.time, now))) for letter in letters]
+        people = {p.address for each in letters for p in (each.author, *each.recipients) if p}
 
         def change(writes: Writes) -> int:
+            own = {key.removeprefix(OWN) for key in self.rows(OWN + each for each in people)}
+            own |= {
+                e.author.address
+                for e in letters
+                if e.author and not (e.was_delivered or e.has_travelled)
+            }
+            dated = [(e, _notes_of(e, min(e.time, now))) for e in letters if e.is_by(own)]
             stored = self.rows({key for _, notes in dated for key in notes})
             for letter, notes in dated:
                 for key, note in notes.items():
@@ -253,7 +260,7 @@ def _housekeeping(store: Store, key: str, kind: type[T]) -> T:
 
 
 def _notes_of(letter: "Letter", when: float) -> dict[str, Note]:
-    notes = {OWN + author.address: Note(when, author.name) for author in letter.authors}
+    notes = {OWN + letter.author.address: Note(when, letter.author.name)} if letter.author else {}
     for name, address in letter.recipients:
         if OWN + address not in notes:
             notes[TO + address] = Note(when, name)

@@ -12,6 +12,7 @@ from spamnb.model.ledger import BagSpool, learned_entries
 from spamnb.model.lessons import atomically
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
+from spamnb.senders import FROM
 from spamnb.store import Change, Store
 
 
@@ -56,7 +57,11 @@ def check(store: Store, *, repair: bool) -> Findings:
             faults.append("the totals differ from the ledger's")
         faults += _compare_cells(store, table)
         if mendings := book.mendings(store, entries):
-            faults.append(f"{len(mendings)} rows of the address book are damaged")
+            lost_notes = [key for key in mendings if not key.startswith(FROM)]
+            cure = f" (add {', '.join(lost_notes[:5])} again, by allow, block or train --sent)"
+            faults.append(
+                f"{len(mendings)} rows of the address book are damaged{cure * bool(lost_notes)}"
+            )
         if repair and faults:
             histogram, bags = histograms.pack(table.histogram()), [(key, None) for key in lost]
             change = Change(summary.pack(), histogram, table.cells(), list(mended.values()), bags)

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 
 from spamnb import tuning
+from spamnb.labels import SPAM
 from spamnb.model import histogram as histograms
 from spamnb.model.ledger import learned_entries
 from spamnb.model.lessons import Lesson, atomically, teach
@@ -33,7 +34,9 @@ def expiring(entries: list[Entry], keep: int | None, before: float | None) -> li
     sizes = Counter(entry.label for entry in entries)
     most = quota(list(sizes.values()), len(entries) if keep is None else keep)
     chosen = []
-    for entry in sorted(entries, key=lambda entry: (entry.corrected, entry.time)):
+    # Their standing rests on which of their mail was junked, and on whether any was kept.
+    junked = {e.sender for e in entries if e.sender and e.firm and e.label == SPAM}
+    for entry in sorted(entries, key=lambda e: (e.corrected or e.sender in junked, e.time)):
         is_old = before is not None and entry.time < before
         if sizes[entry.label] > (min(most, tuning.TEXTBOOK_FEWEST_GOOD) if is_old else most):
             sizes[entry.label] -= 1

@@ -99,7 +99,7 @@ def _doubt_and_calibrate(table: Table, entries: list[Entry], spool: BagSpool) ->
         for alarm, entry, wrongness in zip(alarms, entries, fitted.wrongness, strict=False)
         if entry.label != SPAM and wrongness < 0.5
     )
-    summary.alarm = good[int(tuning.ALARM_QUANTILE * len(good))] if good else None
+    summary.alarm = max(good[int(tuning.ALARM_QUANTILE * len(good))], 0) if good else None
 
 
 def _held_out(table: Table, entries: list[Entry], spool: BagSpool) -> HeldOut:

@@ -104,9 +104,15 @@ class Model:
         document, names = document_of(content), spelt(tokens_of(content))
         table = self._table([document])
         scorer, [judgement] = Scorer(table, self.scoring), self._judge([document], table)
-        shares, terms = scorer.explain(document.bag)
+        bag = document.bag
+        if judgement.ignores_doubtful and document.surely_seen:
+            bag = document.surely_seen
+            scorer = Scorer(
+                self._table([document._replace(bag=bag, surely_seen=None)]), self.scoring
+            )
+        shares, terms = scorer.explain(bag)
         terms |= scorer.terms(Standing(signs=judgement.signs))
-        for key, share in zip(document.bag.keys.tolist(), shares.tolist(), strict=True):
+        for key, share in zip(bag.keys.tolist(), shares.tolist(), strict=True):
             terms[names[key]] = share
         ranked = sorted((term for term in terms.items() if term[1]), key=lambda t: (-t[1], t[0]))
         return judgement, ranked
@@ -117,6 +123,18 @@ class Model:
         from spamnb.model import lessons
 
         return lessons.teach(self._store, list(map(self._attributed, batch)))
+
+    def stale(self) -> list[str]:
+        """List the messages that an older tokenizer read."""
+        from spamnb.model.refresh import is_stale
+
+        return [entry.identity for entry in self.all_entries() if is_stale(entry)]
+
+    def refresh(self, batch: Sequence[Document]) -> int:
+        from spamnb.model.lessons import lesson_of
+        from spamnb.model.refresh import refresh
+
+        return refresh(self._store, [self._attributed(lesson_of(each, None)) for each in batch])
 
     def undo(self, identities: Sequence[str]) -> list[Entry | None]:
         from spamnb.model import lessons
@@ -174,10 +192,37 @@ class Model:
             Scorer(table, self.scoring).judge, bags, is_text=is_text, standings=standings
         )
         judged = judge()
-        if is_text or self.scoring.model != "margin":
-            return judged
-        near_copies = self._near_copies(table, bags, judged)
-        return judge(near_copies=near_copies) if near_copies else judged
+        if not is_text and self.scoring.model == "margin":
+            near_copies = self._near_copies(table, bags, judged)
+            judged = judge(near_copies=near_copies) if near_copies else judged
+        for number, stricter in self._by_what_is_seen(table, batch, standings, judged).items():
+            judged[number] = stricter
+        return judged
+
+    def _by_what_is_seen(
+        self,
+        table: Table,
+        batch: Sequence[Document],
+        standings: list[Standing],
+        judged: list[Judgement],
+    ) -> dict[int, Judgement]:
+        """Text of doubtful visibility may count against a message, never for it.
+
+        So return the judgements without it, where those are worse, unless a person said otherwise.
+        """
+        seen = {n: each.surely_seen for n, each in enumerate(batch) if each.surely_seen}
+        if not seen or SPAM not in judged[0].chances:
+            return {}
+        theirs = [standings[number] for number in seen]
+        again = Scorer(table, self.scoring).judge(
+            list(seen.values()), is_text=False, standings=theirs
+        )
+        worse = {n: j for n, j in zip(seen, again, strict=True) if j.severity > judged[n].severity}
+        changed = {batch[n].identity: n for n in worse if worse[n].verdict != judged[n].verdict}
+        for identity, entry in self.entries(list(changed)).items():
+            if entry.firm and entry.label != SPAM:
+                del worse[changed[identity]]
+        return {number: each._replace(ignores_doubtful=True) for number, each in worse.items()}
 
     def _attributed(self, lesson: "Lesson") -> "Lesson":
         """Forged mail counts neither for nor against the address that it bears."""

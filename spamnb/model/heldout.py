@@ -47,8 +47,9 @@ def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> Hel
     if SPAM not in names:
         return HeldOut(scores, [])
     pull = evidence.pull(names.index(SPAM), corrections)
+    leads = margin.leads_over(names.index(SPAM), scores)
     alarms = [
-        margin.alarm(pull[span]) if entry.label != SPAM else 0.0
-        for entry, span in zip(entries, spans, strict=True)
+        margin.alarm(pull[span], lead) if entry.label != SPAM else 0.0
+        for entry, span, lead in zip(entries, spans, leads, strict=True)
     ]
     return HeldOut(scores, alarms)

@@ -71,7 +71,8 @@ class Scorer:
             )
             return [self._judgement(case, 0.5, 0.0) for case in cases]
         batch = self._table.batch(bags)
-        scores, padded = self._scores(batch, bags), self._padded(batch)
+        scores = self._scores(batch, bags)
+        padded = self._padded(batch, scores)
         for number, standing in enumerate(standings):
             if standing.signs and self._spam is not None:
                 scores[number, self._spam] += sum(self.terms(standing).values())
@@ -137,13 +138,16 @@ class Scorer:
         repeats = np.concatenate([bag.repeats for bag in bags]) if is_counted else None
         return batch.sums(self._logs, repeats) + sum(self._fixed.values())
 
-    def _padded(self, batch: Batch) -> list[bool]:
+    def _padded(self, batch: Batch, scores: Floats) -> list[bool]:
         """Say of each message whether its strongest spam tokens outweigh those of good mail."""
         limit = self._table.summary.alarm
         if self._settings.model != "margin" or self._spam is None or limit is None:
             return [False] * len(batch.sizes)
         pull = self._evidence.pull(self._spam, self._table.counts[CORRECTIONS, self._table.rows()])
-        return [margin.alarm(pull[columns]) > limit for columns in batch.rows()]
+        # The first release's limit was for the pulls alone.
+        leads = margin.leads_over(self._spam, scores * (not self._table.summary.is_from_format_1))
+        pairs = zip(batch.rows(), leads, strict=True)
+        return [margin.alarm(pull[columns], lead) > limit for columns, lead in pairs]
 
     def _prior(self, rates: Floats) -> Floats:
         """Give the named labels the user's prior, and share the rest as `rates` does."""

@@ -81,6 +81,11 @@ class Judgement(NamedTuple):
     ready: bool  # whether enough is learned to judge mail
     reason: Reason
     signs: tuple[Sign, ...] = ()
+    ignores_doubtful: bool = False  # text that may be invisible would have spoken for it
+
+    @property
+    def severity(self) -> tuple[bool, bool, float]:
+        return self.verdict == SPAM, self.verdict == UNSURE, self.probability
 
     def of_the_sender(self) -> list[str]:
         """Say in plain words what the sender had to do with it."""

@@ -1,5 +1,7 @@
 """Allow and block lists, as owners type them or have them in files."""
 
+import csv
+import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +15,12 @@ _WHOLE_DOMAIN = re.compile(r"(?:\*?@)?(?:\*?\.)?(?=[^@]*$)")
 _VCARD_ADDRESS = re.compile(
     r'^(?:[\w-]+\.)?EMAIL(?:;(?:"[^"\n]*"|[^:"\n])*)?:(?:mailto:)?(.*)', re.I | re.M
 )
+_SETTING = re.compile(
+    r"^[ \t]*(?:(?:un)?(?:white|welcome|black|block)list_|required_|use_bayes|score |report_)",
+    re.I | re.M,
+)
+_MESSAGE = re.compile(r"^(?:message-id|subject|received):", re.I | re.M)
+_MAIL_HEADING = re.compile(r"(?<![\w.-])(?:e-?)?mail(?![\w.-]*\.)|courriel|correo", re.I)
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _BIG_PROVIDERS = re.compile(
     r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|me|mac|gmx|web|mail|yandex"
@@ -32,10 +40,7 @@ def patterns(typed: str) -> list[str]:
     >>> patterns("Ann <Ann+x@Example.org>; *@*.Spam.example, mailto:b@c.example")
     ['ann@example.org', 'spam.example', 'b@c.example']
     """
-    if "<" in typed and "@" in typed.rpartition("<")[2]:
-        rest = typed.rpartition(">")[2]
-        return [*map(_pattern, re.findall(r"<([^<>]*)>", typed)), *patterns(rest)]
-    return [_pattern(word) for word in re.split(r"""[\s,;"“”]+""", typed) if word]
+    return list(map(_pattern, _words(typed)))
 
 
 def is_big_provider(pattern: str) -> bool:
@@ -43,27 +48,61 @@ def is_big_provider(pattern: str) -> bool:
 
 
 def read(text: str, kind: str) -> Iterator[Line]:
-    """Read a vCard file, SpamAssassin's settings or a plain list, going by its content."""
+    """Read a vCard file, a table of contacts, SpamAssassin's settings or a plain list."""
     text = "\n".join(text.splitlines())
+    entries = [(n, _COMMENT.sub("", line)) for n, line in enumerate(text.split("\n"), 1)]
     if re.search(r"^BEGIN:VCARD", text, re.I | re.M):
         entries = [(0, each) for each in _VCARD_ADDRESS.findall(re.sub(r"\n[ \t]", "", text))]
-    else:
-        entries = [(n, _COMMENT.sub("", line)) for n, line in enumerate(text.split("\n"), 1)]
-        if any(_DIRECTIVE.match(line) for _, line in entries):
-            yield from _directives(entries, kind)
-            return
-    for number, entry in entries:
+    elif _SETTING.search(text):
+        yield from _directives(entries, kind)
+        return
+    elif _MESSAGE.search(text):
+        raise InputError("this is a message and no list; give its sender's address")
+    for number, entry in _contacts(text) or entries:
         yield from _lines(number, entry)
 
 
-def _lines(number: int, entry: str) -> list[Line]:
+def _contacts(text: str) -> list[tuple[int, str]]:
+    """Of a table with headings, return the addresses in the columns for mail."""
+    heading = text.partition("\n")[0]
+    if "@" in heading or "#" in heading or not _MAIL_HEADING.search(heading):
+        return []
     try:
-        return [Line(number, pattern) for pattern in patterns(entry)]
-    except InputError as error:
-        # A row of a table of contacts has names and numbers beside its addresses.
-        cells = [cell for cell in re.split(r'[\s,;"]+', entry) if cell]
-        beside = [cell for cell in cells if "@" in cell] if len(cells) > 1 else []
-        return [line for cell in beside for line in _lines(number, cell)] or [Line(number, error)]
+        names, *rows = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=heading.count))
+    except csv.Error as error:
+        raise InputError(f"the table cannot be read ({error}); save it again as CSV") from error
+    columns = [n for n, name in enumerate(names) if _MAIL_HEADING.search(name)]
+    cells = ((number, row[n]) for number, row in enumerate(rows, 2) for n in columns if row[n:])
+    return [(number, cell.replace(":::", ",")) for number, cell in cells if "@" in cell] or [
+        (0, "")
+    ]
+
+
+def _words(typed: str) -> list[str]:
+    """Drop the name before each address in brackets, as in a pasted To line."""
+    words: list[str] = []
+    for piece in re.split(r"(?<=>)", typed):
+        before, bracket, inside = piece.rpartition("<")
+        if bracket and inside.endswith(">"):
+            others = re.split("[,;]", re.sub(r'"[^"]*+"', "", before))[:-1]
+            words += [w for each in others for w in each.split() if "." in w.strip(".")] + [
+                inside[:-1]
+            ]
+        else:
+            words += re.split(r"""[\s,;"“”]+""", piece)
+    return list(filter(None, words))
+
+
+def _lines(number: int, entry: str) -> list[Line]:
+    """Beside an address, a word that has no dot is a name."""
+    words, lines = _words(entry), []
+    for word in words:
+        try:
+            lines.append(Line(number, _pattern(word)))
+        except InputError as error:
+            if "." in word or "@" in word or not ("@" in entry or lines):
+                lines.append(Line(number, error))
+    return lines
 
 
 def _directives(entries: list[tuple[int, str]], kind: str) -> list[Line]:
@@ -90,7 +129,7 @@ def _pattern(word: str) -> str:
     typed = word.strip().strip("'").removeprefix("mailto:")
     whole = _WHOLE_DOMAIN.match(typed)
     plain = addresses.domain(typed[whole.end() :]) if whole else addresses.address(typed)
-    if not plain or re.search(r"[*?]|@.*@", plain) or re.fullmatch(r"[\d.-]+", plain):
+    if not plain or re.search(r"[*?<>]|@.*@", plain) or re.fullmatch(r"[\d.-]+", plain):
         raise InputError(
             f"{word[:80]} is no address or domain; write it as ann@example.org or example.org"
         )

@@ -1,82 +1,112 @@
 """What a message that the owner sent adds to the address book."""
 
 import re
+from collections.abc import Container
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from spamnb.text import addresses
 from spamnb.text.addresses import Named
-from spamnb.text.sender import decoded, digest, fields_of, message_ids
+from spamnb.text.fields import fields_of
+from spamnb.text.sender import decoded, digest, message_ids, raw_texts
 from spamnb.text.transport import canonical
 
-FIELDS = (
+FIELDS = tuple(
     "from to cc bcc date subject message-id content-type auto-submitted precedence return-path"
-    " x-autoreply x-autorespond x-autoresponder delivered-to resent-from".split()
+    " x-autoreply x-autorespond x-autoresponder delivered-to x-original-to resent-from sender"
+    " authentication-results".split()
 )
 MOST_RECIPIENTS = 200
+_HEAD_BYTES = 1 << 18
 
-_FIELDS = re.compile(rb"\n(%b)[ \t]*+:(.*+(?:\n[ \t].*+)*+)" % "|".join(FIELDS).encode(), re.I)
 _AUTOMATIC = {
     "auto-submitted": r"(?!no\b)",
     "precedence": "auto.reply|bulk|junk",
     "return-path": "<>",
     "content-type": "multipart/report",
-    "subject": r"auto(?:matic)?[ -]?(?:reply|response):|auto:|out of office(?: autoreply)?:",
+    "subject": r"auto(?:matic)?[ -]?(?:reply|response):|auto:|out of office(?: autoreply)?:"
+    r"|undeliverable:|(?:not )?read:",
     "from": "(?:.*<)?mailer-daemon@",
     **dict.fromkeys(("x-autoreply", "x-autorespond", "x-autoresponder"), r"(?!no\b)"),
 }
 _LEAVING = re.compile(
     r"\W*(?:re:\W*)?(?:please )?(?:unsubscribe\b|(?:remove(?: me)?|stop|opt.?out)\W*$)", re.I
 )
+# A report may go to the spammer too, so none of its recipients counts.
 _REPORTED_TO = re.compile(
-    r"(?:[^@]*[._-])?(?:abuse|(?:report)?(?:spam|junk|phish(?:ing)?)|unsub(?:scribe)?|opt-?out)"
-    r"(?:[._=-][^@]*)?@|(?:leave|remove)(?:-[^@]*)?@|[^@]*-(?:leave|remove|request)@"
-    r"|.*@(?:.*\.)?(?:unsub(?:scribe)?\d*\.|spamcop\.net$)"
+    r"(?:[^@]*[._+-])?(?:abuse|(?:report)?(?:spam|phish(?:ing)?))(?:[._=+-][^@]*)?@"
+    r"|junk@|.*[@.]spamcop\.net$"
 )
-_NOBODY = re.compile(r"(?:mailer-daemon|postmaster|bounces?(?:[.=-][^@]*)?|[^@]*-bounces?)@")
+_MACHINE = re.compile(
+    r"(?:[^@]*[._+-])?(?:unsub(?:scribe)?|opt-?out)(?:[._=+-][^@]*)?@|.*[@.]unsub(?:scribe)?\d*\."
+    r"|(?:mailer-daemon|postmaster|(?:bounces?|leave|remove)(?:[.=+-][^@]*)?)@"
+    r"|[^@]*[+-](?:bounces?|leave|remove|request)[@+]"
+)
+_ON_DELIVERY = ("delivered-to", "x-original-to", "authentication-results")
 
 
 class Letter(NamedTuple):
     id: str  # a digest, which a reply names among its parents
     time: float
-    authors: tuple[Named, ...]
+    author: Named | None
     recipients: tuple[Named, ...]  # none, unless a person wrote to people
+    was_delivered: bool = False
+    has_travelled: bool = False  # some providers keep sent mail as it passed their server
+
+    def is_by(self, own: Container[str]) -> bool:
+        """Received mail gets filed in Sent too, and its author must not pass for the owner."""
+        if self.author and self.author.address in own:
+            return True
+        is_to_owner = any(each.address in own for each in self.recipients)
+        return not (self.was_delivered or (self.has_travelled and is_to_owner))
 
 
 def letter_of(raw: bytes) -> Letter | None:
-    """Read a message or its head. Return None for one that the owner did not write."""
-    fields = fields_of(canonical(raw), _FIELDS)
+    """Read a message or its head. Return None for one that was only redirected."""
+    head = fields_of(canonical(raw[:_HEAD_BYTES]), FIELDS)
+    fields = {name: raw_texts(head, name) for name in FIELDS if name in head}
+    if "resent-from" in fields:
+        return None
 
     def first(name: str) -> str:
         return fields.get(name, [""])[0].strip()
 
-    def people(*names: str) -> list[Named]:
-        found = (
-            each
-            for name in names
-            for field in fields.get(name, [])
-            for each in addresses.parsed(field)
-        )
-        return [each._replace(name=decoded(each.name)) for each in found]
+    def spelt(*names: str) -> list[Named]:
+        values = (field for name in names for field in fields.get(name, []))
+        return [each for field in values for each in addresses.parsed(field, True)][
+            :MOST_RECIPIENTS
+        ]
 
-    authors, recipients = people("from")[:1], people("to", "cc", "bcc")[:MOST_RECIPIENTS]
-    delivered = {each.address for each in people("delivered-to")} - {a.address for a in authors}
-    if "resent-from" in fields or delivered & {each.address for each in recipients}:
-        return None  # redirected, or received and then filed with its thread
-    subject = decoded(first("subject"))
+    subject, addressed, named = (
+        decoded(first("subject")),
+        spelt("to", "cc", "bcc"),
+        message_ids(first("message-id")),
+    )
     is_automatic = any(
         name in fields and re.match(pattern, subject if name == "subject" else first(name), re.I)
         for name, pattern in _AUTOMATIC.items()
     )
-    is_report = _LEAVING.match(subject) or any(_REPORTED_TO.match(r.address) for r in recipients)
-    people_written_to = [each for each in recipients if not _NOBODY.match(each.address)]
-    named = message_ids(first("message-id"))
+    is_report = _LEAVING.match(subject) or any(_REPORTED_TO.match(r.address) for r in addressed)
+    author = next(iter(_people(spelt("sender", "from"))), None)  # a delegate is the Sender
+    is_own_copy = author and author.address in {
+        each.address for each in _people(spelt("delivered-to"))
+    }
     return Letter(
         digest(named[0] if named else repr(fields)),
         _time(first("date")),
-        tuple(each for each in authors if not _NOBODY.match(each.address)),
-        () if is_automatic or is_report else tuple(people_written_to),
+        author,
+        () if is_automatic or is_report else _people(addressed),
+        was_delivered=any(name in fields for name in _ON_DELIVERY) and not is_own_copy,
+        has_travelled="return-path" in fields,
+    )
+
+
+def _people(found: list[Named]) -> tuple[Named, ...]:
+    return tuple(
+        Named(decoded(name), addresses.address(address) or address)
+        for name, address in found
+        if not _MACHINE.match(address)
     )
 
 

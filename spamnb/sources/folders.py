@@ -11,7 +11,8 @@ from spamnb.sources.files import STDIN, File, unreadable
 _NOT_MAIL = re.compile(
     r"\..*|dovecot[-.].*|courierimap.*|maildirfolder|maildirsize|subscriptions|cyrus\.\w+|cmds"
     r"|thumbs\.db|desktop\.ini|__MACOSX|msgFilterRules\.dat|popstate\.dat|filterlog\.html|[,#]\d+"
-    r"|table_of_contents|.*(?:\.(?:msf|index|index\.ids|cmeta|ev-summary|lock|mozmsgs)|~)",
+    r"|table_of_contents|Info\.plist"
+    r"|.*(?:\.(?:emlxpart|msf|index|index\.ids|cmeta|ev-summary|lock|mozmsgs)|~)",
     re.I | re.S,
 )
 _DATE = re.compile(r"(?:19|20)\d\d(?:[01]\d)?")
@@ -47,7 +48,11 @@ def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File
         if is_maildir:
             if entry.name in ("cur", "new"):
                 yield from find(entry.path)
-        elif _NOT_MAIL.fullmatch(entry.name) or (skips and skips(entry.path)):
+        elif (
+            _NOT_MAIL.fullmatch(entry.name)
+            or (skips and skips(entry.path))
+            or (entry.name == "Attachments" and "Messages" in folders)
+        ):
             continue
         elif entry.name in folders:
             if not _leads_back(entry):

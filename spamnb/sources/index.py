@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError
 from spamnb.sources import Item, files, texts
+from spamnb.text.transport import MAX_MESSAGE_BYTES
 
 
 def read(path: str, *, as_text: bool, encoding: str = "utf-8") -> Iterator[Item]:
     try:
-        listing = texts.read_text(path, "utf-8")
+        listing = texts.read_text(path, "utf-8", MAX_MESSAGE_BYTES)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     for number, line in enumerate(listing.splitlines(), 1):

@@ -9,12 +9,18 @@ from spamnb.text.transport import MAX_MESSAGE_BYTES
 _BLOCK = 1 << 20
 _LOOKAHEAD = 2000
 # Not every writer quotes "From " in a body, so a separator must also look like one: it has a
-# time of day or only a sender, and a header follows it.
-_SEPARATOR = re.compile(
-    rb"\nFrom (?:[^\n]{0,900}?\d:\d\d[^\n]{0,80}|(?:-|MAILER-DAEMON|\S{1,300}@\S{1,300})? *\r?)\n"
-    rb"(?=>?From |[!-9;-~]{1,200}[ \t]*:)"
+# sender and a whole date, or only a sender, and a header follows it.
+_DATE = (
+    rb"(?:\S{3,9} +\d\d? +\d\d?:\d\d(?::\d\d +\d\d\b|(?::\d\d)?(?: +\S{1,6}){0,2}? +\d{4})"
+    rb"|(?:\d\d?[ -]\w{3}[ -]|\w{3} \d\d?,? )\d{4} \d\d:\d\d:\d\d"
+    rb"|\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)"
 )
-_HEAD_END = re.compile(rb"\n\r?\n")
+_SEPARATOR = re.compile(
+    rb"\nFrom (?=[^\n]{0,1000}+\n(?:>?From |[!-9;-~]{1,200}+[ \t]*+:))"
+    rb"(?:[^\n]{0,900}? %b[^\n]{0,80}+|(?:-|MAILER-DAEMON|[^\s@]{1,300}+@\S{1,300}+)? *+\r?)\n"
+    % _DATE
+)
+_HEAD_END = re.compile(rb"\n(?:(\r?\n)|From )")
 _CONTENT_LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,9})\s*\n", re.I)
 _NEWLINES = re.compile(rb"(?:\r?\n){0,2}")
 
@@ -50,7 +56,7 @@ def split(stream: BufferedIOBase, start: bytes = b"") -> Iterator[bytes]:
 
 def _declared_end(buffer: bytearray) -> int:
     head = _HEAD_END.search(buffer, 0, _BLOCK)
-    length = head and _CONTENT_LENGTH.search(buffer, 0, head.end())
+    length = head and head[1] and _CONTENT_LENGTH.search(buffer, 0, head.end())
     return head.end() + int(length[1]) if head and length else 0
 
 

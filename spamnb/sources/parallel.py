@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
 
-from spamnb.errors import InputError, SpamnbError
-from spamnb.sources import Item
+from spamnb.errors import InputError
+from spamnb.sources import Item, reader
 
 _CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
 _SMALLEST_CHUNK = 64
@@ -31,23 +31,28 @@ def mapped(work: Job[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inpu
     from multiprocessing import get_context
 
     workers = min(cores, _MOST_WORKERS)
-    pool = ProcessPoolExecutor(workers, get_context("fork"), start_worker)
-    running: deque[tuple[list[Item], Future[list[T | InputError]]]] = deque()
+    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
+    waiting: deque[list[Item]] = deque()
+    running: deque[Future[list[T | InputError]]] = deque()
     chunks = _tapered(chain(iter(opening), chunks))
     try:
         while True:
             for chunk in islice(chunks, 3 * workers - len(running)):
-                running.append((chunk, pool.submit(work, chunk)))
+                waiting.append(chunk)
+                running.append(pool.submit(work, chunk))
                 if _is_oversized(chunk):
                     break
             if not running:
                 return
-            chunk, future = running.popleft()
-            yield from zip(chunk, future.result(), strict=True)
-    except BrokenExecutor as error:
-        raise SpamnbError("a worker was killed, perhaps for want of memory; try again") from error
+            results = running.popleft().result()
+            yield from zip(waiting.popleft(), results, strict=True)
+    except BrokenExecutor:
+        pass
     finally:
         pool.shutdown(cancel_futures=True)
+    # A message killed a worker. This process's reader is slower, but survives such mail.
+    for chunk in chain(waiting, chunks):
+        yield from zip(chunk, work(chunk), strict=True)
 
 
 def _size(chunk: list[Item]) -> int:
@@ -87,7 +92,7 @@ def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
         del rest[:count]
 
 
-def start_worker() -> None:
+def _start_worker() -> None:
     import multiprocessing
     import threading
 
@@ -100,3 +105,4 @@ def start_worker() -> None:
     gc.freeze()  # or collections would touch, and so copy, every page shared with the parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=die_with_parent, daemon=True).start()
+    reader.make_expendable()

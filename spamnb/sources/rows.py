@@ -5,18 +5,19 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import IO, NamedTuple
 
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError
 from spamnb.sources import Item
-from spamnb.text.transport import text_identity
+from spamnb.text.transport import MAX_TEXT_BYTES, text_identity
 
 MAX_TABLE_BYTES = 200 << 20
 _TEXT_NAMES = ("text", "message", "body", "comment", "content", "sms", "review", "description")
 _LABEL_NAMES = ("label", "class", "category", "target", "tag", "type", "spam")
-_TITLE_ROWS = 10
+_TITLE_ROWS, _SAMPLE_ROWS, _SAMPLE_CHARS, _MOST_COLUMNS = 10, 5000, 2 << 20, 1000
 _LINE_END = re.compile(r"\r\n|[\r\n]")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _NAME_THE_COLUMNS = "name them with --text-column and --label-column"
@@ -34,12 +35,20 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def read(content: str, name: str, columns: Columns, say: Callable[[str], None]) -> Iterator[Item]:
-    """Yield an item for every row that is not empty. `say` is told of each guess."""
-    is_json = name.endswith((".jsonl", ".ndjson")) or re.match(r'\s*(?:\[\s*)?\{\s*"', content)
-    repeats: Counter[str] = Counter()
+def read(file: IO[str], name: str, columns: Columns, say: Callable[[str], None]) -> Iterator[Item]:
+    """Yield an item for every row that is not empty. `say` is told of each guess.
+
+    The guesses are made from a sample. `file` must leave its line ends as they are.
+    """
+    file.seek(0)
+    sample = file.read(_SAMPLE_CHARS) + file.readline()
+    file.seek(0)
+    is_json = name.endswith((".jsonl", ".ndjson")) or re.match(r'\s*(?:\[\s*)?\{\s*"', sample)
+    if is_json and sample.lstrip().startswith("["):
+        raise InputError("this is one JSON array; write an object a line, as `jq -c '.[]'` does")
+    repeats: Counter[int] = Counter()
     for line, *fields in (
-        _json_rows(content, columns) if is_json else _csv_rows(content, columns, say)
+        _json_rows(file, columns) if is_json else _csv_rows(file, sample, columns, say)
     ):
         source, (text, label) = f"{name}:{line}", fields
         try:
@@ -49,7 +58,7 @@ def read(content: str, name: str, columns: Columns, say: Callable[[str], None]) 
                 raise InputError(
                     f"the row has no {'label' if text.strip() else 'text'}; fill it in"
                 )
-            words = text_identity(text)
+            words = int(text_identity(text)[:15], 16)
             yield Item(source, text, label_named(str(label)), repeats[words])
             repeats[words] += 1
         except (InputError, ConfigError) as error:
@@ -73,10 +82,8 @@ def _locate(headings: list[str], wanted: str | None, usual: tuple[str, ...]) -> 
     return None
 
 
-def _json_rows(content: str, columns: Columns) -> Iterator[_Fields]:
-    if content.lstrip().startswith("["):
-        raise InputError("this is one JSON array; write an object a line, as `jq -c '.[]'` does")
-    for number, line in enumerate(_LINE_END.split(content), 1):
+def _json_rows(lines: Iterable[str], columns: Columns) -> Iterator[_Fields]:
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
@@ -95,47 +102,57 @@ def _json_rows(content: str, columns: Columns) -> Iterator[_Fields]:
             yield number, values[text] or "", "" if values[label] is None else str(values[label])
 
 
-def _csv_rows(content: str, columns: Columns, say: Callable[[str], None]) -> Iterator[_Fields]:
-    rows = [row for row in _parse(content) if any(map(str.strip, row.cells))]
+def _csv_rows(
+    file: IO[str], sample: str, columns: Columns, say: Callable[[str], None]
+) -> Iterator[_Fields]:
+    rest = (row for row in _parse(file, sample) if any(map(str.strip, row.cells)))
+    rows = list(islice(rest, min(sample.count("\n") + sample.count("\r") + 1, _SAMPLE_ROWS)))
     if not rows:
         raise InputError("the table is empty")
+    if (
+        max(len(row.cells) for row in rows[:_TITLE_ROWS]) > _MOST_COLUMNS
+        or _usual_width(rows) > _MOST_COLUMNS
+    ):
+        raise InputError(f"it has over {_MOST_COLUMNS} columns; keep only the text and the label")
     start, text, label = _find_headings(rows, columns) or _guess_columns(rows, columns, say)
     for row in rows[: max(start - 1, 0)]:
         say(f"line {row.line} is taken as a title")
     heading = rows[start - 1].cells if start else None
     width = len(heading) if heading else _usual_width(rows)
-    for line, cells in rows[start:]:
+    for line, cells in chain(rows[start:], rest):
         if any(map(str.strip, cells[width:])):
             yield line, InputError(f"more than {width} cells; put quotes around the text"), ""
         elif cells == heading:
             say(f"line {line} repeats the headings")
         else:
-            cells += [""] * width
+            cells += [""] * (max(text, label) + 1 - len(cells))
             yield line, cells[text], cells[label]
 
 
-def _parse(content: str) -> list[_Row]:
-    csv.field_size_limit(MAX_TABLE_BYTES)
-    if hint := re.match(r'"?sep=(.)"?\r?(?=\n)', content):  # Excel's
-        delimiter, content = hint[1], content[hint.end() :]
+def _parse(file: IO[str], sample: str) -> Iterator[_Row]:
+    csv.field_size_limit(MAX_TEXT_BYTES)
+    if hint := re.match(r'"?sep=(.)"?\r?(?=\n)', sample):  # Excel's
+        delimiter, sample = hint[1], sample[hint.end() :]
+        file.read(hint.end())
     else:
-        delimiter = max("\t,;|", key=lambda candidate: _evenness(content[: 1 << 18], candidate))
-    if delimiter == "\t" and (rows := _plain_tsv(content)):
-        return rows
-    reader, rows, line = _reader(content, delimiter, strict=True), [], 1
+        delimiter = max("\t,;|", key=lambda candidate: _evenness(sample[: 1 << 18], candidate))
+    if delimiter == "\t" and (cell := _plain_tsv(sample)):
+        for number, text in enumerate(file, 1):
+            yield _Row(number, list(map(cell, text.rstrip("\r\n").split("\t"))))
+        return
+    reader, line = _reader(file, delimiter, strict=True), 1
     try:
         for cells in reader:
-            rows.append(_Row(line, cells))
+            yield _Row(line, cells)
             line = reader.line_num + 1  # type: ignore[attr-defined]
     except csv.Error as error:
         raise InputError(
             f'line {line} has a stray quote; put the cell in quotes and write each " in it as ""'
         ) from error
-    return rows
 
 
-def _reader(content: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
-    lines = io.StringIO(content, newline="")
+def _reader(content: str | IO[str], delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+    lines = io.StringIO(content, newline="") if isinstance(content, str) else content
     return csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=True)
 
 
@@ -147,18 +164,18 @@ def _evenness(sample: str, delimiter: str) -> float:
     return max(Counter(n for n in widths if n > 1).values(), default=0) / max(len(widths), 1)
 
 
-def _plain_tsv(content: str) -> list[_Row]:
-    """Read a TSV in which each line is a row, so that a lone quote is only a character."""
+def _plain_tsv(content: str) -> Callable[[str], str] | None:
+    """If each line is a row, so that a lone quote is only a character, say how to read a cell."""
     lines = enumerate(_LINE_END.split(content), 1)
     rows = [_Row(number, line.split("\t")) for number, line in lines if line.strip()]
     width = _usual_width(rows)
     uneven = [row for row in rows if len(row.cells) != width]
     cut = any(cell.count('"') % 2 for row in uneven for cell in row.cells)
     if width < 2 or cut or 2 * len(uneven) >= len(rows):
-        return []
+        return None
     if uneven and any(re.fullmatch(r'"(?:[^"]|"")*+', row.cells[-1]) for row in rows):
-        return rows if not _is_strict_tsv(content) else []
-    return [_Row(row.line, [_unquoted(cell) for cell in row.cells]) for row in rows]
+        return None if _is_strict_tsv(content) else str
+    return _unquoted
 
 
 def _is_strict_tsv(content: str) -> bool:

@@ -1,30 +1,54 @@
 """Read a file as one plain text, or as a text on each line."""
 
 import codecs
+import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import chain, count, islice
+from typing import IO
 
 import webencodings
 
 from spamnb.errors import ConfigError, InputError
 from spamnb.slicing import sliced
 from spamnb.sources import Item
-from spamnb.sources.files import File, opened, read_bytes, unreadable
+from spamnb.sources.files import STDIN, File, opened, read_bytes, unreadable
 from spamnb.text import compression
-from spamnb.text.transport import MAX_MESSAGE_BYTES
+from spamnb.text.transport import MAX_TEXT_BYTES
 
 _LINES_AT_ONCE = 1000
 
 
-def read_text(path: str, encoding: str, limit: int = MAX_MESSAGE_BYTES) -> str:
-    raw = read_bytes(path, limit)
+def read_text(path: str, encoding: str, limit: int = MAX_TEXT_BYTES) -> str:
+    return "".join(_checked([read_bytes(path, limit)], encoding))
+
+
+def spooled(path: str, encoding: str, limit: int) -> IO[str]:
+    """Return a text of any size as a temporary file, which unlike a pipe can be read twice."""
+    spool = tempfile.TemporaryFile("w+", encoding="utf-8", errors="surrogatepass", newline="")  # noqa: SIM115
+    try:
+        with opened(path) as stream:
+            if path != STDIN and os.fstat(stream.fileno()).st_size > limit:
+                raise InputError(f"larger than the limit of {limit >> 20} MiB")
+            blocks = islice(iter(lambda: stream.read(1 << 20), b""), limit >> 20)
+            spool.writelines(_checked(blocks, encoding))
+            if stream.read(1):
+                raise InputError(f"larger than the limit of {limit >> 20} MiB")
+    except OSError as error:
+        raise unreadable(error) from error
+    return spool
+
+
+def _checked(blocks: Iterable[bytes], encoding: str) -> Iterator[str]:
+    blocks = iter(blocks)
+    raw = next(blocks, b"")
     if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"%PDF")) or compression.is_compressed(raw):
         raise InputError("an office document or an archive; save or unpack it as plain text or CSV")
-    text = "".join(_decoded([raw], encoding, "strict"))
-    if text.count("\0") > len(text) / 4:
-        raise InputError("not plain text; if it is UTF-16, pass --encoding utf-16-le")
-    return text
+    for text in _decoded(chain([raw], blocks), encoding, "strict"):
+        if text.count("\0") > len(text) / 4:
+            raise InputError("not plain text; if it is UTF-16, pass --encoding utf-16-le")
+        yield text
 
 
 def whole(file: File, encoding: str) -> Iterator[Item]:
@@ -56,8 +80,8 @@ def _whole_lines(pieces: Iterable[str]) -> Iterator[Sequence[str]]:
             whole[0], unfinished, has_lf = "".join([*unfinished, whole[0]]), [], True
             yield whole
         unfinished.append(rest)
-        if len(unfinished) << 16 > MAX_MESSAGE_BYTES < sum(map(len, unfinished)):
-            raise InputError(f"a line is longer than {MAX_MESSAGE_BYTES >> 20} MiB")
+        if len(unfinished) << 16 > MAX_TEXT_BYTES < sum(map(len, unfinished)):
+            raise InputError(f"a line is longer than {MAX_TEXT_BYTES >> 20} MiB")
     if rest := "".join(unfinished):
         last = [rest] if has_lf else rest.removesuffix("\r").split("\r")
         yield from sliced(last, _LINES_AT_ONCE)

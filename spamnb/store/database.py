@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from spamnb.errors import Busy, StoreError
@@ -19,6 +19,7 @@ class Schema(NamedTuple):
     version: int
     tables: str
     cure_for_damage: str
+    may_start_afresh: bool = False  # in an empty file
 
 
 def make_private_folder(path: str) -> None:
@@ -35,9 +36,12 @@ def connect(
     if path != IN_MEMORY and not os.path.exists(path):
         if not create:
             return None
-        make_private_folder(os.path.dirname(path))
-        with suppress(FileExistsError):
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        _make(os.path.realpath(path), schema)
+    elif path != IN_MEMORY and not (os.path.getsize(path) or schema.may_start_afresh):
+        raise StoreError(
+            f"the {schema.kind} {path} is an empty file, so it may have been cut short; "
+            "restore a backup, or delete it to start afresh"
+        )
     connection = sqlite3.connect(
         path, timeout=patience, isolation_level=None, check_same_thread=False
     )
@@ -55,6 +59,23 @@ def connect(
         connection.close()
         raise
     return connection
+
+
+def _make(path: str, schema: Schema) -> None:
+    """Build it out of sight, so that an empty file is never of our making."""
+    import tempfile
+
+    make_private_folder(os.path.dirname(path))
+    with tempfile.TemporaryDirectory(prefix=".new", dir=os.path.dirname(path)) as private:
+        with closing(
+            sqlite3.connect(draft := os.path.join(private, "db"), isolation_level=None)
+        ) as new:
+            _create(new, draft, schema, patience=0)
+        try:
+            os.link(draft, path)
+        except OSError:  # a rival was first, or the file system has no links
+            if not os.path.exists(path):
+                os.rename(draft, path)
 
 
 def version_of(connection: sqlite3.Connection) -> int:

@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from email import utils
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 MAX_ADDRESS_CHARS = 320
 
 # Newer Pythons answer a malformed field with nothing, which would let it slip past a block.
 _LENIENT: dict[str, Any] = {"strict": False} if hasattr(utils, "supports_strict_parsing") else {}
+_BRACKETED = re.compile(r"<([^<>\s]{3,320}+)>\s*+$")
 _DOMAIN = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,20}")
 
 
@@ -17,31 +19,39 @@ class Named(NamedTuple):
     address: str
 
 
-def parsed(field: str) -> list[Named]:
+@lru_cache(512)
+def parsed(field: str, keeps_tag: bool = False) -> tuple[Named, ...]:
     """
     >>> parsed('Team: "bob@x.org" <Ann+news@Bücher.example>, nobody;')
-    [Named(name='bob@x.org', address='ann@xn--bcher-kva.example')]
+    (Named(name='bob@x.org', address='ann@xn--bcher-kva.example'),)
     """
     try:
         pairs = utils.getaddresses([field], **_LENIENT)
     except RecursionError:  # comments within comments
-        return []
-    return [Named(name, plain) for name, spelt in pairs if (plain := address(spelt))]
+        pairs = []
+    found = [Named(name, plain) for name, spelt in pairs if (plain := address(spelt, keeps_tag))]
+    # After an open quote or comment, clients still show the address in brackets.
+    last = None if found else _BRACKETED.search(field)
+    found += [Named("", plain)] if last and (plain := address(last[1], keeps_tag)) else []
+    # "Ann @ Work" before an address is a name.
+    return tuple([each for each in found if "." in each.address.rpartition("@")[2]] or found)
 
 
-def address(spelt: str) -> str | None:
+def address(spelt: str, keeps_tag: bool = False) -> str | None:
     local, _, host = spelt.rpartition("@")
     local = unicodedata.normalize("NFC", local.strip('"').lower())
     if not (local and local.isprintable() and len(spelt) <= MAX_ADDRESS_CHARS):
         return None
     plain = domain(host)
-    return plain and f"{local[0]}{local[1:].partition('+')[0]}@{plain}"
+    return plain and f"{local if keeps_tag else local[0] + local[1:].partition('+')[0]}@{plain}"
 
 
 def domain(spelt: str) -> str | None:
     if not spelt.isascii():
         import idna
 
+        if max(map(len, spelt.split("."))) > 63:  # and would be slow to encode
+            return None
         try:
             spelt = idna.encode(spelt[:MAX_ADDRESS_CHARS], uts46=True).decode()
         except UnicodeError:

@@ -7,7 +7,7 @@ the largest cost of reading a message.
 import zlib
 from collections import Counter
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -85,10 +85,16 @@ def bag_of(runs: list[Run]) -> Bag:
     return _counted(_hashed(runs)[0])
 
 
-def bags_of(batch: list[list[Run]]) -> list[Bag]:
-    keys, firsts = _hashed([run for runs in batch for run in runs])
-    bounds = firsts[[0, *accumulate(map(len, batch))]].tolist()
-    return [_counted(keys[start:end]) for start, end in pairwise(bounds)]
+def bags_of(sure: list[list[Run]], doubtful: list[list[Run]]) -> list[tuple[Bag, Bag | None]]:
+    """Return each message's whole bag, and if it has doubtful runs the bag without those."""
+    pieces = [runs for pair in zip(sure, doubtful, strict=True) for runs in pair]
+    keys, firsts = _hashed([run for runs in pieces for run in runs])
+    bounds, bags = firsts[[0, *accumulate(map(len, pieces))]].tolist(), []
+    for start, middle, end in zip(bounds[::2], bounds[1::2], bounds[2::2], strict=False):
+        seen = _counted(keys[start:middle].copy()) if middle < end else None
+        whole = _counted(keys[start:end])  # as it keeps the earliest tokens, it holds all of `seen`
+        bags.append((whole, seen if seen and len(seen.keys) < len(whole.keys) else None))
+    return bags
 
 
 def _counted(keys: Keys) -> Bag:

@@ -5,17 +5,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-_GZIP, _ZSTD, _LZ4 = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
+_GZIP, _LZ4 = b"\x1f\x8b", b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
 # bzip2's signature is printable, so text could start with it. After the first block's checksum
 # comes a byte that text lacks. The alternative is the end mark of an empty file.
 _BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY.{4}[\0-\7]|\x17rE8P\x90)", re.S)
+# pzstd begins with a skippable frame.
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+_ZSTD_PIECE = 256  # bytes, which can unpack to 8 MiB
 _LARGEST_LZ4_CHUNK = 1 << 20  # Dovecot reads none larger
 
 SIGNATURE_BYTES = len(_LZ4)
 
 
 def is_compressed(start: bytes) -> bool:
-    return start.startswith((_GZIP, _ZSTD, _LZ4)) or bool(_BZIP2.match(start))
+    return start.startswith((_GZIP, _LZ4)) or bool(_ZSTD.match(start) or _BZIP2.match(start))
 
 
 def unpacking(stream: Any, start: bytes) -> Any:
@@ -24,17 +27,29 @@ def unpacking(stream: Any, start: bytes) -> Any:
         import gzip
 
         return gzip.GzipFile(fileobj=stream)
-    if start.startswith(_ZSTD):
-        import zstandard
-
-        return io.BufferedReader(zstandard.open(stream, "rb", closefd=False))
+    if _ZSTD.match(start):
+        return io.BufferedReader(Chunks(_zstd_chunks(stream)))
     if start.startswith(_LZ4):
-        return io.BufferedReader(_Chunks(_lz4_chunks(stream)))
+        return io.BufferedReader(Chunks(_lz4_chunks(stream)))
     if _BZIP2.match(start):
         import bz2
 
         return bz2.BZ2File(stream)
     return stream
+
+
+def _zstd_chunks(stream: Any) -> Iterator[bytes]:
+    """zstandard's own reader takes a file that is cut short for a whole one."""
+    import zstandard
+
+    decompressor, frame = zstandard.ZstdDecompressor(), None
+    for piece in iter(lambda: stream.read(_ZSTD_PIECE), b""):
+        while piece:
+            frame = frame or decompressor.decompressobj()
+            yield frame.decompress(piece)
+            piece, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+    if frame:
+        raise EOFError("it is cut short")
 
 
 def _lz4_chunks(stream: Any) -> Iterator[bytes]:
@@ -55,7 +70,7 @@ def _lz4_chunks(stream: Any) -> Iterator[bytes]:
             raise OSError("an lz4 block is invalid") from error
 
 
-class _Chunks(io.RawIOBase):
+class Chunks(io.RawIOBase):
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._current = filter(None, chunks), io.BytesIO()
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from spamnb.text.bag import Run
+from spamnb.text.fields import MAX_FIELD_CHARS, Fields, text_of
 from spamnb.text.words import hosts, plain, punctuation, shapes, words
 
-MAX_FIELD_CHARS = 2000
-
+_NOT_ASCII = bytes(range(128, 256))
 _WORD_FIELDS = {
     name: name.encode() + b":"
     for name in "from to cc reply-to sender return-path organization list-id precedence"
@@ -31,23 +31,22 @@ class Head(NamedTuple):
     sender: str
 
 
-def header_runs(fields: dict[str, list[str]], tricks: list[str]) -> Head:
-    runs, subject, sender = [], "", ""
+def header_runs(fields: Fields, tricks: list[str]) -> Head:
+    runs, subject = [], ""
     for name, values in fields.items():
-        name = name.lower()
-        if name == "from":
-            sender = sender or values[0]
         if name in _WORD_FIELDS:
-            value = plain(" ".join(values)[:MAX_FIELD_CHARS], tricks)
+            value = b" ".join(values)[:MAX_FIELD_CHARS]
+            if b"=?" in value or not value.isascii():
+                value = plain(text_of(value), tricks)
             runs.append((_WORD_FIELDS[name], words(value)))
         elif name in _READERS:
-            value = "\n".join(values)[:MAX_FIELD_CHARS].encode("ascii", "ignore")
+            value = b"\n".join(values)[:MAX_FIELD_CHARS].translate(None, _NOT_ASCII)
             runs.append((name.encode() + b":", _READERS[name](value)))
-        elif name == "subject" and not subject:
-            subject = _FILTER_TAG.sub("", values[0][:MAX_FIELD_CHARS])
+        elif name == "subject":
+            subject = _FILTER_TAG.sub("", text_of(values[0]))
             value = plain(subject, tricks)
             runs.append((b"subject:", b"%b %b" % (words(value), punctuation(value))))
-    return Head(runs, subject, sender)
+    return Head(runs, subject, text_of(fields["from"][0]) if "from" in fields else "")
 
 
 def _received(value: bytes) -> bytes:
@@ -75,3 +74,4 @@ _READERS: dict[str, Callable[[bytes], bytes]] = {
     "dkim-signature": lambda value: hosts(b" ".join(_SIGNER.findall(value))),
     **dict.fromkeys(("in-reply-to", "references", "list-unsubscribe"), lambda value: b"*"),
 }
+FIELDS = ("subject", *_WORD_FIELDS, *_READERS)

@@ -3,13 +3,16 @@
 import re
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from spamnb.text.hidden import remove_hidden_text
+from spamnb.text.cascade import remove_unseen
+from spamnb.text.selectors import RENAMED
 
 # Building a tree takes time quadratic in its depth.
 MAX_TAGS = 10_000
 _MAX_LINKS, _MAX_ATTRIBUTES, _HARMLESS_BYTES = 500, 1000, 20_000
+
+_MAX_SHOWN_CHARS = 1 << 20
 
 _BLOCK_TAG = re.compile(
     rb"<(?=/?(?:p|div|br|hr|t[dhr]|table|li|d[dt]|[ou]l|h[1-6]|center|blockquote|pre|img|option"
@@ -17,8 +20,9 @@ _BLOCK_TAG = re.compile(
     re.I,
 )
 # HTML5 parsers copy each unclosed formatting tag into every later block, which lets a small
-# message fill the memory. Under another name they are plain inline elements.
-_FORMATTING = rb"(?=(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/>])"
+# message fill the memory. Under another name they are plain inline elements. So are
+# <select> and <option>, which take quadratic time.
+_FORMATTING = rb"(?=(?:%b)[\s/>])" % "|".join(sorted(RENAMED)).encode()
 _FORMATTING_START, _FORMATTING_END = (
     re.compile(mark + _FORMATTING, re.I) for mark in (b"<", b"</")
 )
@@ -33,6 +37,7 @@ _SPLIT_WORD = re.compile(
 
 class Page(NamedTuple):
     text: str
+    doubtful: str  # text that a reader may or may not see, and what stands in for pictures
     markup: bytes  # tag names, attributes and styles
     targets: list[str]  # of links, then of images
     shown: list[str]  # the text of each link
@@ -41,22 +46,38 @@ class Page(NamedTuple):
 
 def read(source: str) -> Page:
     html = source.encode(errors="replace")
-    if html.count(b"<") > MAX_TAGS:
-        html = b"<".join(html.split(b"<", MAX_TAGS)[:-1])
+    if (size := html.count(b"<")) > MAX_TAGS:
+        html, size = b"<".join(html.split(b"<", MAX_TAGS)[:-1]), MAX_TAGS
     if len(html) > _HARMLESS_BYTES:
         html = _with_fewer_attributes(html)
     spaced = _BLOCK_TAG.sub(b" <", html)
     tree = LexborHTMLParser(_FORMATTING_START.sub(b"<x-", _FORMATTING_END.sub(b"</x-", spaced)))
-    sheet = " ".join([node.text() for node in tree.tags("style")])
+    sheet = "\n".join([_sheet(node) for node in tree.tags("style")])
     tree.strip_tags(["style", "script", "title", "template"])
-    tricks = ["split-word"] * bool(_SPLIT_WORD.search(spaced))
-    tricks += ["hidden-text"] * remove_hidden_text(tree, sheet)
     anchors = tree.css("[href]")[:_MAX_LINKS]
+    shown = _texts_of(anchors)
+    unseen = remove_unseen(tree, sheet, size)
+    tricks = ["split-word"] * bool(_SPLIT_WORD.search(spaced)) + ["hidden-text"] * unseen.has_hidden
     targets = [node.attrs.sget("href") for node in anchors]
     targets += [node.attrs.sget("src") for node in tree.css("[src]")[:_MAX_LINKS]]
+    alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
     markup = _ADDRESS_OR_PROSE.sub(b"", b"\n".join(dict.fromkeys(_START_TAG.findall(html))).lower())
     text = tree.body.text() if tree.body else ""
-    return Page(text, markup, targets, [node.text()[:200] for node in anchors], tricks)
+    return Page(text, " ".join(unseen.doubtful + alts), markup, targets, shown, tricks)
+
+
+def _sheet(style: LexborNode) -> str:
+    media = style.attrs.sget("media")
+    return f"@media {media} {{{style.text()}}}" if media else style.text()
+
+
+def _texts_of(anchors: list[LexborNode]) -> list[str]:
+    """Links that are left open hold one another, and each the whole rest of the page."""
+    texts, room = [], _MAX_SHOWN_CHARS
+    for anchor in anchors:
+        room -= len(text := anchor.text() if room > 0 else "")
+        texts.append(text[:200])
+    return texts
 
 
 def _with_fewer_attributes(html: bytes) -> bytes:

@@ -1,18 +1,37 @@
 """Links as evidence. They are only ever read as text."""
 
 import re
+from contextlib import suppress
+from urllib.parse import unquote
 
-from spamnb.text.words import words
+from spamnb.text import addresses, suffixes
+from spamnb.text.words import plain, words
 
-MAX_LINKS = 200
+MAX_LINKS, MAX_LINK_CHARS = 200, 2000
+_KEPT_CHARS, _MOST_WRAPPERS = 300, 4
 
 # Each begins with a literal, which `re` finds many times faster than an alternative.
 _IN_TEXT = re.compile(rb"://([^\s<>\"']+)"), re.compile(rb"(www\.[^\s<>\"']+)")
 _QUERY = re.compile(rb"\?[^\n]*")
 _SHOWN_HOST = re.compile(
-    r"\s*(?:https?://(\w[\w.-]+)|(www\.[\w.-]+|\w[\w.-]+\.[a-z]{2,6})(?:/|\s*$))"
+    r"\s*+(?:(?:https?://|(?=www\.))(\w[\w.-]+)|(\w[\w.-]+\.[^\W\d_]{2,24})(?:/|\s*+$))"
 )
-_TARGET_HOST = re.compile(r"\s*https?://(?:[^/?#@]*@)?([^/?#:]*)")
+_HOST = re.compile(r"(\s*+(?:https?:[/\\]++)?(?:[^/\\?#]*@)?)([^/\\?#:]*+)", re.I)
+_MAY_BE_DISGUISED = re.compile(rb"xn--|%|[/=_](?:https?[:-]|www\.)|/amp/|^urldefense", re.I)
+# These are put around links by the recipient's side, or by a search page, and say nothing.
+_WRAPPERS = re.compile(
+    r"(?:[\w-]+\.)*(?:safelinks\.protection\.(?:outlook\.com|office365\.us)|urldefense\.(?:com|us)"
+    r"|urldefense\.proofpoint\.com|linkprotect\.cudasvc\.com|google\.com|lm?\.facebook\.com)"
+)
+_URLDEFENSE_3 = re.compile(r"/v3/__(.+?)__;")
+_URLDEFENSE_2 = re.compile(r"/v2/url\?u=([^&]+)")
+_AMP = re.compile(r"/amp/s/(.+)")
+# Not `next` or `continue`: a false login page names the real site there.
+_CARRIED = re.compile(
+    r"(?:[?&;](?:[qura]|url|uri|to|link|goto|target\w*+|dest\w*+|redir\w*+|adurl)=|\w/)"
+    r"(https?(?::|%(?:25)?3a)[^&]++)",
+    re.I,
+)
 
 
 def extracted(text: bytes) -> tuple[bytes, list[bytes]]:
@@ -25,20 +44,77 @@ def extracted(text: bytes) -> tuple[bytes, list[bytes]]:
     return text, found
 
 
-def link_words(links: list[bytes]) -> bytes:
+def link_words(links: list[bytes], tricks: list[str]) -> bytes:
     """A query often holds a secret, so only its presence is kept."""
-    listed = b"\n".join([link[:300] for link in list(dict.fromkeys(links))[:MAX_LINKS]])
-    listed, queries = _QUERY.subn(b"", listed)
+    kept = []
+    for link in list(dict.fromkeys(links))[:MAX_LINKS]:
+        if link.isascii() and not _MAY_BE_DISGUISED.search(link, 0, MAX_LINK_CHARS):
+            kept.append(link[:_KEPT_CHARS])
+        else:
+            route = _route(link[:MAX_LINK_CHARS].decode(errors="replace"))
+            tricks += ["redirect"] * (len(route) > 1)
+            kept += [plain(_respelt(each)[:_KEPT_CHARS], tricks) for each in route]
+    listed, queries = _QUERY.subn(b"", b"\n".join(kept))
     return words(listed) + b" ?" * queries + b" @" * (b"@" in listed)
 
 
 def names_another_host(target: str, shown: str) -> bool:
-    named = "." in shown and _SHOWN_HOST.match(shown.lower())
-    real = named and _TARGET_HOST.match(target[:500].lower())
-    return bool(named and real and _site(real[1]) != _site(named[1] or named[2]))
+    """
+    >>> names_another_host("https://evil.gov.uk/", "www.bank.gov.uk")
+    True
+    """
+    if not (named := "." in shown and _SHOWN_HOST.match(shown.lower())):
+        return False
+    if not target.lstrip()[:6].lower().startswith(("http:", "https:")):
+        return False
+    hosts = [_host(target[:MAX_LINK_CHARS]), _host(_route(target[:MAX_LINK_CHARS])[-1])]
+    host = _host(named[1] or named[2])
+    if host in hosts or not (named[1] or suffixes.has_known_suffix(host)):  # such as report.pdf
+        return False
+    return _site(host) not in map(_site, hosts)
 
 
-def _site(host: str) -> list[str]:
-    labels = host.rstrip(".").split(".")
-    under_country = len(labels[-1]) == 2 and labels[-2:-1] in (["co"], ["com"], ["org"], ["ac"])
-    return labels[-3:] if under_country else labels[-2:]
+def _route(link: str) -> list[str]:
+    """Return where a link leads, after any unknown redirector, which may be a disguise.
+
+    >>> _route("https://urldefense.com/v3/__https://t.example/r?u=http%3A%2F%2Fa.example__;!!x$")
+    ['https://t.example/r?u=http%3A%2F%2Fa.example', 'http://a.example']
+    """
+    route = []
+    for _ in range(_MOST_WRAPPERS):
+        is_wrapper = _WRAPPERS.fullmatch(_host(link))
+        if is_wrapper and (found := _URLDEFENSE_3.search(link) or _AMP.search(link)):
+            inner = re.sub(r"^(https?:/)(?!/)", r"\1/", found[1])
+        elif is_wrapper and (found := _URLDEFENSE_2.search(link)):
+            inner = unquote(found[1].replace("-", "%").replace("_", "/"))
+        elif found := _CARRIED.search(link):
+            inner = unquote(unquote(found[1]) if "%253" in found[1][:10] else found[1])
+        else:
+            break
+        route += [] if is_wrapper else [link]
+        link = inner
+    return [*route, link]
+
+
+def _host(link: str) -> str:
+    found = _HOST.match(link)
+    assert found
+    host = unquote(found[2].strip()[:300])
+    return (addresses.domain(host) or host.lower()).removeprefix("www.")
+
+
+def _site(host: str) -> str:
+    return host if host[-1:].isdigit() else suffixes.site_of(host) or host
+
+
+def _respelt(link: str) -> str:
+    """Give the host in letters, as its reader would see it."""
+    found = _HOST.match(link)
+    assert found
+    host = unquote(found[2][:300])
+    if "xn--" in host.lower():
+        import idna
+
+        with suppress(UnicodeError):
+            host = idna.decode(host)
+    return found[1] + host + link[found.end() :]

@@ -6,17 +6,21 @@ Fields are read raw, because an encoded word in a name can spell an address.
 import hashlib
 import json
 import re
+import unicodedata
 from typing import NamedTuple, Self
 
-from spamnb.text import addresses, authresults, mime
+from spamnb.text import addresses, authresults
+from spamnb.text.fields import Fields, text_of
 from spamnb.text.words import plain, words
 
-MAX_FROM_CHARS, MAX_FIELD_CHARS = 2000, 16_000
-_MOST_FIELDS, _MOST_PARENTS = 50, 10
+MAX_FROM_CHARS, _MOST_SENDERS = 1000, 10
+_MOST_FIELDS, _MOST_PARENTS = 10, 10
 
-_FIELDS = re.compile(
-    rb"\n(from|in-reply-to|references|authentication-results)[ \t]*+:(.*+(?:\n[ \t].*+)*+)", re.I
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_ROLES = frozenset(
+    "admin billing care customer desk help info sales service services support team".split()
 )
+FIELDS = ("from", "references", "in-reply-to", "authentication-results")
 _MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")
 
 
@@ -58,16 +62,14 @@ class Facts(NamedTuple):
         )
 
 
-def facts_of(message: bytes) -> Facts:
-    """Read a canonical message, or its head."""
-    fields = fields_of(message, _FIELDS)
-    froms = fields.get("from", [])
-    named = [each for field in froms for each in addresses.parsed(field[:MAX_FROM_CHARS])]
-    senders = dict.fromkeys(each.address for each in named)
-    if len(froms) > 1 or sum(map(len, froms)) > MAX_FROM_CHARS:
+def facts_of(fields: Fields) -> Facts:
+    froms = raw_texts(fields, "from")
+    named = [each for field in froms[:2] for each in addresses.parsed(field[-MAX_FROM_CHARS:])]
+    senders = dict.fromkeys(each.address for each in named[:_MOST_SENDERS])
+    if len(froms) > 1 or len(named) > _MOST_SENDERS or sum(map(len, froms)) > MAX_FROM_CHARS:
         senders[""] = None
-    answered = " ".join(fields.get("references", []) + fields.get("in-reply-to", []))
-    results = enumerate(fields.get("authentication-results", []))
+    answered = " ".join(raw_texts(fields, "references") + raw_texts(fields, "in-reply-to"))
+    results = enumerate(raw_texts(fields, "authentication-results"))
     return Facts(
         tuple(senders),
         decoded(named[0].name) if named else "",
@@ -76,14 +78,8 @@ def facts_of(message: bytes) -> Facts:
     )
 
 
-def fields_of(message: bytes, pattern: re.Pattern[bytes]) -> dict[str, list[str]]:
-    """Return the unfolded fields that `pattern` finds, by their names in lower case."""
-    end = 0 if message.startswith(b"\n") else message.find(b"\n\n")
-    fields: dict[str, list[str]] = {}
-    for name, value in pattern.findall(b"\n" + (message if end < 0 else message[:end])):
-        if len(values := fields.setdefault(name.lower().decode(), [])) < _MOST_FIELDS:
-            values.append(value[:MAX_FIELD_CHARS].replace(b"\n", b"").decode(errors="replace"))
-    return fields
+def raw_texts(fields: Fields, name: str) -> list[str]:
+    return [value.decode(errors="replace") for value in fields.get(name, [])[:_MOST_FIELDS]]
 
 
 def message_ids(field: str) -> list[str]:
@@ -91,19 +87,21 @@ def message_ids(field: str) -> list[str]:
 
 
 def decoded(name: str) -> str:
-    return mime.decoded_field(name[:200]) if "=?" in name else name[:200]
+    return text_of(name[:200].encode()) if "=?" in name else name[:200]
 
 
 def folded_name(name: str) -> str:
     """One spelling for a full name, whatever its order, case or look-alike letters.
 
-    A single word, such as "Support" or "Ann", is nobody's own.
+    A single word, or a role such as "Customer Service", is nobody's own.
 
     >>> folded_name("LEE, Аnn"), folded_name("Ann")
     ('ann lee', '')
     """
+    if not name.isascii():
+        name = _ACCENTS.sub("", unicodedata.normalize("NFD", name))
     parts = sorted(words(plain(name, [])).decode(errors="replace").split())
-    return " ".join(parts) if len(parts) > 1 else ""
+    return " ".join(parts) if len(parts) > 1 and _ROLES.isdisjoint(parts) else ""
 
 
 def digest(text: str) -> str:

@@ -14,6 +14,12 @@ def site_of(host: str) -> str | None:
     return site
 
 
+def has_known_suffix(host: str) -> bool:
+    return host.endswith((".example", ".test")) or bool(
+        _list().publicsuffix(host, accept_unknown=False)
+    )
+
+
 @cache
 def _list() -> Any:
     from publicsuffixlist import PublicSuffixList  # slow to load, and seldom needed

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from spamnb.text import links, mime
+from spamnb.text import headers, links, mime, sender
 from spamnb.text.bag import Run
 from spamnb.text.headers import header_runs
 from spamnb.text.sender import Facts, facts_of
@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 # Raise this whenever a message's tokens change, so that `status` can count stale bags.
 TOKENIZER_VERSION = 2
-MAX_HTML_CHARS = 1 << 20
 # Of a larger message only each end is read: the middle is the inside of an attachment.
 END_BYTES = 2 << 20
+_MOST_NAMED = 100  # parts
+_FIELDS = tuple(dict.fromkeys(headers.FIELDS + sender.FIELDS))
 
 
 class Tokenized(NamedTuple):
-    runs: list[Run]
+    runs: list[Run]  # of what a reader surely sees
+    doubtful: list[Run]
     subject: str
     sender: str = ""
     facts: Facts | None = None
@@ -32,16 +34,17 @@ def read_mails(raws: Iterable[bytes]) -> list[Tokenized]:
 
     Each stage takes every message in turn, which keeps its code in the processor's cache.
     """
-    margin = 2 * END_BYTES + 4096  # enough to leave END_BYTES once CRs are gone
-    messages = [_ends(canonical(_ends(raw, margin)), END_BYTES) for raw in raws]
-    mails, facts = list(map(mime.parse, messages)), list(map(facts_of, messages))
+    mails = [mime.parse(_ends(canonical(trimmed(raw)), END_BYTES), _FIELDS) for raw in raws]
     tricks = [["broken-mime"] * mail.broken for mail in mails]
-    heads = list(map(header_runs, [mail.headers for mail in mails], tricks))
-    pages = list(map(_page, mails))
+    heads = list(map(header_runs, [mail.fields for mail in mails], tricks))
+    facts = [facts_of(mail.fields) for mail in mails]
+    pages = [_page(mail, is_shown=True) for mail in mails]
     bodies = list(map(_body_runs, mails, [head.subject for head in heads], pages, tricks))
     return [
-        Tokenized(head.runs + body, head.subject, head.sender, known)
-        for head, body, known in zip(heads, bodies, facts, strict=True)
+        Tokenized(head.runs + body, doubtful, head.subject, head.sender, known)
+        for head, body, doubtful, known in zip(
+            heads, bodies, map(_doubtful_runs, mails, pages), facts, strict=True
+        )
     ]
 
 
@@ -51,20 +54,29 @@ def read_text(text: str) -> list[Run]:
     return [(b"part:", b"text/plain"), *_text_runs(text, [], [])] if text.strip() else []
 
 
+def trimmed(raw: bytes) -> bytes:
+    """Drop the part of a message that will not be read. This leaves END_BYTES once CRs are gone."""
+    return _ends(raw, 2 * END_BYTES + 4096)
+
+
+def trimmed_content(content: bytes | str) -> bytes | str:
+    return trimmed(content) if isinstance(content, bytes) else content[: 2 * MAX_TEXT_CHARS]
+
+
 def _ends(message: bytes, size: int) -> bytes:
     return message if len(message) <= 2 * size else message[:size] + message[-size:]
 
 
-def _page(mail: mime.Mail) -> "Page | None":
-    if html := [part.text for part in mail.parts if part.text and part.media_type == "text/html"]:
+def _page(mail: mime.Mail, *, is_shown: bool) -> "Page | None":
+    if html := [part.text for part in mail.parts if part.is_html and part.is_shown == is_shown]:
         from spamnb.text.html import read  # slow to import
 
-        return read("".join(html)[:MAX_HTML_CHARS])
+        return read("".join(html)[: mime.MAX_HTML_BYTES])
     return None
 
 
 def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[str]) -> list[Run]:
-    runs, texts, targets = [], [subject], []
+    runs, texts = [], [subject]
     if page:
         texts.append(" ".join(page.text.split()))
         markup = words(page.markup[:MAX_TEXT_CHARS])
@@ -72,22 +84,39 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
         tricks += page.tricks
         if any(map(links.names_another_host, page.targets, page.shown)):
             tricks.append("link-mismatch")
-        targets = [
-            plain(t[:300], tricks) for t in page.targets if not t.startswith(("cid:", "data:"))
-        ]
-    for media_type, filename, text in mail.parts:
-        runs.append((b"part:", media_type.encode("ascii", "ignore").replace(b" ", b"")))
-        if filename:
-            runs.append((b"file:", words(plain(filename[-200:], tricks))))
-        if text and media_type != "text/html":
-            texts.append(text[:MAX_TEXT_CHARS])
-    return runs + _text_runs("\n".join(texts), targets, tricks)
+    for number, part in enumerate(mail.parts):
+        runs.append((b"part:", part.media_type.encode("ascii", "ignore")))
+        if part.filename and number < _MOST_NAMED:
+            runs.append((b"file:", words(plain(part.filename[-200:], tricks))))
+        if part.text and part.is_shown and not part.is_html:
+            texts.append(part.text[:MAX_TEXT_CHARS])
+    return runs + _text_runs("\n".join(texts), _targets(page), tricks)
+
+
+def _doubtful_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
+    """Only words and links: the message's opening and length are those of what is surely seen."""
+    texts = [part.text for part in mail.parts if not (part.is_shown or part.is_html)]
+    attached = _page(mail, is_shown=False)
+    texts += [attached.text, attached.doubtful] if attached else []
+    text = "\n".join([page.doubtful if page else "", *texts])[:MAX_TEXT_CHARS]
+    if not (attached or text.strip()):
+        return []
+    readable, found = links.extracted(plain(text, []))
+    return [(b"", words(readable)), (b"url:", links.link_words(_targets(attached) + found, []))]
+
+
+def _targets(page: "Page | None") -> list[bytes]:
+    targets = (
+        each for each in (page.targets if page else ()) if not each.startswith(("cid:", "data:"))
+    )
+    return [each[: links.MAX_LINK_CHARS].encode(errors="replace") for each in targets]
 
 
 def _text_runs(text: str, targets: list[bytes], tricks: list[str]) -> list[Run]:
     readable, found = links.extracted(plain(text[:MAX_TEXT_CHARS], tricks))
+    urls = links.link_words(targets + found, tricks)
     return [
         (b"trick:", " ".join(dict.fromkeys(tricks)).encode()),
-        (b"url:", links.link_words(targets + found)),
+        (b"url:", urls),
         *prose(readable),
     ]

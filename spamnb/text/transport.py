@@ -5,15 +5,20 @@ import io
 import re
 import unicodedata
 import zlib
+from itertools import groupby
 
 from spamnb.errors import InputError
 from spamnb.text import compression
 
-MAX_MESSAGE_BYTES = 100 << 20
+MAX_MESSAGE_BYTES, MAX_HEAD_BYTES, MAX_TEXT_BYTES = 100 << 20, 5 << 20, 24 << 20
+MAX_HEAD_LINES = 50_000
 BOM = b"\xef\xbb\xbf"
 # "From : someone" is an old form of the header, not an mbox separator.
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\n]*\n)?")
 
+_PIECES = re.compile(r".{1,65536}+[^ \n]*+", re.S)
+_MAY_BE_MARKS = re.compile(r"[^\w\x00-\u02ff]{200,}+")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 _HEAD = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
 _NAMING_FIELD = re.compile(rb"\n(from|to|date|subject|message-id)[ \t]*:(.*(?:\n[ \t].*)*+)", re.I)
@@ -32,33 +37,48 @@ def decompress(raw: bytes) -> bytes:
             raise InputError(f"damaged compressed data ({error}); restore the file") from error
     if len(raw) > MAX_MESSAGE_BYTES:
         raise InputError(f"larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB for one message")
+    if len(raw) > 3 * MAX_HEAD_LINES and _has_oversized_head(raw):
+        limits = f"{MAX_HEAD_BYTES >> 20} MiB or {MAX_HEAD_LINES:,} lines"
+        raise InputError(f"its header is past the limit of {limits}")
     return raw
+
+
+def _has_oversized_head(raw: bytes) -> bool:
+    if _BLANK_LINE.search(raw, 0, 3 * MAX_HEAD_LINES):
+        return False
+    end = head_length(start := canonical(raw[: MAX_HEAD_BYTES + 4096]))
+    return end > MAX_HEAD_BYTES or start.count(b"\n", 0, end) > MAX_HEAD_LINES
 
 
 def canonical(raw: bytes) -> bytes:
     """Drop a BOM, the From_ line, CRs, From quoting and trailing blank lines."""
+    return _unwrapped(raw).rstrip(b"\r\n")
+
+
+def _unwrapped(raw: bytes) -> bytes:
     preamble = PREAMBLE.match(raw)
     assert preamble
     message = raw[preamble.end() :]
     if b"\r" in message:
         message = message.replace(b"\r\n" if b"\n" in message else b"\r", b"\n")
-    if b">From " in message:
-        message = _QUOTED_FROM.sub(b"\nFrom ", message)
-    return message.rstrip(b"\r\n")
+    return _QUOTED_FROM.sub(b"\nFrom ", message) if b">From " in message else message
 
 
-def head_length(message: bytes) -> int:
+def head_length(message: bytes | memoryview) -> int:
     """Return where the header fields of a canonical message end."""
     head = _HEAD.match(message)
     assert head
     return head.end()
 
 
-def mail_identity(message: bytes) -> str:
-    """Name a canonical message. Stored models depend on this: it can never change."""
+def mail_identity(raw: bytes) -> str:
+    """Name an uncompressed message. Stored models depend on this: it can never change."""
+    whole = _unwrapped(raw)
+    kept = len(whole[-4096:].rstrip(b"\r\n"))  # a view, as `canonical` would copy it once more
+    message = memoryview(whole)[: max(len(whole) - 4096, 0) + kept if kept else len(canonical(raw))]
     end = head_length(message)
     head = b"\n" + message[:end]
-    body = memoryview(message)[end + (message[end : end + 1] == b"\n") :]
+    body = message[end + (message[end : end + 1] == b"\n") :]
     fields = sorted(
         name.lower() + b":" + b" ".join(value.split())
         for name, value in _NAMING_FIELD.findall(head)
@@ -72,6 +92,22 @@ def mail_identity(message: bytes) -> str:
 
 def text_identity(text: str, repeat: int = 0) -> str:
     """Name a plain text by its words and by which repeat it is. This can never change either."""
-    words = " ".join(unicodedata.normalize("NFC", text).split())
-    content = f"text {repeat}\n{words}".encode(errors="replace")
-    return hashlib.sha256(content).hexdigest()[:32]
+    digest, gap = hashlib.sha256(f"text {repeat}\n".encode()), ""
+    for piece in _PIECES.finditer(text):  # so that a long text is never held as a list of words
+        if words := " ".join(_composed(piece[0]).split()):
+            digest.update(f"{gap}{words}".encode(errors="replace"))
+            gap = " "
+    return digest.hexdigest()[:32]
+
+
+def _composed(text: str) -> str:
+    """NFC. It sorts a run of combining marks in quadratic time, so a long one is sorted first."""
+
+    def in_order(run: re.Match[str]) -> str:
+        decomposed = "".join([unicodedata.normalize("NFD", each) for each in run[0]])
+        groups = groupby(decomposed, lambda each: not unicodedata.combining(each))
+        return "".join("".join(sorted(own, key=unicodedata.combining)) for _, own in groups)
+
+    return (
+        text if text.isascii() else unicodedata.normalize("NFC", _MAY_BE_MARKS.sub(in_order, text))
+    )

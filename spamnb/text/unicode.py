@@ -9,6 +9,29 @@ _IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
 # Joiners are ordinary spelling in Persian and Indic scripts, and in emoji.
 _HIDDEN_BREAK = regex.compile(rf"(?<={_ALPHABET})\p{{Default_Ignorable_Code_Point}}++{_ALPHABET}")
 _STYLED = regex.compile("[\uff21-\uff3a\uff41-\uff5a\u24b6-\u24e9\U0001d400-\U0001d7cb]")
+# NFKC leaves these alone. One by itself is phonetics, or an emoji.
+_ORNATE_NAME = regex.compile(
+    r"(?:LATIN LETTER SMALL CAPITAL"
+    r"|(?:NEGATIVE )?(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER) (\w)"
+)
+_ORNATE = {
+    code: name[1].lower()
+    for first, last in (
+        (0x250, 0x2AF),
+        (0x1D00, 0x1D2B),
+        (0x249C, 0x24B5),
+        (0xA730, 0xA7AF),
+        (0x1F110, 0x1F189),
+    )
+    for code in range(first, last + 1)
+    if (name := _ORNATE_NAME.fullmatch(unicodedata.name(chr(code), "")))
+}
+_ORNATE |= {ord("ǫ"): "q", ord("ғ"): "f"}  # which stand in for small capitals that fonts lack
+_ORNATE_LETTER = f"[{''.join(map(chr, _ORNATE))}]"
+_ORNATE_WORD = regex.compile(rf"{_ORNATE_LETTER}(?:[sx]{{0,2}}+{_ORNATE_LETTER})++")
+_STRUCK = regex.compile("[\u0332-\u0338]")
+# Sorting marks into their normal order takes quadratic time, and no language stacks more.
+_MARK_PILE = regex.compile(r"([\p{M}\uff9e\uff9f]{4})[\p{M}\uff9e\uff9f]++")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]+"
 )
@@ -29,9 +52,11 @@ def simplify(text: str) -> tuple[str, list[str]]:
     tricks = []
     if _HIDDEN_BREAK.search(text):
         tricks.append("invisible-character")
-    if _STYLED.search(text):
+    text = _MARK_PILE.sub(r"\1", _IGNORABLE.sub("", text))
+    unstyled = _STRUCK.sub("", _ORNATE_WORD.sub(lambda word: word[0].translate(_ORNATE), text))
+    if unstyled != text or _STYLED.search(text):
         tricks.append("styled-letters")
-    text = unicodedata.normalize("NFKC", _IGNORABLE.sub("", text)).replace("\u2019", "'")
+    text = unicodedata.normalize("NFKC", unstyled).replace("\u2019", "'")
     if _BORROWED.search(text) and (plain := _LETTERS.sub(_in_one_script, text)) != text:
         tricks.append("look-alike-letters")
         text = plain

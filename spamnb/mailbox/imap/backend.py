@@ -107,7 +107,9 @@ class Imap:
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         return self._reader.fetch(folder, keys)
 
-    def heads(self, folder: str, keys: Sequence[Key], fields: Sequence[str]) -> Iterator[bytes]:
+    def heads(
+        self, folder: str, keys: Sequence[Key], fields: Sequence[str]
+    ) -> Iterator[tuple[Key, bytes]]:
         return self._reader.heads(folder, keys, fields)
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:

@@ -39,10 +39,14 @@ class Reader:
         self._latest = {(folder, key): each for key, each in found.items()}
         return found
 
-    def heads(self, folder: str, keys: Sequence[Key], fields: Sequence[str]) -> Iterator[bytes]:
+    def heads(
+        self, folder: str, keys: Sequence[Key], fields: Sequence[str]
+    ) -> Iterator[tuple[Key, bytes]]:
         items = f"(BODY.PEEK[HEADER.FIELDS ({' '.join(fields).upper()})])"
-        for batch in sliced(list(self._uids(folder, keys)) if keys else [], UIDS_A_COMMAND):
-            yield from filter(None, map(_head, self._ask(folder, batch, items).values()))
+        uids = self._uids(folder, keys) if keys else {}
+        for batch in sliced(list(uids), UIDS_A_COMMAND):
+            said = self._ask(folder, batch, items)
+            yield from ((uids[uid], _head(said[uid])) for uid in batch if uid in said)
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         glances = {key: self._latest[folder, key] for key in keys if (folder, key) in self._latest}
@@ -63,12 +67,14 @@ class Reader:
         """One damaged message makes a server refuse them all, so it is sought by halving."""
         said: dict[int, Attributes] = {}
         batches, refusals = [uids], 0
-        while batches and refusals < _MOST_REFUSALS:
+        while batches:
             batch = batches.pop()
             try:
                 said |= self._connection.fetch(uid_set(batch), items, _GLANCE_BYTES * len(batch))
             except Refused as error:
                 refusals, half = refusals + 1, len(batch) // 2
+                if refusals == _MOST_REFUSALS:  # so no single message is to blame
+                    raise
                 batches += [batch[:half], batch[half:]] if half else []
                 if not half:
                     log.warning("UID %d in %s stays where it is: %s", batch[0], folder, error)

@@ -96,10 +96,15 @@ class Maildir:
                 if os.path.exists(full):
                     yield key, InputError(f"{full} stays where it is: {error}")
 
-    def heads(self, folder: str, keys: Sequence[Key], fields: Sequence[str]) -> Iterator[bytes]:
-        for _, path in self._index.locate(folder, keys):
+    def heads(
+        self, folder: str, keys: Sequence[Key], fields: Sequence[str]
+    ) -> Iterator[tuple[Key, bytes]]:
+        for key, path in self._index.locate(folder, keys):
             with suppress(OSError, InputError):
-                yield transport.decompress(files.read_bytes(self._tree.directory(folder, path)))
+                yield (
+                    key,
+                    transport.decompress(files.read_bytes(self._tree.directory(folder, path))),
+                )
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         moved: dict[Key, Key | None] = {}

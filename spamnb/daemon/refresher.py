@@ -1,0 +1,38 @@
+"""Read again the mail that was learned under an older tokenizer, if the mailbox still has it."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+from spamnb.daemon.journal import Journal
+from spamnb.daemon.records import Place
+from spamnb.daemon.shelf import Shelf
+from spamnb.model.handle import Model
+
+_BATCH = 100  # new mail waits for one
+
+log = logging.getLogger("spamnb")
+
+
+class Refresher:
+    def __init__(self, journal: Journal, model: Model, new_shelf: Callable[[], Shelf]) -> None:
+        self._journal, self._model, self._new_shelf = journal, model, new_shelf
+        self._stale: list[str] | None = [] if journal.is_scratch else None
+        self._refreshed = 0
+
+    @property
+    def has_work(self) -> bool:
+        return self._stale != []
+
+    def step(self, places: Mapping[str, Place]) -> bool:
+        """Do one batch. Return whether that ended the work, and changed the model."""
+        if self._stale is None:
+            stale = self._model.stale()
+            with self._journal.reading():
+                self._stale = [k for k, own in self._journal.copies(stale, places).items() if own]
+        with self._journal.reading():
+            copies = self._journal.copies(self._stale[-_BATCH:], places)
+        self._refreshed += self._model.refresh(list(self._new_shelf().documents(copies).values()))
+        del self._stale[-_BATCH:]
+        if is_done := bool(self._refreshed and not self._stale):
+            log.info("refreshed %d messages that an older version had read", self._refreshed)
+        return is_done

@@ -1,0 +1,188 @@
+"""Take out of a page the text that no reader can see, and the text that perhaps none can.
+
+Spam hides good words there. An element's style is that of its attributes, then of the sheets' rules
+in order of specificity, then its own, with the important declarations last.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from spamnb.text import css, selectors
+from spamnb.text.css import Declared, Length
+from spamnb.text.look import Look, Sight, Style, sight_of, styled
+
+MAX_CSS_CHARS = 100_000  # in the sheets, and again in the distinct style attributes
+
+_CANVAS, _LINK_COLOUR = Look(), "#00e"
+# Their text shows only at times.
+_FALLBACKS = (
+    "noembed",
+    "noframes",
+    "iframe",
+    "datalist",
+    "rp",
+    "details",
+    "dialog",
+    "object",
+    "video",
+    "audio",
+    "canvas",
+    "x-select",
+    "textarea",
+    "svg",
+)
+_STYLED = ",".join(["[style],[color],[hidden],[bgcolor],[background],[text]", *_FALLBACKS])
+_RESETTING = ("x-a", "x-font")  # they can only bring hidden text back, so none is sought out
+_PAINTED = ("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th", "marquee")
+
+
+class Unseen(NamedTuple):
+    has_hidden: bool
+    doubtful: list[str]
+
+
+def remove_unseen(tree: LexborHTMLParser, sheet: str, size: int) -> Unseen:
+    """`size` is about the number of elements. A page too costly to work out is all doubtful."""
+    try:
+        page = _Page(tree, sheet, size)
+        unseen = [(node, sight) for node in page.styled.values() if (sight := page.sight(node))]
+        found = [(sight, _content(node, page.is_boundary)) for node, sight in unseen]
+    except (selectors.TooMuchWork, RecursionError, ValueError, OverflowError):
+        found = [(Sight.DOUBTFUL, _content(tree.root, lambda _: False))] if tree.root else []
+    has_hidden, doubtful = False, []
+    for sight, nodes in found:
+        texts = [node.text_content or "" for node in nodes]
+        for node, text in zip(nodes, texts, strict=True):
+            node.replace_with(" " * any(map(str.isspace, text)))
+        has_hidden |= sight == Sight.HIDDEN and any(map(str.isalnum, "".join(texts)))
+        doubtful += ["".join(texts)] * (sight == Sight.DOUBTFUL)
+    return Unseen(has_hidden, doubtful)
+
+
+class _Attributes(NamedTuple):
+    """HTML's own, from before CSS."""
+
+    tag: str
+    colour: str | None
+    background: str | None
+    has_picture: bool
+    has_size: bool
+    is_hidden: bool
+
+
+class _Page:
+    def __init__(self, tree: LexborHTMLParser, sheet: str, size: int) -> None:
+        self.styled = {node.mem_id: node for node in tree.css(_STYLED)}
+        self._rules: dict[int, list[Declared]] = {}
+        self._possible: dict[int, list[Declared]] = {}  # rules that may or may not apply
+        self._looks: dict[int, Look] = {}
+        self._styles: set[str] = set()
+        self._room = MAX_CSS_CHARS
+        self._link_colour = (tree.body and tree.body.attrs.get("link")) or _LINK_COLOUR
+        if len(sheet) > MAX_CSS_CHARS:
+            raise selectors.TooMuchWork
+        if sheet:
+            self._match(selectors.Matcher(tree, size), sheet)
+
+    def sight(self, start: LexborNode) -> Sight:
+        node: LexborNode | None = start
+        unknown = []
+        while node and (key := node.mem_id) not in self._looks:
+            unknown.append((key, node))
+            node = node.parent
+        look = self._looks[key] if node else _CANVAS
+        for key, node in reversed(unknown):
+            if key in self.styled or node.tag in _RESETTING:
+                look = self._look(node, key, look)
+            self._looks[key] = look
+        return sight_of(look)
+
+    def is_boundary(self, node: LexborNode) -> bool:
+        """Has it a look of its own, apart from that of the unseen element around it?"""
+        return node.mem_id in self.styled or (node.tag in _RESETTING and not self.sight(node))
+
+    def _match(self, matcher: selectors.Matcher, sheet: str) -> None:
+        for selector, rule in _ordered(sheet):
+            is_sure = selector.is_exact and not rule.is_conditional
+            for node in matcher.nodes(selector):
+                self.styled[node.mem_id] = node
+                found = self._rules if is_sure else self._possible
+                found.setdefault(node.mem_id, []).append(rule.declared)
+
+    def _look(self, node: LexborNode, key: int, parent: Look) -> Look:
+        get = node.attributes.get
+        style = get("style")
+        if style and style not in self._styles:
+            self._styles.add(style)
+            self._room -= len(style)
+            if self._room < 0:
+                raise selectors.TooMuchWork
+        tag = node.tag or ""
+        colour = get("color") if tag == "x-font" else get("text") if tag == "body" else None
+        own = _Attributes(
+            tag,
+            self._link_colour if tag == "x-a" and get("href") else colour,
+            get("bgcolor"),
+            bool(get("background")),
+            tag == "x-font" and bool(get("size")),
+            get("hidden", False) is not False,
+        )
+        if key not in self._rules and key not in self._possible:
+            return styled(parent, _plain_style(style, own))
+        layers = [_presentation(own), *self._rules.get(key, ()), css.inline(style or "")]
+        look = styled(parent, _merged(layers))
+        for declared in self._possible.get(key, ()):
+            other = styled(parent, _merged([*layers[:-1], declared, layers[-1]]))
+            if sight_of(other) != sight_of(look) or other.floor != look.floor:
+                return min(look, other, key=sight_of)._replace(
+                    floor=max(parent.floor, Sight.DOUBTFUL)
+                )
+        return look
+
+
+@lru_cache(16)
+def _ordered(sheet: str) -> list[tuple[selectors.Selector, css.Rule]]:
+    pairs = [(each, rule) for rule in css.rules(sheet) for each in selectors.parsed(rule.selectors)]
+    return sorted(pairs, key=lambda pair: pair[0].specificity)
+
+
+@lru_cache(2048)
+def _plain_style(style: str | None, own: _Attributes) -> Style:
+    return _merged([_presentation(own), css.inline(style or "")])
+
+
+def _presentation(own: _Attributes) -> Declared:
+    is_painted = own.tag in _PAINTED
+    values = {
+        "display": own.is_hidden and "none",
+        "color": own.colour and css.attribute_colour(own.colour[:40]),
+        "font-size": own.has_size and Length(16),
+        "background": is_painted and own.background and css.attribute_colour(own.background[:40]),
+        css.PICTURE: is_painted and own.has_picture,
+        "doubt": own.tag in _FALLBACKS,
+    }
+    return {name: (False, value) for name, value in values.items() if value}
+
+
+def _merged(layers: list[Declared]) -> Style:
+    merged: Declared = {}
+    for layer in layers:
+        for name, declaration in layer.items():
+            if name not in merged or declaration[0] >= merged[name][0]:
+                merged[name] = declaration
+    return frozenset((name, value) for name, (_, value) in merged.items())
+
+
+def _content(top: LexborNode, is_boundary: Callable[[LexborNode], bool]) -> list[LexborNode]:
+    """List the text nodes under `top` in order, as far as the boundaries."""
+    texts, pending = [], list(top.iter(include_text=True))[::-1]
+    while pending:
+        node = pending.pop()
+        if node.is_text_node:
+            texts.append(node)
+        elif node.is_element_node and not is_boundary(node):
+            pending += list(node.iter(include_text=True))[::-1]
+    return texts

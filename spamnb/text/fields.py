@@ -1,0 +1,52 @@
+"""A message's header fields: cut out raw, and decoded one by one when they are needed."""
+
+import re
+from functools import cache
+
+from spamnb.text import charsets
+
+MAX_FIELD_CHARS = 2000
+_MOST_BYTES, _MOST_OF_A_NAME = 16_000, 50
+
+Fields = dict[str, list[bytes]]  # unfolded, by their names in lower case
+
+
+def fields_of(message: bytes, names: tuple[str, ...]) -> Fields:
+    """Read some fields of a canonical message, or of its head."""
+    end = 0 if message.startswith(b"\n") else message.find(b"\n\n")
+    head, fields = b"\n" + (message if end < 0 else message[:end]), Fields()
+    for field in _pattern(names).finditer(head):
+        name, value = field.groups()
+        if len(values := fields.setdefault(name.decode().lower(), [])) < _MOST_OF_A_NAME:
+            values.append(value[:_MOST_BYTES].replace(b"\n", b""))
+    return fields
+
+
+@cache
+def _pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
+    listed = "|".join(names).encode()
+    return re.compile(rb"\n(%b)[ \t]*+:(?:\n?[ \t])*+(.*+(?:\n[ \t].*+)*+)" % listed, re.I)
+
+
+def text_of(value: bytes) -> str:
+    """
+    >>> text_of(b"[Shop]=?utf-8*de?Q?Er=C3?= =?UTF-8*de?B?tmZmbnVuZw?=!")
+    '[Shop]Eröffnung!'
+    """
+    value = value[:MAX_FIELD_CHARS]
+    if b"=?" not in value:
+        return charsets.decoded(value)
+    from email.errors import HeaderParseError
+    from email.header import decode_header
+
+    try:
+        pieces = decode_header(value.decode("latin-1"))
+    except HeaderParseError:
+        return charsets.decoded(value)
+    return "".join(
+        charsets.decoded(
+            piece.encode("latin-1") if isinstance(piece, str) else piece,
+            (label or "").partition("*")[0],
+        )
+        for piece, label in pieces
+    )

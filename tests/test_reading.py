@@ -1,0 +1,284 @@
+"""Mail is read as a client shows it."""
+
+import base64
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import zstandard
+from helpers import ROOT, configure, learned, run, tokens
+from synthetic import PHRASES, message
+
+from spamnb.model.handle import Model
+from spamnb.sources import Item, files
+from spamnb.text import bag
+from spamnb.text.document import document_of, tokens_of
+
+CASES = ROOT / "tests/fixtures/reading"
+
+
+def mail(body, kind="text/html; charset=utf-8", extra=""):
+    body = body.encode() if isinstance(body, str) else body
+    return f"Subject: x\nContent-Type: {kind}\n{extra}\n".encode() + body
+
+
+def multipart(kind, *parts):
+    return mail(
+        b"".join(b"--%b\n%b\n" % (kind.encode(), p) for p in parts),
+        f"multipart/{kind}; boundary={kind}",
+    )
+
+
+def sight_of(word, raw):
+    document, names = document_of(raw), bag.spelt(tokens_of(raw))
+    seen = {names[key] for key in (document.surely_seen or document.bag).keys.tolist()}
+    return "seen" if word in seen else "doubtful" if word in names.values() else "hidden"
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted", "unwanted"),
+    [
+        ("hidden-padding.eml", "casino trick:hidden-text", "committee compiler"),
+        ("hidden-by-stylesheet.eml", "casino", "committee"),
+        ("visible-text-dropped.eml", "greenhouse", "hidden-text"),
+        ("wrapped-link.eml", "url:seedshop", "mismatch safelinks"),
+        ("punycode-link.eml", "url:bücher", "mismatch"),
+        ("charset-undeclared.eml", "gemüse küche", ""),
+        ("charset-mislabelled.eml", "gemüse küche", ""),
+        ("charset-alias.eml", "会議 予定", ""),
+        ("subject-split-character.eml", "eröffnung", ""),
+        ("subject-glued-word.eml", "frisches gemüse", ""),
+        ("styled-letters.eml", "confirm payment trick:styled-letters", ""),
+        ("calendar-invite.eml", "antivirus refund", "dtstart"),
+        ("emlx.emlx", "seedlings from:ann", "plist"),
+        ("smime-opaque.eml", "greenhouse thursday", ""),
+        ("encoding-field-spacing.eml", "greenhouse", ""),
+        ("base64-footer.eml", "greenhouse garden", "\ufffd"),
+        ("flowed-delsp.eml", "greenhouse thursday", ""),
+        ("text-attachment.eml", "password url:relogin", ""),
+    ],
+)
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_each_reported_case(name, wanted, unwanted, ending):
+    found = tokens(files.load(Item("", (CASES / name).read_bytes().replace(b"\n", ending))))
+    assert set(wanted.split()) <= found.keys()
+    assert not [token for token in found for each in unwanted.split() if each in token]
+
+
+@pytest.mark.parametrize(
+    ("sight", "page"),
+    [
+        *(
+            ("hidden", f'<p style="{style}">word')
+            for style in (
+                "color:rgb(253 254 255)", "color:hsl(0,0%,99%)", "color:#0000", "color:snow",
+                "color:rgba(0,0,0,.02)", "background:#010101", "font:0/0 a", "font-size:.1em",
+                "display:/**/none", "d\\69splay:none", "display:none;display:a",
+                "visibility:collapse",
+                "position:absolute;left:-99em", "text-indent:-9999px", "clip:rect(0 0 0 0)",
+                "clip-path:inset(100%)", "transform:scale(0)", "height:1px;overflow:hidden",
+                "color:white;color:nonsense", "color:#111;background:currentcolor",
+            )
+        ),
+        ("hidden", '<div style="opacity:.2"><p style="opacity:.2">word'),
+        ("hidden", '<div style="font-size:40%"><p style="font-size:40%">word'),
+        ("hidden", '<div style="font-size:0"><p style="font-size:2em">word'),
+        ("hidden", '<body bgcolor=000 text="#000"><p>word'),
+        ("hidden", "<div bgcolor=black><font color=white>word"),
+        ("hidden", "<style>p{color:#fff!important}</style><p style='color:#000'>word"),
+        ("hidden", "<style>#i{display:none}.a{display:block}</style><p id=i class=a>word"),
+        ("hidden", "<style>div>p b,i+u{opacity:0}</style><div><p><s><b>word"),
+        ("hidden", "<style>@media screen{[data-x]{display:none}}</style><p data-x>word"),
+        ("seen", "<style>div>b{opacity:0}</style><div><p><b>word"),
+        ("seen", "<style>.a{display:none}.a{display:block}</style><p class=a>word"),
+        ("seen", "<style>.a{color:#fff}</style><p class=a style='color:#000'>word"),
+        ("seen", "<style>/*p{display:none}*/p:hover,p::before{opacity:0}</style><p>word"),
+        ("seen", "<style media=print>p{display:none}</style><p>word"),
+        ("seen", "<style>td{background:navy}</style><table><td><font color=white>word"),
+        ("seen", '<div style="visibility:hidden"><p style="visibility:visible">word'),
+        ("seen", '<font color=white><a href="http://a.example">word</a>'),
+        ("seen", '<p style="color:#777;font-size:9px;left:-9999px;height:0">word'),
+        ("doubtful", "<style>@media(max-width:600px){.a{display:none}}</style><p class=a>word"),
+        ("doubtful", "<style>p{display:none}@media(color){p{display:block}}</style><p>word"),
+        ("doubtful", "<style>p:not(.b){display:none}</style><p>word"),
+        ("doubtful", '<p style="color:#fff;background:url(a.png)">word'),
+        ("doubtful", '<p style="color:var(--a)">word'),
+        ("doubtful", '<p style="color:#d0d0d0">word'),
+        ("doubtful", "<img src=a alt=word>"),
+        ("doubtful", f"<style>{'.a{top:0}' * 20_000}</style><p>word"),
+    ],
+    ids=lambda value: value[:70],
+)  # fmt: skip
+def test_visibility_follows_the_cascade(sight, page):
+    assert sight_of("word", mail(page)) == sight
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda text: multipart("mixed", mail("{}"), mail(f'<img alt="{text}">')),
+        lambda text: mail(f'{{}}<p style="color:#ccc">{text}'),
+        lambda text: multipart(
+            "mixed", mail("{}"), mail(text, "text/plain", "Content-Disposition: attachment\n")
+        ),
+    ],
+)
+def test_doubtful_text_counts_against_a_message_and_never_for_it(db, wrap):
+    with Model(str(db)) as model:
+
+        def score(shown, doubtful):
+            judged, shares = model.explain(wrap(doubtful).replace(b"{}", shown.encode()))
+            assert sum(dict(shares).values()) == pytest.approx(judged.score)
+            return judged.score
+
+        spam, ham = PHRASES["spam"][:200], PHRASES["ham"]
+        assert score(spam, ham) >= score(spam, "") - 1e-9 and score(ham[:99], spam) > score(
+            ham[:99], ""
+        )
+
+
+@pytest.mark.parametrize(
+    ("target", "shown", "is_mismatch"),
+    [
+        ("https://evil.gov.uk/", "www.bank.gov.uk", True),
+        ("https://evil.ne.jp/", "bank.ne.jp", True),
+        ("https://evil.github.io/", "https://bank.github.io", True),
+        ("https://evil.test\\@shop.example/", "shop.example", True),
+        ("https://evil.test/login?next=https://shop.example", "shop.example", True),
+        ("https://urldefense.com/v3/__https://evil.test__;!!x$", "shop.example", True),
+        ("https://evil.test/", "report.pdf", False),
+        ("https://A.SH%4fP.example./", "www.shop.example", False),
+        ("https://urldefense.com/v3/__https:/shop.example/a__;!!x$", "shop.example", False),
+        (
+            "https://urldefense.proofpoint.com/v2/url?u=https-3A__shop.example_a&d=x",
+            "shop.example",
+            False,
+        ),
+        ("https://www.google.com/url?q=https://shop.example/&sa=D", "shop.example", False),
+        ("https://t.test/L0/https:%2F%2Fshop.example%2F/1", "shop.example", False),
+    ],
+)
+def test_links_are_compared_by_site_through_their_wrappers(target, shown, is_mismatch):
+    found = tokens(mail(f'<a href="{target}">{shown}</a>'))
+    assert ("trick:link-mismatch" in found) == is_mismatch and "url:urldefense" not in found
+    assert "url:evil" in found or "url:shop" in found
+
+
+def test_an_unknown_redirector_cannot_hide_behind_its_target():
+    found = tokens("see https://evil.test/r?url=https%3A%2F%2Fshop.example")
+    assert {"url:evil", "url:shop", "trick:redirect"} <= found.keys()
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "kind"),
+    [
+        *(
+            ("회의 일정", name, f"text/plain; charset={name}")
+            for name in ("cp949", "ms949", "ISO-2022-KR")
+        ),
+        *(
+            ("會議", name, f"text/plain; charset={name}")
+            for name in ("cp936", "cp950", "ISO-2022-JP-2")
+        ),
+        *(
+            ("Küche", name, f"text/plain; charset={name}")
+            for name in ("ibm850", "latin-1", "UTF-7")
+        ),
+        ("Küche", "utf-8", "text/plain; charset=iso-8859-1"),
+        ("Gemüse für die Küche", "cp1252", "text/plain; charset=utf-8"),
+        ("Привет", "koi8-r", "text/plain; charset*=us-ascii''koi8-r"),
+        ("Привет", "koi8-r", "text/plain (a) ; charset*0=koi; charset*1=8-r"),
+        ("plain-words", "ascii", "text/plain; charset=punycode"),
+        ("<meta charset=cp1251>Да", "cp1251", "text/html (comment)"),
+    ],
+)
+def test_charsets(text, codec, kind):
+    def words(raw):
+        return {token for token in tokens(raw) if ":" not in token}
+
+    encoded = mail(
+        base64.encodebytes(text.encode(codec)), kind, "Content-Transfer-Encoding: base64\n"
+    )
+    assert words(encoded) == words(mail(text))
+
+
+def test_html_counts_when_a_later_alternative_has_no_text():
+    empty = multipart("related", mail("AAAA", "image/png"))
+    assert "word" in tokens(
+        multipart("alternative", mail("twin", "text/plain"), mail("word"), empty)
+    )
+
+
+@pytest.mark.parametrize("text", ["f\u0336r\u0336e\u0336e\u0336", "🅕🅡🅔🅔", "ғʀᴇᴇ", "⒡⒭⒠⒠"])
+def test_styled_letters(text):
+    assert {"free", "trick:styled-letters"} <= tokens(text).keys()
+
+
+def test_gmails_export_and_a_time_of_day_in_a_body():
+    assert "left out 1 that Gmail" in run("train", "--ham", CASES / "takeout-labels.mbox").err
+    assert learned() == {"ham": 1}
+    assert len(run("classify", CASES / "mbox-from-line.mbox").out.splitlines()) == 2
+
+
+def test_apple_mails_folder():
+    data = Path("In.mbox/1F/Data")
+    for name in ("Messages", "Attachments/1"):
+        (data / name).mkdir(parents=True)
+    shutil.copy(CASES / "emlx.emlx", data / "Messages/1.emlx")
+    for other in (data / "Attachments/1/a.txt", Path("In.mbox/Info.plist")):
+        other.write_text("no mail")
+    assert run("train", "--ham", "In.mbox").out.startswith("1 new")
+
+
+MBOX = b"".join(b"From a@b Mon Mar  2 10:00:00 2026\n%b\n" % message("ham", n) for n in range(9))
+SKIPPABLE = b"\x50\x2a\x4d\x18\x04\0\0\0abcd"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        MBOX.replace(b"\n", b"\r"),
+        MBOX.decode().replace("\n", "\r\n").encode("utf-16"),
+        zstandard.compress(MBOX[:999]) + zstandard.compress(MBOX[999:]),
+        SKIPPABLE + zstandard.compress(MBOX[:999]) + SKIPPABLE + zstandard.compress(MBOX[999:]),
+    ],
+    ids=range(4),
+)
+def test_an_mbox_in_any_form_is_the_same_messages(saved):
+    run("train", "--ham", stdin=MBOX)
+    assert run("train", "--ham", stdin=saved).out.startswith("0 new, 9 known")
+
+
+def test_a_cut_zstd_file_is_reported():
+    assert "cut short" in run("train", "--ham", stdin=zstandard.compress(MBOX)[:-9], status=1).err
+
+
+def test_an_emptied_model_is_not_taken_for_a_new_one(db):
+    Path(db).write_bytes(b"")
+    for command in (["status"], ["train", "--ham"]):
+        assert "is an empty file" in run(*command, stdin=message("ham", 0), status=1).err
+
+
+def test_the_textbook_alpha_in_the_config_leaves_the_default_model_alone(db):
+    before = run("classify", stdin=message("spam", 500)).out
+    configure("alpha = 1")
+    assert run("classify", stdin=message("spam", 500)).out == before
+
+
+def test_watch_refreshes_the_stale_messages_that_it_still_has(db, box):
+    mails = [message("ham", n) for n in range(150)]
+    lines = [json.loads(line) for line in run("export").out.splitlines()]
+    old_bag = base64.b64encode(document_of("old words").bag.pack()).decode()
+    aged = [
+        line | {"tokenizer": 1, "bag": old_bag} if line.get("label") == "ham" else line
+        for line in lines
+    ]
+    Path(db).unlink()
+    run("import", stdin="\n".join(map(json.dumps, aged)).encode())
+    for raw in mails:
+        box.put(raw, flags="")
+    assert "refreshed 150" in run("watch", box.root, "--once").err
+    status = json.loads(run("status", "--json").out)
+    assert (status["stale"], status["messages"]) == (70, {"ham": 220, "spam": 60})
+    run("check")

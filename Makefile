@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo demo-web test lint
 
 demo: .venv/installed
 	$(BIN)/python corpora/demo.py
+
+demo-web: .venv/installed
+	$(BIN)/python corpora/demo_web.py
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto

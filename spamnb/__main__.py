@@ -4,8 +4,8 @@ import os
 import sys
 
 _COMMANDS = frozenset(
-    "allow block check classify evaluate expire explain export filter forget history import refit"
-    " review senders serve setup status tokens train undo unit watch".split()
+    "allow block check classify digest evaluate expire explain export filter forget history import"
+    " mark refit review senders serve setup status tokens train undo unit watch web".split()
 )
 
 _WITH_VALUE = ("--db", "--config", "--account")

@@ -97,7 +97,7 @@ def label_named(name: str) -> str:
     """
     import unicodedata
 
-    label = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    label = " ".join(unicodedata.normalize("NFKC", name.strip()[:1000]).casefold().split())
     if label == "unsure":
         raise ConfigError("the label 'unsure' is reserved for a verdict; choose another")
     if not (0 < len(label) <= 100 and label.isprintable()):

@@ -55,6 +55,9 @@ INFER_HAM_BELOW = 0.7
 # Folders of spam scored 55 to 90%, and two of advertising that the owner wanted 47 and 55%.
 SPAM_FOLDER_SHARE, SUSPECT_FOLDER_SHARE, FEWEST_AUDITED = 0.6, 0.3, 10
 
+# Mail that we junked below this probability is offered for review.
+CLOSE_CALL = 0.99
+
 # Readiness.
 
 FEWEST_GOOD, FEWEST_OF_LABEL = 80, 10  # the lived young mailboxes start near here

@@ -3,6 +3,7 @@
 import hashlib
 import subprocess
 import unicodedata
+from pathlib import Path
 
 import grammar
 import pytest
@@ -20,6 +21,7 @@ from spamnb.text import mime
 
 def parse(message, names, parse=mime.parse):
     if b"segfault" in message:
+        open(os.path.expanduser("~/tries"), "ab", 0).write(b".")
         os.kill(os.getpid(), signal.SIGSEGV)
     while b"hang" in message[-9:]:
         pass
@@ -51,7 +53,23 @@ def test_watch_names_the_message_leaves_it_and_never_tries_again(db, box, start,
     daemon.wait_for("moved")
     daemon.wait_for(f"{path.name} in the inbox")
     daemon.stop()
+    Path("tries").write_text("")
     assert path.exists() and "reader" not in run("watch", box.root, "--once").err
+    assert not Path("tries").read_text()
+
+
+def test_a_broken_reader_blames_no_message(db, box, home, monkeypatch):
+    box.put(SPAM)
+    with monkeypatch.context() as broken:
+        (home / "sitecustomize.py").write_text("from spamnb.text import mime\nmime.parse = None")
+        broken.setenv("PYTHONPATH", str(home))
+        assert "even ordinary mail" in run("watch", box.root, "--once", status=1).err
+    run("watch", box.root, "--once")
+    assert box.where(SPAM) == [".Junk"]
+
+
+def test_filter_passes_it_on(db, sabotaged):
+    assert run("filter", stdin=SPAM + b"segfault").stdout == SPAM + b"segfault"
 
 
 def test_serve_passes_it_on_and_scores_the_next(db, start, sabotaged):
@@ -84,8 +102,9 @@ def test_train_names_it_and_learns_the_rest(sabotaged, count):
         b"Subject: x\n\na" + "\u0301\u0316".encode() * 32_000,
         b"Content-Type: message/rfc822\n\n" * 250 + b"word\n" * 400_000,
         b"From: " + "a@{}, ".format("会" * 300).encode() * 999 + b"\n\nx",
+        b"From \n x\nSubject: " + b"=?iso-2022-jp?Q?=C3?=" * 50_000,
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_known_heavy_mail_gets_a_verdict_within_the_readers_limits(db, raw):
     assert run("classify", stdin=raw).out

@@ -84,7 +84,7 @@ def test_forgetting_doubted_mail_is_exact(untidy):
 @pytest.mark.parametrize("damage", [{"doubted": False}, {"firm": True}])
 def test_check_covers_doubts(untidy, damage):
     entry = untidy.entries([identity_of(OLD_SPAM[0])])[identity_of(OLD_SPAM[0])]
-    summary, histogram, _ = untidy._store.snapshot(np.array([0]), histogram=True)
+    summary, histogram, _, _ = untidy._store.snapshot(np.array([0]), histogram=True)
     with untidy._store.writing():
         untidy._store.commit(Change(summary, histogram, (), [entry._replace(**damage)]))
     assert untidy.check(repair=True).faults and not untidy.check(repair=False).faults

@@ -9,7 +9,7 @@ from helpers import ROOT
 
 # Each may import only from those before it.
 ORDER = """errors slicing labels tuning imapurl config text senders bayes store model classifier
-    sources service delivery mailbox daemon review units setup evaluation cli""".split()
+    sources service delivery mailbox daemon review web units setup evaluation cli""".split()
 
 
 def imports(path):

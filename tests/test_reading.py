@@ -105,6 +105,15 @@ def test_each_reported_case(name, wanted, unwanted, ending):
         ("doubtful", '<p style="color:#fff;background:url(a.png)">word'),
         ("doubtful", '<p style="color:var(--a)">word'),
         ("doubtful", '<p style="color:#d0d0d0">word'),
+        ("doubtful", '<p style="color:#fff;background:var(--b)">word'),
+        ("doubtful", '<p style="color:ffffff">word'),
+        ("doubtful", '<div style="font-size:0"><table><td>word'),
+        ("doubtful", '<table><td style="height:0;overflow:hidden">word'),
+        ("doubtful", '<p style="background-clip:text;color:transparent">word'),
+        ("doubtful", "<style>@media(color){body{background:#012}}</style><font color=white>word"),
+        ("hidden", "<style>:is(.a){display:none}</style><p class=a>word"),
+        ("hidden", "<font color=#fffffg>word"),
+        ("seen", '<body bgcolor="#003366;"><font color=white>word'),
         ("doubtful", "<img src=a alt=word>"),
         ("doubtful", f"<style>{'.a{top:0}' * 20_000}</style><p>word"),
     ],
@@ -147,6 +156,9 @@ def test_doubtful_text_counts_against_a_message_and_never_for_it(db, wrap):
         ("https://evil.test\\@shop.example/", "shop.example", True),
         ("https://evil.test/login?next=https://shop.example", "shop.example", True),
         ("https://urldefense.com/v3/__https://evil.test__;!!x$", "shop.example", True),
+        ("https://evil.test/login?r=https://shop.example", "shop.example", True),
+        ("https://sites.google.com/evil?q=https://shop.example", "shop.example", True),
+        ("//ev\nil.test/", "shop.example", True),
         ("https://evil.test/", "report.pdf", False),
         ("https://A.SH%4fP.example./", "www.shop.example", False),
         ("https://urldefense.com/v3/__https:/shop.example/a__;!!x$", "shop.example", False),
@@ -186,7 +198,7 @@ def test_an_unknown_redirector_cannot_hide_behind_its_target():
             for name in ("ibm850", "latin-1", "UTF-7")
         ),
         ("Küche", "utf-8", "text/plain; charset=iso-8859-1"),
-        ("Gemüse für die Küche", "cp1252", "text/plain; charset=utf-8"),
+        ("Ваш заказ готов, спасибо", "cp1251", "text/plain; charset=us-ascii"),
         ("Привет", "koi8-r", "text/plain; charset*=us-ascii''koi8-r"),
         ("Привет", "koi8-r", "text/plain (a) ; charset*0=koi; charset*1=8-r"),
         ("plain-words", "ascii", "text/plain; charset=punycode"),
@@ -201,6 +213,15 @@ def test_charsets(text, codec, kind):
         base64.encodebytes(text.encode(codec)), kind, "Content-Transfer-Encoding: base64\n"
     )
     assert words(encoded) == words(mail(text))
+
+
+def test_a_bad_byte_costs_only_itself():
+    assert "привет" in tokens(mail("Привет ".encode() + b"\xa9", "text/plain; charset=utf-8"))
+
+
+def test_one_page_cannot_hide_the_next_and_a_forms_target_is_a_link():
+    second = mail('word<form action="http://evil.test/">')
+    assert {"word", "url:evil"} <= tokens(multipart("mixed", mail("<title>"), second)).keys()
 
 
 def test_html_counts_when_a_later_alternative_has_no_text():

@@ -160,7 +160,7 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
     fill(model)
     model.refit()
     before, key = cells(model), cells(model)[0][0]
-    summary, histogram, _ = model._store.snapshot(np.array([key]), histogram=True)
+    summary, histogram, _, _ = model._store.snapshot(np.array([key]), histogram=True)
     broken = [] if damage == "summary" else [[(key, b"" if damage == "cell" else b"junk")]]
     with model._store.writing():
         model._store.commit(Change(b"{" if damage == "summary" else summary, histogram, broken))

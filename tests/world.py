@@ -7,7 +7,7 @@ from unittest import mock
 
 from memory import Mail, MemoryMailbox
 
-from spamnb import config, review
+from spamnb import config
 from spamnb.daemon import clock
 from spamnb.daemon.account import Account
 from spamnb.daemon.journal import Journal
@@ -15,6 +15,7 @@ from spamnb.daemon.returns import move_back
 from spamnb.daemon.rows import MOVED
 from spamnb.mailbox import Arrival, Flag
 from spamnb.model.handle import Model
+from spamnb.review.history import standing
 from spamnb.text.document import identity_of
 
 
@@ -92,7 +93,7 @@ class World:
     def undo_move(self, raw):
         with self.journal.reading():
             history = self.journal.events()
-        moves = [e for e in review.standing(history, self.model) if e.action == MOVED]
+        moves = [e for e in standing(history, self.model) if e.action == MOVED]
         chosen = {e.identity: e for e in moves if e.identity == identity_of(raw)}
         return move_back(self.box, self.journal, chosen)
 

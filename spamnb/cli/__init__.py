@@ -19,7 +19,9 @@ _SECTIONS = {
     "Score": ("score", ["classify", "explain", "tokens"]),
     "Sort mail": ("services", ["watch", "filter", "serve", "unit"]),
     "See how it is doing": ("status", ["status"]),
-    "Look back": ("review", ["review", "history", "undo"]),
+    "Look back": ("review", ["review", "history", "digest"]),
+    "Mend": ("review", ["mark", "undo"]),
+    "Or do both in a browser": ("web", ["web"]),
     "Measure": ("evaluate", ["evaluate"]),
     "Look after the model": ("maintain", ["check", "refit", "expire", "export", "import"]),
 }

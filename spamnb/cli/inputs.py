@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -185,7 +186,10 @@ def _unless_gmail_disagrees(item: Item) -> Item:
 
     head = fields.fields_of(canonical(raw[:_LABELS_WITHIN]), ("x-gmail-labels",))
     listed = head.get("x-gmail-labels", [b""])
-    roles = {guess([name.strip('" ')]) for name in fields.text_of(listed[0]).split(",")}
+    names = re.sub('"[^"]*"', "", fields.text_of(listed[0])).split(
+        ","
+    )  # Gmail's own have no quotes
+    roles = {guess([name.strip()]) for name in names}
     if item.label == SENT and Role.SENT not in roles:
         return item._replace(content=LeftOut("that Gmail does not label as Sent"))
     if item.label not in ("spam", SENT) and roles & {Role.JUNK, Role.TRASH}:

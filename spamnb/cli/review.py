@@ -1,65 +1,93 @@
-"""`review`, `history` and `undo`."""
+"""`review`, `history`, `mark`, `undo` and `digest`."""
 
 import json
+import math
+import re
 import sys
 import time
 from datetime import datetime
 
 import click
 
-from spamnb import review as past
+from spamnb.cli import tables
 from spamnb.cli.options import age, complain, json_option, model_options, settings
-from spamnb.daemon.rows import MOVED, Event
-from spamnb.errors import InputError, printable
+from spamnb.config import Config, label_named
+from spamnb.daemon.rows import KEPT, MOVED, Event
+from spamnb.errors import ConfigError, InputError, printable
+from spamnb.labels import HAM, SPAM, UNSURE
+from spamnb.mailbox.imap import secret
 from spamnb.model import lessons
 from spamnb.model.handle import Model
+from spamnb.review import history as past
+from spamnb.review import journals, mending, queue
 
-_UNASKED = 20
+_UNASKED, _MOST_REVIEWED = 20, 2000
 
 
 @click.command()
 @json_option
 @model_options
 def review(as_json: bool) -> None:
-    """List labels that look wrong, and good mail that another filter junked.
+    """List the mail that deserves a look.
 
-    The columns are id, label, probability of spam, folder, sender and subject. If the label is
-    wrong, drag the message where it belongs. If it is right, save the message from your mail
-    client and give `train` that one file, after which it is never doubted.
+    First comes good mail that may be in Junk, then unsure mail, then labels that look wrong. The
+    columns are id, probability of spam, reason, folder, sender and subject. Settle each with
+    `mark`, or by a drag in your mail client.
     """
     config = settings()
     with Model(config.db, config.scoring) as model:
-        doubts = past.doubts(model, config)
-    if not doubts:
-        click.echo("No label is doubted.", err=True)
-    for doubt in doubts:
-        if as_json:
-            print(json.dumps(doubt._asdict()))
-        else:
-            cells = doubt.id[:12], doubt.label, f"{doubt.probability:.4f}", doubt.folder
-            print("\t".join(map(printable, (*cells, doubt.sender, doubt.subject))))
+        items = queue.items(model, config, _MOST_REVIEWED)
+    if not items:
+        click.echo("Nothing needs a look.", err=True)
+    if as_json:
+        sys.stdout.writelines(json.dumps(item._asdict()) + "\n" for item in items)
+        return
+    rows = [
+        (i.id[:12], _chance(i.probability), i.reason, i.folder, i.sender, i.subject) for i in items
+    ]
+    tables.show(("id", "spam", "why", "folder", "sender", "subject"), rows, whole=2)
 
 
 @click.command()
 @click.option(
-    "--limit", type=click.IntRange(0), default=50, metavar="N", help="Rows to show; 0 for all [50]."
+    "--limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Rows to show; 0 for all [50, or all --since].",
+)
+@click.option("--since", metavar="AGE", callback=age, help="Only this recent, such as 7d.")
+@click.option(
+    "--verdict", metavar="V", help="Only mail that was scored spam, unsure, ham or a label."
 )
 @json_option
 @model_options
-def history(limit: int, as_json: bool) -> None:
-    """List what was learned and moved, and why, newest last.
+def history(limit: int | None, since: float | None, verdict: str | None, as_json: bool) -> None:
+    """List what was moved, learned and left as unsure, newest last.
 
-    The columns are time, id, action, label or folder, reason and subject.
+    When piped, the columns are time, id, action, label or folder, reason, subject, sender and
+    probability. Good mail that stayed where it was is listed only by --verdict.
     """
-    with Model(settings().db) as model:
-        events = past.events(model)
-    if len(events) > limit > 0 and sys.stdout.isatty():
-        click.echo(f"({len(events) - limit} earlier rows; --limit 0 shows them all)", err=True)
-    for event in events[-limit:]:
-        if as_json:
-            print(json.dumps(_row(event) | {"id": event.identity}))
-        else:
-            print("\t".join(map(printable, _row(event).values())))
+    config, earliest = settings(), -math.inf if since is None else time.time() - since
+    with Model(config.db) as model:
+        if verdict is not None:
+            verdict = UNSURE if verdict.lower() == UNSURE else _known_label(verdict, model, config)
+        rows = [r for r in past.everything(model, config) if _is_listed(r.event, verdict, earliest)]
+    limit = (50 if since is None else 0) if limit is None else limit
+    if len(rows) > limit > 0 and sys.stdout.isatty():
+        click.echo(f"({len(rows) - limit} earlier rows; --limit 0 shows them all)", err=True)
+    if as_json:
+        sys.stdout.writelines(json.dumps(_object(*row)) + "\n" for row in rows[-limit:])
+    else:
+        _show([row.event for row in rows[-limit:]])
+
+
+def _is_listed(event: Event, verdict: str | None, earliest: float) -> bool:
+    is_routine = event.action == KEPT and event.verdict not in (SPAM, UNSURE)
+    return event.time >= earliest and (event.verdict == verdict if verdict else not is_routine)
+
+
+def _chance(probability: float | None) -> str:
+    return "" if probability is None else f"{probability:.4f}"
 
 
 def _row(event: Event) -> dict[str, str]:
@@ -70,7 +98,98 @@ def _row(event: Event) -> dict[str, str]:
         "target": event.object,
         "reason": event.reason,
         "subject": event.subject,
+        "sender": event.sender,
+        "probability": _chance(event.probability),
     }
+
+
+def _object(event: Event, account: str) -> dict[str, object]:
+    more = {
+        "id": event.identity,
+        "probability": event.probability,
+        "verdict": event.verdict or None,
+    }
+    return {**_row(event), **more, "folder": event.folder, "account": account}
+
+
+def _show(events: list[Event]) -> None:
+    rows = [list(_row(event).values()) for event in events]
+    if sys.stdout.isatty():
+        rows = [
+            [
+                when[5:16].replace("T", " "),
+                key[:8],
+                chance[:4],
+                f"{action} {target}: {why}",
+                sender,
+                subject,
+            ]
+            for when, key, action, target, why, subject, sender, chance in rows
+        ]
+    tables.show(("time", "id", "spam", "what", "sender", "subject"), rows, whole=3)
+
+
+def _known_label(typed: str, model: Model, config: Config) -> str:
+    """A slip of the fingers must not make a new label."""
+    named = {label for each in (config, *config.accounts) for label in each.labels}
+    known = sorted({SPAM, HAM, *named, *model.summary().learned()})
+    if (label := label_named(typed)) not in known:
+        raise ConfigError(f"{typed} is no label here; use one of: {', '.join(known)}")
+    return label
+
+
+@click.command()
+@click.argument("label")
+@click.argument("ids", nargs=-1, required=True, metavar="ID...")
+@model_options
+def mark(label: str, ids: tuple[str, ...]) -> None:
+    """Say what messages are, which teaches and moves them.
+
+    LABEL is spam, ham or one of your own. An ID is from `review`, `history` or `digest`. Spam goes
+    to Junk, and ham back out of it. `undo` takes back both the lesson and the move.
+    """
+    config = settings()
+    secret.may_ask()
+    with Model(config.db, config.scoring) as model:
+        label = _known_label(label, model, config)
+        identities = [journals.identity_starting(prefix, model, config) for prefix in ids]
+        results = mending.mark(model, config, label, list(dict.fromkeys(identities)))
+        for identity, is_taught, folder, problem in results:
+            if is_taught:
+                moved = f", and moved it to {folder}" if folder else ""
+                click.echo(printable(f"learned {identity[:12]} as {label}{moved}"))
+            if problem:
+                complain(identity[:12], problem)
+        model.refit_if_due()
+    sys.exit(any(each.problem for each in results))
+
+
+@click.command()
+@click.option(
+    "--since", metavar="AGE", default="7d", callback=age, help="Count this many days [7d]."
+)
+@click.option("--mail", "as_mail", is_flag=True, help="Write it as a message, for you to deliver.")
+@click.option("--to", metavar="ADDRESS", help="Whom that message is to and from.")
+@model_options
+def digest(since: float, as_mail: bool, to: str | None) -> None:
+    """Sum up the week, and list the mail worth a look.
+
+    It sends nothing. From cron: spamnb digest --mail --to you@example.org | sendmail -t
+    """
+    from spamnb.review import digest as summary
+    from spamnb.text import addresses
+
+    if to and not (to.isascii() and re.fullmatch(r"[^\s<>,]+", to) and addresses.address(to)):
+        raise click.BadParameter(
+            "write one bare address, such as you@example.org", param_hint="--to"
+        )
+    config = settings()
+    with Model(config.db, config.scoring) as model:
+        title, body = summary.text(model, config, min(max(math.ceil(since / 86400), 1), 366))
+        if as_mail or to:
+            sys.stdout.buffer.write(summary.message(model, title, body, to))
+        else:
+            click.echo(body, nl=False)
 
 
 @click.command()
@@ -88,8 +207,9 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
     forgotten, and no scan repeats the lesson.
     """
     config = settings()
+    secret.may_ask()
     with Model(config.db) as model:
-        standing = past.standing(past.events(model), model)
+        standing = past.standing([row.event for row in past.everything(model, config)], model)
         latest = {event.identity: event for event in standing}
         chosen: list[Event] = [latest[lessons.identity_starting(prefix, latest)] for prefix in ids]
         if since is not None:
@@ -99,19 +219,18 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
         if not chosen:
             raise InputError("there is nothing to take back; see: spamnb history")
         if dry_run:
-            for event in chosen:
-                print("\t".join(map(printable, _row(event).values())))
+            _show(chosen)
             return
         if len(chosen) > _UNASKED and sys.stdin.isatty():
             click.confirm(f"Take back {len(chosen)} moves or lessons?", abort=True)
         has_worked = False
-        for undone in past.undo(model, config, chosen):
+        for undone in mending.undo(model, config, chosen):
             _say(undone)
             has_worked |= undone.has_worked
     sys.exit(not has_worked)
 
 
-def _say(undone: past.Undone) -> None:
+def _say(undone: mending.Undone) -> None:
     event, identity = undone.event, undone.event.identity[:12]
     if not undone.has_worked:
         or_stub = ", or only as a placeholder or a deleted copy" * (event.action == MOVED)
@@ -121,4 +240,5 @@ def _say(undone: past.Undone) -> None:
         click.echo(printable(f"moved {identity} back from {event.object} to {home}"))
     else:
         again = f", so it is {undone.now} again" if undone.now else ""
-        click.echo(f"forgot {identity} as {event.object} ({event.reason}){again}")
+        back = ", and moved it back" * (event.origin is not None)
+        click.echo(f"forgot {identity} as {event.object} ({event.reason}){again}{back}")

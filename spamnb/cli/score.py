@@ -17,7 +17,7 @@ from spamnb.cli.options import (
     settings,
     text_options,
 )
-from spamnb.config import label_named
+from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, printable
 from spamnb.labels import SPAM, UNSURE
 from spamnb.model.handle import Model
@@ -111,7 +111,8 @@ def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_gre
 
 
 @click.command()
-@click.argument("path", type=PATH, default="-")
+@click.argument("path", type=PATH, required=False)
+@click.option("--id", "prefix", metavar="ID", help="A message's id, from `review` or `history`.")
 @text_options
 @click.option(
     "--top",
@@ -122,14 +123,21 @@ def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_gre
 )
 @json_option
 @scoring_options
-def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) -> None:
+def explain(
+    path: str | None, prefix: str | None, as_text: bool, encoding: str, top: int, as_json: bool
+) -> None:
     """Show the tokens for and against a message's verdict.
 
     Their shares add up to the score.
     """
-    config, item = settings(), inputs.only_item(path, inputs.Reading(as_text, encoding))
+    if path and prefix:
+        raise click.UsageError("give a PATH or --id, not both")
+    config = settings()
+    item = None if prefix else inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
     with Model(config.db, config.scoring) as model:
-        judgement, shares = model.explain(files.load(item))
+        judgement, shares = (
+            model.explain(files.load(item)) if item else _by_id(model, config, prefix or "")
+        )
         needs = model.shortfall()
     if as_json:
         fields = {name: getattr(judgement, name) for name in ("verdict", "probability", "score")}
@@ -157,6 +165,21 @@ def explain(path: str, as_text: bool, encoding: str, top: int, as_json: bool) ->
             click.echo(f"  {share:+.4f}  {printable(token)}")
         if rest := side[top:] if top else []:
             click.echo(f"  {sum(share for _, share in rest):+.4f}  ({len(rest)} more tokens)")
+
+
+def _by_id(model: Model, config: Config, prefix: str) -> tuple[Judgement, list[tuple[str, float]]]:
+    from spamnb.mailbox.imap import secret
+    from spamnb.review import journals, message
+
+    secret.may_ask()
+    identity = journals.identity_starting(prefix, model, config)
+    found = message.find(model, config, identity)
+    if found.raw:
+        return model.explain(found.raw)
+    if not (judgement := model.judge_learned([identity]).get(identity)):
+        raise InputError(f"{identity[:12]} cannot be explained, as {found.problem}")
+    complain(identity[:12], f"{found.problem}, and the model keeps only hashes of its words")
+    return judgement, [("(its words)", judgement.score)]
 
 
 @click.command()

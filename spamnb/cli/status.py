@@ -8,20 +8,25 @@ from spamnb.cli.options import json_option, model_options, settings
 from spamnb.errors import printable
 from spamnb.model.handle import Model
 from spamnb.model.outlook import advice
+from spamnb.review import figures
 from spamnb.senders import ALLOW, BLOCK, LIST, TO
 from spamnb.text import authresults
+
+_DAYS = 30
 
 
 @click.command()
 @json_option
 @model_options
 def status(as_json: bool) -> None:
-    """Show what the model has learned, what to expect, and what it lacks."""
+    """Show what it has learned, how it has done, and what it lacks."""
     config = settings()
     with Model(config.db, config.scoring) as model:
         summary, exists, needs = model.summary(), bool(model.name()), model.shortfall()
         stale = len(model.stale())
         outlook, people, servers = model.outlook(), model.book.people(), model.book.usual_servers()
+        recent = figures.totals(figures.days(model, config, _DAYS))
+        accounts = figures.accounts(model, config)
     book = {
         "correspondents": sum(key.startswith(TO) for key in people),
         "allowed": sum(key.startswith(LIST) and people[key].text == ALLOW for key in people),
@@ -44,6 +49,11 @@ def status(as_json: bool) -> None:
             "outlook": outlook and outlook._asdict(),
             "advice": helps,
             **book,
+            "last_30_days": recent,
+            "accounts": [
+                {"name": name, "connected": health.is_connected, **health._asdict()}
+                for name, health in accounts.items()
+            ],
             "authserv_id": config.scoring.authserv_id,
             "suggested_authserv_ids": suggested,
         }
@@ -66,6 +76,10 @@ def status(as_json: bool) -> None:
         click.echo(f"expect:     {outlook.in_words()}")
     for each in helps:
         click.echo(f"would help: {each}")
+    if accounts:
+        click.echo(f"{_DAYS} days:    {figures.in_words(recent)}")
+    for name, health in accounts.items():
+        click.echo(printable(f"account:    {name} is {health.in_words()}"))
     if others := [each.name for each in config.accounts if each.db != config.db]:
         click.echo(printable(f"not shown:  the models of {', '.join(others)}; use --account NAME"))
     if stale:

@@ -4,8 +4,10 @@ import os
 import re
 import sys
 import tempfile
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import IO, Any
 
@@ -13,9 +15,11 @@ import click
 
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
-from spamnb.errors import InputError, SpamnbError, printable
+from spamnb.daemon.records import Record
+from spamnb.errors import InputError, SpamnbError, StoreError, printable
 from spamnb.model import lessons
 from spamnb.model.handle import Model
+from spamnb.review import journals
 from spamnb.senders.sent import Letter
 from spamnb.sources import Item, LeftOut, bulk, parallel
 
@@ -107,7 +111,8 @@ def _teach(
     counts: Counter[str] = Counter()
     left_out: Counter[tuple[str, str]] = Counter()
     batch: list[lessons.Lesson] = []
-    tokens = 0
+    described: deque[Record] = deque(maxlen=journals.MOST_DESCRIBED)
+    tokens, now = 0, time.time()
     work = bulk.documents if reason == "forget" else bulk.teachable
     for item, document in parallel.mapped(work, items):
         if isinstance(document, LeftOut):
@@ -118,6 +123,12 @@ def _teach(
             counts[_UNREADABLE] += 1
             continue
         batch.append(lessons.lesson_of(document, item.label, reason))
+        if sources and not document.is_text:
+            described.append(
+                Record(
+                    document.identity, since=now, subject=document.subject, sender=document.sender
+                )
+            )
         if sources:
             sources.write(f"{document.identity} {printable(item.source)}\n")
         tokens += len(document.bag.keys)
@@ -129,6 +140,9 @@ def _teach(
     if is_single and len(batch) == 1 and not counts and not left_out:
         batch = [batch[0]._replace(firm=True)]
     counts.update(model.teach(batch))
+    if described:
+        with suppress(StoreError):  # the lessons stand, even if the history cannot name them
+            journals.describe(model, list(described))
     return counts
 
 
@@ -161,9 +175,8 @@ def _from_few(letters: list[Letter]) -> list[Letter]:
 
 
 def _name_the_doubted(model: Model, sources: IO[str]) -> None:
-    if not any(model.summary().doubted):
+    if not (doubted := {entry.identity: entry.label for entry in model.doubted()}):
         return
-    doubted = {entry.identity: entry.label for entry in model.all_entries() if entry.doubted}
     sources.seek(0)
     for identity, _, source in (line.rstrip("\n").partition(" ") for line in sources):
         if identity in doubted:

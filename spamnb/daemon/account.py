@@ -21,7 +21,7 @@ from spamnb.daemon.stocktaking import Stocktaking
 from spamnb.daemon.survey import Survey
 from spamnb.daemon.teacher import Teacher
 from spamnb.errors import Busy, ConfigError, StoreError
-from spamnb.mailbox import Mailbox, NoSuchFolder
+from spamnb.mailbox import Mailbox, MailboxError, NoSuchFolder
 from spamnb.model.handle import Model
 
 RETRY_SECONDS = 2
@@ -181,7 +181,7 @@ class Account:
         try:
             if self._may_use_model() and self._refresher.step(self._plan.watched):
                 self._tend_model(False)
-        except StoreError as error:
+        except (StoreError, MailboxError) as error:
             self._fail(error, "older lessons are refreshed later")
         self._pulse()
 

@@ -12,6 +12,7 @@ from spamnb import imapurl, store
 from spamnb.config import data_folder
 from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
 from spamnb.daemon.rows import (
+    MARKED,
     Download,
     Event,
     KnownFolder,
@@ -19,6 +20,8 @@ from spamnb.daemon.rows import (
     Sighting,
     document_from,
     document_row,
+    event_from,
+    event_row,
     folder_fields,
     place_from,
     record_from,
@@ -27,7 +30,6 @@ from spamnb.daemon.rows import (
     sighting_row,
 )
 from spamnb.daemon.schema import SCHEMA, migrate
-from spamnb.labels import SPAM, UNSURE
 from spamnb.mailbox import Key
 from spamnb.store import database
 from spamnb.text.document import Document
@@ -35,7 +37,6 @@ from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 KEEP_DAYS, MAX_EVENTS = 90, 100_000
 _PATIENCE, _CACHE_KIB = 10, 2000
-_OF_A_COPY = [name for name in Sighting._fields if name in Copy._fields]
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -106,6 +107,10 @@ class Journal:
         with database.explaining(self.path, SCHEMA), database.transaction(self._db, "DEFERRED"):
             yield
 
+    def query(self, select: str, values: Sequence[object] = ()) -> list[Any]:
+        """For reports.py."""
+        return self._db.execute(select, values).fetchall()
+
     def get(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM meta WHERE name = ?", [name]).fetchone()
         return os.fsdecode(row[0]) if row else None
@@ -149,8 +154,7 @@ class Journal:
         query = f"SELECT * FROM copies WHERE identity {_LISTED}"
         for seen in map(sighting_from, self._db.execute(query, [json.dumps(identities)])):
             if seen.identity and (place := places.get(seen.folder)):
-                fields = {name: getattr(seen, name) for name in _OF_A_COPY}
-                found[seen.identity].append(Copy(place=place, **fields))
+                found[seen.identity].append(seen.at(place))
         return found
 
     def add_copies(self, sightings: Iterable[Sighting]) -> None:
@@ -195,9 +199,6 @@ class Journal:
         marks = ", ".join("?" * len(Record._fields))
         self._db.executemany(f"REPLACE INTO messages VALUES ({marks})", map(record_row, records))
 
-    def subjects(self) -> dict[str, str]:
-        return dict(self._db.execute("SELECT identity, subject FROM messages WHERE subject != ''"))
-
     def in_state(self, state: State, latest: float = float("inf")) -> list[str]:
         """List the messages that entered a state at `latest` or before."""
         rows = self._db.execute(
@@ -215,14 +216,15 @@ class Journal:
         )
         return [identity for [identity] in rows]
 
-    def good_looking_in(self, folder: str) -> list[str]:
-        """List what another filter put in a folder, and the model takes for good mail."""
-        rows = self._db.execute(
-            "SELECT DISTINCT identity FROM copies JOIN messages USING (identity)"
-            " WHERE folder = ? AND NOT pinned AND moving_to IS NULL AND verdict NOT IN (?, ?, ?)",
-            [os.fsencode(folder), SPAM, UNSURE, UNREADY],
-        )
-        return [identity for [identity] in rows]
+    def identities_starting(self, prefix: str) -> list[str]:
+        """Two at most, which is enough to tell if it names just one."""
+        query = "SELECT identity FROM messages WHERE identity >= ? AND identity < ? LIMIT 2"
+        return [identity for [identity] in self._db.execute(query, [prefix, prefix + "~"])]
+
+    def keep_newest_records(self, most: int) -> None:
+        older = "SELECT identity FROM messages ORDER BY since DESC LIMIT -1 OFFSET ?"
+        if self._db.execute("SELECT count(*) FROM messages").fetchone()[0] > most:
+            self._db.execute(f"DELETE FROM messages WHERE identity IN ({older})", [most])
 
     def shift_waits(self, seconds: float) -> None:
         self._db.execute("UPDATE messages SET since = since + ? WHERE state != ''", [seconds])
@@ -286,11 +288,19 @@ class Journal:
         self._db.executemany("DELETE FROM lessons WHERE rowid = ?", zip(numbers))
 
     def add_events(self, events: Iterable[Event]) -> None:
-        self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", events)
+        marks = ", ".join("?" * len(Event._fields))
+        self._db.executemany(f"INSERT INTO events VALUES ({marks})", map(event_row, events))
+
+    def withdraw(self, lessons: Sequence[Event]) -> None:
+        """Lessons that were undone count as no mistakes, and reopen their mail to review."""
+        update = "UPDATE events SET outcome = NULL WHERE time = ? AND identity = ? AND action = ?"
+        self._db.executemany(update, [(e.time, e.identity, e.action) for e in lessons])
+        marked = [[event.identity] for event in lessons if event.reason == MARKED]
+        self._db.executemany("UPDATE messages SET taught = NULL WHERE identity = ?", marked)
 
     def events(self) -> list[Event]:
         """In the order in which they happened, whatever the clock said."""
-        return list(map(Event._make, self._db.execute("SELECT * FROM events ORDER BY rowid")))
+        return list(map(event_from, self._db.execute("SELECT * FROM events ORDER BY rowid")))
 
     def prune(self, now: float) -> None:
         self._db.execute("DELETE FROM messages WHERE gone < ?", [now - KEEP_DAYS * 86400])

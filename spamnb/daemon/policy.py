@@ -5,7 +5,7 @@
 | SETTLED   | needs nothing                             | a copy changes        | any state        |
 | UNSCORED  | is new and unread, in a source or Junk    | the model answers     | Move, or SETTLED |
 | MOVING    | is being moved by us                      | it is in the target   | RIPENING         |
-| RETURNING | is being moved back by `undo`             | it has arrived        | SETTLED          |
+| RETURNING | is being moved by `undo` or `mark`        | it has arrived        | SETTLED          |
 | HELD      | is in a new place, and still in its old:  | the old copy goes     | a person's move  |
 |           | half of a move, or a second delivery      | or time runs out      | a duplicate      |
 | RESCUED   | was taken out of a target by a person     | a moment has passed   | Teach ham        |
@@ -140,14 +140,14 @@ def queued(record: Record, copies: list[Copy], moment: Moment) -> Record:
 
 
 def returning(record: Record, moment: Moment) -> Record:
-    """`undo` is about to move it home, which must not pass for a person's rescue."""
+    """`undo` or `mark` is about to move it, which must not pass for a drag."""
     return _enter(record, State.RETURNING, moment)._replace(pinned=True)
 
 
-def returned(record: Record, copies: list[Copy], *, has_worked: bool) -> Record:
+def returned(record: Record, copies: list[Copy], to: str, *, has_worked: bool) -> Record:
     """If the new copy is not among `copies` yet, the state stays until it is seen."""
-    is_home = any(not copy.place.is_target for copy in copies)
-    if record.state != State.RETURNING or (has_worked and not is_home):
+    is_there = any(copy.folder == to for copy in copies)
+    if record.state != State.RETURNING or (has_worked and not is_there):
         return record
     return (_accounted(record, copies) if has_worked else record)._replace(state=State.SETTLED)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from spamnb.daemon.journal import Journal
 from spamnb.daemon.records import Place
 from spamnb.daemon.shelf import Shelf
+from spamnb.mailbox import MailboxError
 from spamnb.model.handle import Model
 
 _BATCH = 100  # new mail waits for one
@@ -31,7 +32,15 @@ class Refresher:
                 self._stale = [k for k, own in self._journal.copies(stale, places).items() if own]
         with self._journal.reading():
             copies = self._journal.copies(self._stale[-_BATCH:], places)
-        self._refreshed += self._model.refresh(list(self._new_shelf().documents(copies).values()))
+        shelf = self._new_shelf()
+        try:
+            documents = shelf.documents(copies)
+        except MailboxError:
+            self._stale = []  # until the next start, so that it holds up no new mail
+            raise
+        self._refreshed += self._model.refresh(list(documents.values()))
+        with self._journal.transaction():
+            self._journal.add_copies(shelf.corrections)
         del self._stale[-_BATCH:]
         if is_done := bool(self._refreshed and not self._stale):
             log.info("refreshed %d messages that an older version had read", self._refreshed)

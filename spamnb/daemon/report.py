@@ -26,7 +26,7 @@ def say_what_was_found(found: Mapping[tuple[str, str], int], verb: str) -> None:
 
 
 def say_what_is_doubted(model: Model, journal: Journal, plan: Plan) -> None:
-    labels = {entry.identity: entry.label for entry in model.all_entries() if entry.doubted}
+    labels = {entry.identity: entry.label for entry in model.doubted()}
     with journal.reading():
         records, copies = journal.records(list(labels)), journal.copies(list(labels), plan.watched)
     if not (homes := {key: plan.name_of(own[0].folder) for key, own in copies.items() if own}):

@@ -1,76 +1,106 @@
-"""Take back our own moves, whether or not a daemon is running."""
+"""Move mail at the owner's command, whether or not a daemon is running."""
 
 import time
+from collections.abc import Sequence
 
 from spamnb.daemon import policy
 from spamnb.daemon.differences import differences
 from spamnb.daemon.downloads import shelf_for
 from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import INBOX, Copy, Place, Record, State
-from spamnb.daemon.rows import UNDONE, Event
+from spamnb.daemon.records import INBOX, JUNK, Copy, State
+from spamnb.daemon.rows import UNDONE, Event, Outcome
 from spamnb.daemon.sorter import relocate
 from spamnb.mailbox import Flag, Mailbox
+from spamnb.mailbox.roles import UNWATCHED
+
+_MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
 
 
 def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> dict[str, str]:
     """Return mail to where we took it from, and name the folder that each is now in."""
-    existing = {folder.id: folder for folder in mailbox.folders()}
+    copies, returned = present_copies(mailbox, journal, list(moves)), {}
+    names = {folder.id: folder.name for folder in mailbox.folders()}
     with journal.reading():
-        places = {key: place for key, place in journal.places().items() if key in existing}
-        records, copies = journal.records(list(moves)), journal.copies(list(moves), places)
+        places = {key: place for key, place in journal.places().items() if key in names}
+        records = journal.records(list(moves))
     inbox = next((key for key, place in places.items() if place == INBOX), None)
-    moved = {
-        key: [c for c in own if c.place == records[key].moving_to] for key, own in copies.items()
-    }
-    moved = _as_they_are_now(mailbox, journal, moved)
-    returned = {}
     for key, event in moves.items():
         home = records[key].home if records[key].home in places else inbox
-        for copy in moved[key] if home is not None else ():
-            assert home is not None
-            with journal.transaction(is_durable=True):
-                record = journal.records([key])[key]
-                journal.save([policy.returning(record, policy.Moment(time.time()))])
-            route = copy.folder, [copy.key], home
-            # An earlier undo may have broken off. Any other deleted original is a client's.
-            may_be_ours = record.state == State.RETURNING or Flag.DELETED not in copy.flags
-            if result := (may_be_ours and mailbox.finish_moves(*route)) or mailbox.move(*route):
-                returned[key] = existing[home].name
-                with journal.transaction():
-                    relocate(journal, copy.folder, result, home)
+        moved = [copy for copy in copies[key] if copy.place == records[key].moving_to]
+        undone = event._replace(
+            time=time.time(), action=UNDONE, reason="nothing to do: it had left", outcome=None
+        )
+        if home is not None and carry(mailbox, journal, key, moved, home):
+            returned[key] = name = names[home]
+            undone = undone._replace(
+                reason=f"moved back to {'the inbox' if name.upper() == 'INBOX' else name}",
+                folder=name,
+                outcome=Outcome.RESCUED if records[key].moving_to == JUNK else None,
+            )
         with journal.transaction():
-            _conclude(journal, event, journal.records([key])[key], places, returned.get(key))
+            journal.add_events([undone])
     return returned
 
 
-def _as_they_are_now(
-    mailbox: Mailbox, journal: Journal, copies: dict[str, list[Copy]]
+def carry(
+    mailbox: Mailbox, journal: Journal, identity: str, copies: Sequence[Copy], to: str
+) -> bool:
+    """Move a message so that a daemon takes it for no drag. Return whether any copy moved."""
+    has_worked = False
+    for copy in copies:
+        with journal.transaction(is_durable=True):
+            record = journal.records([identity])[identity]
+            journal.save([policy.returning(record, policy.Moment(time.time()))])
+        route = copy.folder, [copy.key], to
+        # An earlier command may have broken off. Any other deleted original is a client's.
+        may_be_ours = record.state == State.RETURNING or Flag.DELETED not in copy.flags
+        if result := (may_be_ours and mailbox.finish_moves(*route)) or mailbox.move(*route):
+            has_worked = True
+            with journal.transaction():
+                relocate(journal, copy.folder, result, to)
+    with journal.transaction():
+        record, now = (
+            journal.records([identity])[identity],
+            journal.copies([identity], journal.places()),
+        )
+        journal.save([policy.returned(record, now[identity], to, has_worked=has_worked)])
+    return has_worked
+
+
+def present_copies(
+    mailbox: Mailbox, journal: Journal, identities: Sequence[str], *, is_noted: bool = True
 ) -> dict[str, list[Copy]]:
-    """While no daemon runs, a sync tool or a server may give a copy another key."""
-    for folder in {copy.folder for own in copies.values() for copy in own}:
+    """Return the copies as they are now: while no daemon runs, mail moves and changes its keys.
+
+    If `is_noted`, the journal follows the copies that are found, so that they can be moved.
+    """
+    existing = {folder.id for folder in mailbox.folders()} if identities else set()
+    with journal.reading():
+        known = {key: each for key, each in journal.folders().items() if key in existing}
+        places = {
+            key: each.place for key, each in known.items() if each.place.role not in UNWATCHED
+        }
+        copies = journal.copies(identities, places)
+    own_folders, found = {copy.folder for own in copies.values() for copy in own}, {}
+    for folder in sorted(places, key=lambda folder: folder not in own_folders):
+        if folder not in own_folders and all(copies.values()):
+            break
         changes = mailbox.changes(folder, None)
         with journal.reading():
-            found = differences(journal, folder, changes)
-        lost = {seen.identity: seen for seen in found.gone if seen.identity in copies}
-        shelf = shelf_for(mailbox, journal)
-        for seen in shelf.sight(folder, found.new).sighted if lost else ():
-            if seen.identity and (old := lost.pop(seen.identity, None)):
-                with journal.transaction():
-                    relocate(journal, folder, {old.key: seen.key}, folder)
-                copies[seen.identity] = [
-                    c._replace(key=seen.key) if (c.folder, c.key) == (folder, old.key) else c
-                    for c in copies[seen.identity]
-                ]
+            found[folder] = differences(journal, folder, changes)
+        gone = {(seen.folder, seen.key) for seen in found[folder].gone}
+        copies = {key: [c for c in own if c[:2] not in gone] for key, own in copies.items()}
+    lost = {identity for identity, own in copies.items() if not own}
+    for folder, each in found.items() if lost else ():
+        newest = dict(list(each.new.items())[-_MOST_SOUGHT:])
+        for seen in shelf_for(mailbox, journal).sight(folder, newest).sighted if newest else ():
+            if seen.identity in lost:
+                copies[seen.identity].append(seen.at(places[folder]))
+                if is_noted:
+                    with journal.transaction():
+                        journal.add_copies([seen])
+    if is_noted:
+        with journal.transaction():
+            old = (s for each in found.values() for s in each.gone if copies.get(s.identity or ""))
+            journal.remove_copies((seen.folder, seen.key) for seen in old)
     return copies
-
-
-def _conclude(
-    journal: Journal, event: Event, record: Record, places: dict[str, Place], home: str | None
-) -> None:
-    copies = journal.copies([record.identity], places)[record.identity]
-    journal.save([policy.returned(record, copies, has_worked=home is not None)])
-    if home is None:
-        reason = "nothing to do: it had left"
-    else:
-        reason = f"moved back to {'the inbox' if home.upper() == 'INBOX' else home}"
-    journal.add_events([event._replace(time=time.time(), action=UNDONE, reason=reason)])

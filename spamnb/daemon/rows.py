@@ -2,18 +2,32 @@
 
 import os
 from collections.abc import Sequence
+from enum import StrEnum
 from functools import cache
 from typing import Any, NamedTuple
 
-from spamnb.daemon.records import Place, Record, State, Trace
+from spamnb.daemon.records import JUNK, UNREADY, Copy, Place, Record, State, Trace
+from spamnb.labels import SPAM, UNSURE
 from spamnb.mailbox import Arrival, Flag, Key
+from spamnb.model.verdict import BY_SENDER
 from spamnb.text.bag import Bag
 from spamnb.text.document import Document
 from spamnb.text.sender import Facts
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
-MOVED, LEARNED, UNDONE = "moved", "learned", "undone"  # an event's action
+KEPT, MOVED, LEARNED, UNDONE = "kept", "moved", "learned", "undone"  # an event's action
+MARKED = "mark"  # the reason of a lesson that `mark` or the web page gave
 PASSED_OVER = ""  # in place of the identity of a copy that is never to be read
+
+
+class Outcome(StrEnum):
+    """What an event adds to the figures. The values are public: `status --json` prints them."""
+
+    GOOD = "good"
+    CAUGHT = "caught"
+    UNSURE = "unsure"
+    MISSED = "missed"  # a person junked what we had not
+    RESCUED = "rescued"  # a person took back what we had junked
 
 
 class KnownFolder(NamedTuple):
@@ -37,6 +51,9 @@ class Sighting(NamedTuple):
     arrival: Arrival = Arrival.UNKNOWN
     mark: str | None = None
     birthmark: str = ""
+
+    def at(self, place: Place) -> Copy:
+        return Copy(self.folder, self.key, place, *self[3:])
 
 
 class Download(NamedTuple):
@@ -72,6 +89,54 @@ class Event(NamedTuple):
     subject: str = ""
     sender: str = ""
     probability: float | None = None
+    verdict: str = ""  # that the message had on arrival
+    folder: str = ""  # the name of the one that it was then in
+    outcome: str | None = None
+    origin: str | None = None  # the id of the folder that `mark` took it from
+
+
+def verdict_event(time: float, action: str, folder: str, record: Record) -> Event:
+    """For a message that was scored, and then moved to a folder or kept in it."""
+    verdict = _shown_verdict(record)
+    scored = [] if record.reason in BY_SENDER and verdict == SPAM else [f"scored {verdict}"]
+    reason = "; ".join(filter(None, [*scored, record.remarks]))
+    outcome = {SPAM: Outcome.CAUGHT if action == MOVED else None, UNSURE: Outcome.UNSURE}
+    described = record.subject, record.sender, record.probability, verdict, folder
+    return Event(
+        time,
+        action,
+        folder,
+        record.identity,
+        reason,
+        *described,
+        outcome.get(verdict, Outcome.GOOD),
+    )
+
+
+def lesson_event(time: float, label: str, reason: str, record: Record, *, is_firm: bool) -> Event:
+    was_junked = record.moving_to == JUNK
+    outcome = None
+    if is_firm and label == SPAM and record.verdict not in (None, SPAM):
+        outcome = Outcome.MISSED
+    elif is_firm and label != SPAM and was_junked:
+        outcome = Outcome.RESCUED
+    described = record.subject, record.sender, record.probability, _shown_verdict(record)
+    return Event(time, LEARNED, label, record.identity, reason, *described, "", outcome)
+
+
+def _shown_verdict(record: Record) -> str:
+    if record.verdict == UNREADY:
+        return UNSURE
+    return record.verdict or (record.moving_to and record.moving_to.label) or ""
+
+
+def event_from(row: Sequence[Any]) -> Event:
+    return Event(*row[:-1], None if row[-1] is None else os.fsdecode(row[-1]))  # type: ignore[call-arg]
+
+
+def event_row(event: Event) -> tuple[Any, ...]:
+    origin = None if event.origin is None else os.fsencode(event.origin)
+    return *event[:-2], event.outcome and str(event.outcome), origin
 
 
 def folder_fields(folder: KnownFolder) -> dict[str, Any]:

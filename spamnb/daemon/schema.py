@@ -3,6 +3,9 @@
 import os
 import sqlite3
 
+from spamnb import tuning
+from spamnb.daemon.records import UNREADY
+from spamnb.labels import FORCED
 from spamnb.mailbox import Arrival
 from spamnb.mailbox.maildir import names
 from spamnb.store import database
@@ -44,9 +47,23 @@ _TABLES = """
 
 _ADDED = {
     "messages": dict.fromkeys(("reason", "remarks"), "TEXT NOT NULL DEFAULT ''"),
+    "events": dict.fromkeys(("verdict", "folder"), "TEXT NOT NULL DEFAULT ''")
+    | {"outcome": "TEXT", "origin": "BLOB"},
     "lessons": {"facts": "TEXT"},
     "documents": {"facts": "TEXT", "surely_seen": "BLOB"},
 }
+
+# What `review` lists. A query can use an index only if it repeats the index's very condition.
+_UNSETTLED = "gone IS NULL AND NOT (pinned AND taught IS NOT NULL)"
+IN_JUNK_BY_MISTAKE = (
+    f"{_UNSETTLED} AND places = 'junk' AND verdict != '{UNREADY}' AND reason NOT IN {FORCED}"
+    f" AND probability < CASE WHEN moving_to IS NULL THEN 0.5 ELSE {tuning.CLOSE_CALL} END"
+)
+LEFT_UNSURE = "gone IS NULL AND verdict = 'unsure' AND taught IS NULL AND places != 'junk'"
+_INDEXES = f"""
+    CREATE INDEX IF NOT EXISTS events_by_time ON events (time, identity, action, outcome);
+    CREATE INDEX IF NOT EXISTS in_junk_by_mistake ON messages (since) WHERE {IN_JUNK_BY_MISTAKE};
+    CREATE INDEX IF NOT EXISTS left_unsure ON messages (since) WHERE {LEFT_UNSURE}"""
 
 SCHEMA = database.Schema(
     "journal",
@@ -62,7 +79,10 @@ _SET_ASIDE = """
     ALTER TABLE messages RENAME TO old_messages;
     ALTER TABLE lessons RENAME TO old_lessons;
     ALTER TABLE events ADD COLUMN sender TEXT NOT NULL DEFAULT '';
-    ALTER TABLE events ADD COLUMN probability REAL"""
+    ALTER TABLE events ADD COLUMN probability REAL;
+    ALTER TABLE events ADD COLUMN verdict TEXT NOT NULL DEFAULT '';
+    ALTER TABLE events ADD COLUMN folder TEXT NOT NULL DEFAULT '';
+    ALTER TABLE events ADD COLUMN outcome TEXT"""
 # A held message is looked at afresh. Version 1 kept the origin of one in `target`.
 # It did not list the folders that it ignored, so any unlisted one gets a first look.
 _CARRY_OVER = """
@@ -81,6 +101,9 @@ _CARRY_OVER = """
         SELECT identity, label, source, reason, may_correct, time, 0, subject IS NULL,
             bag, tokenizer
         FROM old_lessons ORDER BY rowid;
+    UPDATE events SET verdict = substr(reason, 8), folder = object, outcome = CASE reason
+        WHEN 'scored spam' THEN 'caught' WHEN 'scored unsure' THEN 'unsure' ELSE 'good' END
+        WHERE action = 'moved' AND reason LIKE 'scored %';
     UPDATE meta SET name = 'mailbox' WHERE name = 'root';
     DELETE FROM meta WHERE name IN ('junk', 'inbox', 'surveyed');
     DROP TABLE files;
@@ -98,6 +121,7 @@ def migrate(connection: sqlite3.Connection) -> None:
         _from_version_1(connection)
     for table, columns in _ADDED.items():
         database.add_columns(connection, table, columns)
+    connection.executescript(_INDEXES)
 
 
 def _from_version_1(connection: sqlite3.Connection) -> None:

@@ -14,7 +14,7 @@ from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.policy import Moment
 from spamnb.daemon.records import UNREADY, Copy, Decision, Move, NoteMove, Record, State, Teach
-from spamnb.daemon.rows import MOVED, Event, Queued, Sighting
+from spamnb.daemon.rows import KEPT, MOVED, Event, Queued, Sighting, verdict_event
 from spamnb.daemon.shelf import Shelf
 from spamnb.errors import NoModel
 from spamnb.labels import HAM, PERSON, SPAM
@@ -107,8 +107,16 @@ class Sorter:
                     policy.judged(record, copies[identity], verdict, targets, round_.moment)
                 )
             work = self._record(round_, records, decisions)[0]
-        for record in (d.record for d in decisions if d.record.identity in judged):
-            if record.remarks and record.identity not in work.moves:
+            kept = [
+                (record, own[0].folder)
+                for record, _ in decisions
+                if record.identity in documents and record.identity not in work.moves
+                if (own := [copy for copy in copies[record.identity] if copy.place.is_source])
+            ]
+            now, name_of = round_.moment.now, round_.plan.name_of
+            self._journal.add_events(verdict_event(now, KEPT, name_of(f), r) for r, f in kept)
+        for record, _ in kept:
+            if record.remarks:
                 self._voice.remark(record)
         return work
 
@@ -245,19 +253,9 @@ def _described(record: Record, document: Document, judgement: Judgement | None) 
 
 def _move_event(round_: Round, record: Record, folder: str) -> Event:
     assert record.moving_to
-    scored = f"scored {record.moving_to.label or record.verdict}"
-    is_forced = record.reason in BY_SENDER and record.verdict == SPAM
-    reason = record.remarks if is_forced else "; ".join(filter(None, [scored, record.remarks]))
-    return Event(
-        round_.moment.now,
-        MOVED,
-        round_.plan.name_of(folder),
-        record.identity,
-        reason,
-        record.subject,
-        record.sender,
-        record.probability,
-    )
+    # A second delivery follows the label that was taught, and not the first one's verdict.
+    record = record._replace(verdict=record.moving_to.label or record.verdict)
+    return verdict_event(round_.moment.now, MOVED, round_.plan.name_of(folder), record)
 
 
 def _queued(round_: Round, record: Record, lesson: Teach) -> Queued:

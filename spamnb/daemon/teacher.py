@@ -7,7 +7,7 @@ from spamnb import tuning
 from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.records import Place
-from spamnb.daemon.rows import LEARNED, Event, Queued
+from spamnb.daemon.rows import Queued, lesson_event
 from spamnb.daemon.shelf import Shelf
 from spamnb.errors import NoModel
 from spamnb.labels import PERSON, SPAM
@@ -68,17 +68,16 @@ class Teacher:
         with self._journal.transaction():
             self._journal.dequeue(queued)
             records = self._journal.records([each.identity for each in news])
+            folders = self._journal.folders()
+            copies = self._journal.copies(list(records), self._journal.places()) if news else {}
             events = [
-                Event(
+                lesson_event(
                     each.time or 0,
-                    LEARNED,
                     each.label or "",
-                    each.identity,
                     each.reason,
-                    records[each.identity].subject,
-                    records[each.identity].sender,
-                    records[each.identity].probability,
-                )
+                    records[each.identity],
+                    is_firm=each.firm,
+                )._replace(folder=next((folders[c.folder].name for c in copies[each.identity]), ""))
                 for each in news
             ]
             self._journal.add_events(events)

@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from spamnb import service
 from spamnb.config import Config
-from spamnb.daemon import journal
+from spamnb.daemon import health, journal
 from spamnb.daemon.account import RETRY_SECONDS, Account
-from spamnb.daemon.accounts import open_mailbox
+from spamnb.daemon.accounts import mailbox_name, open_mailbox
 from spamnb.mailbox import LoginRefused, Mailbox, Unreachable
 from spamnb.model.handle import Model
 
@@ -38,6 +38,7 @@ class Worker(threading.Thread):
         self._mailbox: Mailbox | None = None
         self._failures = self._refusals = 0  # in a row
         self._has_worked_before = False
+        self._beacon = health.Beacon(Model(config.db).location, mailbox_name(config))
         self.last_pulse = time.monotonic()
         self.has_opened = False
         self.refusal: Exception | None = None  # why it has never opened
@@ -50,7 +51,7 @@ class Worker(threading.Thread):
 
     def run(self) -> None:
         service.log_as(self._prefix)
-        with suppress(Stopped):
+        with suppress(Stopped), closing(self._beacon):
             while True:
                 with self._surviving(), ExitStack() as stack:
                     self._mailbox = mailbox = stack.enter_context(
@@ -79,6 +80,7 @@ class Worker(threading.Thread):
         mailbox.wait(0)  # so that it listens before it looks
         account.check_folders()
         self.has_opened, is_started = True, False
+        self._beacon.show(health.STARTING)
         while not is_started:
             with self._surviving():
                 account.start(sort_unread=self._sort_unread)
@@ -112,6 +114,8 @@ class Worker(threading.Thread):
             if not self.has_opened:
                 self.is_patient, self.refusal = self._is_worth_waiting(error), error
                 self._rest(0.2)  # the supervisor exits, and says why, if no account has opened
+            if self.has_opened or self.config.url:  # a mistyped path should leave nothing behind
+                self._beacon.show(health.FAILING, service.cause_of(error))
             seconds = self._back_off(error) * random.uniform(0.8, 1.2)
             pause = f"; the next try is in {seconds / 60:.0f} minutes, or at a reload"
             self._complaints.report(
@@ -119,6 +123,7 @@ class Worker(threading.Thread):
             )
             self._rest(seconds)
         else:
+            self._beacon.show(health.CONNECTED)
             self._failures = self._refusals = 0
             self._complaints.clear()
 

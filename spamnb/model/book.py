@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from spamnb.errors import InputError, StoreError
@@ -49,7 +50,11 @@ class Book:
         return {key: self._sound(key, packed) for key, packed in stored.items()}
 
     def notes(self, *kinds: str) -> dict[str, Note]:
-        stored = (row for row in self._store.all_book_rows() if row[0].startswith(kinds or _NOTES))
+        stored = (row for kind in kinds or _NOTES for row in self._store.all_book_rows(kind))
+        return {k: row for k, packed in stored if isinstance(row := self._sound(k, packed), Note)}
+
+    def search(self, kind: str, text: str, most: int) -> dict[str, Note]:
+        stored = islice(self._store.all_book_rows(kind, text), most)
         return {k: row for k, packed in stored if isinstance(row := self._sound(k, packed), Note)}
 
     def people(self) -> dict[str, Note]:

@@ -72,6 +72,11 @@ def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Stan
     )
 
 
+def digest_password(model_name: str) -> str:
+    """Our own digest quotes spam, so it proves itself by answering a Message-ID that is secret."""
+    return f"{digest('digest ' + model_name)}@spamnb.invalid"
+
+
 def is_protected(written: Row | None, tally: Row | None) -> bool:
     """Junking a correspondent's mail ends the protection, until the owner writes to them again."""
     junked = tally.junked if isinstance(tally, Tally) else ()

@@ -11,20 +11,23 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, NoReturn, TypeVar
 
-from spamnb.errors import InputError
+from spamnb.errors import InputError, SpamnbError
 from spamnb.text import document, tokenizer
 from spamnb.text.document import Content, Document
 
 # Seconds of processor time, which a busy machine does not stretch. The heaviest mail known takes
-# under one.
-_GROUP_SECONDS, _ALONE_SECONDS = 1.5, 3
+# about half of one.
+_GROUP_SECONDS, _ALONE_SECONDS = 1, 2
 _PATIENCE = 20  # seconds by the clock, for a child that is stuck without working
 _MOST_MEMORY = 1 << 30  # more than it starts with
 _GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
+
+_ORDINARY = b"Content-Type: text/html\n\n<a style='color:red' href=http://a.org>caf\xe9 b.org</a>"
 
 T = TypeVar("T")
 
@@ -107,12 +110,24 @@ def unnamed(contents: Sequence[Content]) -> list[Document | InputError]:
                 return list(document.unnamed(trimmed))
             except Exception:
                 os._exit(1)  # the parent finds the culprit, just as after a crash
-    if (together := _ask(trimmed)) is not None:
+    if len(trimmed) > 1 and (together := _ask(trimmed)) is not None:
         return list(together)
-    # The child may have died of something else, so even a lone message gets a fresh one.
-    alone = [_ask([content]) for content in trimmed]
-    cause = "it crashes or hangs the reader; please report this"
-    return [answer[0] if answer else InputError(cause) for answer in alone]
+    return list(map(_alone, trimmed))
+
+
+def _alone(content: Content) -> Document | InputError:
+    """Blame a message only if a reader that has just read ordinary mail then fails on it."""
+    started = time.monotonic()
+    if answer := _ask([content]):
+        return answer[0]
+    was_slow = time.monotonic() > started + _ALONE_SECONDS
+    if not _ask([_ORDINARY]):
+        raise SpamnbError(
+            "cannot read even ordinary mail; check the memory, or install spamnb again"
+        )
+    if not was_slow and (answer := _ask([content])):  # the child had died of something else
+        return answer[0]
+    return InputError("it crashes or hangs the reader; please report this")
 
 
 def _ask(contents: list[Content]) -> list[Document] | None:

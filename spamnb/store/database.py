@@ -86,7 +86,11 @@ def add_columns(connection: sqlite3.Connection, table: str, columns: Mapping[str
     """Add those that it lacks, each with its type."""
     present = {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
     for name in (name for name in columns if name not in present):
-        connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {columns[name]}")
+        try:
+            connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {columns[name]}")
+        except sqlite3.OperationalError as error:
+            if "duplicate column" not in str(error):  # another process has just added it
+                raise
 
 
 def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:

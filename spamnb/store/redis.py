@@ -105,9 +105,10 @@ class RedisStore:
     def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
         return self._fields("bags", identities)
 
-    def all_entries(self) -> Iterator[Entry]:
+    def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
         found = {field: packed for chunk in self._scan("ledger") for field, packed in chunk.items()}
-        return (self._entry(field.decode(), packed) for field, packed in found.items())
+        entries = (self._entry(field.decode(), packed) for field, packed in found.items())
+        return (entry for entry in entries if entry.doubted or not only_doubted)
 
     def all_cells(self) -> Iterator[bytes]:
         return (b"".join(chunk.values()) for chunk in self._scan("counts"))
@@ -116,9 +117,12 @@ class RedisStore:
         found = (self._fields("book", chunk) for chunk in sliced(keys, _CHUNK))
         return {key: row.decode(errors="replace") for each in found for key, row in each.items()}
 
-    def all_book_rows(self) -> Iterator[tuple[str, str]]:
+    def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
         found = {key: row for chunk in self._scan("book") for key, row in chunk.items()}
-        return ((key.decode(), row.decode(errors="replace")) for key, row in found.items())
+        rows = ((key.decode(), row.decode(errors="replace")) for key, row in sorted(found.items()))
+        return (
+            r for r in rows if r[0].startswith(prefix) and holding.lower() in "".join(r).lower()
+        )
 
     @contextmanager
     def writing(self) -> Iterator[None]:

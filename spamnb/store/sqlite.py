@@ -84,8 +84,10 @@ class SqliteStore:
             row[0]: row[1] for rows in self._chunks(query, json.dumps(identities)) for row in rows
         }
 
-    def all_entries(self) -> Iterator[Entry]:
-        return (Entry.stored(row) for rows in self._chunks("SELECT * FROM ledger") for row in rows)
+    def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
+        query = "SELECT * FROM ledger" + " WHERE doubted" * (only_doubted and self._has_book())
+        entries = (Entry.stored(row) for rows in self._chunks(query) for row in rows)
+        return (entry for entry in entries if entry.doubted) if only_doubted else entries
 
     def all_cells(self) -> Iterator[bytes]:
         chunks = self._chunks("SELECT CAST(cells AS BLOB) FROM counts")
@@ -96,8 +98,10 @@ class SqliteStore:
         chunks = self._chunks(query, json.dumps(keys)) if keys and self._has_book() else ()
         return {row[0]: row[1] for rows in chunks for row in rows}
 
-    def all_book_rows(self) -> Iterator[tuple[str, str]]:
-        chunks = self._chunks("SELECT * FROM book") if self._has_book() else ()
+    def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
+        query = "SELECT * FROM book WHERE key >= ? AND key < ? AND instr(lower(key || value), ?)"
+        given = prefix, prefix + "\U0010ffff", holding.lower()
+        chunks = self._chunks(query, *given) if self._has_book() else ()
         return ((row[0], row[1]) for rows in chunks for row in rows)
 
     @contextmanager

@@ -16,6 +16,7 @@ from spamnb.text.look import Look, Sight, Style, sight_of, styled
 
 MAX_CSS_CHARS = 100_000  # in the sheets, and again in the distinct style attributes
 
+_MOST_POSSIBLE = 8  # conditional rules that are tried on one element
 _CANVAS, _LINK_COLOUR = Look(), "#00e"
 # Their text shows only at times.
 _FALLBACKS = (
@@ -35,7 +36,9 @@ _FALLBACKS = (
     "svg",
 )
 _STYLED = ",".join(["[style],[color],[hidden],[bgcolor],[background],[text]", *_FALLBACKS])
-_RESETTING = ("x-a", "x-font")  # they can only bring hidden text back, so none is sought out
+# These matter mostly by bringing hidden text back, so they are looked at only inside such text.
+_RESETTING = ("x-a", "x-font", "table", "button")
+_NO_BOXES = ("span", "td", "th", "tr", "table", *(f"x-{tag}" for tag in selectors.RENAMED))
 _PAINTED = ("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th", "marquee")
 
 
@@ -49,7 +52,7 @@ def remove_unseen(tree: LexborHTMLParser, sheet: str, size: int) -> Unseen:
     try:
         page = _Page(tree, sheet, size)
         unseen = [(node, sight) for node in page.styled.values() if (sight := page.sight(node))]
-        found = [(sight, _content(node, page.is_boundary)) for node, sight in unseen]
+        found = [(sight, page.content(node, unseen)) for node, sight in unseen]  # which it extends
     except (selectors.TooMuchWork, RecursionError, ValueError, OverflowError):
         found = [(Sight.DOUBTFUL, _content(tree.root, lambda _: False))] if tree.root else []
     has_hidden, doubtful = False, []
@@ -100,9 +103,17 @@ class _Page:
             self._looks[key] = look
         return sight_of(look)
 
-    def is_boundary(self, node: LexborNode) -> bool:
-        """Has it a look of its own, apart from that of the unseen element around it?"""
-        return node.mem_id in self.styled or (node.tag in _RESETTING and not self.sight(node))
+    def content(self, top: LexborNode, unseen: list[tuple[LexborNode, Sight]]) -> list[LexborNode]:
+        """List the text that has the look of `top`. Add to `unseen` what has another."""
+
+        def is_boundary(node: LexborNode) -> bool:
+            if node.mem_id in self.styled or node.tag not in _RESETTING:
+                return node.mem_id in self.styled
+            if sight := self.sight(node):
+                unseen.append((node, sight))
+            return True
+
+        return _content(top, is_boundary)
 
     def _match(self, matcher: selectors.Matcher, sheet: str) -> None:
         for selector, rule in _ordered(sheet):
@@ -132,14 +143,21 @@ class _Page:
         )
         if key not in self._rules and key not in self._possible:
             return styled(parent, _plain_style(style, own))
-        layers = [_presentation(own), *self._rules.get(key, ()), css.inline(style or "")]
-        look = styled(parent, _merged(layers))
-        for declared in self._possible.get(key, ()):
-            other = styled(parent, _merged([*layers[:-1], declared, layers[-1]]))
-            if sight_of(other) != sight_of(look) or other.floor != look.floor:
-                return min(look, other, key=sight_of)._replace(
-                    floor=max(parent.floor, Sight.DOUBTFUL)
-                )
+        sheets, inline = (
+            _cascaded([_presentation(own), *self._rules.get(key, ())]),
+            css.inline(style or ""),
+        )
+        look = styled(parent, _merged([sheets, inline]))
+        for number, declared in enumerate(self._possible.get(key, ())):
+            other = styled(parent, _merged([sheets, declared, inline]))
+            if number > _MOST_POSSIBLE or (sight_of(other), other.floor) != (
+                sight_of(look),
+                look.floor,
+            ):
+                surest = min(look, other, key=sight_of)
+                return surest._replace(floor=max(parent.floor, Sight.DOUBTFUL))
+            if other.background != look.background:  # what lies behind its children is not known
+                look = look._replace(has_picture=True)
         return look
 
 
@@ -163,17 +181,23 @@ def _presentation(own: _Attributes) -> Declared:
         "background": is_painted and own.background and css.attribute_colour(own.background[:40]),
         css.PICTURE: is_painted and own.has_picture,
         "doubt": own.tag in _FALLBACKS,
+        "may_reset": own.tag in ("table", "button"),
+        "is_no_box": own.tag in _NO_BOXES,  # so it grows to fit its text
     }
     return {name: (False, value) for name, value in values.items() if value}
 
 
 def _merged(layers: list[Declared]) -> Style:
+    return frozenset((name, value) for name, (_, value) in _cascaded(layers).items())
+
+
+def _cascaded(layers: list[Declared]) -> Declared:
     merged: Declared = {}
     for layer in layers:
         for name, declaration in layer.items():
             if name not in merged or declaration[0] >= merged[name][0]:
                 merged[name] = declaration
-    return frozenset((name, value) for name, (_, value) in merged.items())
+    return merged
 
 
 def _content(top: LexborNode, is_boundary: Callable[[LexborNode], bool]) -> list[LexborNode]:

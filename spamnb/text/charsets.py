@@ -1,5 +1,4 @@
-"""Bytes to text. Beautiful Soup's UnicodeDammit does it: by a byte order mark, then the charsets
-that it is given, then an HTML page's <meta>, then uchardet's guess."""
+"""Bytes to text, by one of two libraries. Which one depends only on the declared charset."""
 
 import codecs
 import logging
@@ -8,33 +7,39 @@ from functools import lru_cache
 
 import webencodings
 
-# Text in these can also pass for UTF-8.
-_UTF8_LIKE = re.compile(r"utf-?(?:7|16|32)|iso-?2022|hz$")
 # Python's other codecs are no charsets, and some take quadratic time.
-_CHARSET = re.compile(r"utf|iso|cp|euc|gb|big5|koi8|mac|shift|hz|tis|johab|kz|ptcp|hp")
+_MULTI_BYTE = re.compile(r"utf|iso2022|euc|gb|big5|shift|hz|johab|cp9(?:32|49|50)")
+_SINGLE_BYTE = re.compile(r"iso8859|cp\d|koi8|mac|tis|kz|ptcp|hp")
 
 
 def decoded(content: bytes, label: str = "", *, is_html: bool = False) -> str:
-    charsets = _meant_by(label[:40])
-    if charsets[0] == "utf-8" and content.isascii():  # the same answer, without a slow import
+    """A multi-byte charset is believed, as clients do, so that a bad byte costs one character.
+
+    Other labels are often wrong or missing. UnicodeDammit then tries UTF-8, the label, a page's
+    <meta>, and last uchardet's guess. It is slow to import, and ASCII has no need of it.
+    """
+    name = _codec_for(label[:40])
+    if _MULTI_BYTE.match(name):
+        return str(
+            webencodings.decode(content, webencodings.Encoding(name, codecs.lookup(name)))[0]
+        )
+    if content.isascii():
         return content.decode()
     from bs4.dammit import UnicodeDammit
 
     logging.getLogger("bs4.dammit").disabled = True
-    return UnicodeDammit(content, charsets, is_html=is_html).unicode_markup or ""
+    return UnicodeDammit(content, ["utf-8", name or "utf-8"], is_html=is_html).unicode_markup or ""
 
 
 @lru_cache(128)
-def _meant_by(label: str) -> list[str]:
-    """Much UTF-8 is sent under another label, while nothing else is valid UTF-8 by chance.
-
-    Senders name a charset and use its superset, which is what the web's table gives.
-    """
+def _codec_for(label: str) -> str:
+    """Senders name a charset and use its superset, which is what the web's table gives."""
+    web = webencodings.lookup(label)
     try:
-        named = [codecs.lookup(label).name]
+        name = (
+            web.codec_info.name if web and web.name != "replacement" else codecs.lookup(label).name
+        )
     except (LookupError, ValueError):
-        named = []
-    if web := webencodings.lookup(label):
-        named.insert(0, web.codec_info.name)
-    named = [name for name in named if _CHARSET.match(name)]
-    return [*named, "utf-8"] if any(map(_UTF8_LIKE.match, named)) else ["utf-8", *named]
+        return ""
+    is_usable = (_MULTI_BYTE.match(name) or _SINGLE_BYTE.match(name)) and "ascii" not in label
+    return str(name) if is_usable else ""

@@ -23,6 +23,7 @@ _EMS = {"em": 1, "ex": 0.5, "ch": 0.5}
 _SIZES = {"xx-small": 9, "x-small": 10, "small": 13, "medium": 16, "initial": 16, "large": 18}
 _SIZES |= {"x-large": 24, "xx-large": 32, "xxx-large": 48}
 _COMPUTED = ("var", "calc", "min", "max", "clamp", "env", "color-mix", "light-dark")
+_HASHLESS = re.compile(r"(?:[0-9a-fA-F]{3}){1,2}")  # a colour only on a page without a doctype
 _KEYWORD = re.compile(
     r"none|contents|list-item|(?:inline|block|flex|grid|table|flow|ruby)(?:-[a-z-]+)?"
     r"|visible|hidden|collapse|static|relative|absolute|fixed|sticky|initial|inherit|unset"
@@ -55,9 +56,15 @@ def rules(sheet: str) -> list[Rule]:
 
 @lru_cache(512)
 def attribute_colour(value: str) -> Colour | None:
-    """HTML's own attributes may leave out the #."""
-    found = _colour(parse_color(value)) or _colour(parse_color("#" + value.strip().lstrip("#")))
-    return found if isinstance(found, tuple) and found[3] == 1 else None
+    """HTML's own attributes make a colour of anything, by taking other characters for zeros."""
+    if (value := value.strip()).lower() in ("", "transparent"):
+        return None
+    if not ((value.isalpha() or len(value) == 4) and (named := parse_color(value))):
+        digits = re.sub("[^0-9a-fA-F]", "0", value.removeprefix("#")) or "0"
+        size = -(-len(digits) // 3)
+        thirds = [digits[n * size :][:size].ljust(size, "0")[:2].zfill(2) for n in range(3)]
+        named = parse_color("#" + "".join(thirds))
+    return found if isinstance(found := _colour(named), tuple) else None
 
 
 def _rules(nodes: Tokens, *, is_conditional: bool) -> Iterator[Rule]:
@@ -84,7 +91,10 @@ def _declared(nodes: Tokens) -> Declared:
         if node.type != "declaration" or not (reader := _READERS.get(node.lower_name)):
             continue
         tokens = [each for each in node.value if each.type not in ("whitespace", "comment")]
-        if any(each.type == "function" and each.lower_name in _COMPUTED for each in tokens):
+        is_hashless = node.lower_name.endswith("color") and _HASHLESS.fullmatch(
+            tinycss2.serialize(tokens[:1])
+        )
+        if is_hashless or any(t.type == "function" and t.lower_name in _COMPUTED for t in tokens):
             values: Iterable[tuple[str, Any]] = [("doubt", True)]
         else:
             values = reader(node.lower_name, tokens) if tokens else ()
@@ -134,6 +144,8 @@ def _text_colour(name: str, tokens: Tokens) -> Values:
     colour = (
         CURRENT if _word(tokens[0]) in ("inherit", "unset") else _colour(parse_color(tokens[0]))
     )
+    if _word(tokens[0]) in ("initial", "windowtext", "canvastext"):
+        colour = 0, 0, 0, 1
     if colour == PICTURE:
         return [("doubt", True)]
     return [("color" if name == "color" else "fill", colour)] if len(tokens) == 1 else []
@@ -220,6 +232,14 @@ def _if_below(limit: float) -> Callable[[str, Tokens], Values]:
     return reader
 
 
+def _if_set(flag: str) -> Callable[[str, Tokens], Values]:
+    def reader(name: str, tokens: Tokens) -> Values:
+        is_nothing = len(tokens) == 1 and (_word(tokens[0]) or _length(tokens[0]) == Length())
+        return [] if is_nothing else [(flag, True)]
+
+    return reader
+
+
 def _keyword(name: str, tokens: Tokens) -> Values:
     words = [_word(token) or "" for token in tokens]
     return [(name, words[0])] if all(map(_KEYWORD.fullmatch, words)) else []
@@ -259,6 +279,12 @@ _READERS: dict[str, Callable[[str, Tokens], Values]] = {
     ),
     "opacity": lambda name, tokens: [(name, _number(tokens[0]))],
     "margin": _margin,
+    **dict.fromkeys(("min-height", "padding-top", "padding-bottom"), _if_set("is_padded")),
+    **dict.fromkeys(("text-shadow", "-webkit-text-stroke"), _if_set("has_shadow")),
+    **dict.fromkeys(
+        ("background-clip", "-webkit-background-clip"),
+        lambda _, t: [("doubt", _word(t[0]) == "text" or None)],
+    ),
     "letter-spacing": _if_below(-3),
     "line-height": _if_below(0.5),
     "z-index": _if_below(0),

@@ -8,6 +8,8 @@ from spamnb.text import charsets
 MAX_FIELD_CHARS = 2000
 _MOST_BYTES, _MOST_OF_A_NAME = 16_000, 50
 
+_BASE64_SEAM = re.compile(rb"(?<!=)\?=\s*+=\?[^?]{1,40}+\?[Bb]\?")
+
 Fields = dict[str, list[bytes]]  # unfolded, by their names in lower case
 
 
@@ -41,8 +43,9 @@ def text_of(value: bytes) -> str:
 
     try:
         pieces = decode_header(value.decode("latin-1"))
-    except HeaderParseError:
-        return charsets.decoded(value)
+    except HeaderParseError:  # base64 may be cut between two words in the middle of a group
+        joined = _BASE64_SEAM.sub(b"", value)
+        return charsets.decoded(value) if joined == value else text_of(joined)
     return "".join(
         charsets.decoded(
             piece.encode("latin-1") if isinstance(piece, str) else piece,

@@ -1,10 +1,12 @@
 """What a reader sees of an HTML part, where it links, and the tricks it plays."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from spamnb.text import links
 from spamnb.text.cascade import remove_unseen
 from spamnb.text.selectors import RENAMED
 
@@ -12,11 +14,12 @@ from spamnb.text.selectors import RENAMED
 MAX_TAGS = 10_000
 _MAX_LINKS, _MAX_ATTRIBUTES, _HARMLESS_BYTES = 500, 1000, 20_000
 
-_MAX_SHOWN_CHARS = 1 << 20
+_MAX_SHOWN_CHARS, _MOST_PAGES = 1 << 20, 4
+_IGNORED_IN_LINKS = str.maketrans("", "", "\t\n\r")
 
 _BLOCK_TAG = re.compile(
     rb"<(?=/?(?:p|div|br|hr|t[dhr]|table|li|d[dt]|[ou]l|h[1-6]|center|blockquote|pre|img|option"
-    rb"|section|article|header|footer|button|form)\b)",
+    rb"|section|article|header|footer|button|form|text)\b)",
     re.I,
 )
 # HTML5 parsers copy each unclosed formatting tag into every later block, which lets a small
@@ -30,6 +33,7 @@ _WHOLE_TAG = re.compile(rb"""</?[a-zA-Z](?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|[^\
 _ROOT_TAG = re.compile(rb"<(?=html|body)", re.I)
 _START_TAG = re.compile(rb"<([a-zA-Z][^<>]{0,300})")
 _ADDRESS_OR_PROSE = re.compile(rb"""=(?<=href=|.src=|.alt=|itle=)\s*(?:"[^"\n]*|'[^'\n]*|\S*)""")
+_OTHER_TARGET = re.compile(rb"""=(?:(?<=action=)|(?<=[; ]url=)|(?<=:href=))["']?(http[^\s"']++)""")
 _SPLIT_WORD = re.compile(
     rb"<(?<=[a-z\x80-\xff]<)(?:!--[^<>]*+>|/?\w++[^<>]*+>(?:</[\w-]+>)?)[a-z\xc3-\xdf]", re.I
 )
@@ -39,31 +43,49 @@ class Page(NamedTuple):
     text: str
     doubtful: str  # text that a reader may or may not see, and what stands in for pictures
     markup: bytes  # tag names, attributes and styles
-    targets: list[str]  # of links, then of images
-    shown: list[str]  # the text of each link
+    targets: list[str]  # of links, images and forms
     tricks: list[str]
 
 
-def read(source: str) -> Page:
+def read(sources: list[str]) -> Page:
+    """Each part is a page of its own, or an open tag in one could hide the next."""
+    apart = [*sources[: _MOST_PAGES - 1], "".join(sources[_MOST_PAGES - 1 :])][: len(sources)]
+    pages = [_read(source, MAX_TAGS // len(apart)) for source in apart]
+    if len(pages) == 1:
+        return pages[0]
+    texts, doubtful, markup, targets, tricks = zip(*pages, strict=True)
+    return Page(
+        " ".join(texts),
+        " ".join(doubtful),
+        b" ".join(markup),
+        [*chain(*targets)],
+        [*chain(*tricks)],
+    )
+
+
+def _read(source: str, most_tags: int) -> Page:
     html = source.encode(errors="replace")
-    if (size := html.count(b"<")) > MAX_TAGS:
-        html, size = b"<".join(html.split(b"<", MAX_TAGS)[:-1]), MAX_TAGS
+    if (size := html.count(b"<")) > most_tags:
+        html, size = b"<".join(html.split(b"<", most_tags)[:-1]), most_tags
     if len(html) > _HARMLESS_BYTES:
         html = _with_fewer_attributes(html)
     spaced = _BLOCK_TAG.sub(b" <", html)
     tree = LexborHTMLParser(_FORMATTING_START.sub(b"<x-", _FORMATTING_END.sub(b"</x-", spaced)))
     sheet = "\n".join([_sheet(node) for node in tree.tags("style")])
     tree.strip_tags(["style", "script", "title", "template"])
+    tags = b"\n".join(dict.fromkeys(_START_TAG.findall(html))).lower()
     anchors = tree.css("[href]")[:_MAX_LINKS]
     shown = _texts_of(anchors)
     unseen = remove_unseen(tree, sheet, size)
     tricks = ["split-word"] * bool(_SPLIT_WORD.search(spaced)) + ["hidden-text"] * unseen.has_hidden
-    targets = [node.attrs.sget("href") for node in anchors]
+    targets = [node.attrs.sget("href").translate(_IGNORED_IN_LINKS) for node in anchors]
+    tricks += ["link-mismatch"] * any(map(links.names_another_host, targets, shown))
     targets += [node.attrs.sget("src") for node in tree.css("[src]")[:_MAX_LINKS]]
+    targets += [each.decode(errors="replace") for each in _OTHER_TARGET.findall(tags)[:_MAX_LINKS]]
     alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
-    markup = _ADDRESS_OR_PROSE.sub(b"", b"\n".join(dict.fromkeys(_START_TAG.findall(html))).lower())
+    markup = _ADDRESS_OR_PROSE.sub(b"", tags)
     text = tree.body.text() if tree.body else ""
-    return Page(text, " ".join(unseen.doubtful + alts), markup, targets, shown, tricks)
+    return Page(text, " ".join(unseen.doubtful + alts), markup, targets, tricks)
 
 
 def _sheet(style: LexborNode) -> str:

@@ -16,12 +16,17 @@ _QUERY = re.compile(rb"\?[^\n]*")
 _SHOWN_HOST = re.compile(
     r"\s*+(?:(?:https?://|(?=www\.))(\w[\w.-]+)|(\w[\w.-]+\.[^\W\d_]{2,24})(?:/|\s*+$))"
 )
-_HOST = re.compile(r"(\s*+(?:https?:[/\\]++)?(?:[^/\\?#]*@)?)([^/\\?#:]*+)", re.I)
+_HOST = re.compile(r"(\s*+(?:https?:[/\\]++|//)?(?:[^/\\?#]*@)?)([^/\\?#:]*+)", re.I)
 _MAY_BE_DISGUISED = re.compile(rb"xn--|%|[/=_](?:https?[:-]|www\.)|/amp/|^urldefense", re.I)
 # These are put around links by the recipient's side, or by a search page, and say nothing.
 _WRAPPERS = re.compile(
     r"(?:[\w-]+\.)*(?:safelinks\.protection\.(?:outlook\.com|office365\.us)|urldefense\.(?:com|us)"
-    r"|urldefense\.proofpoint\.com|linkprotect\.cudasvc\.com|google\.com|lm?\.facebook\.com)"
+    r"|urldefense\.proofpoint\.com|linkprotect\.cudasvc\.com|lm?\.facebook\.com)"
+)
+_GOOGLES = re.compile(r"(?:https?://)?(?:www\.)?google\.(?:com?\.)?[a-z]{2,3}/(?:url\?|amp/)", re.I)
+# Any page can name another in its query, so only these are taken to lead there.
+_REDIRECTING = re.compile(
+    r"[/.](?:[lr]\d?|cl\d|url|out|go|away|links?|clicks?|track\w*+|redir\w*+)\b", re.I
 )
 _URLDEFENSE_3 = re.compile(r"/v3/__(.+?)__;")
 _URLDEFENSE_2 = re.compile(r"/v2/url\?u=([^&]+)")
@@ -65,9 +70,13 @@ def names_another_host(target: str, shown: str) -> bool:
     """
     if not (named := "." in shown and _SHOWN_HOST.match(shown.lower())):
         return False
-    if not target.lstrip()[:6].lower().startswith(("http:", "https:")):
+    if not target.lstrip()[:6].lower().startswith(("http:", "https:", "//")):
         return False
-    hosts = [_host(target[:MAX_LINK_CHARS]), _host(_route(target[:MAX_LINK_CHARS])[-1])]
+    hosts = []
+    for link in _route(target[:MAX_LINK_CHARS]):
+        hosts.append(_host(link))
+        if not _REDIRECTING.search(link.partition("?")[0][:300]):
+            break
     host = _host(named[1] or named[2])
     if host in hosts or not (named[1] or suffixes.has_known_suffix(host)):  # such as report.pdf
         return False
@@ -82,7 +91,9 @@ def _route(link: str) -> list[str]:
     """
     route = []
     for _ in range(_MOST_WRAPPERS):
-        is_wrapper = _WRAPPERS.fullmatch(_host(link))
+        is_wrapper = _WRAPPERS.fullmatch(_host(link)) or (
+            _GOOGLES.match(link) and len(_CARRIED.findall(link)) < 2
+        )
         if is_wrapper and (found := _URLDEFENSE_3.search(link) or _AMP.search(link)):
             inner = re.sub(r"^(https?:/)(?!/)", r"\1/", found[1])
         elif is_wrapper and (found := _URLDEFENSE_2.search(link)):

@@ -9,7 +9,7 @@ from spamnb.text.css import CURRENT, PICTURE, Colour, Length
 # In pixels: what cannot be read, and what perhaps cannot.
 _TINY_FONT, _SMALL_FONT = 3, 7
 _TINY_BOX, _SMALL_BOX = 2, 100
-_FAR_OFF, _ASIDE, _FAR_BEYOND = -500, -100, 3000
+_FAR_OFF, _ASIDE, _FAR_BEYOND = -900, -100, 3000
 # WCAG's contrast ratio. #eee on white has 1.16, and #ccc 1.6.
 _NO_CONTRAST, _LOW_CONTRAST = 1.25, 1.8
 _SAME_HUE, _FAINT = 0.25, 0.1
@@ -47,12 +47,14 @@ def styled(parent: Look, style: Style) -> Look:
     colour = parent.colour if colour == CURRENT else colour
     behind = own.get("background", (0, 0, 0, 0))
     behind = colour if behind == CURRENT else behind
-    font_size = min(own.get("font-size", Length(ems=1)).at(parent.font_size), 1e4)
+    # Without a doctype, a table starts from the usual size again.
+    inherited = max(parent.font_size, _TINY_FONT + 1) if "may_reset" in own else parent.font_size
+    font_size = min(own.get("font-size", Length(ems=1)).at(inherited), 1e4)
     visibility, fill = own.get("visibility"), own.get("fill", parent.fill)
     return Look(
         colour,
         _over(behind, parent.background),
-        own.get(PICTURE, False) or (parent.has_picture and behind[3] < 1),
+        own.get(PICTURE, False) or "has_shadow" in own or (parent.has_picture and behind[3] < 1),
         font_size,
         parent.opacity * min(max(own.get("opacity", 1), 0), 1),
         visibility in ("hidden", "collapse") or (parent.is_invisible and visibility != "visible"),
@@ -63,12 +65,16 @@ def styled(parent: Look, style: Style) -> Look:
 
 @lru_cache(1024)
 def sight_of(look: Look) -> Sight:
-    if look.is_invisible or look.font_size <= _TINY_FONT:
+    if look.is_invisible:
+        return Sight.HIDDEN
+    if look.floor:  # what we could not work out may as well bring the text back
+        return look.floor
+    if look.font_size <= _TINY_FONT:
         return Sight.HIDDEN
     by_colour = _of_the_colour(look, look.colour)
     if look.fill and _of_the_colour(look, look.fill) != by_colour:
         by_colour = Sight.DOUBTFUL
-    return max(look.floor, by_colour, Sight(look.font_size < _SMALL_FONT))
+    return max(by_colour, Sight(look.font_size < _SMALL_FONT))
 
 
 def _of_the_box(own: dict[str, Any], font_size: float) -> Sight:
@@ -76,11 +82,20 @@ def _of_the_box(own: dict[str, Any], font_size: float) -> Sight:
         return [own[name].at(font_size) for name in names if name in own]
 
     shifts = pixels(_MARGINS + _OFFSETS * (own.get("position", "static") != "static")) or [0]
-    box = min(pixels(_BOXES), default=1e4) if own.get("overflow", "visible") != "visible" else 1e4
-    is_off = min(shifts) <= _FAR_OFF or max(shifts) >= _FAR_BEYOND
-    if own.get("display") == "none" or "is_clipped" in own or box <= _TINY_BOX or is_off:
+    is_cut = own.get("overflow") in ("hidden", "clip", "auto", "scroll")
+    box = min(pixels(_BOXES), default=1e4) if is_cut else 1e4
+    may_grow = "is_padded" in own or ("is_no_box" in own and "display" not in own)
+    is_off = min(shifts) <= _FAR_OFF or max(pixels(("text-indent",)), default=0) >= _FAR_BEYOND
+    if (
+        own.get("display") == "none"
+        or "is_clipped" in own
+        or is_off
+        or (box <= _TINY_BOX and not may_grow)
+    ):
         return Sight.HIDDEN
-    return Sight("doubt" in own or box < _SMALL_BOX or min(shifts) <= _ASIDE)
+    return Sight(
+        "doubt" in own or box < _SMALL_BOX or not _ASIDE < min(shifts) <= max(shifts) < _FAR_BEYOND
+    )
 
 
 def _of_the_colour(look: Look, colour: Colour) -> Sight:

@@ -12,7 +12,7 @@ from spamnb.text import nesting, parts
 from spamnb.text.fields import Fields, fields_of
 from spamnb.text.transport import head_length
 
-MAX_PARTS, MAX_ENCODED_WORDS, MAX_SIGNED_PARTS = 1000, 1000, 3
+MAX_PARTS, MAX_ENCODED_WORDS, MAX_SIGNED_PARTS = 1000, 50, 3
 MAX_ATTACHMENT_BYTES, MAX_TEXT_BYTES, MAX_HTML_BYTES = 200_000, 1 << 18, 1 << 20
 MAX_SIGNED_BYTES, _MOST_SEARCHED = 1 << 20, 100
 _HARMLESS_BYTES, _MOST_DELIMITERS = 100_000, 20_000
@@ -139,7 +139,7 @@ class _Walk:
     def _leaf(self, part: PyLazyMimePart, kind: str, whole: _Whole | None) -> list[Part]:
         """`whole` is the message, if this is its only part."""
         name, is_text = part.filename, _is_text(kind)
-        if kind in _SIGNED and self._signed < MAX_SIGNED_PARTS:
+        if (kind in _SIGNED or name.lower() == "smime.p7m") and self._signed < MAX_SIGNED_PARTS:
             self._signed += 1
             if inner := parts.signed_content(_content(part, None)[0][:MAX_SIGNED_BYTES]):
                 inner = inner.replace(b"\r\n", b"\n")

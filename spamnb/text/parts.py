@@ -32,7 +32,8 @@ def bare(value: str) -> str:
 
 def text(content: bytes, content_type: str, *, is_html: bool, most_bytes: int) -> str:
     if len(content) > most_bytes:  # cut at a space, which is part of no other character
-        content = content[: max(content.rfind(b" ", 0, most_bytes), 0) or most_bytes]
+        spaces = (content.rfind(space, max(most_bytes - 1000, 0), most_bytes) for space in b" \n")
+        content = content[: max(*spaces, 0) or most_bytes]
     given = _parameters(content_type[:2000])
     decoded = charsets.decoded(content, given.get("charset", ""), is_html=is_html)
     is_flowed = (given.get("format"), given.get("delsp")) == ("flowed", "yes")
@@ -53,7 +54,7 @@ def from_base64(content: bytes) -> bytes:
 def of_calendar(calendar: str) -> str:
     """Return what a client shows of an invitation."""
     found = _CALENDAR_PROSE.findall(_CALENDAR_FOLD.sub("", calendar))
-    return re.sub(r"\\[nN]|\\", " ", "\n".join(found))
+    return re.sub(r"\\[nN]|\\", " ", "\n".join(found)) if found else calendar
 
 
 def signed_content(content: bytes) -> bytes | None:

@@ -59,6 +59,9 @@ def _selector(tokens: Tokens) -> Selector | None:
             if pseudo in (":", ">") or name in _PASSING:
                 return None
             weights[1] += 1
+            if (inner := _lone_argument(pseudo)) and not (compound and inner[0].isalpha()):
+                compound += inner
+                continue
             is_exact &= name in (*_CHEAP, "link")
             compound = (compound or "*") + (f":{name}" if name in _CHEAP else "")
         elif token.type == "ident" and not compound:
@@ -71,6 +74,15 @@ def _selector(tokens: Tokens) -> Selector | None:
     return Selector(steps, (weights[0], weights[1], weights[2]), is_exact) if steps else None
 
 
+def _lone_argument(pseudo: Any) -> str | None:
+    """Of :is() or :where(), if that is one exact compound."""
+    if getattr(pseudo, "lower_name", "") not in ("is", "where"):
+        return None
+    inner = list(parsed(pseudo.arguments))
+    is_lone = len(inner) == 1 and len(inner[0].steps) == 1 and inner[0].is_exact
+    return inner[0].steps[0][1] if is_lone else None
+
+
 class Matcher:
     def __init__(self, tree: LexborHTMLParser, size: int) -> None:
         self._tree, self._search_cost, self._steps = tree, 5 + size // _NODES_A_STEP, 0
@@ -80,7 +92,7 @@ class Matcher:
         """May raise TooMuchWork."""
         nodes = self._compound(selector.steps[0][1])
         for combinator, compound in selector.steps[1:]:
-            step = _previous_element if combinator in "+~" else _parent
+            step = self._previous_element if combinator in "+~" else _parent
             known = dict.fromkeys((node.mem_id for node in nodes), True)
             candidates = self._compound(compound) if nodes else []
             nodes = [n for n in candidates if self._reaches(n, step, known, combinator in " ~")]
@@ -113,6 +125,13 @@ class Matcher:
         known.update(dict.fromkeys(passed, is_reached))
         return is_reached
 
+    def _previous_element(self, node: LexborNode) -> LexborNode | None:
+        previous = node.prev
+        while previous and not previous.is_element_node:
+            self._spend(1)
+            previous = previous.prev
+        return previous
+
     def _spend(self, steps: int) -> None:
         self._steps += steps
         if self._steps > _MOST_STEPS:
@@ -121,10 +140,3 @@ class Matcher:
 
 def _parent(node: LexborNode) -> LexborNode | None:
     return node.parent
-
-
-def _previous_element(node: LexborNode) -> LexborNode | None:
-    previous = node.prev
-    while previous and not previous.is_element_node:
-        previous = previous.prev
-    return previous

@@ -71,7 +71,7 @@ def _page(mail: mime.Mail, *, is_shown: bool) -> "Page | None":
     if html := [part.text for part in mail.parts if part.is_html and part.is_shown == is_shown]:
         from spamnb.text.html import read  # slow to import
 
-        return read("".join(html)[: mime.MAX_HTML_BYTES])
+        return read(html)
     return None
 
 
@@ -82,8 +82,6 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
         markup = words(page.markup[:MAX_TEXT_CHARS])
         runs.append((b"html:", b" ".join(dict.fromkeys(markup.split()))))
         tricks += page.tricks
-        if any(map(links.names_another_host, page.targets, page.shown)):
-            tricks.append("link-mismatch")
     for number, part in enumerate(mail.parts):
         runs.append((b"part:", part.media_type.encode("ascii", "ignore")))
         if part.filename and number < _MOST_NAMED:

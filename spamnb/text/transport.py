@@ -78,7 +78,7 @@ def mail_identity(raw: bytes) -> str:
     message = memoryview(whole)[: max(len(whole) - 4096, 0) + kept if kept else len(canonical(raw))]
     end = head_length(message)
     head = b"\n" + message[:end]
-    body = message[end + (message[end : end + 1] == b"\n") :]
+    body = message[end + (bytes(message[end : end + 1]) == b"\n") :]
     fields = sorted(
         name.lower() + b":" + b" ".join(value.split())
         for name, value in _NAMING_FIELD.findall(head)

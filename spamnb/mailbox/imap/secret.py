@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -21,6 +22,7 @@ _PATIENCE = 90  # seconds, in which an owner can unlock a keyring
 _LONGEST = 1 << 16
 
 _typed: dict[str, str] = {}  # by account, for as long as this process lives
+_prompting = threading.Event()
 _given_to: list[Config] = []  # an account that has had the variable's password
 
 log = logging.getLogger("spamnb")
@@ -35,6 +37,11 @@ def ask_if_needed(account: Config) -> None:
     is_known = has_own_source(account) or os.environ.get(VARIABLE) or account.url in _typed
     if account.url and not is_known and sys.stdin and sys.stdin.isatty():
         ask(account)
+
+
+def may_ask() -> None:
+    """Have `read` prompt for a password that it lacks. Only for a command with a single thread."""
+    _prompting.set()
 
 
 def ask(account: Config) -> None:
@@ -62,6 +69,8 @@ def read(account: Config) -> str:
         return _output_of(account.password_command, "password_command")
     if account.password_file:
         return _content_of(account.password_file)
+    if _prompting.is_set():
+        ask_if_needed(account)
     if typed := _typed.get(account.url or ""):
         return _first_line(os.fsencode(typed), "what you typed")
     if given := os.environ.get(VARIABLE):

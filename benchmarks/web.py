@@ -1,0 +1,78 @@
+"""Measure each page of `web` beside 100,000 events.
+
+usage: web.py CORPUS    a folder with an `index`
+"""
+
+import re
+import sqlite3
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from common import SPAMNB, corpus, maildir, run, running, trained, wait_for
+
+from spamnb.daemon.journal import path_for
+from spamnb.text.document import identity_of
+
+EVENTS, ROUNDS = 100_000, 9
+
+
+def multiply(journal):
+    """Repeat the real events and their records under other identities, over 60 days."""
+    with closing(sqlite3.connect(journal)) as db, db:
+        for table, moment in (("events", "time"), ("messages", "since")):
+            names = [f'"{row[1]}"' for row in db.execute(f"PRAGMA table_info({table})")]
+            changed = {
+                '"identity"': "lower(hex(randomblob(16)))",
+                f'"{moment}"': f"{moment} - abs(random() % 5184000)",
+            }
+            values = ", ".join(changed.get(name, name) for name in names)
+            while lacking := EVENTS - db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]:
+                db.execute(f"INSERT INTO {table} SELECT {values} FROM {table} LIMIT {lacking}")
+
+
+def main(messages, work):
+    command = (SPAMNB, "--db", trained(work, messages[::2]))
+    root = maildir(work / "Maildir", [raw for _, raw in messages[1::2]], "new")
+    run(*command, "watch", root, "--once")
+    multiply(path_for(str(work / "model.db"), str(root.resolve())))
+    with running(*command, "web", "--listen", "127.0.0.1:0", log=(log := work / "log")):
+        wait_for(lambda: b"token=" in log.read_bytes())
+        browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+        address = log.read_text().split()[-1]
+        browser.open(address).read()
+        time.sleep(5)  # the overview's estimate is made in the background
+        site = address.partition("/?")[0]
+        older = re.search(
+            r'href="([^"]*before=[^"]*)', browser.open(site + "/history").read().decode()
+        )
+        pages = [
+            "/",
+            "/review",
+            "/history",
+            older[1].replace("&amp;", "&"),
+            "/history?q=nowhere+found",
+        ]
+        pages += [
+            "/history?verdict=unsure",
+            "/senders",
+            "/try",
+            f"/message/{identity_of(messages[1][1])}",
+        ]
+        for page in pages:
+            times = []
+            for _ in range(ROUNDS):
+                start = time.perf_counter()
+                browser.open(site + page).read()
+                times.append(1000 * (time.perf_counter() - start))
+            print(f"{page[:28]:28} median {median(times):4.0f} ms, most {max(times):4.0f}")
+
+
+if __name__ == "__main__":
+    [folder] = sys.argv[1:] or sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(corpus(folder), Path(scratch))

@@ -1,0 +1,66 @@
+"""`web`."""
+
+import ipaddress
+import os
+import secrets
+import signal
+import socket
+import sys
+from urllib.parse import quote
+
+import click
+
+from spamnb.cli.options import complain, scoring_options, settings
+from spamnb.delivery import sockets
+from spamnb.errors import ConfigError
+
+_DEFAULT, _SHORTEST_TOKEN = "127.0.0.1:8025", 16
+
+
+@click.command()
+@click.option(
+    "--listen", metavar="HOST:PORT", help=f"Where to listen [{_DEFAULT}, or a free port]."
+)
+@scoring_options
+def web(listen: str | None) -> None:
+    """Serve a page for reviewing and mending.
+
+    It prints its address, with a token that is new each time unless SPAMNB_TOKEN sets it.
+    """
+    import waitress
+
+    from spamnb import service
+    from spamnb.sources import reader
+    from spamnb.web import app
+
+    config, token = settings(), os.environ.get("SPAMNB_TOKEN") or secrets.token_urlsafe(24)
+    if len(token) < _SHORTEST_TOKEN:
+        raise ConfigError(
+            f"SPAMNB_TOKEN could be guessed; make it {_SHORTEST_TOKEN} characters or more"
+        )
+    listener = _listener(listen)
+    address, port = listener.getsockname()[:2]
+    named = (listen or _DEFAULT).rpartition(":")[0]
+    if not ipaddress.ip_address(address).is_loopback:
+        complain("warning", "others on the network can read this page's traffic; use an SSH tunnel")
+    if ipaddress.ip_address(address).is_unspecified:
+        named = socket.gethostname()
+    service.start_logging()
+    reader.start()
+    application = app.create(config, token, [named, f"{named}.local"])
+    server = waitress.create_server(
+        application, sockets=[listener], ident="", max_request_body_size=app.MAX_REQUEST_BYTES
+    )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    click.echo(f"http://{named}:{port}/?token={quote(token, safe='')}")
+    sys.stdout.flush()
+    server.run()
+
+
+def _listener(listen: str | None) -> socket.socket:
+    try:
+        return sockets.tcp(listen or _DEFAULT)
+    except ConfigError:
+        if listen:
+            raise
+        return sockets.tcp("127.0.0.1:0")

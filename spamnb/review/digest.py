@@ -1,0 +1,65 @@
+"""The week's figures and the mail worth a look, as text or as a message."""
+
+import re
+import socket
+from email.message import EmailMessage
+from email.utils import formatdate, make_msgid
+from itertools import groupby
+
+from spamnb.config import Config
+from spamnb.errors import printable
+from spamnb.model.handle import Model
+from spamnb.review import figures, queue
+from spamnb.senders.standing import digest_password
+
+_MOST_LISTED, _MOST_COUNTED = 20, 1000  # in each group
+_LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")
+
+
+def text(model: Model, config: Config, days: int) -> tuple[str, str]:
+    """Return a title and the rest."""
+    counts, items = (
+        figures.totals(figures.days(model, config, days)),
+        queue.items(model, config, _MOST_COUNTED),
+    )
+    lines = [f"In the last {days} days: {figures.in_words(counts)}."]
+    lines += [
+        printable(f"{name} is {health.in_words()}.")
+        for name, health in figures.accounts(model, config).items()
+        if not health.is_connected
+    ]
+    for group, own in groupby(items, lambda item: item.group):
+        listed = list(own)
+        lines += ["", f"{queue.TITLES[group]} ({len(listed)}):"]
+        for item in listed[:_MOST_LISTED]:
+            lines.append(f"  {item.id[:12]}  {item.probability:4.0%} spam  {_inert(item.sender)}")
+            lines.append(f"                {_inert(item.subject)}")
+        if rest := len(listed[_MOST_LISTED:]):
+            lines.append(f"  and {rest} more; see: spamnb review")
+    mend = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use: spamnb web"
+    lines += ["", mend if items else "Nothing needs a look."]
+    return f"spamnb: {counts['caught']} caught, {len(items)} worth a look", "\n".join(lines) + "\n"
+
+
+def message(model: Model, title: str, body: str, to: str | None) -> bytes:
+    mail = EmailMessage()
+    mail["From"] = f"spamnb <{to or 'spamnb@' + socket.gethostname()}>"
+    if to:
+        mail["To"] = to
+    mail["Subject"], mail["Date"] = title, formatdate(localtime=True)
+    mail["Message-ID"], mail["Auto-Submitted"] = (
+        make_msgid(domain="spamnb.invalid"),
+        "auto-generated",
+    )
+    mail["References"] = f"<{digest_password(model.summary().name)}>"
+    mail.set_content(body, cte="quoted-printable")
+    return bytes(mail)
+
+
+def _inert(text: str) -> str:
+    """Mail clients and terminals turn anything like a host into a link.
+
+    >>> _inert("See https://a.example now. Or 3.50")
+    'See https[://]a[.]example now. Or 3.50'
+    """
+    return _LINK.sub(r"[\1]", printable(text))

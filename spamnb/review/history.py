@@ -1,0 +1,98 @@
+"""What was scored, moved and learned."""
+
+import time
+from typing import NamedTuple
+
+from spamnb.config import Config
+from spamnb.daemon import reports
+from spamnb.daemon.reports import Position
+from spamnb.daemon.rows import LEARNED, MARKED, MOVED, UNDONE, Event
+from spamnb.model import lessons
+from spamnb.model.handle import Model
+from spamnb.review import journals
+
+FORGOT = "forgot"
+RUN_GAP_SECONDS = 60
+
+
+class Row(NamedTuple):
+    event: Event
+    account: str = ""
+
+
+def everything(model: Model, config: Config) -> list[Row]:
+    """Oldest first. The ledger supplies the lessons that no daemon logged one by one."""
+    now, ranked = time.time(), []
+    described: dict[str, tuple[str, str, str]] = {}
+    for kept in journals.each(model, config):
+        with kept.journal.reading():
+            known = reports.descriptions(kept.journal)
+            described |= {key: (subject, sender, kept.name) for key, subject, sender in known}
+            latest = 0.0
+            for event in kept.journal.events():  # their order is true, even if their times are not
+                latest = min(max(latest, event.time), now)
+                ranked.append((latest, Row(event, kept.name)))
+    logged = {
+        (row.event.identity, row.event.time) for _, row in ranked if row.event.action == LEARNED
+    }
+    for entry in model.all_entries():
+        if (entry.identity, entry.time) not in logged:
+            subject, sender, account = described.get(entry.identity, ("", "", ""))
+            action, label = LEARNED if entry.label else FORGOT, entry.label or ""
+            event = Event(entry.time, action, label, entry.identity, entry.reason, subject, sender)
+            ranked.append((entry.time if entry.time <= now else 0, Row(event, account)))
+    return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def page(
+    model: Model, config: Config, *, search: str, verdict: str, before: Position | None, size: int
+) -> list[Row]:
+    """Newest first, and quick, as it leaves out what was taught in bulk."""
+    rows = []
+    for kept in journals.each(model, config):
+        with kept.journal.reading():
+            rows += [
+                Row(e, kept.name)
+                for e in reports.events(kept.journal, search, verdict, before, size)
+            ]
+    return sorted(rows, key=lambda row: reports.position(row.event), reverse=True)[:size]
+
+
+def about(model: Model, config: Config, identities: list[str]) -> list[Event]:
+    """Return the events of some messages, oldest first."""
+    events = []
+    for kept in journals.each(model, config):
+        with kept.journal.reading():
+            events += reports.events_of(kept.journal, identities)
+    return sorted(events, key=lambda event: event.time)
+
+
+def standing(history: list[Event], model: Model) -> list[Event]:
+    """Keep each message's latest move and present lesson, unless they were taken back."""
+    latest: dict[tuple[str, bool], Event] = {}
+    for event in history:
+        if event.action in (MOVED, UNDONE, LEARNED, FORGOT):
+            key = event.identity, event.action in (MOVED, UNDONE)
+            latest.pop(key, None)
+            latest[key] = event
+    entries = model.entries([e.identity for e in latest.values() if e.action == LEARNED])
+    taught = {
+        key for key, entry in entries.items() if entry.label and entry.reason != lessons.BY_UNDO
+    }
+    return [
+        event
+        for event in latest.values()
+        if event.action == MOVED or (event.action == LEARNED and event.identity in taught)
+    ]
+
+
+def latest_step(history: list[Event]) -> list[Event]:
+    """Return the last lesson, all of the last `mark`, or the last unbroken run of moves."""
+    run = history[-1:]
+    if run and run[0].reason == MARKED:
+        return [event for event in history if (event.reason, event.time) == (MARKED, run[0].time)]
+    for event in reversed(history[:-1]) if run and run[0].action == MOVED else ():
+        if event.action != MOVED or abs(run[-1].time - event.time) > RUN_GAP_SECONDS:
+            break
+        run.append(event)
+    return run

@@ -1,0 +1,64 @@
+"""The journals of all the accounts that use one model."""
+
+import glob
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from spamnb.config import Config
+from spamnb.daemon import journal as storage
+from spamnb.daemon.accounts import account_named
+from spamnb.daemon.journal import Journal
+from spamnb.daemon.records import Record
+from spamnb.errors import InputError
+from spamnb.model.handle import Model
+
+_BY_HAND = ""  # the mailbox of a journal that only describes what `train` was given
+MOST_DESCRIBED = 100_000
+
+
+class Kept(NamedTuple):
+    journal: Journal
+    account: Config | None  # None for what `train` was given
+
+    @property
+    def name(self) -> str:
+        return self.account.name if self.account else ""
+
+
+def each(model: Model, config: Config) -> Iterator[Kept]:
+    """Each is open for reading until the next is asked for."""
+    folder = glob.escape(storage.folder_for(model.location))
+    for path in sorted(glob.glob(os.path.join(folder, "*.db"))):
+        with closing(Journal.for_reading(path)) as journal:
+            with journal.reading():
+                name = journal.get("mailbox")
+            yield Kept(journal, account_named(name, config) if name else None)
+
+
+def describe(model: Model, records: list[Record]) -> None:
+    """Keep senders and subjects for the history, as the model itself holds only hashes."""
+    with (
+        closing(Journal(storage.path_for(model.location, _BY_HAND))) as journal,
+        journal.transaction(),
+    ):
+        journal.save(records)
+        journal.keep_newest_records(MOST_DESCRIBED)
+
+
+def identity_starting(prefix: str, model: Model, config: Config) -> str:
+    prefix, found = prefix.strip().lower(), set[str]()
+    for kept in each(model, config):
+        with kept.journal.reading():
+            found.update(kept.journal.identities_starting(prefix))
+    if not found:
+        found = {
+            entry.identity for entry in model.all_entries() if entry.identity.startswith(prefix)
+        }
+    if len(found) != 1 or len(prefix) < 4:
+        problem = "is too short" if found else "names no message"
+        raise InputError(
+            f"the id {prefix} {problem}; copy one from spamnb review or spamnb history"
+        )
+    return found.pop()

@@ -1,0 +1,113 @@
+"""The mail that deserves a look."""
+
+from contextlib import closing, suppress
+from enum import IntEnum
+from typing import NamedTuple
+
+from spamnb.config import Config
+from spamnb.daemon import reports
+from spamnb.daemon.accounts import open_mailbox
+from spamnb.daemon.records import Record
+from spamnb.daemon.shelf import Shelf
+from spamnb.errors import SpamnbError
+from spamnb.labels import SPAM, UNSURE
+from spamnb.model.handle import Model
+from spamnb.review import journals
+from spamnb.slicing import sliced
+from spamnb.text.document import Document
+
+_CHUNK = 500
+
+
+class Group(IntEnum):
+    """The most urgent comes first."""
+
+    IN_JUNK = 0
+    UNSURE = 1
+    DOUBTED = 2
+
+
+TITLES = {
+    Group.IN_JUNK: "Good mail that may be in Junk",
+    Group.UNSURE: "Unsure mail",
+    Group.DOUBTED: "Labels that look wrong",
+}
+
+
+class Item(NamedTuple):
+    id: str
+    label: str  # that it has, or that its folder would give it
+    verdict: str
+    probability: float
+    reason: str
+    sender: str = ""
+    subject: str = ""
+    folder: str = ""  # mail that no daemon has seen has no folder or account
+    account: str = ""
+
+    @property
+    def group(self) -> Group:
+        if self.label == SPAM and self.folder:
+            return Group.IN_JUNK
+        return Group.DOUBTED if self.label else Group.UNSURE
+
+
+def items(model: Model, config: Config, most: int) -> list[Item]:
+    """List up to `most` of each kind. In each group the likeliest mistakes come first."""
+    found = _doubted(model, most)
+    for kept in journals.each(model, config):
+        with kept.journal.reading():
+            waiting = kept.journal.records(reports.worth_a_look(kept.journal, most))
+        settled = {key for key, entry in model.entries(list(waiting)).items() if entry.firm}
+        found = {
+            key: _item(record) for key, record in waiting.items() if key not in settled
+        } | found
+        found |= _located(kept, found)
+    return sorted(found.values(), key=_urgency)
+
+
+def _urgency(item: Item) -> tuple[Group, float, str]:
+    return item.group, item.probability if item.label == SPAM else -item.probability, item.id
+
+
+def _doubted(model: Model, most: int) -> dict[str, Item]:
+    newest = sorted(model.doubted(), key=lambda entry: (entry.label != SPAM, -entry.time))[:most]
+    labels = {entry.identity: entry.label or "" for entry in newest}
+    return {
+        key: Item(key, labels[key], each.verdict, each.probability, f"doubted as {labels[key]}")
+        for chunk in sliced(list(labels), _CHUNK)
+        for key, each in model.judge_learned(chunk).items()
+    }
+
+
+def _item(record: Record) -> Item:
+    if not any(place.label == SPAM for place in record.places):
+        label, reason = "", UNSURE
+    else:
+        label, reason = SPAM, "close call" if record.moving_to else "junked by another filter"
+    return Item(record.identity, label, record.verdict or "", record.probability or 0, reason)
+
+
+def _located(kept: journals.Kept, found: dict[str, Item]) -> dict[str, Item]:
+    """Add what one journal knows of the messages."""
+    journal, account = kept
+    with journal.reading():
+        folders, copies = journal.folders(), journal.copies(list(found), journal.places())
+        records = journal.records([key for key in found if copies[key] or not found[key].sender])
+    known: dict[str, Record | Document] = {
+        k: r for k, r in records.items() if copies[k] or r.sender or r.subject
+    }
+    # The first release's journals kept no senders.
+    unnamed = {key: copies[key] for key in known if copies[key] and not known[key].sender}
+    if unnamed and account and account.maildir:
+        with suppress(SpamnbError), closing(open_mailbox(account)) as mailbox:
+            known |= Shelf(mailbox).documents(unnamed)
+    return {
+        key: found[key]._replace(
+            sender=each.sender,
+            subject=each.subject,
+            folder=folders[copies[key][0].folder].name if copies[key] else "",
+            account=kept.name,
+        )
+        for key, each in known.items()
+    }

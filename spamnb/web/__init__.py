@@ -1,0 +1,1 @@
+"""`spamnb web`: a local page over `review`. Start at app.py."""

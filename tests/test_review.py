@@ -117,6 +117,54 @@ def test_mark_finds_mail_that_was_filed_meanwhile_and_explains_what_has_gone(db,
     assert "no label here" in run("mark", "spma", short(HAM), status=1).err
 
 
+@pytest.mark.parametrize("capabilities", ["IDLE UIDPLUS MOVE", "IDLE UIDPLUS", "IDLE"])
+def test_a_mark_and_its_undo_keep_both_of_two_copies_on_a_server(db, remote, capabilities):
+    provider, proxy = remote(capabilities=capabilities)
+    provider.create("Work")
+    for folder in ("INBOX", "Work"):
+        provider.add([HAM], folder, ["\\Seen"], received=1_700_000_000)
+    run("watch", proxy.url, "--once")
+    run("mark", "spam", short(HAM))
+    assert provider.mail("Junk") == [HAM] * 2
+    run("watch", proxy.url, "--once")
+    assert "moved it back" in run("undo").out
+    assert [provider.mail(name) for name in ("INBOX", "Work", "Junk")] == [[HAM], [HAM], []]
+
+
+def test_undo_leaves_what_the_owner_has_decided_since(db, box):
+    box.folder(".Work")
+    third = message("spam", 502)
+    for raw in (SPAM, OTHER, third):
+        box.put(raw)
+    run("watch", box.root, "--once")
+    run("mark", "ham", short(SPAM))
+    box.drag(SPAM, ".Work")
+    assert "stays where it is" in run("undo").out and box.where(SPAM) == [".Work"]
+    run("mark", "spam", short(OTHER))
+    box.drag(third, "")
+    run("undo", "--since", "2h", status=1)
+    assert box.where(OTHER) == [".Junk"]
+    for _ in range(2):
+        run("watch", box.root, "--once")
+    assert entry(third) == ("ham", "person")
+
+
+def test_marks_undo_in_turn_and_each_copy_returns_to_its_own_folder(db, box):
+    box.put(HAM)
+    box.put(HAM, ".Work", "F")
+    run("watch", box.root, "--once")
+    states = [(box.where(HAM), None)]
+    for label in ("spam", "spam", "ham"):
+        run("mark", label, short(HAM))
+        states.append((box.where(HAM), entry(HAM)[0]))
+    assert states[1] == states[2] == ([".Junk"] * 2, "spam")
+    for earlier in (states[1], states[0]):
+        run("undo")
+        assert (box.where(HAM), entry(HAM)[0]) == earlier
+    assert [path.name[-1] for path in (box.root / ".Work/cur").iterdir()] == ["F"]
+    assert [row["reason"] for row in rows("history")[-4:]] == ["mark", "mark", "undo", "undo"]
+
+
 def test_an_account_that_is_offline_is_left_as_it_is(db, remote, start):
     provider, proxy = remote()
     provider.add([SPAM])

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 import sys
 import time
 from datetime import datetime
@@ -12,16 +13,16 @@ import click
 from spamnb.cli import tables
 from spamnb.cli.options import age, complain, json_option, model_options, settings
 from spamnb.config import Config, label_named
-from spamnb.daemon.rows import KEPT, MOVED, Event
+from spamnb.daemon.rows import KEPT, MOVED, Before, Event
 from spamnb.errors import ConfigError, InputError, printable
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox.imap import secret
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.review import history as past
-from spamnb.review import journals, mending, queue
+from spamnb.review import journals, marking, queue, undoing
 
-_UNASKED, _MOST_REVIEWED = 20, 2000
+_UNASKED, _MOST_REVIEWED, _WIDE = 20, 2000, 110
 
 
 @click.command()
@@ -75,6 +76,8 @@ def history(limit: int | None, since: float | None, verdict: str | None, as_json
     limit = (50 if since is None else 0) if limit is None else limit
     if len(rows) > limit > 0 and sys.stdout.isatty():
         click.echo(f"({len(rows) - limit} earlier rows; --limit 0 shows them all)", err=True)
+    if not rows and sys.stdout.isatty():
+        click.echo("There is nothing to list.", err=True)
     if as_json:
         sys.stdout.writelines(json.dumps(_object(*row)) + "\n" for row in rows[-limit:])
     else:
@@ -115,12 +118,13 @@ def _object(event: Event, account: str) -> dict[str, object]:
 def _show(events: list[Event]) -> None:
     rows = [list(_row(event).values()) for event in events]
     if sys.stdout.isatty():
+        is_wide = shutil.get_terminal_size().columns >= _WIDE
         rows = [
             [
                 when[5:16].replace("T", " "),
                 key[:8],
                 chance[:4],
-                f"{action} {target}: {why}",
+                f"{action} {target}" + f" ({why})" * is_wide,
                 sender,
                 subject,
             ]
@@ -153,7 +157,7 @@ def mark(label: str, ids: tuple[str, ...]) -> None:
     with Model(config.db, config.scoring) as model:
         label = _known_label(label, model, config)
         identities = [journals.identity_starting(prefix, model, config) for prefix in ids]
-        results = mending.mark(model, config, label, list(dict.fromkeys(identities)))
+        results = marking.mark(model, config, label, list(dict.fromkeys(identities)))
         for identity, is_taught, folder, problem in results:
             if is_taught:
                 moved = f", and moved it to {folder}" if folder else ""
@@ -224,13 +228,13 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
         if len(chosen) > _UNASKED and sys.stdin.isatty():
             click.confirm(f"Take back {len(chosen)} moves or lessons?", abort=True)
         has_worked = False
-        for undone in mending.undo(model, config, chosen):
+        for undone in undoing.undo(model, config, chosen):
             _say(undone)
             has_worked |= undone.has_worked
     sys.exit(not has_worked)
 
 
-def _say(undone: mending.Undone) -> None:
+def _say(undone: undoing.Undone) -> None:
     event, identity = undone.event, undone.event.identity[:12]
     if not undone.has_worked:
         or_stub = ", or only as a placeholder or a deleted copy" * (event.action == MOVED)
@@ -240,5 +244,6 @@ def _say(undone: mending.Undone) -> None:
         click.echo(printable(f"moved {identity} back from {event.object} to {home}"))
     else:
         again = f", so it is {undone.now} again" if undone.now else ""
-        back = ", and moved it back" * (event.origin is not None)
+        back = ", and moved it back" * bool(event.origin and Before.unpack(event.origin).copies)
+        back = f"; it had left {event.folder}, and stays where it is" if undone.is_left else back
         click.echo(f"forgot {identity} as {event.object} ({event.reason}){again}{back}")

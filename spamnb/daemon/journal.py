@@ -12,7 +12,7 @@ from spamnb import imapurl, store
 from spamnb.config import data_folder
 from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
 from spamnb.daemon.rows import (
-    MARKED,
+    WITHDRAWN,
     Download,
     Event,
     KnownFolder,
@@ -20,8 +20,6 @@ from spamnb.daemon.rows import (
     Sighting,
     document_from,
     document_row,
-    event_from,
-    event_row,
     folder_fields,
     place_from,
     record_from,
@@ -199,6 +197,13 @@ class Journal:
         marks = ", ".join("?" * len(Record._fields))
         self._db.executemany(f"REPLACE INTO messages VALUES ({marks})", map(record_row, records))
 
+    def name(self, documents: Mapping[str, Document]) -> None:
+        """Give records the senders and subjects of their messages."""
+        self.save(
+            record._replace(subject=documents[key].subject, sender=documents[key].sender)
+            for key, record in self.records(list(documents)).items()
+        )
+
     def in_state(self, state: State, latest: float = float("inf")) -> list[str]:
         """List the messages that entered a state at `latest` or before."""
         rows = self._db.execute(
@@ -289,18 +294,22 @@ class Journal:
 
     def add_events(self, events: Iterable[Event]) -> None:
         marks = ", ".join("?" * len(Event._fields))
-        self._db.executemany(f"INSERT INTO events VALUES ({marks})", map(event_row, events))
+        self._db.executemany(f"INSERT INTO events VALUES ({marks})", events)
 
     def withdraw(self, lessons: Sequence[Event]) -> None:
         """Lessons that were undone count as no mistakes, and reopen their mail to review."""
-        update = "UPDATE events SET outcome = NULL WHERE time = ? AND identity = ? AND action = ?"
-        self._db.executemany(update, [(e.time, e.identity, e.action) for e in lessons])
-        marked = [[event.identity] for event in lessons if event.reason == MARKED]
+        update = "UPDATE events SET outcome = ? WHERE time = ? AND identity = ? AND action = ?"
+        self._db.executemany(update, [(WITHDRAWN, e.time, e.identity, e.action) for e in lessons])
+        marked = [[event.identity] for event in lessons if event.origin]
         self._db.executemany("UPDATE messages SET taught = NULL WHERE identity = ?", marked)
+
+    def clear_mistakes(self, identity: str) -> None:
+        mistakes = "identity = ? AND outcome IN ('missed', 'rescued')"  # as its index has it
+        self._db.execute(f"UPDATE events SET outcome = NULL WHERE {mistakes}", [identity])
 
     def events(self) -> list[Event]:
         """In the order in which they happened, whatever the clock said."""
-        return list(map(event_from, self._db.execute("SELECT * FROM events ORDER BY rowid")))
+        return list(map(Event._make, self._db.execute("SELECT * FROM events ORDER BY rowid")))
 
     def prune(self, now: float) -> None:
         self._db.execute("DELETE FROM messages WHERE gone < ?", [now - KEEP_DAYS * 86400])

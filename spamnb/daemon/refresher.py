@@ -41,6 +41,7 @@ class Refresher:
         self._refreshed += self._model.refresh(list(documents.values()))
         with self._journal.transaction():
             self._journal.add_copies(shelf.corrections)
+            self._journal.name(documents)
         del self._stale[-_BATCH:]
         if is_done := bool(self._refreshed and not self._stale):
             log.info("refreshed %d messages that an older version had read", self._refreshed)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from spamnb.daemon.journal import Journal
-from spamnb.daemon.rows import Event, event_from
+from spamnb.daemon.rows import Event
 from spamnb.daemon.schema import IN_JUNK_BY_MISTAKE, LEFT_UNSURE
 
 Position = tuple[float, str, str]
@@ -36,13 +36,13 @@ def events(
         values.append(verdict)
     order = "ORDER BY time DESC, identity DESC, action DESC"
     query = f"SELECT * FROM events WHERE {' AND '.join(conditions)} {order} LIMIT ?"
-    return list(map(event_from, journal.query(query, [*values, most])))
+    return list(map(Event._make, journal.query(query, [*values, most])))
 
 
 def events_of(journal: Journal, identities: Sequence[str]) -> list[Event]:
     query = "SELECT * FROM events WHERE identity IN (SELECT value FROM json_each(?)) ORDER BY rowid"
     return (
-        list(map(event_from, journal.query(query, [json.dumps(identities)]))) if identities else []
+        list(map(Event._make, journal.query(query, [json.dumps(identities)]))) if identities else []
     )
 
 

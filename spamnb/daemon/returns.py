@@ -1,7 +1,7 @@
 """Move mail at the owner's command, whether or not a daemon is running."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from spamnb.daemon import policy
 from spamnb.daemon.differences import differences
@@ -10,7 +10,7 @@ from spamnb.daemon.journal import Journal
 from spamnb.daemon.records import INBOX, JUNK, Copy, State
 from spamnb.daemon.rows import UNDONE, Event, Outcome
 from spamnb.daemon.sorter import relocate
-from spamnb.mailbox import Flag, Mailbox
+from spamnb.mailbox import Mailbox
 from spamnb.mailbox.roles import UNWATCHED
 
 _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
@@ -18,19 +18,21 @@ _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its
 
 def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> dict[str, str]:
     """Return mail to where we took it from, and name the folder that each is now in."""
-    copies, returned = present_copies(mailbox, journal, list(moves)), {}
     names = {folder.id: folder.name for folder in mailbox.folders()}
     with journal.reading():
         places = {key: place for key, place in journal.places().items() if key in names}
         records = journal.records(list(moves))
     inbox = next((key for key, place in places.items() if place == INBOX), None)
+    copies = present_copies(
+        mailbox, journal, list(moves), lambda key, copy: copy.place == records[key].moving_to
+    )
+    returned = {}
     for key, event in moves.items():
         home = records[key].home if records[key].home in places else inbox
-        moved = [copy for copy in copies[key] if copy.place == records[key].moving_to]
         undone = event._replace(
             time=time.time(), action=UNDONE, reason="nothing to do: it had left", outcome=None
         )
-        if home is not None and carry(mailbox, journal, key, moved, home):
+        if home is not None and carry(mailbox, journal, key, copies[key], home):
             returned[key] = name = names[home]
             undone = undone._replace(
                 reason=f"moved back to {'the inbox' if name.upper() == 'INBOX' else name}",
@@ -52,9 +54,9 @@ def carry(
             record = journal.records([identity])[identity]
             journal.save([policy.returning(record, policy.Moment(time.time()))])
         route = copy.folder, [copy.key], to
-        # An earlier command may have broken off. Any other deleted original is a client's.
-        may_be_ours = record.state == State.RETURNING or Flag.DELETED not in copy.flags
-        if result := (may_be_ours and mailbox.finish_moves(*route)) or mailbox.move(*route):
+        # An earlier command may have broken off in one move. Any other twin is the owner's.
+        may_be_half_done = record.state == State.RETURNING and not has_worked
+        if result := (may_be_half_done and mailbox.finish_moves(*route)) or mailbox.move(*route):
             has_worked = True
             with journal.transaction():
                 relocate(journal, copy.folder, result, to)
@@ -68,11 +70,17 @@ def carry(
 
 
 def present_copies(
-    mailbox: Mailbox, journal: Journal, identities: Sequence[str], *, is_noted: bool = True
+    mailbox: Mailbox,
+    journal: Journal,
+    identities: Sequence[str],
+    is_wanted: Callable[[str, Copy], bool] = lambda identity, copy: True,
+    *,
+    is_noted: bool = True,
 ) -> dict[str, list[Copy]]:
     """Return the copies as they are now: while no daemon runs, mail moves and changes its keys.
 
-    If `is_noted`, the journal follows the copies that are found, so that they can be moved.
+    If `is_noted`, the journal follows the wanted copies, so that they can be moved. Where the
+    others went is left for the daemon to discover, and to learn from.
     """
     existing = {folder.id for folder in mailbox.folders()} if identities else set()
     with journal.reading():
@@ -94,11 +102,12 @@ def present_copies(
     for folder, each in found.items() if lost else ():
         newest = dict(list(each.new.items())[-_MOST_SOUGHT:])
         for seen in shelf_for(mailbox, journal).sight(folder, newest).sighted if newest else ():
-            if seen.identity in lost:
+            if seen.identity in lost and is_wanted(seen.identity, seen.at(places[folder])):
                 copies[seen.identity].append(seen.at(places[folder]))
                 if is_noted:
                     with journal.transaction():
                         journal.add_copies([seen])
+    copies = {key: [copy for copy in own if is_wanted(key, copy)] for key, own in copies.items()}
     if is_noted:
         with journal.transaction():
             old = (s for each in found.values() for s in each.gone if copies.get(s.identity or ""))

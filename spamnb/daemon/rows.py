@@ -1,5 +1,6 @@
 """The journal's rows as named tuples, and the way between those and SQLite's values."""
 
+import json
 import os
 from collections.abc import Sequence
 from enum import StrEnum
@@ -15,7 +16,9 @@ from spamnb.text.document import Document
 from spamnb.text.sender import Facts
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
-KEPT, MOVED, LEARNED, UNDONE = "kept", "moved", "learned", "undone"  # an event's action
+# An event's action.
+KEPT, MOVED, UNDONE, LEARNED, FORGOT = "kept", "moved", "undone", "learned", "forgot"
+WITHDRAWN = "withdrawn"  # in place of the outcome of a lesson that was undone
 MARKED = "mark"  # the reason of a lesson that `mark` or the web page gave
 PASSED_OVER = ""  # in place of the identity of a copy that is never to be read
 
@@ -92,7 +95,22 @@ class Event(NamedTuple):
     verdict: str = ""  # that the message had on arrival
     folder: str = ""  # the name of the one that it was then in
     outcome: str | None = None
-    origin: str | None = None  # the id of the folder that `mark` took it from
+    origin: str | None = None  # of a mark: a packed Before
+
+
+class Before(NamedTuple):
+    """How things stood before a mark."""
+
+    label: str | None = None
+    is_firm: bool = False
+    copies: Sequence[tuple[str, int]] = ()  # the folder and the flags of each that was moved
+
+    def pack(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def unpack(cls, packed: str) -> "Before":
+        return cls(*json.loads(packed))
 
 
 def verdict_event(time: float, action: str, folder: str, record: Record) -> Event:
@@ -128,15 +146,6 @@ def _shown_verdict(record: Record) -> str:
     if record.verdict == UNREADY:
         return UNSURE
     return record.verdict or (record.moving_to and record.moving_to.label) or ""
-
-
-def event_from(row: Sequence[Any]) -> Event:
-    return Event(*row[:-1], None if row[-1] is None else os.fsdecode(row[-1]))  # type: ignore[call-arg]
-
-
-def event_row(event: Event) -> tuple[Any, ...]:
-    origin = None if event.origin is None else os.fsencode(event.origin)
-    return *event[:-2], event.outcome and str(event.outcome), origin
 
 
 def folder_fields(folder: KnownFolder) -> dict[str, Any]:

@@ -48,7 +48,7 @@ _TABLES = """
 _ADDED = {
     "messages": dict.fromkeys(("reason", "remarks"), "TEXT NOT NULL DEFAULT ''"),
     "events": dict.fromkeys(("verdict", "folder"), "TEXT NOT NULL DEFAULT ''")
-    | {"outcome": "TEXT", "origin": "BLOB"},
+    | {"outcome": "TEXT", "origin": "TEXT"},
     "lessons": {"facts": "TEXT"},
     "documents": {"facts": "TEXT", "surely_seen": "BLOB"},
 }
@@ -62,6 +62,7 @@ IN_JUNK_BY_MISTAKE = (
 LEFT_UNSURE = "gone IS NULL AND verdict = 'unsure' AND taught IS NULL AND places != 'junk'"
 _INDEXES = f"""
     CREATE INDEX IF NOT EXISTS events_by_time ON events (time, identity, action, outcome);
+    CREATE INDEX IF NOT EXISTS mistakes ON events (identity) WHERE outcome IN ('missed', 'rescued');
     CREATE INDEX IF NOT EXISTS in_junk_by_mistake ON messages (since) WHERE {IN_JUNK_BY_MISTAKE};
     CREATE INDEX IF NOT EXISTS left_unsure ON messages (since) WHERE {LEFT_UNSURE}"""
 

@@ -44,10 +44,7 @@ class Teacher:
                     {n: documents.get(each.identity) for n, each in unread.items()}
                 )
                 self._journal.add_copies(shelf.corrections)
-                self._journal.save(
-                    record._replace(subject=documents[key].subject, sender=documents[key].sender)
-                    for key, record in self._journal.records(list(documents)).items()
-                )
+                self._journal.name(documents)
 
     def teach(self) -> int:
         """Give the model the next batch of lessons, and return how many there were."""

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from spamnb.errors import InputError, StoreError
-from spamnb.labels import SPAM
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.senders import ALLOW, BLOCK, FROM, ID, LIST, NAME, OWN, TO, Note, Row, Tally
 from spamnb.senders.standing import Standing, is_protected, keys_for, standing
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_FROM_SENT, MAX_LISTED = 500_000, 200_000  # rows. Past the first, the oldest are dropped.
 _NOTES = (LIST, TO, OWN, NAME, ID)
-_SIZE, _SERVERS = "size", "servers"  # two rows of housekeeping
+_SIZE, _SERVERS = HOUSEKEEPING = "size", "servers"  # two rows that are about no one
 _END_OF_TIME = 1e11
 _MOST_SERVERS = 100
 
@@ -203,37 +202,6 @@ def packed(writes: Writes) -> list[tuple[str, str | None]]:
     return [(key, None if row is None else json.dumps(row)) for key, row in writes.items()]
 
 
-def retallied(store: Store, before: Iterable[Entry], after: Iterable[Entry]) -> Writes:
-    """Bring the senders' tallies from one set of ledger entries to another."""
-    old, new = tallies(before), tallies(after)
-    changed = [key for key in old.keys() | new.keys() if old.get(key) != new.get(key)]
-    stored, writes = store.book_rows(changed), {}
-    for key in changed:
-        row = row_from(key, stored[key]) if key in stored else None
-        was, minus, plus = (
-            row if isinstance(row, Tally) else Tally(),
-            old.get(key, Tally()),
-            new.get(key, Tally()),
-        )
-        junked = Counter(was.junked) - Counter(minus.junked) + Counter(plus.junked)
-        tally = Tally(max(was.kept - minus.kept, 0) + plus.kept, tuple(sorted(junked.elements())))
-        writes[key] = None if tally == Tally() else tally
-    return writes
-
-
-def tallies(entries: Iterable[Entry]) -> dict[str, Tally]:
-    kept: Counter[str] = Counter()
-    junked: dict[str, list[float]] = {}
-    for entry in (entry for entry in entries if entry.sender and entry.label):
-        if entry.label != SPAM:
-            kept[entry.sender] += 1
-        elif entry.firm:
-            junked.setdefault(entry.sender, []).append(entry.time)
-    return {
-        FROM + key: Tally(kept[key], tuple(sorted(junked.get(key, ())))) for key in {*kept, *junked}
-    }
-
-
 def servers_counted(store: Store, good_mail: Sequence[Facts]) -> Writes:
     """Count the topmost ids of Authentication-Results, so that `status` can suggest one."""
     if not good_mail:
@@ -241,18 +209,6 @@ def servers_counted(store: Store, good_mail: Sequence[Facts]) -> Writes:
     counts = Counter(facts.topmost_server for facts in good_mail)
     counts.update(_housekeeping(store, _SERVERS, dict))
     return {_SERVERS: dict(counts.most_common(_MOST_SERVERS))}
-
-
-def mendings(store: Store, entries: Iterable[Entry]) -> Writes:
-    """Return the writes that would drop damaged rows, and make the tallies the ledger's sums."""
-    wanted, writes = tallies(entries), {}
-    for key, stored in store.all_book_rows():
-        row = row_from(key, stored)
-        if key.startswith(FROM) and row != (tally := wanted.pop(key, None)):
-            writes[key] = tally
-        elif row is None and key not in (_SIZE, _SERVERS):
-            writes[key] = None
-    return writes | wanted
 
 
 def _housekeeping(store: Store, key: str, kind: type[T]) -> T:

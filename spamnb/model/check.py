@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamnb.errors import DamagedTables, StoreError
-from spamnb.model import book
+from spamnb.model import book, tallies
 from spamnb.model import histogram as histograms
 from spamnb.model.ledger import BagSpool, learned_entries
 from spamnb.model.lessons import atomically
@@ -56,7 +56,7 @@ def check(store: Store, *, repair: bool) -> Findings:
         ):
             faults.append("the totals differ from the ledger's")
         faults += _compare_cells(store, table)
-        if mendings := book.mendings(store, entries):
+        if mendings := tallies.mendings(store, entries):
             lost_notes = [key for key in mendings if not key.startswith(FROM)]
             cure = f" (add {', '.join(lost_notes[:5])} again, by allow, block or train --sent)"
             faults.append(

@@ -13,7 +13,7 @@ from typing import Any
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, DamagedTables, InputError
 from spamnb.labels import RANK
-from spamnb.model import book, lessons
+from spamnb.model import book, lessons, tallies
 from spamnb.model import histogram as histograms
 from spamnb.model.expiry import EXPIRED
 from spamnb.model.ledger import BagSpool
@@ -77,7 +77,7 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
             bags = ((entry.identity, spool.packed(entry)) for entry in learned)
             histogram = histograms.pack(table.histogram())
             change = Change(summary.pack(), histogram, table.cells(), entries, bags)
-            rows = book.packed({**book.tallies(entries)})
+            rows = book.packed({**tallies.summed(entries)})
             store.commit(change._replace(replaces_cells=True, replaces_bags=True, book=rows))
             return True
 

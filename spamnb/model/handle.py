@@ -5,20 +5,17 @@ What only teaching and upkeep need is imported late, to keep the pipe filter's s
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.errors import NoModel
-from spamnb.labels import SPAM
-from spamnb.model import copies
+from spamnb.model import judging
 from spamnb.model.book import Book, keys_of
 from spamnb.model.scoring import Scorer, shortfall
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
 from spamnb.model.verdict import Judgement
-from spamnb.senders.standing import Standing, digest_password
+from spamnb.senders.standing import Standing
 from spamnb.store import IN_MEMORY, Entry, open_store
 from spamnb.text.bag import Bag, spelt
 from spamnb.text.document import Content, Document, document_of, tokens_of
@@ -93,7 +90,7 @@ class Model:
 
     def judge(self, batch: Sequence[Document]) -> list[Judgement]:
         """The batch is either all mail or all texts."""
-        return self._judge(batch)
+        return judging.judge(self._store, self._table(batch), self.scoring, batch)
 
     def judge_one(self, content: Content) -> Judgement:
         return self.judge([document_of(content)])[0]
@@ -102,19 +99,16 @@ class Model:
         """Judge messages from their stored tokens. A doubted one has no part in its own score."""
         bags = self._store.bags(identities)
         batch = [Document(identity, Bag.unpack(bag)) for identity, bag in bags.items()]
-        return dict(zip(bags, self._judge(batch), strict=True))
+        return dict(zip(bags, self.judge(batch), strict=True))
 
     def explain(self, content: Content) -> tuple[Judgement, list[tuple[str, float]]]:
         """Return the judgement and each token's share of its score, the largest first."""
         document, names = document_of(content), spelt(tokens_of(content))
         table = self._table([document])
-        scorer, [judgement] = Scorer(table, self.scoring), self._judge([document], table)
-        bag = document.bag
+        [judgement], bag = judging.judge(self._store, table, self.scoring, [document]), document.bag
         if judgement.ignores_doubtful and document.surely_seen:
-            bag = document.surely_seen
-            scorer = Scorer(
-                self._table([document._replace(bag=bag, surely_seen=None)]), self.scoring
-            )
+            table = self._table([document._replace(bag=(bag := document.surely_seen))])
+        scorer = Scorer(table, self.scoring)
         shares, terms = scorer.explain(bag)
         terms |= scorer.terms(Standing(signs=judgement.signs))
         for key, share in zip(bag.keys.tolist(), shares.tolist(), strict=True):
@@ -188,65 +182,12 @@ class Model:
             copy.import_lines(self.export(), self.location)
         return copy
 
-    def _judge(self, batch: Sequence[Document], table: Table | None = None) -> list[Judgement]:
-        bags, is_text = [each.bag for each in batch], any(each.is_text for each in batch)
-        table = table or self._table(batch)
-        facts = [each.facts for each in batch]
-        standings = self.book.standings(facts, self.scoring.authserv_id, table.book)
-        password = digest(digest_password(table.summary.name))
-        for number in (n for n, each in enumerate(facts) if each and password in each.parents):
-            standings[number] = Standing(is_allowed=True)
-        judge = partial(
-            Scorer(table, self.scoring).judge, bags, is_text=is_text, standings=standings
-        )
-        judged = judge()
-        if not is_text and self.scoring.model == "margin":
-            near_copies = self._near_copies(table, bags, judged)
-            judged = judge(near_copies=near_copies) if near_copies else judged
-        for number, stricter in self._by_what_is_seen(table, batch, standings, judged).items():
-            judged[number] = stricter
-        return judged
-
-    def _by_what_is_seen(
-        self,
-        table: Table,
-        batch: Sequence[Document],
-        standings: list[Standing],
-        judged: list[Judgement],
-    ) -> dict[int, Judgement]:
-        """Text of doubtful visibility may count against a message, never for it.
-
-        So return the judgements without it, where those are worse, unless a person said otherwise.
-        """
-        seen = {n: each.surely_seen for n, each in enumerate(batch) if each.surely_seen}
-        if not seen or SPAM not in judged[0].chances:
-            return {}
-        theirs = [standings[number] for number in seen]
-        again = Scorer(table, self.scoring).judge(
-            list(seen.values()), is_text=False, standings=theirs
-        )
-        worse = {n: j for n, j in zip(seen, again, strict=True) if j.severity > judged[n].severity}
-        changed = {batch[n].identity: n for n in worse if worse[n].verdict != judged[n].verdict}
-        for identity, entry in self.entries(list(changed)).items():
-            if entry.firm and entry.label != SPAM:
-                del worse[changed[identity]]
-        return {number: each._replace(ignores_doubtful=True) for number, each in worse.items()}
-
     def _attributed(self, lesson: "Lesson") -> "Lesson":
         """Forged mail counts neither for nor against the address that it bears."""
         facts = lesson.facts
         if facts and facts.sender and not facts.has_failed(self.scoring.authserv_id):
             return lesson._replace(sender=digest(facts.sender))
         return lesson
-
-    def _near_copies(self, table: Table, bags: list[Bag], judged: list[Judgement]) -> set[int]:
-        suspects = [n for n, bag in enumerate(bags) if copies.may_copy_spam(table, bag, judged[n])]
-        if not suspects:
-            return set()
-        junked = [entry for entry in self.all_entries() if entry.firm and entry.label == SPAM]
-        latest = sorted(junked, key=lambda entry: entry.time)[-tuning.NEAR_COPY_LESSONS :]
-        spam = list(map(Bag.unpack, self._store.bags([e.identity for e in latest]).values()))
-        return {n for n in suspects if copies.copies_one_of(table, bags[n], judged[n], spam)}
 
     def _table(self, batch: Sequence[Document]) -> Table:
         keys, book = union(each.bag.keys for each in batch), keys_of([each.facts for each in batch])

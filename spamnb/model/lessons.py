@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from spamnb import tuning
 from spamnb.errors import DamagedTables, InputError, StoreError
 from spamnb.labels import PERSON, RANK, SPAM
-from spamnb.model import book, weights
+from spamnb.model import book, tallies, weights
 from spamnb.model import histogram as histograms
 from spamnb.model.ledger import stored_bags
 from spamnb.model.table import Table, union
@@ -197,7 +197,7 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
     change, corrected = _recount(store, stored, ledger, recounted, singled_out)
     pairs = zip(lessons, outcomes, strict=True)
     good = [each.facts for each, o in pairs if each.facts and o == NEW and each.label != SPAM]
-    rows = book.retallied(store, stored.values(), ledger.values())
+    rows = tallies.retallied(store, stored.values(), ledger.values())
     store.commit(change._replace(book=book.packed(rows | book.servers_counted(store, good))))
     return [
         CORRECTED if outcome == KNOWN and lesson.identity in corrected else outcome

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spamnb.model import book
+from spamnb.model import book, tallies
 from spamnb.model import histogram as histograms
 from spamnb.model.ledger import stored_bags
 from spamnb.model.lessons import Lesson, atomically
@@ -35,7 +35,7 @@ def refresh(store: Store, readings: Sequence[Lesson]) -> int:
         histogram = histograms.updated(table.stored_histogram, before, table.histogram())
         bags = [(key, bag.pack()) for key, bag in zip(old_bags, new_bags, strict=True)]
         change = Change(table.summary.pack(), histograms.pack(histogram), table.cells(), new, bags)
-        store.commit(change._replace(book=book.packed(book.retallied(store, old, new))))
+        store.commit(change._replace(book=book.packed(tallies.retallied(store, old, new))))
         return len(new)
 
     return atomically(store, work) if fresh else 0

@@ -32,8 +32,9 @@ def text(model: Model, config: Config, days: int) -> tuple[str, str]:
         listed = list(own)
         lines += ["", f"{queue.TITLES[group]} ({len(listed)}):"]
         for item in listed[:_MOST_LISTED]:
-            lines.append(f"  {item.id[:12]}  {item.probability:4.0%} spam  {_inert(item.sender)}")
-            lines.append(f"                {_inert(item.subject)}")
+            chance = "" if item.probability is None else f"{item.probability:.0%} spam"
+            lines.append(f"  {item.id[:12]}  {chance:>9}  {_inert(item.sender)}")
+            lines.append(f"                {_inert(item.subject) or '(no subject)'}")
         if rest := len(listed[_MOST_LISTED:]):
             lines.append(f"  and {rest} more; see: spamnb review")
     mend = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use: spamnb web"

@@ -6,12 +6,11 @@ from typing import NamedTuple
 from spamnb.config import Config
 from spamnb.daemon import reports
 from spamnb.daemon.reports import Position
-from spamnb.daemon.rows import LEARNED, MARKED, MOVED, UNDONE, Event
+from spamnb.daemon.rows import FORGOT, KEPT, LEARNED, MARKED, MOVED, UNDONE, WITHDRAWN, Event
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.review import journals
 
-FORGOT = "forgot"
 RUN_GAP_SECONDS = 60
 
 
@@ -31,9 +30,13 @@ def everything(model: Model, config: Config) -> list[Row]:
             latest = 0.0
             for event in kept.journal.events():  # their order is true, even if their times are not
                 latest = min(max(latest, event.time), now)
+                if not event.sender and event.identity in described:  # from the first release
+                    event = event._replace(sender=described[event.identity][1])
                 ranked.append((latest, Row(event, kept.name)))
     logged = {
-        (row.event.identity, row.event.time) for _, row in ranked if row.event.action == LEARNED
+        (row.event.identity, row.event.time)
+        for _, row in ranked
+        if row.event.action in (LEARNED, FORGOT)
     }
     for entry in model.all_entries():
         if (entry.identity, entry.time) not in logged:
@@ -68,22 +71,28 @@ def about(model: Model, config: Config, identities: list[str]) -> list[Event]:
 
 
 def standing(history: list[Event], model: Model) -> list[Event]:
-    """Keep each message's latest move and present lesson, unless they were taken back."""
+    """Keep each message's latest move and present lesson, unless they were taken back.
+
+    Once a lesson is undone, a mark that came before it stands again. A mark overrules a move.
+    """
     latest: dict[tuple[str, bool], Event] = {}
     for event in history:
-        if event.action in (MOVED, UNDONE, LEARNED, FORGOT):
+        if event.action != KEPT and event.outcome != WITHDRAWN and event.reason != lessons.BY_UNDO:
             key = event.identity, event.action in (MOVED, UNDONE)
             latest.pop(key, None)
             latest[key] = event
     entries = model.entries([e.identity for e in latest.values() if e.action == LEARNED])
-    taught = {
-        key for key, entry in entries.items() if entry.label and entry.reason != lessons.BY_UNDO
-    }
-    return [
-        event
-        for event in latest.values()
-        if event.action == MOVED or (event.action == LEARNED and event.identity in taught)
-    ]
+
+    def stands(event: Event) -> bool:
+        if not (event.action == LEARNED and (entry := entries.get(event.identity))):
+            return event.action == MOVED
+        return entry.label == event.object and (
+            entry.reason != lessons.BY_UNDO or bool(event.origin)
+        )
+
+    events = list(filter(stands, latest.values()))
+    marked = {event.identity: event.time for event in events if event.reason == MARKED}
+    return [e for e in events if e.action != MOVED or e.time > marked.get(e.identity, 0)]
 
 
 def latest_step(history: list[Event]) -> list[Event]:

@@ -3,18 +3,19 @@
 import glob
 import os
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.daemon import journal as storage
-from spamnb.daemon.accounts import account_named
+from spamnb.daemon.accounts import account_named, open_mailbox
 from spamnb.daemon.journal import Journal
 from spamnb.daemon.records import Record
 from spamnb.errors import InputError
+from spamnb.mailbox import Mailbox
 from spamnb.model.handle import Model
 
-_BY_HAND = ""  # the mailbox of a journal that only describes what `train` was given
+_BY_HAND = ""  # the mailbox of a journal for the mail that `train` was given
 MOST_DESCRIBED = 100_000
 
 
@@ -37,12 +38,25 @@ def each(model: Model, config: Config) -> Iterator[Kept]:
             yield Kept(journal, account_named(name, config) if name else None)
 
 
+@contextmanager
+def opened(kept: Kept) -> Iterator[tuple[Mailbox, Journal]]:
+    """Open an account for changes."""
+    assert kept.account
+    with closing(open_mailbox(kept.account)) as mailbox:
+        # Converting an old journal would pull it from under an old daemon.
+        with mailbox.exclusive() if kept.journal.is_scratch else nullcontext():
+            journal = Journal(kept.journal.path)
+        with closing(journal):
+            yield mailbox, journal
+
+
+def by_hand(model: Model) -> closing[Journal]:
+    return closing(Journal(storage.path_for(model.location, _BY_HAND)))
+
+
 def describe(model: Model, records: list[Record]) -> None:
     """Keep senders and subjects for the history, as the model itself holds only hashes."""
-    with (
-        closing(Journal(storage.path_for(model.location, _BY_HAND))) as journal,
-        journal.transaction(),
-    ):
+    with by_hand(model) as journal, journal.transaction():
         journal.save(records)
         journal.keep_newest_records(MOST_DESCRIBED)
 

@@ -13,7 +13,7 @@ from spamnb.model.handle import Model
 from spamnb.review import journals
 from spamnb.text.document import identity_of
 
-VANISHED = "it has been deleted, or moved to a folder that is not watched"
+VANISHED = "it has been deleted, or moved to a folder that is new or not watched"
 
 
 class Found(NamedTuple):

@@ -38,7 +38,7 @@ class Item(NamedTuple):
     id: str
     label: str  # that it has, or that its folder would give it
     verdict: str
-    probability: float
+    probability: float | None  # the first release kept none
     reason: str
     sender: str = ""
     subject: str = ""
@@ -67,7 +67,8 @@ def items(model: Model, config: Config, most: int) -> list[Item]:
 
 
 def _urgency(item: Item) -> tuple[Group, float, str]:
-    return item.group, item.probability if item.label == SPAM else -item.probability, item.id
+    chance = 0.5 if item.probability is None else item.probability
+    return item.group, chance if item.label == SPAM else -chance, item.id
 
 
 def _doubted(model: Model, most: int) -> dict[str, Item]:
@@ -85,7 +86,7 @@ def _item(record: Record) -> Item:
         label, reason = "", UNSURE
     else:
         label, reason = SPAM, "close call" if record.moving_to else "junked by another filter"
-    return Item(record.identity, label, record.verdict or "", record.probability or 0, reason)
+    return Item(record.identity, label, record.verdict or "", record.probability, reason)
 
 
 def _located(kept: journals.Kept, found: dict[str, Item]) -> dict[str, Item]:

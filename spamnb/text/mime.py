@@ -12,9 +12,9 @@ from spamnb.text import nesting, parts
 from spamnb.text.fields import Fields, fields_of
 from spamnb.text.transport import head_length
 
-MAX_PARTS, MAX_ENCODED_WORDS, MAX_SIGNED_PARTS = 1000, 50, 3
+MAX_PARTS, MAX_ENCODED_WORDS = 1000, 50
 MAX_ATTACHMENT_BYTES, MAX_TEXT_BYTES, MAX_HTML_BYTES = 200_000, 1 << 18, 1 << 20
-MAX_SIGNED_BYTES, _MOST_SEARCHED = 1 << 20, 100
+MAX_SIGNED_BYTES, _MOST_SEARCHED = 1 << 19, 100
 _HARMLESS_BYTES, _MOST_DELIMITERS = 100_000, 20_000
 HTML, CALENDAR, PLAIN, ATTACHED = "html", "calendar", "plain", "attached"
 
@@ -81,7 +81,7 @@ class _Whole(NamedTuple):
 
 
 class _Walk:
-    """The limits hold for a message together with any that are signed inside it."""
+    """The limits hold for a message together with one that is signed inside it."""
 
     def __init__(self) -> None:
         # Bytes yet to be read of each kind, so that none crowds another out.
@@ -90,7 +90,7 @@ class _Walk:
             PLAIN: MAX_TEXT_BYTES,
             ATTACHED: 2 * MAX_ATTACHMENT_BYTES,
         }
-        self._signed = 0
+        self._has_opened_signed = False
 
     def parts_of(self, message: bytes, fields: Fields) -> tuple[list[Part], bool]:
         """Also say whether it is broken."""
@@ -139,8 +139,8 @@ class _Walk:
     def _leaf(self, part: PyLazyMimePart, kind: str, whole: _Whole | None) -> list[Part]:
         """`whole` is the message, if this is its only part."""
         name, is_text = part.filename, _is_text(kind)
-        if (kind in _SIGNED or name.lower() == "smime.p7m") and self._signed < MAX_SIGNED_PARTS:
-            self._signed += 1
+        if (kind in _SIGNED or name.lower() == "smime.p7m") and not self._has_opened_signed:
+            self._has_opened_signed = True
             if inner := parts.signed_content(_content(part, None)[0][:MAX_SIGNED_BYTES]):
                 inner = inner.replace(b"\r\n", b"\n")
                 return [Part(kind), *self.parts_of(inner, fields_of(inner, _CONTENT_FIELDS))[0]]

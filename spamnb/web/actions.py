@@ -1,6 +1,7 @@
 """Every change that the page can make. Each leaves a notice, by which it can be undone."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
@@ -8,11 +9,11 @@ from functools import partial, wraps
 from flask import Blueprint, abort, redirect, request
 from werkzeug import Response
 
-from spamnb.daemon.rows import MARKED, Event
+from spamnb.daemon.rows import Event
 from spamnb.errors import SpamnbError
 from spamnb.labels import HAM, SPAM
 from spamnb.model.handle import Model
-from spamnb.review import history, mending
+from spamnb.review import history, marking, undoing
 from spamnb.senders import ALLOW, BLOCK, LIST, lists
 from spamnb.web.site import Notice, model, site
 
@@ -49,7 +50,8 @@ def mark() -> Notice:
         abort(400)
     if not identities:
         return Notice(["Choose some messages first."])
-    results = mending.mark(model(), site().config, label, identities)
+    began = time.time()
+    results = marking.mark(model(), site().config, label, identities)
     site().upkeep.start_if_due(model().summary())
     taught = [each.identity for each in results if each.is_taught]
     folders = sorted({each.moved_to for each in results if each.moved_to})
@@ -63,7 +65,9 @@ def mark() -> Notice:
         for (is_taught, problem), count in problems.items()
     ]
     marks = {
-        e.identity: e for e in history.about(model(), site().config, taught) if e.reason == MARKED
+        e.identity: e
+        for e in history.about(model(), site().config, taught)
+        if e.origin and e.time >= began
     }
     return Notice(lines, partial(_take_back, list(marks.values())) if marks else None)
 
@@ -111,10 +115,12 @@ def _take_back(events: list[Event], model: Model) -> list[str]:
     """An event that something later has replaced is left alone."""
     config = site().config
     standing = history.standing(history.about(model, config, [e.identity for e in events]), model)
-    undone = list(mending.undo(model, config, [event for event in events if event in standing]))
+    undone = list(undoing.undo(model, config, [event for event in events if event in standing]))
     failed = len(events) - len({each.event.identity for each in undone if each.has_worked})
     if failed or not events:
         return [f"{_count(failed or 1)} could not be put back, having been moved or marked since."]
+    if left := sum(each.is_left for each in undone):
+        return [f"Undone, but {_count(left)} had been moved since, and stayed there."]
     return ["Undone."]
 
 

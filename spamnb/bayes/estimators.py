@@ -2,6 +2,9 @@
 
 They accept new labels and new columns at any time. A column that a row lacks is zero in it,
 except for the categorical and Gaussian estimators, where it is unobserved.
+
+Users keep pickles, which hold this module's name and the attributes' names. To change an
+attribute, convert the old one in `__setstate__`.
 """
 
 from abc import ABC, abstractmethod
@@ -11,39 +14,51 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from spamnb.bayes import Floats, softmax, textbook
+from spamnb.bayes import Floats, inputs, softmax, textbook
+from spamnb.bayes.inputs import Matrix
+from spamnb.bayes.scikit import Base, NotFittedError
 
-Matrix = Any  # a 2-D array, nested lists or a scipy sparse matrix
 
+class _Estimator(Base, ABC):
+    # Readable before a fit. They sit on the class because scikit-learn lets a constructor set
+    # no public attribute but its parameters.
+    classes_: NDArray[Any] = np.array([])
+    class_count_: Floats = np.zeros(0)
 
-class _Estimator(ABC):
-    classes_: NDArray[Any]
-    class_count_: Floats
     _layers = 1  # tables of one number for each label and column
+    _discrete, _positive_only, _categorical = True, False, False  # for scikit-learn's tags
 
-    def __init__(self, *, alpha: float = 1.0, class_prior: ArrayLike | None = None) -> None:
-        if not 0 < alpha < np.inf:
-            raise ValueError(f"alpha must be a positive number, not {alpha}")
-        self.alpha, self.class_prior = alpha, class_prior
-        self._reset()
+    def __init__(self, *, class_prior: ArrayLike | None = None) -> None:
+        self.class_prior = class_prior
+        self._clear_tables()
 
-    def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        """Forget everything, then learn the rows of `X` with their labels `y`."""
-        self._reset()
-        return self.partial_fit(X, y)
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Forget everything, then learn the rows of `X` with their labels `y`.
 
-    def partial_fit(self, X: Matrix, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        A row counts `sample_weight` times. Bad input leaves the model as it was.
+        """
+        self._check_parameters()
+        X, y, weights = self._read_examples(X, y, sample_weight)
+        if len(weights) and not weights.any():
+            raise ValueError("sample_weight is zero for every row; give some row a weight")
+        self.classes_, self.class_count_ = np.array([]), np.zeros(0)
+        self._clear_tables()
+        self._admit(y)
+        self._learn_examples(X, y, weights)
+        return self
+
+    def partial_fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn more rows. `classes` may announce labels that have no rows yet."""
-        X, y = self._read(X), np.asarray(y)
-        if y.shape != X.shape[:1]:
-            raise ValueError(
-                f"X has {X.shape[0]} rows but y has shape {y.shape}; give one label each"
-            )
-        self._admit(y if classes is None else np.concatenate([y, np.asarray(classes)]))
-        labels = np.searchsorted(self.classes_, y)
-        for label in np.unique(labels):
-            self._learn(X[labels == label], label)
-        self.class_count_ += np.bincount(labels, minlength=len(self.classes_))
+        self._check_parameters()
+        X, y, weights = self._read_examples(X, y, sample_weight)
+        self._admit(y if classes is None else np.concatenate([y, inputs.classes(classes)]))
+        self._learn_examples(X, y, weights)
         return self
 
     def predict(self, X: Matrix) -> NDArray[Any]:
@@ -61,9 +76,45 @@ class _Estimator(ABC):
         logs: Floats = joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
         return logs
 
+    def score(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows, by weight, whose label is predicted rightly."""
+        X, y, weights = self._read_examples(X, y, sample_weight)
+        predicted = self.predict(X)
+        if not weights.any():
+            raise ValueError("there is nothing to score; give a row whose weight is above zero")
+        if isinstance(y[0], str) != isinstance(predicted[0], str):
+            raise ValueError(f"y holds another type of label; use {self.classes_.tolist()}")
+        return float(np.average(predicted == y, weights=weights))
+
+    @property
+    def n_features_in_(self) -> int:
+        """The width of the widest row learned."""
+        if not self.__sklearn_is_fitted__():
+            raise AttributeError("n_features_in_ is not known yet; call fit or partial_fit first")
+        return self._columns()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self.class_count_.any())
+
+    def _check_parameters(self) -> None:
+        inputs.check_class_prior(self.class_prior)
+
+    def _read_examples(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Matrix, NDArray[Any], Floats]:
+        X = self._read(X)
+        return X, inputs.labels(y, X.shape[0]), inputs.weights(sample_weight, X.shape[0])
+
+    def _learn_examples(self, X: Matrix, y: NDArray[Any], weights: Floats) -> None:
+        labels = np.searchsorted(self.classes_, y)
+        for label in np.unique(labels):
+            rows = labels == label
+            self._learn(X[rows], weights[rows], label)
+        self.class_count_ = self.class_count_ + np.bincount(labels, weights, len(self.classes_))
+
     def _joint(self, X: Matrix) -> Floats:
-        if not self.class_count_.any():
-            raise ValueError("nothing is learned yet; call fit or partial_fit first")
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("nothing is learned yet; call fit or partial_fit first")
         prior = np.asarray(self.class_count_ if self.class_prior is None else self.class_prior)
         if prior.shape != self.classes_.shape:
             raise ValueError(f"class_prior needs one number for each of {self.classes_.tolist()}")
@@ -71,8 +122,7 @@ class _Estimator(ABC):
             joint: Floats = self._likelihood(self._read(X)) + np.log(prior / prior.sum())
         return joint
 
-    def _reset(self) -> None:
-        self.classes_, self.class_count_ = np.array([]), np.zeros(0)
+    def _clear_tables(self) -> None:
         self._tables, self._width = np.zeros((self._layers, 0, 0)), 0
 
     def _admit(self, labels: NDArray[Any]) -> None:
@@ -90,35 +140,38 @@ class _Estimator(ABC):
         if width > (capacity := self._tables.shape[2]):
             self._tables = np.pad(self._tables, [(0, 0), (0, 0), (0, max(width, capacity))])
 
+    def _columns(self) -> int:
+        return self._width
+
     def _read(self, X: Matrix) -> Matrix:
-        X = X.toarray() if sparse.issparse(X) else X
-        return _checked(np.asarray(X, dtype=float))
+        return inputs.dense_rows(X)
 
     @abstractmethod
-    def _learn(self, X: Matrix, label: int) -> None: ...
+    def _learn(self, X: Matrix, weights: Floats, label: int) -> None: ...
 
     @abstractmethod
     def _likelihood(self, X: Matrix) -> Floats: ...
 
 
-def _checked(X: Matrix) -> Matrix:
-    if X.ndim != 2:
-        raise ValueError("X must have two dimensions; wrap a single row in a list")
-    if not np.isfinite(X.data if sparse.issparse(X) else X).all():
-        raise ValueError("X holds NaN or infinity; replace or drop those values")
-    return X
+class _Discrete(_Estimator):
+    def __init__(self, *, alpha: float = 1.0, class_prior: ArrayLike | None = None) -> None:
+        # scikit-learn would wait for the fit, but programs rely on this error coming here.
+        inputs.check_alpha(alpha)
+        super().__init__(class_prior=class_prior)
+        self.alpha = alpha
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        inputs.check_alpha(self.alpha)
 
 
-class _Counting(_Estimator):
+class _Counting(_Discrete):
     def _read(self, X: Matrix) -> Matrix:
-        X = _checked(X.tocsr() if sparse.issparse(X) else np.asarray(X, dtype=float))
-        X = sparse.csr_array(X, dtype=float, copy=True)
-        X.sum_duplicates()
-        return X
+        return inputs.sparse_rows(X)
 
-    def _learn(self, X: Matrix, label: int) -> None:
+    def _learn(self, X: Matrix, weights: Floats, label: int) -> None:
         self._widen(X.shape[1])
-        np.add.at(self._tables[0, label], X.indices, X.data)
+        np.add.at(self._tables[0, label], X.indices, _weighted_entries(X, weights))
 
     def _counts_for(self, X: Matrix) -> tuple[Matrix, Floats]:
         """Return `X` and the counts, both narrowed to the columns that `X` uses."""
@@ -126,6 +179,12 @@ class _Counting(_Estimator):
         used, columns = np.unique(X.indices, return_inverse=True)
         narrow = sparse.csr_array((X.data, columns, X.indptr), (X.shape[0], len(used)))
         return narrow, self._tables[0][:, used]
+
+
+def _weighted_entries(X: Matrix, weights: Floats) -> Floats:
+    """Return the stored values of a CSR array, each times the weight of its row."""
+    entries: Floats = X.data * np.repeat(weights, np.diff(X.indptr))
+    return entries
 
 
 class MultinomialNB(_Counting):
@@ -136,20 +195,25 @@ class MultinomialNB(_Counting):
     array([[0.2, 0.8]])
     """
 
+    _positive_only = True
+
     def _read(self, X: Matrix) -> Matrix:
         X = super()._read(X)
         if (X.data < 0).any():
-            raise ValueError("X holds a negative count; use GaussianNB for signed values")
+            raise ValueError(
+                "Negative values in data: X holds a negative count; "
+                "use GaussianNB for signed values"
+            )
         return X
 
-    def _reset(self) -> None:
-        super()._reset()
+    def _clear_tables(self) -> None:
+        super()._clear_tables()
         self._totals: dict[Any, float] = {}
 
-    def _learn(self, X: Matrix, label: int) -> None:
-        super()._learn(X, label)
+    def _learn(self, X: Matrix, weights: Floats, label: int) -> None:
+        super()._learn(X, weights, label)
         name = self.classes_[label]
-        self._totals[name] = self._totals.get(name, 0) + X.data.sum()
+        self._totals[name] = self._totals.get(name, 0) + _weighted_entries(X, weights).sum()
 
     def _likelihood(self, X: Matrix) -> Floats:
         X, counts = self._counts_for(X)
@@ -165,29 +229,43 @@ class BernoulliNB(_Counting):
 
     def _likelihood(self, X: Matrix) -> Floats:
         X, counts = self._counts_for(X)
-        everything = self._tables[0, :, : self._width]
+        # Sums of fractional weights round differently, so a count can just exceed its label's.
+        ceiling = self.class_count_[:, None]
+        counts = np.minimum(counts, ceiling)
+        everything = np.minimum(self._tables[0, :, : self._width], ceiling)
         absent = textbook.bernoulli_absent(everything, self.class_count_, self.alpha).sum(axis=1)
         odds = textbook.bernoulli_odds(counts, self.class_count_, self.alpha)
         return np.asarray(X @ odds.T + absent)
 
 
-class CategoricalNB(_Estimator):
+class CategoricalNB(_Discrete):
     """For columns whose values are categories numbered from 0. An unseen value says nothing."""
 
-    def _reset(self) -> None:
-        super()._reset()
+    _positive_only = _categorical = True
+
+    def _columns(self) -> int:
+        return len(self._slots)
+
+    def _clear_tables(self) -> None:
+        super()._clear_tables()
         self._slots: list[dict[int, int]] = []  # for each column, where each value is counted
 
     def _read(self, X: Matrix) -> Matrix:
         X = super()._read(X)
-        if (X < 0).any() or (X % 1).any():
+        if (X < 0).any():
+            raise ValueError(
+                "Negative values in data: categories must be whole numbers from 0; "
+                "encode them first"
+            )
+        if (X % 1).any():
             raise ValueError("categories must be whole numbers from 0; encode them first")
         return X.astype(np.int64)
 
-    def _learn(self, X: Matrix, label: int) -> None:
+    def _learn(self, X: Matrix, weights: Floats, label: int) -> None:
         self._slots += [{} for _ in range(X.shape[1] - len(self._slots))]
         for slots, column in zip(self._slots, X.T, strict=False):
-            for value, count in zip(*np.unique(column, return_counts=True), strict=True):
+            values, rows = np.unique(column, return_inverse=True)
+            for value, count in zip(values, np.bincount(rows, weights), strict=True):
                 slot = slots.setdefault(int(value), self._width)
                 self._widen(slot + 1)
                 self._tables[0, label, slot] += count
@@ -207,7 +285,10 @@ class CategoricalNB(_Estimator):
 class GaussianNB(_Estimator):
     """For measurements. Each variance is raised by `var_smoothing` times the largest one."""
 
-    _layers = 3  # rows seen, their mean, and their summed squared deviation
+    # Two sets of moments. The first is weighted. The second counts each row once, because
+    # scikit-learn ignores the weights when it finds the largest variance.
+    _layers = 6
+    _discrete = False
 
     def __init__(
         self, *, var_smoothing: float = 1e-9, class_prior: ArrayLike | None = None
@@ -215,23 +296,53 @@ class GaussianNB(_Estimator):
         super().__init__(class_prior=class_prior)
         self.var_smoothing = var_smoothing
 
-    def _learn(self, X: Matrix, label: int) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if len(self._tables) == 3:  # pickled before there were weights, so the two sets are equal
+            self._tables = np.concatenate([self._tables, self._tables])
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        inputs.check_var_smoothing(self.var_smoothing)
+
+    def _learn(self, X: Matrix, weights: Floats, label: int) -> None:
         self._widen(X.shape[1])
-        seen, mean, squares = self._tables[:, label, : X.shape[1]]
-        shift, share = X.mean(axis=0) - mean, len(X) / (seen + len(X))
-        squares += len(X) * X.var(axis=0) + shift**2 * seen * share
-        mean += shift * share
-        seen += len(X)
+        weighted, unweighted = np.split(self._tables[:, label, : X.shape[1]], 2)
+        _add_to_moments(weighted, X, weights)
+        _add_to_moments(unweighted, X, np.ones(len(X)))
 
     def _likelihood(self, X: Matrix) -> Floats:
-        seen, mean, squares = self._tables[:, :, : min(self._width, X.shape[1])]
-        overall_mean = np.average(mean, axis=0, weights=seen)
-        overall = (squares + seen * (mean - overall_mean) ** 2).sum(axis=0) / seen.sum(axis=0)
+        # A column that only weightless rows had is still unobserved.
+        observed = np.flatnonzero(self._tables[0, :, : X.shape[1]].any(axis=0))
+        X = X[:, observed]
+        weighted, unweighted = np.split(self._tables[:, :, observed], 2)
+        seen, mean, squares = weighted
         # A label that never saw a column borrows everyone's distribution for it.
+        overall_mean, overall_variance = _pooled(weighted)
         mean = np.where(seen, mean, overall_mean)
-        variance = np.where(seen, squares / np.maximum(seen, 1), overall)
-        variance += self.var_smoothing * overall.max() or 1e-9
-        X = X[:, : mean.shape[1]]
+        variance = np.where(seen, squares / np.where(seen, seen, 1), overall_variance)
+        _, unweighted_variance = _pooled(unweighted)
+        variance += self.var_smoothing * unweighted_variance.max(initial=0) or 1e-9
         distances = [((X - m) ** 2 / v).sum(axis=1) for m, v in zip(mean, variance, strict=True)]
         logs: Floats = -0.5 * (np.transpose(distances) + np.log(2 * np.pi * variance).sum(axis=1))
         return logs
+
+
+def _add_to_moments(moments: Floats, X: Floats, weights: Floats) -> None:
+    """Update, in place, each column's weight seen, mean, and summed squared deviation."""
+    if not (added := weights.sum()):
+        return
+    seen, mean, squares = moments
+    added_mean = np.average(X, axis=0, weights=weights)
+    shift, share = added_mean - mean, added / (seen + added)
+    squares += weights @ (X - added_mean) ** 2 + shift**2 * seen * share
+    mean += shift * share
+    seen += added
+
+
+def _pooled(moments: Floats) -> tuple[Floats, Floats]:
+    """Return each column's mean and variance over all the labels."""
+    seen, mean, squares = moments
+    total = seen.sum(axis=0)
+    overall = (seen * mean).sum(axis=0) / total
+    return overall, (squares + seen * (mean - overall) ** 2).sum(axis=0) / total

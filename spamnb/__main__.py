@@ -4,11 +4,12 @@ import os
 import sys
 
 _COMMANDS = frozenset(
-    "allow block check classify digest evaluate expire explain export filter forget history import"
-    " mark refit review senders serve setup status tokens train undo unit watch web".split()
+    "allow block check classify digest evaluate expire explain export filter forget health history"
+    " import mark rebuild-site refit review senders serve setup status tell tokens train undo unit"
+    " watch web".split()
 )
 
-_WITH_VALUE = ("--db", "--config", "--account")
+_WITH_VALUE = ("--db", "--site-db", "--config", "--account")
 
 
 def main() -> None:
@@ -16,15 +17,17 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = sys.argv[1:]
     position = _command_position(arguments)
-    if (
-        position is not None
-        and arguments[position] == "filter"
-        and not {"-h", "--help"} & {*arguments}
-    ):
-        from spamnb.delivery import pipe
+    if position is not None and not {"-h", "--help"} & {*arguments}:
+        rest = arguments[:position] + arguments[position + 1 :]
+        if arguments[position] == "filter":
+            from spamnb.delivery import pipe
 
-        # Its output is flushed, and an orderly shutdown would add several milliseconds.
-        os._exit(pipe.run(arguments[:position] + arguments[position + 1 :]))
+            # Its output is flushed, and an orderly shutdown would add several milliseconds.
+            os._exit(pipe.run(rest))
+        if arguments[position] == "tell":
+            from spamnb.delivery import tell
+
+            sys.exit(tell.run(rest))
     from spamnb.cli import cli
 
     cli(prog_name="spamnb")

@@ -1,15 +1,19 @@
 """The Python interface to a stored model."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 from spamnb import config
 from spamnb.errors import InputError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
+from spamnb.model.verdict import Judgement
+from spamnb.slicing import sliced
 from spamnb.text import standins
-from spamnb.text.document import Content, document_of, identity_of
+from spamnb.text.document import Content, documents, identity_of
+
+_CHUNK = 250
 
 
 class _Fields(NamedTuple):
@@ -26,6 +30,8 @@ class Result(_Fields):
 
     reason: str = ""
     flags: tuple[str, ...] = ()
+    probabilities: Mapping[str, float] = {}  # of each label; empty until two are learned
+    ready: bool = False
 
 
 class Classifier:
@@ -52,6 +58,7 @@ class Classifier:
         spam_cutoff: float | None = None,
         ham_cutoff: float | None = None,
         authserv_id: str | None = None,
+        site_db: str | os.PathLike[str] | None = None,
     ) -> None:
         """Without `db`, use the model and the settings that the `spamnb` command would."""
         options = dict(
@@ -61,6 +68,7 @@ class Classifier:
             spam_cutoff=spam_cutoff,
             ham_cutoff=ham_cutoff,
             authserv_id=authserv_id,
+            site_db=site_db and os.fspath(site_db),
         )
         if db is None:
             settings = config.load(None, None, **options)
@@ -68,33 +76,58 @@ class Classifier:
             settings = config.merged({"db": os.fspath(db)}, options)
         self._model = Model(settings.db, settings.scoring)
 
+    @property
+    def ready(self) -> bool:
+        """Whether enough is learned for mail to get a verdict, and a text one by the cutoffs."""
+        return not self._model.shortfall()
+
     def learn(self, message: Content, label: str, *, correct: bool = False) -> str:
         """Teach a label, and return `new`, `known` or `relabelled`. May pause to refit.
 
         With `correct`, a message that was judged otherwise is made to get this verdict, and its
         label is never doubted. Use it for a person's corrections, never for labels in bulk.
         """
-        document, label = document_of(_checked(message)), config.label_named(label)
-        if isinstance(message, bytes) and standins.is_stub(message):
+        return self.learn_many([message], [label], correct=correct)[0]
+
+    def learn_many(
+        self, messages: Iterable[Content], labels: Iterable[str], *, correct: bool = False
+    ) -> list[str]:
+        """As `learn` for each, but far quicker. If any is refused, none is learned."""
+        contents = _listed(messages)
+        if isinstance(labels, str):
+            raise TypeError("pass a label for each message, such as [label] * len(messages)")
+        names = [config.label_named(label) for label in labels]
+        if len(names) != len(contents):
+            raise ValueError(f"{len(contents)} messages have {len(names)} labels; give one each")
+        if any(isinstance(each, bytes) and standins.is_stub(each) for each in contents):
             raise InputError("this is only mbsync's placeholder; fetch the message, and teach that")
-        outcome = self._teach(lessons.lesson_of(document, label)._replace(firm=correct))
-        return lessons.KNOWN if outcome == lessons.CORRECTED else outcome
+        read = (document for chunk in sliced(contents, _CHUNK) for document in documents(chunk))
+        taught = [each._replace(firm=correct) for each in map(lessons.lesson_of, read, names)]
+        return [lessons.KNOWN if o == lessons.CORRECTED else o for o in self._teach(taught)]
 
     def forget(self, message: Content) -> bool:
         """Take a message back out, and return whether it had been learned."""
         lesson = lessons.Lesson(identity_of(_checked(message)), None, reason="forget")
-        return self._teach(lesson) == lessons.FORGOTTEN
+        return self._teach([lesson]) == [lessons.FORGOTTEN]
 
     def classify(self, message: Content) -> Result:
         """Return the verdict: `spam`, `ham`, `unsure` or one of your own labels."""
-        judgement = self._model.judge_one(_checked(message))
-        result = Result(judgement.verdict, judgement.probability, judgement.score)
-        result.reason, result.flags = str(judgement.reason), tuple(map(str, judgement.signs))
-        return result
+        return _result(self._model.judge_one(_checked(message)))
+
+    def classify_many(self, messages: Iterable[Content]) -> list[Result]:
+        """As `classify` for each, but far quicker. Mail and texts may be mixed."""
+        contents = _listed(messages)
+        results: dict[int, Result] = {}
+        for kind in (bytes, str):
+            numbers = [number for number, each in enumerate(contents) if isinstance(each, kind)]
+            for chunk in sliced(numbers, _CHUNK):
+                judged = self._model.judge(documents([contents[number] for number in chunk]))
+                results.update(zip(chunk, map(_result, judged), strict=True))
+        return [results[number] for number in range(len(contents))]
 
     def explain(self, message: Content) -> list[tuple[str, float]]:
         """Return tokens with their shares, which add up to the score, the largest first."""
-        return self._model.explain(_checked(message))[1]
+        return self._model.explain(_checked(message)).shares
 
     def close(self) -> None:
         self._model.release()
@@ -105,10 +138,23 @@ class Classifier:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _teach(self, lesson: lessons.Lesson) -> str:
-        [outcome] = self._model.teach([lesson])
+    def _teach(self, taught: list[lessons.Lesson]) -> list[str]:
+        outcomes = self._model.teach(taught)
         self._model.refit_if_due()
-        return outcome
+        return outcomes
+
+
+def _result(judgement: Judgement) -> Result:
+    result = Result(judgement.verdict, judgement.probability, judgement.score)
+    result.reason, result.flags = str(judgement.reason), tuple(map(str, judgement.signs))
+    result.probabilities, result.ready = judgement.chances, judgement.ready
+    return result
+
+
+def _listed(messages: Iterable[Content]) -> list[Content]:
+    if isinstance(messages, bytes | str):
+        raise TypeError("pass a list of messages, not one message")
+    return list(map(_checked, messages))
 
 
 def _checked(message: object) -> Content:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from spamnb import imapurl
 from spamnb.errors import ConfigError
+from spamnb.places import config_path, data_folder
 
 MODELS = ("margin", "multinomial", "bernoulli")
 LAYOUTS = ("maildir++", "fs", "siblings")
@@ -20,6 +21,7 @@ class Scoring(NamedTuple):
     spam_cutoff: float = 0.95
     ham_cutoff: float = 0.3
     authserv_id: str | None = None
+    site_db: str | None = None
 
 
 class Config(NamedTuple):
@@ -33,6 +35,7 @@ class Config(NamedTuple):
     layout: str | None = None
     control: str | None = None
     ca_file: str | None = None
+    users: str | None = None
     # An account's settings are the file's, overlaid with its own.
     name: str = ""
     maildir: str | None = None
@@ -43,22 +46,21 @@ class Config(NamedTuple):
     accounts: tuple["Config", ...] = ()
 
 
-def data_folder() -> str:
-    return os.path.join(
-        os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "spamnb"
-    )
-
-
-def default_path() -> str:
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return os.path.join(home, "spamnb", "config.toml")
-
-
 def load(path: str | None = None, account: str | None = None, **options: object) -> Config:
     """Merge `options` that are not None, an account's keys, the environment, the file, defaults."""
-    path = path or os.environ.get("SPAMNB_CONFIG")
-    values = _read(path or default_path()) if path or os.path.exists(default_path()) else {}
-    if db := os.environ.get("SPAMNB_DB"):
+    return load_in(os.environ, path, account, options)
+
+
+def load_in(
+    environment: Mapping[str, str],
+    path: str | None,
+    account: str | None,
+    options: Mapping[str, object],
+) -> Config:
+    path, usual = path or environment.get("SPAMNB_CONFIG"), config_path(environment)
+    values = _read(path or usual) if path or os.path.exists(usual) else {}
+    values.setdefault("db", os.path.join(data_folder(environment), "model.db"))
+    if db := environment.get("SPAMNB_DB"):
         values["db"] = db
     tables = values.pop("accounts", [])
     accounts = tuple(merged(_overlaid(values, table), options) for table in tables)
@@ -191,7 +193,9 @@ def _checked(key: str, value: object, where: str) -> object:
     except (ValueError, TypeError, AttributeError, ConfigError) as error:
         if key == "url" and isinstance(error, ConfigError):
             raise ConfigError(f"{where}: {error}") from error
-        shown = "" if key in ("db", "url", *SECRETS) else f", not {value!r}"  # may be secret
+        shown = (
+            "" if key in ("db", "site_db", "users", "url", *SECRETS) else f", not {value!r}"
+        )  # may be secret
         raise ConfigError(f"{where} must be {wanted}{shown}") from error
 
 
@@ -248,6 +252,8 @@ def _labels(table: Any) -> dict[str, str]:
 
 _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "db": (_text, "a path or a Redis URL"),
+    "site_db": (_text, "a path or a Redis URL"),
+    "users": (_text, "a folder or a Redis URL"),
     "model": (_where(MODELS.__contains__), "margin, multinomial or bernoulli"),
     "alpha": (_number(0), "a number above 0"),
     "prior": (_prior, "the share of spam, such as 0.3, or shares by label that total 1 at most"),
@@ -272,4 +278,4 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
 SECRETS = ("password_command", "password_file", "token_command")
 _OWN = ("name", "maildir", "url", *SECRETS)  # only an account has these
 _SHARED = [key for key in _CHECKS if key not in _OWN]
-_PATHS = ("db", "maildir", "control", "password_file", "ca_file")
+_PATHS = ("db", "site_db", "users", "maildir", "control", "password_file", "ca_file")

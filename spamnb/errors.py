@@ -24,6 +24,13 @@ class Busy(StoreError):
 class NoModel(StoreError):
     """Nothing has been taught yet."""
 
+    @classmethod
+    def at(cls, *places: str) -> "NoModel":
+        where = " or ".join(places)
+        return cls(
+            f"there is no model at {where}; make one with: spamnb train --spam PATH --ham PATH"
+        )
+
 
 class DamagedTables(StoreError):
     """The tables can be rebuilt from the ledger."""
@@ -38,3 +45,8 @@ def printable(text: object) -> str:
     if shown.isprintable():
         return shown
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)
+
+
+def cause_of(error: BaseException) -> str:
+    is_expected = isinstance(error, SpamnbError | OSError)
+    return printable(error if is_expected else f"internal error: {error!r}")

@@ -7,14 +7,18 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from typing import Any
 
 from spamnb.config import Config
-from spamnb.errors import SpamnbError, printable
+from spamnb.errors import cause_of, printable
 from spamnb.model.summary import Summary
+from spamnb.places import data_folder
+from spamnb.store import is_url
 
 log = logging.getLogger("spamnb")
 _thread = threading.local()
+_MOST_COMPLAINERS = 10_000
 
 
 class _OneLine(logging.Formatter):
@@ -39,26 +43,23 @@ def start_logging() -> None:
     log.setLevel(logging.INFO)
 
 
-def cause_of(error: Exception) -> str:
-    return str(error) if isinstance(error, SpamnbError | OSError) else f"internal error: {error!r}"
-
-
 class Complaints:
     """Logs a lasting failure once a minute, not once a message."""
 
     def __init__(self) -> None:
-        self._last, self._when = "", 0.0
+        self._last: dict[str | None, tuple[str, float]] = {}  # for each user: the cause, and when
 
-    def report(self, error: Exception, consequence: str) -> None:
-        cause = cause_of(error)
-        if cause != self._last or time.monotonic() > self._when + 60:
-            self._last, self._when = cause, time.monotonic()
+    def report(self, error: Exception, consequence: str, user: str | None = None) -> None:
+        cause, (last, when) = cause_of(error), self._last.get(user, ("", 0.0))
+        if cause != last or time.monotonic() > when + 60:
+            if len(self._last) >= _MOST_COMPLAINERS:
+                self._last.clear()
+            self._last[user] = cause, time.monotonic()
             log.error("%s (%s)", cause, consequence)
 
-    def clear(self) -> None:
-        if self._last:
-            self._last = ""
-            log.info("working again")
+    def clear(self, user: str | None = None) -> None:
+        if self._last.pop(user, None):
+            log.info("working again%s", f" for user={user}" if user else "")
 
 
 def is_supervised() -> bool:
@@ -86,6 +87,35 @@ def to_keep(summary: Summary, most: int) -> int | None:
     return most if summary.refit_is_due() or summary.is_from_format_1 else None
 
 
+def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "spamnb", "expire", "--keep", str(keep)],
+        # In the environment, because a command line would show a URL's password.
+        env=os.environ | {"SPAMNB_DB": db, "SPAMNB_CONFIG": os.devnull},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        **options,
+    )
+
+
+def leave_refit_behind(db: str) -> None:
+    """Refit in a process that outlives this one. A lock that it inherits keeps it to one."""
+    import fcntl
+
+    folder = (
+        data_folder() if is_url(db) else os.path.dirname(os.path.realpath(os.path.expanduser(db)))
+    )
+    with suppress(BlockingIOError), ExitStack() as stack:
+        held = []
+        with suppress(FileNotFoundError, PermissionError):
+            held = [os.open(folder, os.O_RDONLY)]
+            stack.callback(os.close, held[0])
+            fcntl.flock(held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        start_upkeep(
+            db, sys.maxsize, stderr=subprocess.DEVNULL, pass_fds=held, start_new_session=True
+        )
+
+
 class Upkeep:
     """Expires and refits in another process, so that no delivery waits and no memory lingers.
 
@@ -97,17 +127,15 @@ class Upkeep:
         self._process: subprocess.Popen[bytes] | None = None
         self._not_before = 0.0
 
-    def start_if_due(self, summary: Summary) -> None:
+    def start_if_due(self, summary: Summary, db: str | None = None) -> None:
+        """`db` is the summary's model, if it is not the config's."""
         keep = to_keep(summary, self._config.max_messages)
         with self._lock:
-            if keep and not self.is_running() and time.monotonic() >= self._not_before:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "spamnb", "expire", "--keep", str(keep)],
-                    # In the environment, because a command line would show a URL's password.
-                    env=os.environ | {"SPAMNB_DB": self._config.db, "SPAMNB_CONFIG": os.devnull},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                )
+            if keep and self.is_free():
+                self._process = start_upkeep(db or self._config.db, keep)
+
+    def is_free(self) -> bool:
+        return not self.is_running() and time.monotonic() >= self._not_before
 
     def is_running(self) -> bool:
         with self._lock:

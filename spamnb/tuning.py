@@ -73,6 +73,14 @@ NEAR_COPY_OVERLAP, NEAR_COPY_LESSONS = 0.7, 200
 # left short of the cutoff were at 0.87 or more.
 NEAR_COPY_CHANCE = 0.8
 
+# A site model under the user's. Lived from a young start, for a site of related mail: untempered by
+# the user's good mail, 92% was caught in week 1 and 0.20% lost; tempered, 86% and 0.16%.
+# Beside an unrelated site, 20 good messages were lost without it, 12 with it, and 11 with no site.
+
+SITE_HALVED_AT = 30  # the user's spam. At 100, two points more were caught, and 0.17% lost.
+# A rebuilt site takes this many lessons of a label from any user, whatever share that is.
+LEAST_FROM_A_USER = 10
+
 # Senders. No public corpus has an owner's sent mail beside their spam, so these are judged, not
 # measured. Each shift is added to the log odds of spam, for which 0.95 is 2.9.
 

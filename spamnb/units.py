@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from spamnb.errors import ConfigError
@@ -17,22 +17,23 @@ def render(
     name: str,
     maildirs: Sequence[str],
     accounts: Sequence[str],
-    *,
-    db: str | None,
-    config: str | None,
+    paths: Mapping[str, str],
 ) -> str:
-    """`accounts` are the names in the config. The unit watches those and the `maildirs`."""
+    """`accounts` are the names in the config. The unit watches those and the `maildirs`.
+
+    `paths` are the options that name files, by their keys in the config.
+    """
     folder = _PACKAGE / "systemd"  # in a checkout they lie beside the package instead
     text = ((folder if folder.is_dir() else _PACKAGE.parent / "systemd") / name).read_text()
-    if name != USER_UNIT and (maildirs or db or config):
+    if name != USER_UNIT and (maildirs or paths):
         raise ConfigError(f"only {USER_UNIT} takes paths; change this one with: systemctl edit")
-    if db and "://" in db:
-        raise ConfigError("a unit is no place for a password; put the URL in the config file as db")
+    for key in (key for key, path in paths.items() if "://" in path):
+        raise ConfigError(f"a unit is no place for a password; put the URL in the config as {key}")
     if maildirs or accounts:
         # With no argument it also watches the accounts that are added later.
         named = [*map(_word, accounts), *map(_quoted, maildirs)] if maildirs else []
         text = text.replace("watch %h/Maildir", " ".join(["watch", *named]))
-    options = [f"--{key} {_quoted(path)}" for key, path in (("db", db), ("config", config)) if path]
+    options = [f"--{key.replace('_', '-')} {_quoted(path)}" for key, path in paths.items()]
     command = " ".join([f"ExecStart={_quoted(sys.executable)} -P -m spamnb", *options])
     return text.replace("ExecStart=/usr/bin/env spamnb", command)
 

@@ -15,10 +15,10 @@ from contextlib import suppress
 
 import zstandard
 
-from spamnb.delivery import spamd
 from spamnb.delivery.stamp import Stamp
 from spamnb.errors import InputError
 from spamnb.senders.sent import letter_of
+from spamnb.server import spamd
 from spamnb.sources import files, rows
 from spamnb.text.document import documents, identity_of
 

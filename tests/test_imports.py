@@ -8,8 +8,9 @@ import pytest
 from helpers import ROOT
 
 # Each may import only from those before it.
-ORDER = """errors slicing labels tuning imapurl config text senders bayes store model classifier
-    sources service delivery mailbox daemon review web units setup evaluation cli""".split()
+ORDER = """errors limits places slicing labels tuning imapurl config text senders bayes store model
+    classifier sources service delivery mailbox daemon server review web units setup evaluation
+    cli""".split()
 
 
 def imports(path):

@@ -137,7 +137,7 @@ def test_doubtful_text_counts_against_a_message_and_never_for_it(db, wrap):
     with Model(str(db)) as model:
 
         def score(shown, doubtful):
-            judged, shares = model.explain(wrap(doubtful).replace(b"{}", shown.encode()))
+            judged, shares, _ = model.explain(wrap(doubtful).replace(b"{}", shown.encode()))
             assert sum(dict(shares).values()) == pytest.approx(judged.score)
             return judged.score
 

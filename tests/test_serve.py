@@ -11,8 +11,8 @@ from helpers import SPAMNB, Mailbox, entry, eventually, program, recipe, run, un
 from neighbours import OWNER, free_port, give_away, open_folder, serving
 from synthetic import message
 
-from spamnb.delivery import spamd
-from spamnb.delivery.server import MAX_CONNECTIONS
+from spamnb.server import spamd
+from spamnb.server.connections import MAX_CONNECTIONS
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 

@@ -64,6 +64,18 @@ class Evidence(NamedTuple):
         scores += scales[:, 1:] * batch.sums(self.learned)
         return scores
 
+    def tempered(self, label: int, belief: Floats) -> "Evidence":
+        """Keep only the share `belief` of each token's lead for `label` over the others."""
+
+        def temper(terms: Floats) -> Floats:
+            lowered = terms.copy()
+            lowered[label] = -np.inf
+            lead = np.maximum(terms[label] - lowered.max(axis=0), 0)
+            lowered[label] = terms[label] - (1 - belief) * lead
+            return lowered
+
+        return self._replace(naive=temper(self.naive), learned=temper(self.learned))
+
     def pull(self, label: int, corrections: Ints) -> Floats:
         """Return how strongly each token argues for `label` over every other.
 

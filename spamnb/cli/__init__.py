@@ -17,7 +17,8 @@ _SECTIONS = {
     "Teach": ("teach", ["train", "forget"]),
     "Senders": ("senders", ["allow", "block", "senders"]),
     "Score": ("score", ["classify", "explain", "tokens"]),
-    "Sort mail": ("services", ["watch", "filter", "serve", "unit"]),
+    "Sort mail": ("services", ["watch", "filter", "unit"]),
+    "Serve a site": ("site", ["serve", "tell", "health", "rebuild-site"]),
     "See how it is doing": ("status", ["status"]),
     "Look back": ("review", ["review", "history", "digest"]),
     "Mend": ("review", ["mark", "undo"]),
@@ -44,7 +45,7 @@ class _Commands(click.Group):
         for title, (_, names) in _SECTIONS.items():
             commands = filter(None, (self.get_command(ctx, name) for name in names))
             with formatter.section(title):
-                formatter.write_dl([(f"{c.name:8}", c.get_short_help_str(68)) for c in commands])
+                formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(64)) for c in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -16,6 +16,7 @@ from spamnb.cli.options import PATH, complain, json_option, scoring_options, set
 from spamnb.errors import InputError
 from spamnb.evaluation import experiment, metrics, scorefile, wording
 from spamnb.evaluation.replay import Example
+from spamnb.model.handle import Model
 from spamnb.sources import Item, LeftOut, bulk, index, parallel
 
 _FEW = 30
@@ -125,6 +126,9 @@ def evaluate(
     examples = _examples(listed(index_file), unreadable)
     examples += sorted(_examples(unordered, unreadable), key=lambda each: each.document.identity)
     held_out = _examples(listed(test_index), unreadable) if test_index else None
+    if scoring.site_db:
+        examples = _new_to_site(examples, scoring.site_db)
+        held_out = held_out and _new_to_site(held_out, scoring.site_db)
     plan = experiment.plan(examples, split, held_out, mistakes_only=feedback == "mistakes")
 
     figures: dict[str, Any] = {"model": scoring.model, "unreadable": len(unreadable)}
@@ -168,3 +172,13 @@ def _examples(items: Iterable[Item], unreadable: list[Item]) -> list[Example]:
     for kind, count in left_out.items():
         complain("note", f"left out {count} {kind}")
     return examples
+
+
+def _new_to_site(examples: list[Example], site_db: str) -> list[Example]:
+    with Model(site_db) as site:
+        site.require()
+        learned = {entry.identity for entry in site.all_entries() if entry.label}
+    new = [each for each in examples if each.document.identity not in learned]
+    if len(new) < len(examples):
+        complain("note", f"left out {len(examples) - len(new)} that the site model has learned")
+    return new

@@ -58,6 +58,7 @@ model_options: Callable[[F], F] = together(
     setting(
         "--db", type=PATH, metavar="PATH|URL", help="The model [~/.local/share/spamnb/model.db]."
     ),
+    setting("--site-db", type=PATH, metavar="PATH|URL", help="A shared model under your own."),
     setting("--account", metavar="NAME", help="Use the model and settings of this account."),
     setting("--config", type=PATH, metavar="FILE", help="Settings [~/.config/spamnb/config.toml]."),
 )

@@ -18,9 +18,9 @@ from spamnb.cli.options import (
     text_options,
 )
 from spamnb.config import Config, label_named
-from spamnb.errors import ConfigError, InputError, printable
+from spamnb.errors import ConfigError, InputError, NoModel, printable
 from spamnb.labels import SPAM, UNSURE
-from spamnb.model.handle import Model
+from spamnb.model.handle import Explanation, Model
 from spamnb.model.verdict import IN_WORDS, Judgement
 from spamnb.senders.standing import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk, files, parallel, texts
@@ -56,10 +56,13 @@ def classify(
     wanted = {UNSURE if label.lower() == UNSURE else label_named(label) for label in keep}
     with Model(config.db, config.scoring) as model:
         model.judge([])  # a missing model or a wrong option should fail at once
-        summary = model.summary()
-        if unknown := wanted - {UNSURE, *summary.labels}:
+        site = model.site()
+        if site and not site.name():
+            complain("warning", NoModel.at(site.location))
+        labels = sorted({y for each in (model, site) if each for y in each.summary().labels})
+        if unknown := wanted - {UNSURE, *labels}:
             raise ConfigError(
-                f"--keep {min(unknown)} is no label here; use one of: {', '.join(summary.labels)}"
+                f"--keep {min(unknown)} is no label here; use one of: {', '.join(labels)}"
             )
         if (needs := model.shortfall()) and not (as_text or lines):
             complain("most mail is unsure", f"the model needs {needs}")
@@ -88,20 +91,10 @@ def _line_by_line(
             sys.stdout.flush()
 
 
-def _flags(judgement: Judgement) -> dict[str, object]:
-    return {"flags": judgement.signs} if judgement.signs else {}
-
-
 def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_grep: bool) -> str:
     line = str(item.content).removesuffix("\r") if lines else None
     if as_json:
-        fields = {
-            "verdict": judgement.verdict,
-            "probability": judgement.probability,
-            "source": item.source,
-            "score": judgement.score,
-            "reason": judgement.reason,
-        } | _flags(judgement)
+        fields = judgement.public(source=item.source)
         return json.dumps(fields if line is None else fields | {"text": line})
     if not is_grep:
         return f"{judgement.verdict}\t{judgement.probability:.4f}\t{printable(item.source)}"
@@ -135,15 +128,18 @@ def explain(
     config = settings()
     item = None if prefix else inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
     with Model(config.db, config.scoring) as model:
-        judgement, shares = (
+        judgement, shares, of_the_site = (
             model.explain(files.load(item)) if item else _by_id(model, config, prefix or "")
         )
         needs = model.shortfall()
     if as_json:
-        fields = {name: getattr(judgement, name) for name in ("verdict", "probability", "score")}
-        listed = [{"token": token, "share": share} for token, share in shares]
-        more = {"tokens": listed, "reason": judgement.reason} | _flags(judgement)
-        click.echo(json.dumps(fields | more))
+        listed = [
+            {"token": token, "share": share}
+            | ({"site_share": of_the_site.get(token, 0.0)} if judgement.parts else {})
+            for token, share in shares
+        ]
+        parts = {"parts": [part._asdict() for part in judgement.parts]} if judgement.parts else {}
+        click.echo(json.dumps(judgement.public() | {"tokens": listed} | parts))
         return
     chances = judgement.chances
     label = SPAM if SPAM in chances else max(chances, key=chances.__getitem__, default=SPAM)
@@ -152,6 +148,8 @@ def explain(
         f" score {judgement.score:+.4f}"
     )
     click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
+    for part in judgement.parts:
+        click.echo(f"{part.in_words().capitalize()}.")
     if judgement.ignores_doubtful:
         click.echo("Its attachments, and text that may be invisible, are not let speak for it.")
     for flag in judgement.signs:
@@ -162,12 +160,14 @@ def explain(
         side = [pair for pair in shares[::sign] if pair[1] * sign > 0]
         click.echo(f"\n{title} {label}:")
         for token, share in side[: top or None]:
-            click.echo(f"  {share:+.4f}  {printable(token)}")
+            site = of_the_site.get(token, 0.0)
+            split = f"  (site {site:+.4f}, own {share - site:+.4f})" if judgement.parts else ""
+            click.echo(f"  {share:+.4f}  {printable(token)}{split}")
         if rest := side[top:] if top else []:
             click.echo(f"  {sum(share for _, share in rest):+.4f}  ({len(rest)} more tokens)")
 
 
-def _by_id(model: Model, config: Config, prefix: str) -> tuple[Judgement, list[tuple[str, float]]]:
+def _by_id(model: Model, config: Config, prefix: str) -> Explanation:
     from spamnb.mailbox.imap import secret
     from spamnb.review import journals, message
 
@@ -179,7 +179,7 @@ def _by_id(model: Model, config: Config, prefix: str) -> tuple[Judgement, list[t
     if not (judgement := model.judge_learned([identity]).get(identity)):
         raise InputError(f"{identity[:12]} cannot be explained, as {found.problem}")
     complain(identity[:12], f"{found.problem}, and the model keeps only hashes of its words")
-    return judgement, [("(its words)", judgement.score)]
+    return Explanation(judgement, [("(its words)", judgement.score)])
 
 
 @click.command()

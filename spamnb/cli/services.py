@@ -1,8 +1,7 @@
-"""`watch`, `filter`, `serve` and `unit`."""
+"""`watch`, `filter` and `unit`."""
 
 import os
 import sys
-from contextlib import ExitStack
 
 import click
 
@@ -57,66 +56,11 @@ def watch(accounts: tuple[str, ...], once: bool, dry_run: bool, sort_unread: boo
 def filter_(**_: object) -> None:
     """Copy a message from stdin to stdout, adding verdict headers.
 
-    On any failure the message goes out unchanged, with the cause on stderr.
+    On any failure the message goes out unchanged, with the cause on stderr. It is far quicker
+    beside a `spamnb serve` of your own that has the same model and settings.
     """
     # This gives the help and completion. `__main__` runs the filter, outside click.
     raise click.UsageError("run this as: spamnb filter")
-
-
-@click.command()
-@click.option(
-    "--socket", "path", type=PATH, help="Listen on this unix socket [$XDG_RUNTIME_DIR/spamnb.sock]."
-)
-@click.option(
-    "--socket-mode",
-    type=click.Choice(["600", "660", "666"]),
-    default="600",
-    help="Who may connect [600].",
-)
-@click.option(
-    "--listen",
-    metavar="HOST:PORT",
-    multiple=True,
-    help="Listen on TCP, which has no access control.",
-)
-@click.option("--allow-tell", is_flag=True, help="Let clients teach the model (spamc -L).")
-@click.option(
-    "--max-size",
-    type=click.IntRange(1, 100 << 20),
-    default=64 << 20,
-    metavar="BYTES",
-    help="Refuse larger mail [64 MiB].",
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0.01, 3600),
-    default=30,
-    metavar="SECONDS",
-    help="Drop a slower client [30].",
-)
-@scoring_options
-def serve(
-    path: str | None,
-    socket_mode: str,
-    listen: tuple[str, ...],
-    allow_tell: bool,
-    max_size: int,
-    timeout: float,
-) -> None:
-    """Answer spamc, Exim and other clients of SpamAssassin's spamd."""
-    import asyncio
-
-    from spamnb.delivery import server, sockets
-
-    service.start_logging()
-    daemon = server.Server(settings(), server.Options(allow_tell, max_size, timeout))
-    with ExitStack() as stack:
-        if not (listeners := sockets.inherited()):
-            listeners = [stack.enter_context(sockets.tcp(address)) for address in listen]
-            if path or not listen:
-                unix = sockets.unix(path or sockets.default_path(), int(socket_mode, 8))
-                listeners.append(stack.enter_context(unix))
-        asyncio.run(daemon.run(listeners))
 
 
 @click.command()
@@ -149,7 +93,7 @@ def unit(name: str, maildirs: tuple[str, ...], force: bool, install: bool) -> No
     accounts = [each.name for each in settings().accounts] if is_user_unit and has_config else []
     if "account" in given:
         raise click.UsageError("one unit serves all the accounts, so drop --account")
-    text = units.render(name, maildirs, accounts, db=given.get("db"), config=given.get("config"))
+    text = units.render(name, maildirs, accounts, given)
     if any(map(imapurl.is_url, maildirs)):
         raise click.UsageError("a service needs its password in the config; run: spamnb setup")
     if not install:

@@ -21,6 +21,7 @@ from spamnb.daemon.records import INBOX
 from spamnb.errors import ConfigError, SpamnbError, printable
 from spamnb.mailbox import Folder, LoginRefused, Mailbox
 from spamnb.mailbox.imap import providers, secret
+from spamnb.places import config_path
 from spamnb.text import authresults
 from spamnb.text.fields import fields_of
 from spamnb.text.sender import facts_of
@@ -67,7 +68,7 @@ def setup_(
     asks = sys.stdin.isatty() and not yes
     given = click.get_current_context().meta.get("settings", {})
     own_path = given.get("config") or os.environ.get("SPAMNB_CONFIG")
-    path = os.path.expanduser(own_path or config.default_path())
+    path = os.path.expanduser(own_path or config_path())
     present = config.load(path if os.path.exists(path) else os.devnull, db=given.get("db"))
     names = [each.name for each in present.accounts]
     address = address or given.get("account")
@@ -218,7 +219,9 @@ def _offer_service(
         click.echo(f"Start sorting with: spamnb watch{option}")
         click.echo(f"Or make it a service with: spamnb unit --install{option}")
         return
-    text = units.render(units.USER_UNIT, [], ["all"], db=None, config=config_path)
+    text = units.render(
+        units.USER_UNIT, [], ["all"], {"config": config_path} if config_path else {}
+    )
     click.echo(printable(f"Wrote {units.install(units.USER_UNIT, text, force=False)}."))
     if not (click.confirm("Start it now?", default=True) if asks and start is None else start):
         click.echo(f"Start it with: {units.start_command(units.USER_UNIT)}")

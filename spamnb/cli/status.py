@@ -23,7 +23,8 @@ def status(as_json: bool) -> None:
     config = settings()
     with Model(config.db, config.scoring) as model:
         summary, exists, needs = model.summary(), bool(model.name()), model.shortfall()
-        stale = len(model.stale())
+        stale, site = len(model.stale()), model.site()
+        at_site = site.summary().learned() if site else {}
         outlook, people, servers = model.outlook(), model.book.people(), model.book.usual_servers()
         recent = figures.totals(figures.days(model, config, _DAYS))
         accounts = figures.accounts(model, config)
@@ -57,11 +58,15 @@ def status(as_json: bool) -> None:
             "authserv_id": config.scoring.authserv_id,
             "suggested_authserv_ids": suggested,
         }
-        click.echo(json.dumps(fields))
+        under = {"site": {"db": site.location, "messages": at_site}} if site else {}
+        click.echo(json.dumps(fields | under))
         return
     counts = ", ".join(f"{count} {label}" for label, count in learned.items())
     click.echo(f"model:      {printable(model.location)}{'' if exists else ' (not created yet)'}")
     click.echo(f"messages:   {counts or 'none; teach some with spamnb train or spamnb watch'}")
+    if site:
+        counts = ", ".join(f"{count} {label}" for label, count in at_site.items())
+        click.echo(printable(f"site model: {site.location}, with {counts or 'nothing in it yet'}"))
     if doubted:
         click.echo(f"doubted:    {doubted} labels look wrong and are set aside; see: spamnb review")
     click.echo(f"vocabulary: {summary.vocabulary} tokens")

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import click
 
+from spamnb import service
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
 from spamnb.daemon.records import Record
@@ -25,6 +26,7 @@ from spamnb.sources import Item, LeftOut, bulk, parallel
 
 _UNREADABLE = "unreadable"
 _MOST_AUTHORS = 15
+_MOST_REFITTED_AT_ONCE = 1000  # after a single lesson, for which a mail client may be waiting
 _BATCH_TOKENS = 1_000_000
 _PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/;UID=\d+|/(?:cur|new)/[^/]*)\Z")
 
@@ -64,7 +66,13 @@ def train(words: tuple[str, ...], **options: Any) -> None:
         try:
             with tempfile.TemporaryFile("w+", encoding="utf-8") as sources:
                 counts = _teach(model, items, "train", is_single=is_single, sources=sources)
-                if model.refit_if_due() and not is_single:
+                if (
+                    is_single
+                    and sum((summary := model.summary()).messages) > _MOST_REFITTED_AT_ONCE
+                ):
+                    if summary.refit_is_due():
+                        service.leave_refit_behind(config.db)
+                elif model.refit_if_due() and not is_single:
                     _name_the_doubted(model, sources)
         except KeyboardInterrupt:
             raise SpamnbError("stopped; the model is sound, so run this again to finish") from None

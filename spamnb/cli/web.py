@@ -11,8 +11,8 @@ from urllib.parse import quote
 import click
 
 from spamnb.cli.options import complain, scoring_options, settings
-from spamnb.delivery import sockets
 from spamnb.errors import ConfigError
+from spamnb.server import sockets
 
 _DEFAULT, _SHORTEST_TOKEN = "127.0.0.1:8025", 16
 

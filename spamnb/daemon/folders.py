@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spamnb.config import Config
 from spamnb.daemon.records import INBOX, JUNK, Place
 from spamnb.errors import ConfigError, printable
-from spamnb.labels import SPAM, UNSURE
+from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox import Folder, roles
 from spamnb.mailbox.roles import Role
 from spamnb.mailbox.utf7 import decode_name
@@ -39,8 +39,7 @@ class Plan(NamedTuple):
 
 def plan(folders: Sequence[Folder], config: Config, suspects: Collection[str] = ()) -> Plan:
     """`suspects` are the folders whose mail was found to be mostly spam."""
-    named = [(n, Place(Role(role))) for role, names in config.folders.items() for n in names]
-    named += [(name, Place(Role.LABEL, label)) for label, name in config.labels.items()]
+    named = _named(config)
     stated = {f.id: place for f in folders if (place := _stated_place(f, named))}
     places = {f.id: stated.get(f.id) or _guessed_place(f, config, suspects) for f in folders}
     if INBOX not in places.values():
@@ -91,10 +90,22 @@ def unmatched(folders: Collection[Folder], config: Config) -> list[str]:
     ]
 
 
+def label_of(name: str, config: Config) -> str | None:
+    """Return what a person teaches by moving mail to the folder of that name, if anything."""
+    folder = Folder(name, name, tuple(name.split("/")))
+    place = _stated_place(folder, _named(config)) or _guessed_place(folder, config, ())
+    return None if place.role in (*roles.UNWATCHED, Role.UNSURE) else place.label or HAM
+
+
 def describe(place: Place) -> str:
     if place.role == Role.SUSPECT:
         return "left out, as it may hold spam; to learn it, list it as junk or keep under [folders]"
     return f"label {place.label}" if place.label not in (None, SPAM) else place.role
+
+
+def _named(config: Config) -> list[tuple[str, Place]]:
+    named = [(n, Place(Role(role))) for role, names in config.folders.items() for n in names]
+    return named + [(name, Place(Role.LABEL, label)) for label, name in config.labels.items()]
 
 
 def _stated_place(folder: Folder, named: list[tuple[str, Place]]) -> Place | None:

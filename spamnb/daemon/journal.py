@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from spamnb import imapurl, store
-from spamnb.config import data_folder
 from spamnb.daemon.records import UNREADY, Copy, Place, Record, State
 from spamnb.daemon.rows import (
     WITHDRAWN,
@@ -29,6 +28,7 @@ from spamnb.daemon.rows import (
 )
 from spamnb.daemon.schema import SCHEMA, migrate
 from spamnb.mailbox import Key
+from spamnb.places import data_folder
 from spamnb.store import database
 from spamnb.text.document import Document
 from spamnb.text.tokenizer import TOKENIZER_VERSION

@@ -14,7 +14,7 @@ from spamnb.daemon.account import Account
 from spamnb.daemon.accounts import open_mailbox
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.worker import Stopped, Worker
-from spamnb.errors import SpamnbError
+from spamnb.errors import SpamnbError, cause_of
 from spamnb.mailbox.recording import RecordingMailbox
 from spamnb.model.handle import Model
 from spamnb.sources import reader
@@ -67,7 +67,7 @@ class Supervisor:
             not any(w.has_opened or w.is_patient for w in self._workers) and self._signals.empty()
         ):
             if all(refusals := [worker.refusal for worker in self._workers]):
-                raise SpamnbError("; ".join(map(service.cause_of, filter(None, refusals))))
+                raise SpamnbError("; ".join(map(cause_of, filter(None, refusals))))
             time.sleep(0.005)
 
     def _next_signal(self) -> int:
@@ -135,7 +135,7 @@ def run_once(
             except Exception as error:
                 if len(accounts) == 1:
                     raise
-                log.error("%s (mail stays where it is)", service.cause_of(error))
+                log.error("%s (mail stays where it is)", cause_of(error))
                 is_done = False
     return is_done
 

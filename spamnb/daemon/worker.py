@@ -13,6 +13,7 @@ from spamnb.config import Config
 from spamnb.daemon import health, journal
 from spamnb.daemon.account import RETRY_SECONDS, Account
 from spamnb.daemon.accounts import mailbox_name, open_mailbox
+from spamnb.errors import cause_of
 from spamnb.mailbox import LoginRefused, Mailbox, Unreachable
 from spamnb.model.handle import Model
 
@@ -115,7 +116,7 @@ class Worker(threading.Thread):
                 self.is_patient, self.refusal = self._is_worth_waiting(error), error
                 self._rest(0.2)  # the supervisor exits, and says why, if no account has opened
             if self.has_opened or self.config.url:  # a mistyped path should leave nothing behind
-                self._beacon.show(health.FAILING, service.cause_of(error))
+                self._beacon.show(health.FAILING, cause_of(error))
             seconds = self._back_off(error) * random.uniform(0.8, 1.2)
             pause = f"; the next try is in {seconds / 60:.0f} minutes, or at a reload"
             self._complaints.report(

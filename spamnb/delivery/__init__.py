@@ -1,1 +1,1 @@
-"""How verdicts reach mail: headers, the pipe filter, Maildir moves and the spamd protocol."""
+"""How verdicts reach mail: headers, the pipe filter, and a light client of `serve`."""

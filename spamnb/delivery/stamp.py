@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 REQUIRED_POINTS = 5.0
 
-_BLANK_LINE = re.compile(rb"^\r?\n", re.M)
 _HEAD_END = re.compile(rb"\n\r?\n")
 _CONTINUATIONS = re.compile(rb"(?:[ \t].*\n)*+")
 _OURS = re.compile(rb"^x-spam(?:nb|-status|-flag)[ \t]*:.*\n?(?:[ \t].*\n?)*+", re.I | re.M)
@@ -74,12 +73,6 @@ def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
     newline = "\r\n" if first > 0 and message[first - 1] == 13 else "\n"
     ours = "".join(header + newline for header in headers).encode()
     return [message[:start], ours, _OURS.sub(b"", message[start:end]), memoryview(message)[end:]]
-
-
-def head_of(message: bytes) -> bytes:
-    """Return the headers with the blank line that ends them."""
-    blank = _BLANK_LINE.search(message)
-    return message[: blank.end()] if blank else message
 
 
 def mark_of(message: bytes) -> str | None:

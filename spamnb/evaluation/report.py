@@ -51,7 +51,7 @@ class Collector:
             return
         with suppress(InputError):  # its file has gone since
             content = files.load(example.item)
-            shares = model.explain(content)[1]
+            shares = model.explain(content).shares
             sides = [
                 "\n".join(
                     f"{share:+.3f} {printable(token[:40])}"

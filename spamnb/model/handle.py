@@ -5,18 +5,20 @@ What only teaching and upkeep need is imported late, to keep the pipe filter's s
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Self
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from spamnb.config import Scoring
 from spamnb.errors import NoModel
-from spamnb.model import judging
-from spamnb.model.book import Book, keys_of
-from spamnb.model.scoring import Scorer, shortfall
+from spamnb.model.book import Book
+from spamnb.model.counts import Counts
+from spamnb.model.judging import Hearing
+from spamnb.model.scoring import shortfall
 from spamnb.model.summary import Summary
-from spamnb.model.table import NO_KEYS, Table, union
+from spamnb.model.table import NO_KEYS, Table
 from spamnb.model.verdict import Judgement
-from spamnb.senders.standing import Standing
-from spamnb.store import IN_MEMORY, Entry, open_store
+from spamnb.store import IN_MEMORY, Entry, is_same_place, open_store
 from spamnb.text.bag import Bag, spelt
 from spamnb.text.document import Content, Document, document_of, tokens_of
 from spamnb.text.sender import digest
@@ -27,14 +29,33 @@ if TYPE_CHECKING:
     from spamnb.model.outlook import Outlook
 
 
+class Explanation(NamedTuple):
+    judgement: Judgement
+    shares: list[tuple[str, float]]  # of the score, for each token; the largest first
+    of_the_site: dict[str, float] = {}  # the site model's part of each share
+
+
 class Model:
-    """Holds no counts between calls, so it always sees what other processes have taught."""
+    """Holds no counts between calls, so it always sees what other processes have taught.
+
+    Verdicts also draw on the site model that `scoring` names. Nothing here changes that one.
+    """
 
     def __init__(self, db: str, scoring: Scoring | None = None, *, patience: float = 300) -> None:
         self._store = open_store(db, patience=patience)
         self.scoring, self.book = scoring or Scoring(), Book(self._store)
         self.location = self._store.name  # safe to show: it holds no password
         self.batch_size = self._store.batch_size  # lessons that one transaction holds
+        self._counts, self._site = Counts(self._store), None
+        if self.scoring.site_db:
+            site = open_store(self.scoring.site_db, patience=patience)
+            self._site = None if is_same_place(site.name, self.location) else Counts(site)
+
+    def beside(self, db: str) -> "Model":
+        """Open one of many users' models, which shares this one's settings and site model."""
+        other = Model(db, self.scoring._replace(site_db=None), patience=0)
+        other._site = self._site
+        return other
 
     def __enter__(self) -> Self:
         return self
@@ -42,12 +63,14 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.release()
 
-    def release(self) -> None:
+    def release(self, *, with_site: bool = True) -> None:
         """Close the connection until it is next needed.
 
         While it is open, a stale write-ahead log would damage a model put in its place.
         """
         self._store.close()
+        if self._site and with_site:
+            self._site.store.close()
 
     # What it knows
 
@@ -62,17 +85,30 @@ class Model:
     def require(self) -> None:
         """Refuse to go on if nothing was ever stored. A damaged model passes."""
         if not self._store.snapshot(NO_KEYS).summary and not any(self.all_entries()):
-            raise self._no_model()
+            raise NoModel.at(self.location)
 
     def shortfall(self) -> str:
         """Say what it lacks before mail gets a verdict, or "" if it is ready."""
-        return shortfall(self.summary(), self.scoring)
+        needs, site = shortfall(self.summary(), self.scoring), self.site()
+        return "" if site and not shortfall(site.summary(), self.scoring) else needs
+
+    def site(self) -> "Model | None":
+        """Return the site model alone, on the connection that this one holds."""
+        if not self._site:
+            return None
+        site = copy(self)
+        site._store, site._counts, site._site = self._site.store, self._site, None
+        site.location, site.book = site._store.name, Book(site._store)
+        return site
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         return self._store.entries(identities) if identities else {}
 
     def all_entries(self) -> Iterator[Entry]:
         return self._store.all_entries()
+
+    def bags(self, identities: Sequence[str]) -> dict[str, Bag]:
+        return {key: Bag.unpack(packed) for key, packed in self._store.bags(identities).items()}
 
     def doubted(self) -> list[Entry]:
         return (
@@ -84,37 +120,39 @@ class Model:
         from spamnb.model.outlook import estimate
 
         is_margin = self.scoring.model == "margin"
-        return estimate(self._store, self.scoring) if is_margin and not self.shortfall() else None
+        is_ready = not shortfall(self.summary(), self.scoring)
+        return estimate(self._store, self.scoring) if is_margin and is_ready else None
 
     # Verdicts
 
     def judge(self, batch: Sequence[Document]) -> list[Judgement]:
         """The batch is either all mail or all texts."""
-        return judging.judge(self._store, self._table(batch), self.scoring, batch)
+        return self._hearing(batch).judgements()
+
+    def holding_site(self, batch: Sequence[Document]) -> AbstractContextManager[None]:
+        """Fetch the site's counts once, for the models `beside` this one to judge parts of it."""
+        return self._site.holding(batch, self.scoring) if self._site else nullcontext()
 
     def judge_one(self, content: Content) -> Judgement:
         return self.judge([document_of(content)])[0]
 
     def judge_learned(self, identities: Sequence[str]) -> dict[str, Judgement]:
         """Judge messages from their stored tokens. A doubted one has no part in its own score."""
-        bags = self._store.bags(identities)
-        batch = [Document(identity, Bag.unpack(bag)) for identity, bag in bags.items()]
+        bags = self.bags(identities)
+        batch = [Document(identity, bag) for identity, bag in bags.items()]
         return dict(zip(bags, self.judge(batch), strict=True))
 
-    def explain(self, content: Content) -> tuple[Judgement, list[tuple[str, float]]]:
-        """Return the judgement and each token's share of its score, the largest first."""
+    def explain(self, content: Content) -> Explanation:
         document, names = document_of(content), spelt(tokens_of(content))
-        table = self._table([document])
-        [judgement], bag = judging.judge(self._store, table, self.scoring, [document]), document.bag
+        [judgement] = (hearing := self._hearing([document])).judgements()
         if judgement.ignores_doubtful and document.surely_seen:
-            table = self._table([document._replace(bag=(bag := document.surely_seen))])
-        scorer = Scorer(table, self.scoring)
-        shares, terms = scorer.explain(bag)
-        terms |= scorer.terms(Standing(signs=judgement.signs))
-        for key, share in zip(bag.keys.tolist(), shares.tolist(), strict=True):
-            terms[names[key]] = share
-        ranked = sorted((term for term in terms.items() if term[1]), key=lambda t: (-t[1], t[0]))
-        return judgement, ranked
+            hearing = self._hearing([document._replace(bag=document.surely_seen)])
+        whole, of_the_site = (
+            {names[key] if isinstance(key, int) else key: share for key, share in each.items()}
+            for each in hearing.shares(judgement)
+        )
+        ranked = sorted((term for term in whole.items() if term[1]), key=lambda t: (-t[1], t[0]))
+        return Explanation(judgement, ranked, of_the_site)
 
     # Lessons and upkeep
 
@@ -177,29 +215,18 @@ class Model:
         return import_lines(self._store, lines, where)
 
     def scratch_copy(self) -> "Model":
-        copy = Model(IN_MEMORY, self.scoring)
+        scratch = Model(IN_MEMORY, self.scoring._replace(site_db=None))
+        scratch._site = self._site
         if self.name():
-            copy.import_lines(self.export(), self.location)
-        return copy
+            scratch.import_lines(self.export(), self.location)
+        return scratch
 
     def _attributed(self, lesson: "Lesson") -> "Lesson":
         """Forged mail counts neither for nor against the address that it bears."""
-        facts = lesson.facts
+        facts, lesson = lesson.facts, lesson._replace(is_over_site=bool(self._site))
         if facts and facts.sender and not facts.has_failed(self.scoring.authserv_id):
             return lesson._replace(sender=digest(facts.sender))
         return lesson
 
-    def _table(self, batch: Sequence[Document]) -> Table:
-        keys, book = union(each.bag.keys for each in batch), keys_of([each.facts for each in batch])
-        table = Table.load(
-            self._store, keys, histogram=self.scoring.model == "bernoulli", book=book
-        )
-        if not table.is_stored:
-            raise self._no_model()
-        return table
-
-    def _no_model(self) -> NoModel:
-        return NoModel(
-            f"there is no model at {self.location}; "
-            "make one with: spamnb train --spam PATH --ham PATH"
-        )
+    def _hearing(self, batch: Sequence[Document]) -> Hearing:
+        return Hearing(self._counts, self._site, self.scoring, batch)

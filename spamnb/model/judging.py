@@ -4,73 +4,126 @@ from collections.abc import Sequence
 
 from spamnb import tuning
 from spamnb.config import Scoring
+from spamnb.errors import NoModel
 from spamnb.labels import SPAM
 from spamnb.model import copies
 from spamnb.model.book import Book
+from spamnb.model.counts import Counts
+from spamnb.model.layers import SITE, Layers
 from spamnb.model.scoring import Scorer
-from spamnb.model.table import Table
+from spamnb.model.table import CORRECTIONS
 from spamnb.model.verdict import Judgement
 from spamnb.senders.standing import Standing, digest_password
-from spamnb.store import Store
 from spamnb.text.bag import Bag
 from spamnb.text.document import Document
 from spamnb.text.sender import digest
 
 
-def judge(
-    store: Store, table: Table, scoring: Scoring, batch: Sequence[Document]
-) -> list[Judgement]:
-    """`table` holds the batch's tokens, and its rows of the address book."""
-    bags, is_text = [each.bag for each in batch], any(each.is_text for each in batch)
-    scorer, standings = Scorer(table, scoring), _standings(store, table, scoring, batch)
-    judged = scorer.judge(bags, is_text=is_text, standings=standings)
-    if is_text:
-        return judged
-    if scoring.model == "margin" and (near := _near_copies(store, table, bags, judged)):
-        judged = scorer.judge(bags, is_text=False, standings=standings, near_copies=near)
-    worse = _without_doubtful_text(store, scorer, batch, standings, judged)
-    return [worse.get(number, each) for number, each in enumerate(judged)]
+class Hearing:
+    """One batch, of all mail or all texts, before a model and any site model under it."""
 
+    def __init__(
+        self, own: Counts, site: Counts | None, scoring: Scoring, batch: Sequence[Document]
+    ) -> None:
+        self._store, self._scoring, self._batch = own.store, scoring, batch
+        self._bags, self._is_text = [d.bag for d in batch], any(d.is_text for d in batch)
+        self._table, shared = own.table(batch, scoring), site and site.table(batch, scoring)
+        self._standings = self._own_standings()
+        self._scorer: Scorer | Layers
+        if site and shared and shared.is_stored:
+            self._scorer = Layers(self._table, shared, scoring)
+            facts = [each.facts for each in batch]
+            at_site = Book(site.store).standings(facts, scoring.authserv_id, shared.book)
+            self._standings = list(map(Standing.over, self._standings, at_site))
+        elif self._table.is_stored:
+            self._scorer = Scorer(self._table, scoring)
+        else:
+            raise NoModel.at(*(each.store.name for each in (own, site) if each))
 
-def _standings(
-    store: Store, table: Table, scoring: Scoring, batch: Sequence[Document]
-) -> list[Standing]:
-    facts, password = [each.facts for each in batch], digest(digest_password(table.summary.name))
-    found = Book(store).standings(facts, scoring.authserv_id, table.book)
-    return [
-        Standing(is_allowed=True) if own and password in own.parents else standing
-        for own, standing in zip(facts, found, strict=True)
-    ]
+    def judgements(self) -> list[Judgement]:
+        scorer, bags, standings = self._scorer, self._bags, self._standings
+        judged = scorer.judge(bags, is_text=self._is_text, standings=standings)
+        if isinstance(scorer, Layers):
+            copied = self._copies_of_corrections(scorer.own, judged)
+        else:
+            copied = self._copies_of_spam(judged)
+        if copied:
+            judged = scorer.judge(bags, is_text=self._is_text, standings=standings, copied=copied)
+        worse = self._without_doubtful_text(judged)
+        return [worse.get(number, each) for number, each in enumerate(judged)]
 
+    def shares(self, judged: Judgement) -> tuple[dict[int | str, float], dict[int | str, float]]:
+        """Split the only message's score among token keys and named terms; then the site's part."""
+        [bag], scorer = self._bags, self._scorer
+        shares, terms = scorer.explain(bag)
+        terms |= scorer.terms(Standing(signs=judged.signs))
+        whole = dict(zip(bag.keys.tolist(), shares.tolist(), strict=True)) | terms
+        if not isinstance(scorer, Layers):
+            return whole, {}
+        shares, terms = scorer.part_of(SITE, bag)
+        return whole, dict(zip(bag.keys.tolist(), shares.tolist(), strict=True)) | terms
 
-def _near_copies(store: Store, table: Table, bags: list[Bag], judged: list[Judgement]) -> set[int]:
-    suspects = [n for n, bag in enumerate(bags) if copies.may_copy_spam(table, bag, judged[n])]
-    if not suspects:
-        return set()
-    junked = [entry for entry in store.all_entries() if entry.firm and entry.label == SPAM]
-    latest = sorted(junked, key=lambda entry: entry.time)[-tuning.NEAR_COPY_LESSONS :]
-    spam = list(map(Bag.unpack, store.bags([entry.identity for entry in latest]).values()))
-    return {n for n in suspects if copies.copies_one_of(table, bags[n], judged[n], spam)}
+    def _own_standings(self) -> list[Standing]:
+        facts, table = [each.facts for each in self._batch], self._table
+        found = Book(self._store).standings(facts, self._scoring.authserv_id, table.book)
+        password = digest(digest_password(table.summary.name))
+        return [
+            Standing(is_allowed=True) if own and password in own.parents else standing
+            for own, standing in zip(facts, found, strict=True)
+        ]
 
+    def _copies_of_spam(self, judged: list[Judgement]) -> dict[int, str]:
+        if self._is_text or self._scoring.model != "margin":
+            return {}
+        table, bags = self._table, self._bags
+        suspects = [n for n, bag in enumerate(bags) if copies.may_copy_spam(table, bag, judged[n])]
+        spam = self._latest_firm(SPAM) if suspects else []
+        return {
+            n: SPAM
+            for n in suspects
+            if copies.copies_one_of(table, bags[n], SPAM, spam, scores_alike=judged[n].ready)
+        }
 
-def _without_doubtful_text(
-    store: Store,
-    scorer: Scorer,
-    batch: Sequence[Document],
-    standings: list[Standing],
-    judged: list[Judgement],
-) -> dict[int, Judgement]:
-    """Such text may count against a message, never for it.
+    def _copies_of_corrections(self, own: Scorer, judged: list[Judgement]) -> dict[int, str]:
+        """No lesson can press the site's score, so the user's word overrules it."""
+        table, bags, copied = self._table, self._bags, {}
+        for label in own.labels:
+            suspects = [
+                n
+                for n, bag in enumerate(bags)
+                if judged[n].verdict != label and copies.is_covered(table, bag, label, CORRECTIONS)
+            ]
+            if not suspects:
+                continue
+            taught = self._store.entries([self._batch[n].identity for n in suspects])
+            originals, alone = self._latest_firm(label), own.judge(bags, is_text=False)
+            for n in suspects:
+                alike = alone[n].verdict == label
+                if (entry := taught.get(self._batch[n].identity)) and entry.firm and entry.label:
+                    copied[n] = entry.label
+                elif copies.copies_one_of(table, bags[n], label, originals, scores_alike=alike):
+                    copied[n] = label
+        return copied
 
-    So return the judgements without it, where those are worse, unless a person said otherwise.
-    """
-    seen = {number: each.surely_seen for number, each in enumerate(batch) if each.surely_seen}
-    if not seen or SPAM not in judged[0].chances:
-        return {}
-    again = scorer.judge(list(seen.values()), is_text=False, standings=[standings[n] for n in seen])
-    worse = {n: j for n, j in zip(seen, again, strict=True) if j.severity > judged[n].severity}
-    changed = {batch[n].identity: n for n in worse if worse[n].verdict != judged[n].verdict}
-    for identity, entry in store.entries(list(changed)).items() if changed else ():
-        if entry.firm and entry.label != SPAM:
-            del worse[changed[identity]]
-    return {number: each._replace(ignores_doubtful=True) for number, each in worse.items()}
+    def _latest_firm(self, label: str) -> list[Bag]:
+        firm = [entry for entry in self._store.all_entries() if entry.firm and entry.label == label]
+        latest = sorted(firm, key=lambda entry: entry.time)[-tuning.NEAR_COPY_LESSONS :]
+        return list(map(Bag.unpack, self._store.bags([each.identity for each in latest]).values()))
+
+    def _without_doubtful_text(self, judged: list[Judgement]) -> dict[int, Judgement]:
+        """Such text may count against a message, never for it.
+
+        So return the judgements without it, where those are worse, unless a person said otherwise.
+        """
+        batch = self._batch
+        seen = {n: each.surely_seen for n, each in enumerate(batch) if each.surely_seen}
+        if not seen or SPAM not in judged[0].chances:
+            return {}
+        standings = [self._standings[number] for number in seen]
+        again = self._scorer.judge(list(seen.values()), is_text=False, standings=standings)
+        worse = {n: j for n, j in zip(seen, again, strict=True) if j.severity > judged[n].severity}
+        changed = {batch[n].identity: n for n in worse if worse[n].verdict != judged[n].verdict}
+        for identity, entry in self._store.entries(list(changed)).items() if changed else ():
+            if entry.firm and entry.label != SPAM:
+                del worse[changed[identity]]
+        return {number: each._replace(ignores_doubtful=True) for number, each in worse.items()}

@@ -41,6 +41,7 @@ class Lesson(NamedTuple):
     corrected: bool | None = None  # known only for an imported lesson
     facts: Facts | None = None
     sender: str = ""  # as in an Entry. `Model.teach` fills it in from the facts.
+    is_over_site: bool = False  # whose verdict may change, so that any firm lesson is a correction
 
 
 def lesson_of(document: Document, label: str | None, reason: str = "train") -> Lesson:
@@ -183,15 +184,15 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
         if is_recounted:
             recounted[lesson.identity] = lesson.bag if lesson.label else None
         ledger[lesson.identity] = new
-    singled_out = [
-        lesson.identity
+    singled_out = {
+        lesson.identity: lesson.is_over_site and not ledger[lesson.identity].corrected
         for lesson in lessons
         if lesson.firm
         and lesson.corrected is None
         and lesson.identity in ledger
         and ledger[lesson.identity].firm
         and ledger[lesson.identity].label == lesson.label
-    ]
+    }
     if ledger == stored and not singled_out:
         return outcomes
     change, corrected = _recount(store, stored, ledger, recounted, singled_out)
@@ -210,11 +211,12 @@ def _recount(
     stored: dict[str, Entry],
     ledger: dict[str, Entry],
     recounted: dict[str, Bag | None],
-    singled_out: list[str],
+    singled_out: dict[str, bool],
 ) -> tuple[Change, list[str]]:
     """Bring the counts from the `stored` entries to those in `ledger`, and name the corrections.
 
-    A firm lesson is a correction if the model, as it stood, gave another verdict.
+    A firm lesson is a correction if the model, as it stood, gave another verdict, or if
+    `singled_out` says so.
     """
     touched = [key for key in {*recounted, *singled_out} if key in stored and stored[key].label]
     old_bags = stored_bags(store, touched)
@@ -229,8 +231,8 @@ def _recount(
 
     corrections = [
         key
-        for key in dict.fromkeys(singled_out)
-        if weights.is_misjudged(table, bags[key], ledger[key].label or "")
+        for key, is_correction in singled_out.items()
+        if is_correction or weights.is_misjudged(table, bags[key], ledger[key].label or "")
     ]
     for key in corrections:
         ledger[key] = ledger[key]._replace(corrected=True)

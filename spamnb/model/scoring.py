@@ -1,6 +1,7 @@
 """Bags and their counts to scores, probabilities and verdicts. No I/O."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,30 @@ def shortfall(summary: Summary, settings: Scoring) -> str:
     return "a refit (run: spamnb refit)" if summary.awaits_calibration() and not is_textbook else ""
 
 
+class Opinion(NamedTuple):
+    case: Case
+    probability: float = 0.5
+    score: float = 0.0
+
+
+def judgement_of(
+    opinion: Opinion, learned: Mapping[str, int], settings: Scoring, *, is_ready: bool
+) -> Judgement:
+    case, probability, score = opinion
+    verdict, reason = decide(case, learned, settings, is_ready=is_ready)
+    signs = case.standing.signs
+    return Judgement(verdict, probability, score, dict(case.chances), is_ready, reason, signs)
+
+
 class Scorer:
     """Scores any bag whose tokens are all in `table`."""
 
-    def __init__(self, table: Table, settings: Scoring) -> None:
+    def __init__(self, table: Table, settings: Scoring, belief: Floats | None = None) -> None:
+        """`belief` is the share to keep of each token's evidence for spam."""
         self._table, self._settings = table, settings
         summary, learned = table.summary, table.summary.learned()
         self.labels, self.is_ready = list(learned), not shortfall(summary, settings)
-        self._learned = learned
+        self.learned = learned
         self._spam = self.labels.index(SPAM) if SPAM in learned else None
         if len(learned) < 2:
             return
@@ -46,6 +63,8 @@ class Scorer:
                 f"to change that, run: spamnb refit --alpha {settings.alpha}"
             )
         self._evidence = table.evidence()
+        if belief is not None and self._spam is not None:
+            self._evidence = self._evidence.tempered(self._spam, belief)
         self._slope = summary.slope
         self._bias = np.array([summary.bias.get(label, 0.0) for label in learned])
         if settings.prior:
@@ -60,37 +79,41 @@ class Scorer:
         *,
         is_text: bool,
         standings: Sequence[Standing] = (),
-        near_copies: Collection[int] = (),
+        copied: Mapping[int, str] = {},
     ) -> list[Judgement]:
-        """`near_copies` are the positions of the bags that nearly copy a person's spam."""
+        """`copied` gives, by position, the label of the firm lesson that a bag nearly copies."""
         standings = standings or [Standing()] * len(bags)
+        cases = [
+            Case({}, is_text, copied_label=copied.get(number), standing=standing)
+            for number, standing in enumerate(standings)
+        ]
+        return [
+            judgement_of(each, self.learned, self._settings, is_ready=self.is_ready)
+            for each in self.opinions(bags, cases)
+        ]
+
+    def opinions(self, bags: Sequence[Bag], cases: Sequence[Case]) -> list[Opinion]:
+        """Add to each case what its words say."""
         if len(self.labels) < 2 or not bags:
-            cases = (
-                Case({}, is_near_copy=n in near_copies, standing=each)
-                for n, each in enumerate(standings)
-            )
-            return [self._judgement(case, 0.5, 0.0) for case in cases]
+            return list(map(Opinion, cases))
         batch = self._table.batch(bags)
         scores = self._scores(batch, bags)
         padded = self._padded(batch, scores)
-        for number, standing in enumerate(standings):
-            if standing.signs and self._spam is not None:
-                scores[number, self._spam] += sum(self.terms(standing).values())
+        for number, case in enumerate(cases):
+            if case.standing.signs and self._spam is not None:
+                scores[number, self._spam] += sum(self.terms(case.standing).values())
         known = batch.sums((self._known * ~is_form(self._table.keys))[None]).ravel().tolist()
-        judgements = []
+        opinions = []
         rows = zip(scores.tolist(), self.chances(scores).tolist(), strict=True)
         for number, (own, chances) in enumerate(rows):
             label, rival = self._contest(own, chances)
-            case = Case(
-                dict(zip(self.labels, chances, strict=True)),
-                is_text=is_text,
+            case = cases[number]._replace(
+                chances=dict(zip(self.labels, chances, strict=True)),
                 has_known_words=known[number] > 0,
                 is_padded=padded[number],
-                is_near_copy=number in near_copies,
-                standing=standings[number],
             )
-            judgements.append(self._judgement(case, chances[label], own[label] - own[rival]))
-        return judgements
+            opinions.append(Opinion(case, chances[label], own[label] - own[rival]))
+        return opinions
 
     def terms(self, standing: Standing) -> dict[str, float]:
         """Return each sign's share of the score of spam."""
@@ -118,18 +141,6 @@ class Scorer:
     def _contest(self, scores: list[float], chances: list[float]) -> tuple[int, int]:
         label = chances.index(max(chances)) if self._spam is None else self._spam
         return label, margin.rival_of(scores, label)
-
-    def _judgement(self, case: Case, probability: float, score: float) -> Judgement:
-        verdict, reason = decide(case, self._learned, self._settings, is_ready=self.is_ready)
-        return Judgement(
-            verdict,
-            probability,
-            score,
-            dict(case.chances),
-            self.is_ready,
-            reason,
-            case.standing.signs,
-        )
 
     def _scores(self, batch: Batch, bags: Sequence[Bag]) -> Floats:
         if self._settings.model == "margin":

@@ -132,6 +132,8 @@ class Table:
         """Return a copy that holds only `keys`."""
         table = Table(self.summary, keys)
         table.counts = self.counts.take(self.columns(keys), axis=2)
+        table.is_stored, table.book = self.is_stored, self.book
+        table.stored_histogram = self.stored_histogram
         return table
 
     def widen(self, keys: Keys, labels: Iterable[str]) -> None:

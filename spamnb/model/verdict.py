@@ -6,7 +6,7 @@ The first rule that applies wins:
     allowed         or on the allow list: good
     correspondent   the owner has written to the sender: good
     junked-sender   the owner has junked the sender twice, and kept nothing of theirs: spam
-    near-copy       it would be unsure, but is nearly a copy of spam that a person junked
+    near-copy       it is nearly a copy of a message that a person singled out: that one's label
     not-ready       too little is learned: mail is unsure
     no-known-words  nothing in it was ever seen: unsure
     spam-cutoff     spam is likely enough: spam
@@ -51,7 +51,7 @@ IN_WORDS = {
     Reason.ALLOWED: "you allowed this sender",
     Reason.CORRESPONDENT: "you wrote to this address",
     Reason.JUNKED_SENDER: "you junked this sender twice, and kept none of their mail",
-    Reason.NEAR_COPY: "it is nearly a copy of a spam that you junked",
+    Reason.NEAR_COPY: "it is, or nearly copies, a message that you taught by hand",
     Reason.NOT_READY: "the model has learned too little",
     Reason.NO_KNOWN_WORDS: "the model knows none of its words",
     Reason.SPAM_CUTOFF: "the probability of spam reaches spam_cutoff",
@@ -69,8 +69,22 @@ class Case(NamedTuple):
     is_text: bool = False
     has_known_words: bool = True
     is_padded: bool = False
-    is_near_copy: bool = False
+    copied_label: str | None = None  # that of a firm lesson which it nearly copies
     standing: Standing = Standing()
+
+
+class Part(NamedTuple):
+    """What one of two models said."""
+
+    model: str  # "site" or "own"
+    probability: float
+    weight: float  # of its log odds, and of its score
+
+    def in_words(self) -> str:
+        name = "the site model" if self.model == "site" else "your own model"
+        if not self.weight:
+            return f"{name} has too little to add"
+        return f"{name} gives {self.probability:.4f}, with a weight of {self.weight:.2f}"
 
 
 class Judgement(NamedTuple):
@@ -82,10 +96,17 @@ class Judgement(NamedTuple):
     reason: Reason
     signs: tuple[Sign, ...] = ()
     ignores_doubtful: bool = False  # text that may be invisible would have spoken for it
+    parts: tuple[Part, ...] = ()  # if there is a site model
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
         return self.verdict == SPAM, self.verdict == UNSURE, self.probability
+
+    def public(self, **more: object) -> dict[str, object]:
+        """Return the fields that programs are given as JSON."""
+        opening = {"verdict": self.verdict, "probability": self.probability}
+        flags = {"flags": self.signs} if self.signs else {}
+        return opening | more | {"score": self.score, "reason": self.reason} | flags
 
     def of_the_sender(self) -> list[str]:
         """Say in plain words what the sender had to do with it."""
@@ -109,8 +130,8 @@ def decide(
         return label, Reason.ALLOWED if standing.is_allowed else Reason.CORRESPONDENT
     if standing.is_pest:
         return SPAM, Reason.JUNKED_SENDER
-    if case.is_near_copy:
-        return SPAM, Reason.NEAR_COPY
+    if case.copied_label:
+        return case.copied_label, Reason.NEAR_COPY
     if not chances or not (is_ready or case.is_text):
         return UNSURE, Reason.NOT_READY
     if not case.has_known_words:

@@ -40,6 +40,11 @@ class Standing(NamedTuple):
     is_pest: bool = False
     signs: tuple[Sign, ...] = ()
 
+    def over(self, site: "Standing") -> "Standing":
+        """The site's rules hold only for a sender of whom the user has none."""
+        has_rule = self.is_blocked or self.is_allowed or self.is_correspondent or self.is_pest
+        return self if has_rule else site._replace(signs=self.signs)
+
 
 def keys_for(facts: Facts) -> list[str]:
     """List every row of the book that could bear on a message."""

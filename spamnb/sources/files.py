@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import zstandard
 
 from spamnb.errors import InputError
+from spamnb.limits import MAX_MESSAGE_BYTES
 from spamnb.sources import Item, LeftOut, mbox
 from spamnb.text import compression, mime, standins, transport
 from spamnb.text.document import Content
-from spamnb.text.transport import BOM, MAX_MESSAGE_BYTES
+from spamnb.text.transport import BOM
 
 STDIN = "-"
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")

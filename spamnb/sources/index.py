@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError
+from spamnb.limits import MAX_MESSAGE_BYTES
 from spamnb.sources import Item, files, texts
-from spamnb.text.transport import MAX_MESSAGE_BYTES
 
 
 def read(path: str, *, as_text: bool, encoding: str = "utf-8") -> Iterator[Item]:

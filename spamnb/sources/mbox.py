@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from io import BufferedIOBase
 
-from spamnb.text.transport import MAX_MESSAGE_BYTES
+from spamnb.limits import MAX_MESSAGE_BYTES
 
 _BLOCK = 1 << 20
 _LOOKAHEAD = 2000

@@ -114,16 +114,45 @@ def is_url(db: str) -> bool:
     return "://" in db
 
 
+def is_same_place(one: str, other: str) -> bool:
+    """Compare two stores' names."""
+    if is_url(one) or is_url(other) or IN_MEMORY in (one, other):
+        return one == other != IN_MEMORY
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 def open_store(db: str, *, patience: float) -> Store:
     """Return the store at a path or URL, untouched until used. Writers wait `patience` seconds."""
     if not is_url(db):
         from spamnb.store.sqlite import SqliteStore
 
         return SqliteStore(os.path.expanduser(db), patience)
-    if not db.startswith(_REDIS_SCHEMES):
-        raise ConfigError("the model's URL must begin with redis://, rediss:// or unix://")
-    try:
-        from spamnb.store.redis import RedisStore
-    except ModuleNotFoundError as error:
-        raise ConfigError("Redis needs redis-py; install spamnb with its [redis] extra") from error
+    _require_redis(db)
+    from spamnb.store.redis import RedisStore
+
     return RedisStore(db, patience)
+
+
+def url_of_model(url: str, model: str) -> str:
+    """Name another model on the same server."""
+    _require_redis(url)
+    from spamnb.store import redis_servers
+
+    return redis_servers.with_model(url, model)
+
+
+def models_at(url: str, prefix: str) -> list[str]:
+    """List the models on a server whose names begin so."""
+    _require_redis(url)
+    from spamnb.store import redis
+
+    return redis.models_at(url, prefix)
+
+
+def _require_redis(url: str) -> None:
+    from importlib.util import find_spec
+
+    if not url.startswith(_REDIS_SCHEMES):
+        raise ConfigError("the model's URL must begin with redis://, rediss:// or unix://")
+    if not find_spec("redis"):
+        raise ConfigError("Redis needs redis-py; install spamnb with its [redis] extra")

@@ -58,7 +58,7 @@ class RedisStore:
             timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
             is_socket = parts.scheme == "unix"
             if not (
-                re.fullmatch(r"[\w.@+-]+", model)
+                re.fullmatch(r"[\w.@+%-]+", model)
                 and 0 < timeout < math.inf
                 and (is_socket or re.fullmatch(r"/?\d*", parts.path))
                 and not parts.fragment
@@ -247,3 +247,10 @@ class RedisStore:
 
 def _with_fields(chunk: list[tuple[int, bytes]]) -> list[tuple[bytes, bytes | None]]:
     return [(key.to_bytes(8, "little", signed=True), cells or None) for key, cells in chunk]
+
+
+def models_at(url: str, prefix: str) -> list[str]:
+    store = RedisStore(url, patience=0)
+    with store._talking():
+        keys = set(store._redis.scan_iter(f"spamnb:{{{prefix}*}}:summary", count=_CHUNK))
+    return [key.decode().partition("{")[2].partition("}")[0] for key in keys]

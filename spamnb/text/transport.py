@@ -8,9 +8,10 @@ import zlib
 from itertools import groupby
 
 from spamnb.errors import InputError
+from spamnb.limits import MAX_MESSAGE_BYTES
 from spamnb.text import compression
 
-MAX_MESSAGE_BYTES, MAX_HEAD_BYTES, MAX_TEXT_BYTES = 100 << 20, 5 << 20, 24 << 20
+MAX_HEAD_BYTES, MAX_TEXT_BYTES = 5 << 20, 24 << 20
 MAX_HEAD_LINES = 50_000
 BOM = b"\xef\xbb\xbf"
 # "From : someone" is an old form of the header, not an mbox separator.

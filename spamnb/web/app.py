@@ -8,9 +8,8 @@ from datetime import datetime
 from flask import Flask, g, render_template, request
 from werkzeug.exceptions import HTTPException
 
-from spamnb import service
 from spamnb.config import Config
-from spamnb.errors import SpamnbError
+from spamnb.errors import SpamnbError, cause_of
 from spamnb.web import actions, guard, pages
 from spamnb.web.site import Site, site
 
@@ -42,7 +41,7 @@ def _explain(error: Exception) -> tuple[str, int]:
     if isinstance(error, HTTPException):
         problem, status = error.description or "", error.code or 400
     else:
-        problem, status = service.cause_of(error), 503 if isinstance(error, SpamnbError) else 500
+        problem, status = cause_of(error), 503 if isinstance(error, SpamnbError) else 500
         log.error("%s", problem)
     # This page is shown to strangers too, so it has no form, and no notice.
     return render_template("problem.html", problem=problem, notice=None), status

@@ -131,7 +131,7 @@ def _explained(content: Content) -> dict[str, Any]:
     address = document.facts.sender if document.facts else ""
     shown: dict[str, Any] = {"document": document, "address": address}
     try:
-        judgement, shares = model().explain(content)
+        judgement, shares, _ = model().explain(content)
     except NoModel:
         problem = "Nothing has been learned yet, so there is no verdict."
         return shown | {"problem": problem, "pieces": display.pieces(display.text_of(content), {})}
@@ -142,7 +142,11 @@ def _explained(content: Content) -> dict[str, Any]:
     }
     return shown | {
         "judgement": judgement,
-        "why": [IN_WORDS[judgement.reason], *(SIGNS_IN_WORDS[sign] for sign in judgement.signs)],
+        "why": [
+            IN_WORDS[judgement.reason],
+            *(SIGNS_IN_WORDS[sign] for sign in judgement.signs),
+            *(part.in_words() for part in judgement.parts),
+        ],
         "label": SPAM if SPAM in judgement.chances else judgement.verdict,
         "sides": (spam[:_MOST_LISTED], good[:_MOST_LISTED]),
         "pieces": display.pieces(display.text_of(content), marked),

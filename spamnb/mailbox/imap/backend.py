@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from spamnb import imapurl
-from spamnb.config import Config, data_folder
+from spamnb.config import Config
 from spamnb.errors import InputError
 from spamnb.mailbox import Changes, Fetched, Folder, Glance, Key, MailboxError, NoSuchFolder, roles
 from spamnb.mailbox.imap.connection import Connection, Refused, Status
@@ -18,6 +18,7 @@ from spamnb.mailbox.imap.listing import Listing, cursor_of
 from spamnb.mailbox.imap.moving import Mover
 from spamnb.mailbox.imap.reading import Reader
 from spamnb.mailbox.imap.tree import INBOX, Tree
+from spamnb.places import data_folder
 from spamnb.store.database import make_private_folder
 
 POLL_SECONDS = 30  # for all folders, or a second for each if there are more

@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator, Sequence
 
 from spamnb.errors import InputError
+from spamnb.limits import MAX_MESSAGE_BYTES
 from spamnb.mailbox import Arrival, Fetched, Flag, Glance, Key, MailboxError, NoSuchFolder
 from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Throttled, uid_set
 from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current
 from spamnb.mailbox.imap.listing import flags_of
 from spamnb.slicing import sliced
-from spamnb.text.transport import MAX_MESSAGE_BYTES
 
 _GLANCE = (
     "(FLAGS INTERNALDATE RFC822.SIZE BODY.PEEK[HEADER.FIELDS (MESSAGE-ID FROM TO DATE SUBJECT)])"

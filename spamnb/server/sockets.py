@@ -6,15 +6,10 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from spamnb.config import data_folder
 from spamnb.errors import ConfigError
 from spamnb.store.database import make_private_folder
 
 _BACKLOG = 1024
-
-
-def default_path() -> str:
-    return os.path.join(os.environ.get("XDG_RUNTIME_DIR") or data_folder(), "spamnb.sock")
 
 
 def inherited() -> list[socket.socket]:
@@ -55,14 +50,19 @@ def _remove_if_stale(path: str) -> None:
                 os.unlink(path)
 
 
-def tcp(address: str) -> socket.socket:
+def host_and_port(address: str, option: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 65536):
-        raise ConfigError(f"--listen needs HOST:PORT, such as 127.0.0.1:783, not {address}")
+        raise ConfigError(f"{option} needs HOST:PORT, such as 127.0.0.1:783, not {address}")
+    return host.strip("[]"), int(port)
+
+
+def tcp(address: str, option: str = "--listen") -> socket.socket:
+    host, port = host_and_port(address, option)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=_BACKLOG)
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise ConfigError(
-            f"cannot listen on {address} ({error}); choose another --listen"
+            f"cannot listen on {address} ({error}); choose another {option}"
         ) from error

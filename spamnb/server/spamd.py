@@ -4,16 +4,23 @@ import re
 import zlib
 from typing import NamedTuple
 
-from spamnb.delivery.stamp import Stamp, head_of, stamped
+from spamnb.delivery.stamp import Stamp, stamped
 from spamnb.errors import printable
 
 MAX_HEAD_BYTES = 8192
-PONG = b"SPAMD/1.5 0 PONG\r\n"
-VERBS = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "PING", "TELL")
-_CODES = {"EX_DATAERR": 65, "EX_UNAVAILABLE": 69, "EX_TEMPFAIL": 75, "EX_PROTOCOL": 76}
-_REQUEST_LINE = re.compile(r"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})")
+FIXED_REPLIES = {"PING": b"SPAMD/1.5 0 PONG\r\n", "SKIP": b""}
+VERBS = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL")
+_CODES = {
+    "EX_DATAERR": 65,
+    "EX_NOUSER": 67,
+    "EX_UNAVAILABLE": 69,
+    "EX_TEMPFAIL": 75,
+    "EX_PROTOCOL": 76,
+}
+_REQUEST_LINE = re.compile(r"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})", re.A)
 _HEAD_END = re.compile(rb"\n\r?\n")
-_PING = re.compile(rb"PING SPAMC/\d+\.\d+\r?\n")
+_WITHOUT_MESSAGE = re.compile(rb"(PING|SKIP|HEALTH) SPAMC/\d+\.\d+\r?\n")  # HEALTH is our own
+_BODY_TO_SPAMC = re.compile(rb"\r\n\r\n|\n\n")
 
 
 class Refusal(Exception):
@@ -21,7 +28,7 @@ class Refusal(Exception):
 
     def __init__(self, code: str, cause: str) -> None:
         super().__init__(cause)
-        self.reply = f"SPAMD/1.1 {_CODES[code]} {code} ({cause})\r\n".encode()
+        self.reply = f"SPAMD/1.1 {_CODES[code]} {code} ({printable(cause)})\r\n".encode()
 
 
 class Request(NamedTuple):
@@ -42,15 +49,15 @@ class RequestParser:
     def feed(self, data: bytes) -> Request | None:
         """Return the request once it is whole. Empty `data` says that the client sent all."""
         self._buffer += data
-        if _PING.match(self._buffer) and not self._head:
-            return Request("PING", (1, 5), {})
+        if not self._head and (bare := _WITHOUT_MESSAGE.match(self._buffer)):
+            return Request(bare[1].decode(), (1, 5), {})
         if not self._head:
             if not (end := _HEAD_END.search(self._buffer, 0, MAX_HEAD_BYTES)):
                 if data and len(self._buffer) < MAX_HEAD_BYTES:
                     return None
                 raise Refusal("EX_PROTOCOL", "the request's headers never end")
             size = end.end()
-            self._read_head(self._buffer[:size].decode("latin-1"))
+            self._read_head(self._buffer[:size].decode(errors="surrogateescape"))
             del end, self._buffer[:size]
         assert self._head
         self._require_size(max(len(self._buffer), self._length or 0))
@@ -72,7 +79,7 @@ class RequestParser:
         if not line or line[1] not in VERBS:
             raise Refusal("EX_PROTOCOL", "unknown request")
         pairs = (field.partition(":") for field in lines)
-        fields = {name.strip().lower(): value.strip().lower() for name, _, value in pairs}
+        fields = {name.strip().lower(): value.strip() for name, _, value in pairs}
         if "content-length" in fields:
             if not re.fullmatch("[0-9]{1,12}", fields["content-length"]):
                 raise Refusal("EX_PROTOCOL", "Content-length is not a number")
@@ -99,8 +106,8 @@ def verdict_reply(request: Request, stamp: Stamp | None) -> bytes:
     """Without a stamp, as after a failure, the mail passes as it came with a score of 0."""
     is_spam, body = bool(stamp and stamp.verdict == "spam"), b""
     if request.verb in ("PROCESS", "HEADERS"):
-        body = b"".join(stamped(request.message, stamp)) if stamp else request.message
-        body = head_of(body) if request.verb == "HEADERS" else body
+        body = _head_to_spamc(request.message) if request.verb == "HEADERS" else request.message
+        body = b"".join(stamped(body, stamp)) if stamp else body
     elif request.verb == "SYMBOLS":
         name = re.sub(r"[^A-Z0-9]", "_", stamp.verdict.upper()) if stamp else "ERROR"
         body = f"SPAMNB_{name}".encode()
@@ -111,21 +118,39 @@ def verdict_reply(request: Request, stamp: Stamp | None) -> bytes:
     # Exim speaks 1.2, and defers mail unless Spam: directly follows the status line.
     if request.version >= (1, 3) and request.verb != "CHECK":
         lines.insert(0, f"Content-length: {len(body)}")
-    return _reply(lines) + body
+    if stamp and "settings" in request.fields:
+        lines.append(f"Verdict: {stamp.verdict}")
+    return reply(lines) + body
+
+
+def _head_to_spamc(message: bytes) -> bytes:
+    """It appends what it takes for the body, and a blank line of mixed endings is none to it."""
+    end = _BODY_TO_SPAMC.search(message)
+    return message[: end.end()] if end else message
 
 
 def label_told(request: Request) -> str | None:
     """Return the label that a TELL teaches, or None if it forgets."""
-    sets, removes = ("local" in request.fields.get(name, "") for name in ("set", "remove"))
-    label = request.fields.get("message-class")
+    sets, removes = (_tells(request, name, "local") for name in ("set", "remove"))
+    label = request.fields.get("message-class", "").lower()
     if sets == removes or (sets and label not in ("spam", "ham")):
         raise Refusal("EX_PROTOCOL", "TELL needs Set: local and a Message-class, or Remove: local")
     return label if sets else None
 
 
-def told_reply(label: str | None, *, changed: bool) -> bytes:
-    return _reply(["DidSet: local" if label else "DidRemove: local"] * changed)
+def told_reply(request: Request, *, changed: bool) -> bytes:
+    """Nothing is reported anywhere, but `spamc -C` takes a reply without "remote" for a failure."""
+    lines = []
+    for name in ("Set", "Remove"):
+        targets = ["local"] * changed + ["remote"]
+        if done := [target for target in targets if _tells(request, name.lower(), target)]:
+            lines.append(f"Did{name}: {','.join(done)}")
+    return reply(lines)
 
 
-def _reply(lines: list[str]) -> bytes:
+def _tells(request: Request, field: str, target: str) -> bool:
+    return target in request.fields.get(field, "").lower()
+
+
+def reply(lines: list[str]) -> bytes:
     return "\r\n".join(["SPAMD/1.1 0 EX_OK", *lines, "", ""]).encode()

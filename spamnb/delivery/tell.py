@@ -1,0 +1,28 @@
+"""`spamnb tell`: pass a dragged message to `serve`, while the mail client waits."""
+
+import sys
+
+from spamnb import places
+from spamnb.delivery import client
+from spamnb.delivery.arguments import parse
+from spamnb.errors import SpamnbError, printable
+
+_SECONDS = 6  # the server gives up after 5, and Sieve after 10
+
+
+def run(arguments: list[str]) -> int:
+    options, problem = parse(arguments, ("folder", "user", "socket"))
+    if problem or "folder" not in options:
+        print(
+            f"spamnb: {printable(problem or 'give --folder')}; see: spamnb tell --help",
+            file=sys.stderr,
+        )
+        return 2
+    fields = {name.title(): options[name] for name in ("folder", "user") if name in options}
+    try:
+        address = options.get("socket") or places.running_socket()
+        client.ask(address, "TELL", fields, sys.stdin.buffer.read(), _SECONDS)
+    except SpamnbError as error:
+        print(f"spamnb: {printable(error)}", file=sys.stderr)
+        return 1
+    return 0

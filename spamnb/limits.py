@@ -1,0 +1,3 @@
+"""The limit that the pipe filter must know before it loads anything."""
+
+MAX_MESSAGE_BYTES = 100 << 20

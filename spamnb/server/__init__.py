@@ -1,0 +1,1 @@
+"""`spamnb serve`: spamd's protocol and HTTP, over one desk that scores and teaches."""

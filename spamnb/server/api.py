@@ -1,0 +1,184 @@
+"""The HTTP API, which openapi.json describes."""
+
+import hmac
+import json
+import logging
+import socket
+from concurrent.futures import Future
+from importlib import resources
+from typing import Any, TypeVar
+
+import prometheus_client
+import waitress
+from flask import Flask, Response, abort, jsonify, request
+from waitress.task import ErrorTask
+from werkzeug.exceptions import HTTPException
+
+from spamnb.config import label_named
+from spamnb.errors import ConfigError, InputError, SpamnbError, cause_of
+from spamnb.model import lessons
+from spamnb.server.connections import Options
+from spamnb.server.desk import Desk
+from spamnb.text.document import Content
+
+MAX_TEXTS, MAX_JSON_BYTES, DEADLINE_SECONDS = 1000, 4 << 20, 30
+_THREADS = 8
+
+T = TypeVar("T")
+
+log = logging.getLogger("spamnb")
+
+
+def server(desk: Desk, options: Options, listener: socket.socket, token: str) -> Any:
+    made = waitress.create_server(
+        application(desk, options, token),
+        sockets=[listener],
+        ident="",
+        threads=_THREADS,
+        max_request_body_size=max(options.max_size, MAX_JSON_BYTES) + 1,
+        channel_timeout=max(round(options.timeout), 1),
+        asyncore_use_poll=True,  # select() fails once the users' models hold 1,024 descriptors
+    )
+    made.channel_class = type("Channel", (made.channel_class,), {"error_task_class": _JsonError})
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    return made
+
+
+class _JsonError(ErrorTask):  # type: ignore[misc]
+    """waitress refuses a malformed or oversized request itself, and would do so in plain text."""
+
+    def execute(self) -> None:
+        error = self.request.error
+        body = json.dumps({"error": f"{error.reason}: {error.body}"}).encode()
+        self.status, self.content_length = f"{error.code} {error.reason}", len(body)
+        self.response_headers.append(("Content-Type", "application/json"))
+        self.set_close_on_finish()
+        self.write(body)
+
+
+def application(desk: Desk, options: Options, token: str) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.register_error_handler(Exception, _error)
+
+    @app.before_request
+    def authorise() -> None:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        is_right = hmac.compare_digest(
+            given.strip().encode("latin-1"), token.encode(errors="replace")
+        )
+        if request.path != "/healthz" and not (scheme.lower() == "bearer" and is_right):
+            abort(401, "send the server's SPAMNB_TOKEN as: Authorization: Bearer TOKEN")
+
+    @app.post("/v1/classify")
+    def classify() -> Response:
+        user, contents = _user(desk), _contents(options.max_size)
+        return _answer(contents, _verdicts(desk, user, contents, is_recorded=True))
+
+    @app.post("/v1/learn")
+    def learn() -> Response:
+        if not options.allow_tell:
+            abort(403, "start the server with --allow-tell")
+        if "label" not in request.args:
+            abort(400, "name the label, as in /v1/learn?label=spam")
+        user, label = _user(desk, "label"), _label()
+        contents = _contents(options.max_size)
+        outcomes = _awaited(desk.teach(user, contents, label, "HTTP"))
+        verdicts = _verdicts(desk, user, contents, is_recorded=False) if contents else []
+        named = [lessons.KNOWN if each == lessons.CORRECTED else each for each in outcomes]
+        return _answer(contents, [v | {"outcome": o} for v, o in zip(verdicts, named, strict=True)])
+
+    @app.get("/healthz")
+    def healthz() -> tuple[Response, int]:
+        if problem := desk.problem():  # it names paths, and anyone may ask
+            log.error("unhealthy: %s", problem)
+            return jsonify(error="the server gives no verdicts; see its log"), 503
+        return jsonify(status="ok"), 200
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        text = prometheus_client.generate_latest(desk.records.registry)
+        return Response(text, content_type=prometheus_client.CONTENT_TYPE_LATEST)
+
+    @app.get("/openapi.json")
+    def description() -> Response:
+        text = resources.files(__package__).joinpath("openapi.json").read_bytes()
+        return Response(text, content_type="application/json")
+
+    return app
+
+
+def _user(desk: Desk, *others: str) -> str | None:
+    """A misspelt or doubled parameter would otherwise reach another user's model."""
+    for name, values in request.args.lists():
+        if name not in ("user", *others) or len(values) > 1:
+            abort(400, f"give only {' and '.join(('user', *others))}, once")
+    if "user" in request.args and not desk.users:
+        abort(400, "this server has one model; drop ?user=, or start it with --users")
+    return desk.user_named(request.args.get("user"))
+
+
+def _label() -> str:
+    try:
+        return label_named(request.args["label"])
+    except ConfigError as error:
+        abort(400, str(error))
+
+
+def _contents(max_size: int) -> list[Content]:
+    is_mail = request.mimetype == "message/rfc822"
+    if not (is_mail or request.is_json):
+        abort(415, 'send mail as message/rfc822, or {"texts": [...]} as application/json')
+    if (request.content_length or 0) > (most := max_size if is_mail else MAX_JSON_BYTES):
+        abort(413, f"the body is larger than {most} bytes")
+    if is_mail:
+        return [request.get_data() or abort(400, "the message is empty")]
+    try:
+        body = json.loads(request.get_data())
+    except (ValueError, RecursionError) as error:
+        abort(400, f"the body is not JSON in UTF-8 ({error})")
+    texts = body.get("texts") if isinstance(body, dict) else None
+    if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+        abort(400, 'send an object such as {"texts": ["a first text", "a second"]}')
+    if len(texts) > MAX_TEXTS:
+        abort(413, f"send at most {MAX_TEXTS} texts at a time")
+    return texts
+
+
+def _verdicts(
+    desk: Desk, user: str | None, contents: list[Content], *, is_recorded: bool
+) -> list[dict[str, object]]:
+    results = []
+    for judged in _awaited(desk.judge(user, contents, is_recorded=is_recorded)):
+        if isinstance(judged, InputError):
+            raise judged
+        results.append(judged.public(source="-"))
+    return results
+
+
+def _answer(contents: list[Content], results: list[dict[str, object]]) -> Response:
+    return jsonify(
+        results[0] if contents and isinstance(contents[0], bytes) else {"results": results}
+    )
+
+
+def _awaited(answer: Future[T]) -> T:
+    try:
+        return answer.result(DEADLINE_SECONDS)
+    except TimeoutError:
+        answer.cancel()
+        abort(503, f"no answer within {DEADLINE_SECONDS} s; try again")
+
+
+def _error(error: Exception) -> tuple[Response, int]:
+    if isinstance(error, HTTPException):
+        response = jsonify(error=error.description)
+        response.headers.extend(pair for pair in error.get_headers() if pair[0] == "Allow")
+        if error.code == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response, error.code or 500
+    status = (
+        400 if isinstance(error, InputError) else 503 if isinstance(error, SpamnbError) else 500
+    )
+    if status == 500:
+        log.error("%s", cause_of(error))
+    return jsonify(error=cause_of(error)), status

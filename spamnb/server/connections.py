@@ -1,0 +1,126 @@
+"""The connections of spamd's clients, within bounds on their number, size and time."""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+from typing import NamedTuple
+
+from spamnb.delivery.pipe import DEFAULT_DEADLINE
+from spamnb.server import spamd, verbs
+from spamnb.server.desk import Desk
+from spamnb.server.spamd import Refusal, Request
+
+MAX_CONNECTIONS = 512
+MAX_BUFFERED_BYTES = 256 << 20
+
+log = logging.getLogger("spamnb")
+
+
+class Options(NamedTuple):
+    allow_tell: bool
+    max_size: int
+    timeout: float  # for a client to send its request, and again to take the reply
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, server: "Connections") -> None:
+        self._server, self._loop = server, asyncio.get_running_loop()
+        self._parser: spamd.RequestParser | None = spamd.RequestParser(server.options.max_size)
+        self.request: Request | None = None  # while it awaits an answer
+        self.size = 0
+        self._answering: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport = transport
+        self._timer = self._loop.call_later(self._server.options.timeout, self.drop)
+        self._server.admit(self)
+
+    def data_received(self, data: bytes) -> None:
+        if not self._parser:
+            return
+        try:
+            request = self._parser.feed(data)
+        except Refusal as refusal:
+            log.warning("refused a request: %s", refusal)
+            self._refuse(refusal)
+            return
+        self._server.account(self, len(request.message) if request else self.size + len(data))
+        if request and not self._transport.is_closing():
+            self._parser, self.request = None, request
+            self._timer.cancel()
+            self._answering = self._loop.create_task(self._answer(request))
+
+    def eof_received(self) -> bool:
+        if self.size or not self._parser:
+            self.data_received(b"")
+        return self.request is not None
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.request = self._parser = None
+        self._timer.cancel()
+        if self._answering:
+            self._answering.cancel()
+        self._server.release(self)
+
+    async def _answer(self, request: Request) -> None:
+        desk, peer = self._server.desk, self._transport.get_extra_info("socket")
+        try:
+            reply = await verbs.reply_to(
+                request, desk, peer, may_teach=self._server.options.allow_tell
+            )
+        except Refusal as refusal:
+            reply = refusal.reply
+        self.request = self._answering = None
+        self._timer = self._loop.call_later(self._server.options.timeout, self.drop)
+        self._transport.write(reply)
+        self._transport.close()
+
+    def drop(self) -> None:
+        self._transport.abort()
+        self._server.release(self)
+
+    def _refuse(self, refusal: Refusal) -> None:
+        """Keep reading to the end: closing on unread data would reset the reply away."""
+        self._parser = None
+        self._server.account(self, 0)
+        self._transport.write(refusal.reply)
+        with suppress(OSError):
+            self._transport.write_eof()
+
+
+class Connections:
+    def __init__(self, desk: Desk, options: Options) -> None:
+        self.desk, self.options = desk, options
+        self._connections: dict[_Connection, None] = {}  # oldest first
+        self._buffered = 0
+
+    async def listen(self, listener: socket.socket) -> asyncio.Server:
+        loop = asyncio.get_running_loop()
+        return await loop.create_server(lambda: _Connection(self), sock=listener, backlog=256)
+
+    async def finish(self) -> None:
+        """Give the requests that have begun a little time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DEFAULT_DEADLINE):
+                while self._buffered:
+                    await asyncio.sleep(0.01)
+
+    def admit(self, connection: _Connection) -> None:
+        """When full, drop the client that has dawdled longest, so that idlers shut no one out."""
+        self._connections[connection] = None
+        if len(self._connections) > MAX_CONNECTIONS:
+            next(each for each in self._connections if not each.request).drop()
+
+    def account(self, connection: _Connection, size: int) -> None:
+        if connection in self._connections:
+            self._buffered += size - connection.size
+            connection.size = size
+            if self._buffered > MAX_BUFFERED_BYTES:
+                max(self._connections, key=lambda each: (not each.request, each.size)).drop()
+
+    def release(self, connection: _Connection) -> None:
+        if connection in self._connections:
+            del self._connections[connection]
+            self._buffered -= connection.size

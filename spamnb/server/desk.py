@@ -1,0 +1,229 @@
+"""Where requests are served, by whatever protocol they came.
+
+One thread reads whatever is waiting, a second scores what the first has read, and a third learns.
+"""
+
+import logging
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import NamedTuple
+
+from spamnb import service
+from spamnb.config import Config
+from spamnb.delivery.pipe import DEFAULT_DEADLINE
+from spamnb.errors import InputError, NoModel, SpamnbError, cause_of
+from spamnb.labels import UNSURE
+from spamnb.model import lessons
+from spamnb.model.handle import Model
+from spamnb.model.users import Users, name_of
+from spamnb.model.verdict import Judgement, Reason
+from spamnb.server.pool import Pool
+from spamnb.server.records import Records
+from spamnb.sources import Item, bulk
+from spamnb.text.document import Content, Document
+from spamnb.text.fields import fields_of
+from spamnb.text.transport import canonical
+
+_BATCH = 64  # requests
+_IDLE_SECONDS = 1  # after which no model is held open, so that its file may be replaced
+_NAMED_BYTES = 1 << 16  # in which to look for the Message-ID of mail that cannot be read
+_PROBE = b"Subject: probe\n\nIs anyone there?\n"
+_UNTAUGHT = Judgement(UNSURE, 0.5, 0.0, {}, False, Reason.NOT_READY)
+
+Judged = list[Judgement | InputError]
+
+log = logging.getLogger("spamnb")
+
+
+class _Job(NamedTuple):
+    user: str | None
+    contents: Sequence[Content]  # all mail, or all texts
+    is_recorded: bool
+    since: float
+    answer: Future[Judged]
+    read: Sequence[Document | InputError] = ()
+
+    def documents(self) -> list[Document]:
+        return [each for each in self.read if isinstance(each, Document)]
+
+
+class Desk:
+    """Any thread may call it. A user of None is the config's own model."""
+
+    def __init__(self, config: Config, users: Users | None) -> None:
+        self.config, self.users = config, users
+        self._pool = Pool(Model(config.db, config.scoring))
+        self.records, self._complaints = Records(self._pool.__len__), service.Complaints()
+        self._unread: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._unscored: queue.Queue[list[_Job]] = queue.Queue(1)
+        self._threads = [
+            threading.Thread(target=work, daemon=True)
+            for work in (self._read_forever, self._score_forever)
+        ]
+        self._teacher, self._upkeep = ThreadPoolExecutor(1), service.Upkeep(config)
+        self._untended: dict[str, None] = {}  # models taught since their upkeep, the oldest first
+        self._tending: Future[None] | None = None
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def is_alive(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def stop(self) -> None:
+        self._teacher.shutdown(cancel_futures=True)
+        self._upkeep.stop()
+
+    def user_named(self, name: str | None) -> str | None:
+        return name_of(name) if name is not None and self.users else None
+
+    def judge(
+        self, user: str | None, contents: Sequence[Content], *, is_recorded: bool = True
+    ) -> Future[Judged]:
+        self._unread.put(job := _Job(user, contents, is_recorded, time.monotonic(), Future()))
+        return job.answer
+
+    def teach(
+        self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
+    ) -> Future[list[str]]:
+        """One message is a person's word, and so firm. If any cannot be read, none is learned."""
+        return self._teacher.submit(self._teach, user, contents, label, reason)
+
+    def problem(self) -> str:
+        """Score a message, and say what is wrong if a new user's mail would get no verdict."""
+        try:
+            self.judge(self.user_named("nobody"), [_PROBE], is_recorded=False).result(
+                DEFAULT_DEADLINE
+            )
+            if site := self.config.scoring.site_db:
+                with Model(site) as model:
+                    model.require()
+        except TimeoutError:
+            return f"no verdict within {DEFAULT_DEADLINE:g} s"
+        except Exception as error:
+            return cause_of(error)
+        return ""
+
+    def tend(self) -> None:
+        """Start the upkeep of the next model that needs it."""
+        if (
+            self._untended
+            and self._upkeep.is_free()
+            and not (self._tending and not self._tending.done())
+        ):
+            self._tending = self._teacher.submit(self._tend)
+
+    def _read_forever(self) -> None:
+        while True:
+            jobs = [self._unread.get()]
+            while len(jobs) < _BATCH and not self._unread.empty():
+                jobs.append(self._unread.get())
+            jobs = [job for job in jobs if job.answer.set_running_or_notify_cancel()]
+            with self._failing(jobs):
+                read = iter(
+                    bulk.documents([Item("", each) for job in jobs for each in job.contents])
+                )
+                self._unscored.put(
+                    [j._replace(read=list(islice(read, len(j.contents)))) for j in jobs]
+                )
+            del jobs
+
+    def _score_forever(self) -> None:
+        while True:
+            try:
+                jobs = self._unscored.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                while self._unscored.empty() and self._pool.release_one():
+                    pass
+                jobs = self._unscored.get()
+            groups = defaultdict(list)
+            for job in jobs:
+                groups[job.user, any(isinstance(each, str) for each in job.contents)].append(job)
+            everything = [document for job in jobs for document in job.documents()]
+            with self._failing(jobs), self._pool.main.holding_site(everything):
+                for group in groups.values():
+                    with self._failing(group):
+                        self._score(group)
+            del jobs, groups
+
+    def _score(self, jobs: list[_Job]) -> None:
+        user, documents = jobs[0].user, [each for job in jobs for each in job.documents()]
+        try:
+            judged = iter(self._pool.model_at(self._db_of(user)).judge(documents))
+        except NoModel:
+            if user is None:
+                raise
+            judged = iter([_UNTAUGHT] * len(documents))
+        self._complaints.clear(user)
+        for job in jobs:
+            results: Judged = []
+            for content, document in zip(job.contents, job.read, strict=True):
+                if isinstance(document, InputError):
+                    log.warning("%s passes unscored: %s", _name_of(content), document)
+                    self.records.unscored.inc()
+                    results.append(document)
+                    continue
+                results.append(judgement := next(judged))
+                if job.is_recorded:
+                    self.records.verdict(user, document.identity, judgement)
+            self.records.seconds.observe(time.monotonic() - job.since)
+            job.answer.set_result(results)
+
+    @contextmanager
+    def _failing(self, jobs: list[_Job]) -> Iterator[None]:
+        """One user's damaged model is no trouble of the others'."""
+        try:
+            yield
+        except Exception as error:
+            self._complaints.report(error, "mail passes unscored", jobs[0].user if jobs else None)
+            for job in (job for job in jobs if not job.answer.done()):
+                self.records.unscored.inc(len(job.contents) * job.is_recorded)
+                job.answer.set_exception(error)
+
+    def _teach(
+        self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
+    ) -> list[str]:
+        db = self._db_of(user) or self.config.db
+        try:
+            taught = []
+            for document in (bulk.teachable if label else bulk.documents)(
+                [Item("", c) for c in contents]
+            ):
+                if isinstance(document, InputError):
+                    raise InputError(f"a message cannot be learned: {document}")
+                taught.append(
+                    lessons.lesson_of(document, label, reason)._replace(firm=len(contents) == 1)
+                )
+            with Model(db, self.config.scoring, patience=DEFAULT_DEADLINE - 1) as model:
+                # Forgetting what was never taught must not make a model.
+                outcomes = model.teach(taught) if label or model.name() else [lessons.UNKNOWN]
+        except Exception as error:
+            log.error("cannot learn for user=%s: %s", user or "-", cause_of(error))
+            self.records.unlearned.inc(len(contents))
+            raise
+        for lesson, outcome in zip(taught, outcomes, strict=True):
+            self.records.lesson(user, lesson.identity, label, outcome)
+        self._untended[db] = None
+        return outcomes
+
+    def _tend(self) -> None:
+        while self._untended and self._upkeep.is_free():
+            del self._untended[db := next(iter(self._untended))]
+            with suppress(SpamnbError), Model(db) as model:
+                self._upkeep.start_if_due(model.summary(), db)
+
+    def _db_of(self, user: str | None) -> str | None:
+        return self.users.db_of(user) if self.users and user else None
+
+
+def _name_of(content: Content) -> str:
+    head = canonical(content[:_NAMED_BYTES]) if isinstance(content, bytes) else b""
+    named = fields_of(head, ("message-id",)).get("message-id", [b"a message"])
+    return named[0][:200].decode(errors="replace")

@@ -1,0 +1,46 @@
+"""The models that the scoring thread keeps open: the most recently used, within a bound."""
+
+import resource
+from collections import OrderedDict
+
+from spamnb.model.handle import Model
+
+MOST_MODELS = 1024
+_DESCRIPTORS_EACH, _OTHER_DESCRIPTORS = 3, 800  # the rest are for connections and lessons
+
+
+def make_room() -> int:
+    """Ask for the descriptors that MOST_MODELS need, and return how many models may be open."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_MODELS * _DESCRIPTORS_EACH + _OTHER_DESCRIPTORS
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if 0 <= soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return max((allowed - _OTHER_DESCRIPTORS) // _DESCRIPTORS_EACH, 1)
+
+
+class Pool:
+    def __init__(self, main: Model) -> None:
+        self.main, self._most = main, make_room()
+        self._open: OrderedDict[str, Model] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def model_at(self, db: str | None) -> Model:
+        if db is None:
+            return self.main
+        if db not in self._open:
+            if len(self._open) >= self._most:
+                self.release_one()
+            self._open[db] = self.main.beside(db)
+        self._open.move_to_end(db)
+        return self._open[db]
+
+    def release_one(self) -> bool:
+        """Close the one that has been idle longest. Return false once all are closed."""
+        if not self._open:
+            self.main.release()
+            return False
+        self._open.popitem(last=False)[1].release(with_site=False)
+        return True

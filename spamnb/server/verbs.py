@@ -1,0 +1,103 @@
+"""What each of spamd's requests does, and the fields by which our own client asks for more."""
+
+import asyncio
+import logging
+import os
+import socket
+from concurrent.futures import Future
+from typing import TypeVar
+
+from spamnb import __version__, config
+from spamnb.daemon import folders
+from spamnb.delivery import client
+from spamnb.delivery.pipe import DEFAULT_DEADLINE
+from spamnb.delivery.stamp import stamp_of
+from spamnb.errors import InputError, SpamnbError
+from spamnb.model import lessons
+from spamnb.server import spamd
+from spamnb.server.desk import Desk
+from spamnb.server.spamd import Refusal, Request
+from spamnb.store import is_same_place
+
+T = TypeVar("T")
+
+log = logging.getLogger("spamnb")
+
+
+async def reply_to(request: Request, desk: Desk, peer: socket.socket, *, may_teach: bool) -> bytes:
+    """Raise only Refusal."""
+    if request.verb in spamd.FIXED_REPLIES:
+        return spamd.FIXED_REPLIES[request.verb]
+    if request.verb == "HEALTH":
+        if problem := await asyncio.to_thread(desk.problem):
+            raise Refusal("EX_UNAVAILABLE", problem)
+        return spamd.reply([])
+    try:
+        user = desk.user_named(request.fields.get("user"))
+    except InputError as error:
+        log.warning("refused a request: %s", error)
+        raise Refusal("EX_NOUSER", str(error)) from None
+    if request.verb != "TELL":
+        return await _verdict(request, desk, user, peer)
+    if not may_teach:
+        raise Refusal("EX_UNAVAILABLE", "start the server with --allow-tell")
+    return await _tell(request, desk, user)
+
+
+async def _verdict(request: Request, desk: Desk, user: str | None, peer: socket.socket) -> bytes:
+    is_for_filter = "settings" in request.fields
+    if is_for_filter and not _scores_alike(request.fields["settings"], desk.config, peer):
+        raise Refusal("EX_UNAVAILABLE", "this server has another user, model or settings")
+    stamp = None
+    try:
+        [judged] = await _in_time(desk.judge(user, [request.message]))
+        if not isinstance(judged, InputError):
+            stamp = stamp_of(judged, desk.config.scoring.spam_cutoff)
+    except TimeoutError:
+        log.warning("no answer within %g s; the message passes unscored", DEFAULT_DEADLINE)
+    except Exception:  # the desk has logged it
+        pass
+    if is_for_filter and not stamp:
+        raise Refusal("EX_TEMPFAIL", "there is no verdict")
+    return spamd.verdict_reply(request, stamp)
+
+
+async def _tell(request: Request, desk: Desk, user: str | None) -> bytes:
+    try:
+        if "folder" not in request.fields:
+            label = spamd.label_told(request)
+        elif not (label := folders.label_of(request.fields["folder"], desk.config)):
+            return spamd.reply([])
+        [outcome] = await _in_time(desk.teach(user, [request.message], label, "TELL"))
+    except Refusal:
+        raise
+    except InputError as error:
+        raise Refusal("EX_DATAERR", str(error)) from None
+    except Exception:
+        raise Refusal("EX_TEMPFAIL", "the lesson was not stored; see the server's log") from None
+    return spamd.told_reply(request, changed=outcome not in (lessons.KNOWN, lessons.UNKNOWN))
+
+
+async def _in_time(answer: Future[T]) -> T:
+    async with asyncio.timeout(DEFAULT_DEADLINE):
+        return await asyncio.wrap_future(answer)
+
+
+def _scores_alike(packed: str, ours: config.Config, peer: socket.socket) -> bool:
+    """Work out the settings that a `filter` would use. Only our own user may have files read."""
+    try:
+        given = client.unpacked(packed)
+        if not client.is_own(peer) or (given.pop("version"), given.pop("home")) != (
+            __version__,
+            os.path.expanduser("~"),
+        ):
+            return False
+        environment = {name: given.pop(name) for name in list(given) if name.isupper()}
+        theirs = config.load_in(environment, given.pop("config"), given.pop("account", None), given)
+    except (SpamnbError, ValueError, KeyError, TypeError):
+        return False
+    places = (theirs.db, ours.db), (theirs.scoring.site_db, ours.scoring.site_db)
+    return theirs.scoring._replace(site_db=None) == ours.scoring._replace(site_db=None) and all(
+        is_same_place(os.path.expanduser(a), os.path.expanduser(b)) if a and b else a == b
+        for a, b in places
+    )

@@ -25,10 +25,8 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _LANES = np.array(
     [0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93, 0xFF51AFD7ED558CCD], np.uint64
 )
-_WORD = np.dtype((np.void, MAX_WORD_BYTES))
-_MASKS = np.frombuffer(
-    b"".join((b"\xff" * n).ljust(MAX_WORD_BYTES, b"\0") for n in range(MAX_WORD_BYTES + 1)), "<u8"
-).reshape(-1, len(_LANES))
+_LANE_BYTES = 8
+_MASKS = np.array([256**size - 1 for size in range(_LANE_BYTES + 1)], np.uint64)
 _PADDING = b" " * MAX_WORD_BYTES
 
 
@@ -69,16 +67,31 @@ def _hashed(runs: list[Run]) -> tuple[Keys, NDArray[np.intp]]:
     in_word = np.frombuffer(joined, np.uint8) > 32
     edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
     before = edges[::2]
-    windows = np.ndarray(len(joined) - MAX_WORD_BYTES, _WORD, joined, 1, 1)
-    lanes = windows[before].view("<u8").reshape(-1, len(_LANES))
-    lanes &= _MASKS.take(edges[1::2] - before, axis=0, mode="clip")
-    lanes *= _MIX
-    lanes ^= lanes >> np.uint64(32)
-    keys: NDArray[np.uint64] = lanes @ (_LANES + _LANES)
+    sizes = edges[1::2] - before
+    windows = np.ndarray(len(joined) - _LANE_BYTES, "<u8", joined, 1, 1)
+    keys = _mixed(windows[before], sizes, _LANES[0])
+    # An empty lane adds nothing to a key, and most words fit in the first.
+    longer = (sizes > _LANE_BYTES).nonzero()[0]
+    for start, factor in zip(
+        range(_LANE_BYTES, MAX_WORD_BYTES, _LANE_BYTES), _LANES[1:], strict=True
+    ):
+        longer = longer[sizes[longer] > start]
+        keys[longer] += _mixed(windows[before[longer] + start], sizes[longer] - start, factor)
     firsts = before.searchsorted([0, *accumulate([len(words) + 1 for _, words in runs])])
     salts = np.array([_salt(prefix) for prefix, _ in runs], np.uint64)
     keys += salts.repeat(firsts[1:] - firsts[:-1])
     return keys.view(np.int64), firsts
+
+
+def _mixed(
+    lanes: NDArray[np.uint64], sizes: NDArray[np.intp], factor: np.uint64
+) -> NDArray[np.uint64]:
+    """Turn one lane of each word, cut to the word's `sizes` bytes, into its share of the key."""
+    lanes &= _MASKS.take(sizes, mode="clip")
+    lanes *= _MIX
+    lanes ^= lanes >> np.uint64(32)
+    lanes *= factor << np.uint64(1)
+    return lanes
 
 
 def bag_of(runs: list[Run]) -> Bag:

@@ -4,7 +4,7 @@ Spam hides good words there. An element's style is that of its attributes, then 
 in order of specificity, then its own, with the important declarations last.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from spamnb.text import css, selectors
 from spamnb.text.css import Declared, Length
 from spamnb.text.look import Look, Sight, Style, sight_of, styled
+from spamnb.text.memo import memo
 
 MAX_CSS_CHARS = 100_000  # in the sheets, and again in the distinct style attributes
 
 _MOST_POSSIBLE = 8  # conditional rules that are tried on one element
+_MOST_COLOUR_CHARS = 40
 _CANVAS, _LINK_COLOUR = Look(), "#00e"
 # Their text shows only at times.
 _FALLBACKS = (
@@ -40,6 +42,7 @@ _STYLED = ",".join(["[style],[color],[hidden],[bgcolor],[background],[text]", *_
 _RESETTING = ("x-a", "x-font", "table", "button")
 _NO_BOXES = ("span", "td", "th", "tr", "table", *(f"x-{tag}" for tag in selectors.RENAMED))
 _PAINTED = ("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th", "marquee")
+_TELLING = frozenset(_FALLBACKS + _RESETTING + _NO_BOXES + _PAINTED)  # other tags are all alike
 
 
 class Unseen(NamedTuple):
@@ -69,20 +72,28 @@ class _Attributes(NamedTuple):
     """HTML's own, from before CSS."""
 
     tag: str
-    colour: str | None
-    background: str | None
+    colour: str
+    background: str
     has_picture: bool
     has_size: bool
     is_hidden: bool
 
 
+class _Rule(NamedTuple):
+    selector: selectors.Selector
+    declared: Declared
+    is_sure: bool  # to apply to all that the selector finds
+
+
 class _Page:
     def __init__(self, tree: LexborHTMLParser, sheet: str, size: int) -> None:
         self.styled = {node.mem_id: node for node in tree.css(_STYLED)}
-        self._rules: dict[int, list[Declared]] = {}
-        self._possible: dict[int, list[Declared]] = {}  # rules that may or may not apply
+        self._sheet: list[_Rule] = []
+        self._rules: dict[int, list[int]] = {}  # places in the sheet
+        self._possible: dict[int, list[int]] = {}  # rules that may or may not apply
         self._looks: dict[int, Look] = {}
-        self._styles: set[str] = set()
+        self._inline: dict[str, Declared] = {}
+        self._styles: dict[tuple[object, ...], Style] = {}  # as many elements are styled alike
         self._room = MAX_CSS_CHARS
         self._link_colour = (tree.body and tree.body.attrs.get("link")) or _LINK_COLOUR
         if len(sheet) > MAX_CSS_CHARS:
@@ -116,40 +127,35 @@ class _Page:
         return _content(top, is_boundary)
 
     def _match(self, matcher: selectors.Matcher, sheet: str) -> None:
-        for selector, rule in _ordered(sheet):
-            is_sure = selector.is_exact and not rule.is_conditional
-            for node in matcher.nodes(selector):
+        self._sheet = _ordered(sheet)
+        for place, rule in enumerate(self._sheet):
+            found = self._rules if rule.is_sure else self._possible
+            for node in matcher.nodes(rule.selector):
                 self.styled[node.mem_id] = node
-                found = self._rules if is_sure else self._possible
-                found.setdefault(node.mem_id, []).append(rule.declared)
+                found.setdefault(node.mem_id, []).append(place)
 
     def _look(self, node: LexborNode, key: int, parent: Look) -> Look:
-        get = node.attributes.get
-        style = get("style")
-        if style and style not in self._styles:
-            self._styles.add(style)
-            self._room -= len(style)
-            if self._room < 0:
-                raise selectors.TooMuchWork
-        tag = node.tag or ""
+        tag, get = node.tag or "", node.attributes.get
         colour = get("color") if tag == "x-font" else get("text") if tag == "body" else None
-        own = _Attributes(
-            tag,
-            self._link_colour if tag == "x-a" and get("href") else colour,
-            get("bgcolor"),
+        colour = self._link_colour if tag == "x-a" and get("href") else colour
+        own = (  # a bare tuple, which is much the quicker to make
+            tag if tag in _TELLING else "",
+            (colour or "")[:_MOST_COLOUR_CHARS],
+            (get("bgcolor") or "")[:_MOST_COLOUR_CHARS],
             bool(get("background")),
             tag == "x-font" and bool(get("size")),
             get("hidden", False) is not False,
         )
-        if key not in self._rules and key not in self._possible:
-            return styled(parent, _plain_style(style, own))
-        sheets, inline = (
-            _cascaded([_presentation(own), *self._rules.get(key, ())]),
-            css.inline(style or ""),
-        )
-        look = styled(parent, _merged([sheets, inline]))
-        for number, declared in enumerate(self._possible.get(key, ())):
-            other = styled(parent, _merged([sheets, declared, inline]))
+        inline, places = get("style") or "", self._rules.get(key, ())
+        if (style := self._styles.get(alike := (own, inline, *places))) is None:
+            style = self._styles[alike] = _merged(self._layers(_Attributes(*own), places, inline))
+        look = styled(parent, style)
+        if key not in self._possible:
+            return look
+        *below, top = self._layers(_Attributes(*own), places, inline)
+        sheets = css.cascaded(below)
+        for number, place in enumerate(self._possible[key]):
+            other = styled(parent, _merged([sheets, self._sheet[place].declared, top]))
             if number > _MOST_POSSIBLE or (sight_of(other), other.floor) != (
                 sight_of(look),
                 look.floor,
@@ -160,25 +166,35 @@ class _Page:
                 look = look._replace(has_picture=True)
         return look
 
+    def _layers(self, own: _Attributes, places: Sequence[int], inline: str) -> list[Declared]:
+        """List what surely applies to an element, the weakest first."""
+        if inline not in self._inline:
+            self._room -= len(inline)
+            if self._room < 0:
+                raise selectors.TooMuchWork
+            self._inline[inline] = css.inline(inline)
+        rules = [self._sheet[place].declared for place in places]
+        return [_presentation(own), *rules, self._inline[inline]]
 
-@lru_cache(16)
-def _ordered(sheet: str) -> list[tuple[selectors.Selector, css.Rule]]:
-    pairs = [(each, rule) for rule in css.rules(sheet) for each in selectors.parsed(rule.selectors)]
-    return sorted(pairs, key=lambda pair: pair[0].specificity)
+
+@memo(1 << 18)
+def _ordered(sheet: str) -> list[_Rule]:
+    rules = [
+        _Rule(selector, rule.declared, selector.is_exact and not rule.is_conditional)
+        for rule in css.rules(sheet)
+        for selector in selectors.parsed(rule.selectors)
+    ]
+    return sorted(rules, key=lambda rule: rule.selector.specificity)
 
 
 @lru_cache(2048)
-def _plain_style(style: str | None, own: _Attributes) -> Style:
-    return _merged([_presentation(own), css.inline(style or "")])
-
-
 def _presentation(own: _Attributes) -> Declared:
     is_painted = own.tag in _PAINTED
     values = {
         "display": own.is_hidden and "none",
-        "color": own.colour and css.attribute_colour(own.colour[:40]),
+        "color": own.colour and css.attribute_colour(own.colour),
         "font-size": own.has_size and Length(16),
-        "background": is_painted and own.background and css.attribute_colour(own.background[:40]),
+        "background": is_painted and own.background and css.attribute_colour(own.background),
         css.PICTURE: is_painted and own.has_picture,
         "doubt": own.tag in _FALLBACKS,
         "may_reset": own.tag in ("table", "button"),
@@ -188,16 +204,7 @@ def _presentation(own: _Attributes) -> Declared:
 
 
 def _merged(layers: list[Declared]) -> Style:
-    return frozenset((name, value) for name, (_, value) in _cascaded(layers).items())
-
-
-def _cascaded(layers: list[Declared]) -> Declared:
-    merged: Declared = {}
-    for layer in layers:
-        for name, declaration in layer.items():
-            if name not in merged or declaration[0] >= merged[name][0]:
-                merged[name] = declaration
-    return merged
+    return frozenset((name, value) for name, (_, value) in css.cascaded(layers).items())
 
 
 def _content(top: LexborNode, is_boundary: Callable[[LexborNode], bool]) -> list[LexborNode]:

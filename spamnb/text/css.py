@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import tinycss2
 from tinycss2.color4 import parse_color
 
+from spamnb.text.memo import memo
+
 Colour = tuple[float, float, float, float]  # red, green, blue and alpha, from 0 to 1
 Tokens = list[Any]
 Declared = dict[str, tuple[bool, Any]]  # by property: whether it is important, and its value
@@ -29,6 +31,18 @@ _KEYWORD = re.compile(
     r"|visible|hidden|collapse|static|relative|absolute|fixed|sticky|initial|inherit|unset"
 )
 _HARMLESS = ("none", "normal", "auto", "visible", "initial", "inherit", "unset")
+_MOST_WORD_CHARS = 40  # longer than any keyword, so that a cached look stays small
+
+# tinycss2 is slow, and most declarations are of no interest or have been seen before. So CSS is
+# cut up first, if it is so plain that each `;`, `{` and `}` is a separator. What tinycss2 fails on
+# (a huge number, an escaped surrogate) is not plain, so that skipping text never hides a failure.
+_BARE = r"""[^"'\\;(){}\[\]/\d]++|\d{1,99}+(?!\d)|/(?!\*)"""
+_ESCAPE = r"\\[^;{}\n\r\f0dD]"
+_STRING = "|".join(rf"{mark}(?:[^{mark}\\;{{}}\n\r\f]++|{_ESCAPE})*+{mark}" for mark in "\"'")
+_PLAIN = rf"{_BARE}|{_ESCAPE}|{_STRING}|\((?:{_STRING}|(?:{_BARE})*+)\)"
+_PLAIN_BLOCK = re.compile(rf"(?:{_PLAIN}|;)*+")
+_PLAIN_RULE = re.compile(rf"((?:{_PLAIN}|/\*[^*]*+\*/)*+)\{{({_PLAIN_BLOCK.pattern})\}}")
+_PROPERTY = re.compile(r"\s*+([\w-]++)\s*+:")
 
 
 class Length(NamedTuple):
@@ -45,13 +59,31 @@ class Rule(NamedTuple):
     is_conditional: bool  # it depends on the screen or the client
 
 
-@lru_cache(2048)
+@memo(1 << 18)
 def inline(style: str) -> Declared:
-    return _declared(tinycss2.parse_blocks_contents(style, True, True))
+    if _PLAIN_BLOCK.fullmatch(style):
+        return cascaded(map(_plain_declaration, style.split(";")))
+    return _parsed(style)
 
 
-def rules(sheet: str) -> list[Rule]:
-    return list(_rules(tinycss2.parse_stylesheet(sheet, True, True), is_conditional=False))
+def rules(sheet: str) -> Iterator[Rule]:
+    end = 0
+    while plain := _PLAIN_RULE.match(sheet, end):
+        [empty] = tinycss2.parse_stylesheet(plain[1] + "{}", True, True)
+        if empty.type == "qualified-rule" and (declared := inline(plain[2])):
+            yield Rule(empty.prelude, declared, is_conditional=False)
+        end = plain.end()
+    yield from _rules(tinycss2.parse_stylesheet(sheet[end:], True, True), is_conditional=False)
+
+
+def cascaded(layers: Iterable[Declared]) -> Declared:
+    """The later declaration wins, unless only the earlier is important."""
+    merged: Declared = {}
+    for layer in layers:
+        for name, declaration in layer.items():
+            if name not in merged or declaration[0] >= merged[name][0]:
+                merged[name] = declaration
+    return merged
 
 
 @lru_cache(512)
@@ -65,6 +97,16 @@ def attribute_colour(value: str) -> Colour | None:
         thirds = [digits[n * size :][:size].ljust(size, "0")[:2].zfill(2) for n in range(3)]
         named = parse_color("#" + "".join(thirds))
     return found if isinstance(found := _colour(named), tuple) else None
+
+
+@memo(1 << 18)
+def _plain_declaration(text: str) -> Declared:
+    named = _PROPERTY.match(text)
+    return {} if named and named[1].lower() not in _READERS else _parsed(text)
+
+
+def _parsed(declarations: str) -> Declared:
+    return _declared(tinycss2.parse_blocks_contents(declarations, True, True))
 
 
 def _rules(nodes: Tokens, *, is_conditional: bool) -> Iterator[Rule]:
@@ -242,7 +284,12 @@ def _if_set(flag: str) -> Callable[[str, Tokens], Values]:
 
 def _keyword(name: str, tokens: Tokens) -> Values:
     words = [_word(token) or "" for token in tokens]
-    return [(name, words[0])] if all(map(_KEYWORD.fullmatch, words)) else []
+    return [(name, words[0][:_MOST_WORD_CHARS])] if all(map(_KEYWORD.fullmatch, words)) else []
+
+
+def _overflow(name: str, tokens: Tokens) -> Values:
+    word = _word(tokens[0])
+    return [("overflow", word and word[:_MOST_WORD_CHARS])]
 
 
 def _size(name: str, tokens: Tokens) -> Values:
@@ -254,9 +301,7 @@ _READERS: dict[str, Callable[[str, Tokens], Values]] = {
     **dict.fromkeys(("background", "background-color", "background-image"), _background),
     **dict.fromkeys(("font", "font-size"), _font_size),
     **dict.fromkeys(("display", "visibility", "position"), _keyword),
-    **dict.fromkeys(
-        ("overflow", "overflow-x", "overflow-y"), lambda _, t: [("overflow", _word(t[0]))]
-    ),
+    **dict.fromkeys(("overflow", "overflow-x", "overflow-y"), _overflow),
     **dict.fromkeys(("width", "height", "max-width", "max-height"), _size),
     **dict.fromkeys(
         ("left", "right", "top", "bottom", "text-indent", "margin-left", "margin-top"),

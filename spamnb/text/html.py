@@ -8,6 +8,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from spamnb.text import links
 from spamnb.text.cascade import remove_unseen
+from spamnb.text.memo import memo
 from spamnb.text.selectors import RENAMED
 
 # Building a tree takes time quadratic in its depth.
@@ -15,8 +16,9 @@ MAX_TAGS = 10_000
 _MAX_LINKS, _MAX_ATTRIBUTES, _HARMLESS_BYTES = 500, 1000, 20_000
 
 _MAX_SHOWN_CHARS, _MOST_PAGES = 1 << 20, 4
-_IGNORED_IN_LINKS = str.maketrans("", "", "\t\n\r")
 
+# Enough of a tag to tell whether it is one of those below.
+_TAG_OPENING = re.compile(rb"(</?+\w{1,11}+[\s/>]?+)")
 _BLOCK_TAG = re.compile(
     rb"<(?=/?(?:p|div|br|hr|t[dhr]|table|li|d[dt]|[ou]l|h[1-6]|center|blockquote|pre|img|option"
     rb"|section|article|header|footer|button|form|text)\b)",
@@ -25,13 +27,10 @@ _BLOCK_TAG = re.compile(
 # HTML5 parsers copy each unclosed formatting tag into every later block, which lets a small
 # message fill the memory. Under another name they are plain inline elements. So are
 # <select> and <option>, which take quadratic time.
-_FORMATTING = rb"(?=(?:%b)[\s/>])" % "|".join(sorted(RENAMED)).encode()
-_FORMATTING_START, _FORMATTING_END = (
-    re.compile(mark + _FORMATTING, re.I) for mark in (b"<", b"</")
-)
+_FORMATTING_TAG = re.compile(rb"</?(?=(?:%b)[\s/>])" % "|".join(sorted(RENAMED)).encode(), re.I)
 _WHOLE_TAG = re.compile(rb"""</?[a-zA-Z](?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))*+""")
 _ROOT_TAG = re.compile(rb"<(?=html|body)", re.I)
-_START_TAG = re.compile(rb"<([a-zA-Z][^<>]{0,300})")
+_START_TAG = re.compile(rb"<([a-zA-Z][^<>]{0,300}+)")
 _ADDRESS_OR_PROSE = re.compile(rb"""=(?<=href=|.src=|.alt=|itle=)\s*(?:"[^"\n]*|'[^'\n]*|\S*)""")
 _OTHER_TARGET = re.compile(rb"""=(?:(?<=action=)|(?<=[; ]url=)|(?<=:href=))["']?(http[^\s"']++)""")
 _SPLIT_WORD = re.compile(
@@ -69,8 +68,9 @@ def _read(source: str, most_tags: int) -> Page:
         html, size = b"<".join(html.split(b"<", most_tags)[:-1]), most_tags
     if len(html) > _HARMLESS_BYTES:
         html = _with_fewer_attributes(html)
-    spaced = _BLOCK_TAG.sub(b" <", html)
-    tree = LexborHTMLParser(_FORMATTING_START.sub(b"<x-", _FORMATTING_END.sub(b"</x-", spaced)))
+    pieces = _TAG_OPENING.split(html)
+    pieces[1::2] = map(_rewritten, pieces[1::2])
+    tree = LexborHTMLParser(spaced := b"".join(pieces))
     sheet = "\n".join([_sheet(node) for node in tree.tags("style")])
     tree.strip_tags(["style", "script", "title", "template"])
     tags = b"\n".join(dict.fromkeys(_START_TAG.findall(html))).lower()
@@ -78,7 +78,7 @@ def _read(source: str, most_tags: int) -> Page:
     shown = _texts_of(anchors)
     unseen = remove_unseen(tree, sheet, size)
     tricks = ["split-word"] * bool(_SPLIT_WORD.search(spaced)) + ["hidden-text"] * unseen.has_hidden
-    targets = [node.attrs.sget("href").translate(_IGNORED_IN_LINKS) for node in anchors]
+    targets = [_unbroken(node.attrs.sget("href")) for node in anchors]
     tricks += ["link-mismatch"] * any(map(links.names_another_host, targets, shown))
     targets += [node.attrs.sget("src") for node in tree.css("[src]")[:_MAX_LINKS]]
     targets += [each.decode(errors="replace") for each in _OTHER_TARGET.findall(tags)[:_MAX_LINKS]]
@@ -86,6 +86,16 @@ def _read(source: str, most_tags: int) -> Page:
     markup = _ADDRESS_OR_PROSE.sub(b"", tags)
     text = tree.body.text() if tree.body else ""
     return Page(text, " ".join(unseen.doubtful + alts), markup, targets, tricks)
+
+
+@memo(1 << 17)
+def _rewritten(opening: bytes) -> bytes:
+    """Rename a formatting tag, and put a space before a block."""
+    return _FORMATTING_TAG.sub(rb"\g<0>x-", _BLOCK_TAG.sub(b" <", opening))
+
+
+def _unbroken(link: str) -> str:
+    return link.replace("\t", "").replace("\n", "").replace("\r", "")
 
 
 def _sheet(style: LexborNode) -> str:

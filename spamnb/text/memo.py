@@ -1,0 +1,27 @@
+"""A cache for functions of what a sender wrote, which `lru_cache` would hold at any length."""
+
+from collections.abc import Callable, Sized
+from typing import TypeVar
+
+_CHARS_AN_ENTRY = 32  # charged beyond the key's length, which bounds the number of entries too
+
+Key = TypeVar("Key", bound=Sized)
+Value = TypeVar("Value")
+
+
+class _Memo(dict[Key, Value]):
+    def __init__(self, function: Callable[[Key], Value], most_chars: int) -> None:
+        self._function, self._most_chars, self._chars = function, most_chars, 0
+
+    def __missing__(self, key: Key) -> Value:
+        if self._chars > self._most_chars:
+            self.clear()
+            self._chars = 0
+        self._chars += len(key) + _CHARS_AN_ENTRY
+        self[key] = value = self._function(key)
+        return value
+
+
+def memo(most_chars: int) -> Callable[[Callable[[Key], Value]], Callable[[Key], Value]]:
+    """Keep a pure function's results, and start afresh once its arguments pass `most_chars`."""
+    return lambda function: _Memo(function, most_chars).__getitem__

@@ -3,6 +3,7 @@
 import codecs
 import logging
 import re
+from contextlib import suppress
 from functools import lru_cache
 
 import webencodings
@@ -15,8 +16,8 @@ _SINGLE_BYTE = re.compile(r"iso8859|cp\d|koi8|mac|tis|kz|ptcp|hp")
 def decoded(content: bytes, label: str = "", *, is_html: bool = False) -> str:
     """A multi-byte charset is believed, as clients do, so that a bad byte costs one character.
 
-    Other labels are often wrong or missing. UnicodeDammit then tries UTF-8, the label, a page's
-    <meta>, and last uchardet's guess. It is slow to import, and ASCII has no need of it.
+    Other labels are often wrong or missing. After UTF-8, UnicodeDammit then tries the label, a
+    page's <meta>, and last uchardet's guess. It is slow to import, and most mail has no need of it.
     """
     name = _codec_for(label[:40])
     if _MULTI_BYTE.match(name):
@@ -25,6 +26,8 @@ def decoded(content: bytes, label: str = "", *, is_html: bool = False) -> str:
         )
     if content.isascii():
         return content.decode()
+    with suppress(UnicodeDecodeError):
+        return content.decode("utf-8-sig")
     from bs4.dammit import UnicodeDammit
 
     logging.getLogger("bs4.dammit").disabled = True

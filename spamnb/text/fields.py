@@ -16,7 +16,8 @@ Fields = dict[str, list[bytes]]  # unfolded, by their names in lower case
 def fields_of(message: bytes, names: tuple[str, ...]) -> Fields:
     """Read some fields of a canonical message, or of its head."""
     end = 0 if message.startswith(b"\n") else message.find(b"\n\n")
-    head, fields = b"\n" + (message if end < 0 else message[:end]), Fields()
+    head = b"\n" + (message if end < 0 else message[:end])
+    fields: Fields = {}
     for field in _pattern(names).finditer(head):
         name, value = field.groups()
         if len(values := fields.setdefault(name.decode().lower(), [])) < _MOST_OF_A_NAME:

@@ -27,6 +27,7 @@ _BASE64_FIELD = re.compile(rb"(\ncontent-transfer-encoding:\s*+)(?=base64)", re.
 _LEADING_COMMENT = re.compile(rb"(\ncontent-type:)\s*+\([^()]{0,200}+\)", re.I)
 _MULTIPART_FIELD = re.compile(rb"\ncontent-type:\s*+(multipart/[\w-]*+).*+(?:\n[ \t].*+)*+", re.I)
 _BOUNDARY = re.compile(rb"""boundary\s*=\s*(?:"([^"\n]+)"|([^\s;"]+))""", re.I)
+_OTHER_FIELDS = re.compile(rb"(?:\n(?![ \t]|content-).*+(?:\n[ \t].*+)*+)++", re.I)
 _FIRST_DELIMITER = re.compile(rb'\n--([^\n"]{1,200}?)[ \t]*\ncontent-', re.I)
 
 
@@ -71,8 +72,20 @@ def attached_messages(message: bytes) -> list[bytes]:
 
 
 def _tree(message: bytes) -> PyLazyMimePart:
+    message = _with_short_head(message)
     nesting.check(message)
     return parse_email_tree(message, mode="lazy")
+
+
+def _with_short_head(message: bytes) -> bytes:
+    """The parser would spend most of its time decoding fields that we read for ourselves.
+
+    The first stays, so that the message begins as it did. A malformed head stays whole.
+    """
+    end = head_length(message) - 1
+    if end < 0 or not message.startswith(b"\n\n", end):
+        return message
+    return _OTHER_FIELDS.sub(b"", message[:end]) + message[end:]
 
 
 class _Whole(NamedTuple):
@@ -94,7 +107,8 @@ class _Walk:
 
     def parts_of(self, message: bytes, fields: Fields) -> tuple[list[Part], bool]:
         """Also say whether it is broken."""
-        if message.count(b"=?") > MAX_ENCODED_WORDS:  # decoding them takes quadratic time
+        # Decoding them takes quadratic time. One byte is much the quicker to count.
+        if message.count(b"?") > MAX_ENCODED_WORDS and message.count(b"=?") > MAX_ENCODED_WORDS:
             *decoded, rest = message.split(b"=?", MAX_ENCODED_WORDS)
             message = b"=?".join([*decoded, rest.replace(b"=?", b"= ?")])
         if len(message) > _HARMLESS_BYTES:
@@ -116,8 +130,8 @@ class _Walk:
 
     def _leaves(self, message: bytes, fields: Fields | None) -> list[Part]:
         """Without `fields`, the message has been repaired."""
-        root, found = _tree(message), list[Part]()
-        pending = [root]
+        found: list[Part] = []
+        pending = [root := _tree(message)]
         while pending and len(found) < MAX_PARTS:
             part = pending.pop()
             kind, children = _type_of(part), part.children

@@ -10,18 +10,23 @@ def site_of(host: str) -> str | None:
     >>> site_of("www.bank.gov.uk"), site_of("gov.uk")
     ('bank.gov.uk', None)
     """
-    site: str | None = _list().privatesuffix(host)
+    site: str | None = _list(_has_punycode(host)).privatesuffix(host)
     return site
 
 
 def has_known_suffix(host: str) -> bool:
     return host.endswith((".example", ".test")) or bool(
-        _list().publicsuffix(host, accept_unknown=False)
+        _list(_has_punycode(host)).publicsuffix(host, accept_unknown=False)
     )
 
 
+def _has_punycode(host: str) -> bool:
+    return "xn--" in host.lower()
+
+
 @cache
-def _list() -> Any:
+def _list(with_punycode: bool) -> Any:
+    """Encoding each suffix is most of the time that it takes to load."""
     from publicsuffixlist import PublicSuffixList  # slow to load, and seldom needed
 
-    return PublicSuffixList()
+    return PublicSuffixList(accept_encoded_idn=with_punycode)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fast_mail_parser import DecodeError, ParseError, PyLazyMimePart, parse_email_tree
 
-from spamnb.text import nesting, parts
+from spamnb.text import encodedwords, nesting, parts
 from spamnb.text.fields import Fields, fields_of
 from spamnb.text.transport import head_length
 
@@ -66,9 +66,10 @@ def attached_messages(message: bytes) -> list[bytes]:
                 yield from search(child)
 
     try:
-        return list(search(_tree(message)))
+        found = list(search(_tree(safe := encodedwords.defused(message))))
     except ParseError:
         return []
+    return found if safe == message else list(map(encodedwords.restored, found))
 
 
 def _tree(message: bytes) -> PyLazyMimePart:
@@ -113,7 +114,7 @@ class _Walk:
             message = b"=?".join([*decoded, rest.replace(b"=?", b"= ?")])
         if len(message) > _HARMLESS_BYTES:
             message = _within_the_parsers_means(message)
-        room = dict(self._room)
+        message, room = encodedwords.defused(message), dict(self._room)
         for is_broken in (False, True):
             self._room = dict(room)
             try:

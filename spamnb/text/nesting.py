@@ -4,12 +4,17 @@ The native parser checks its depth limit only after it has recursed, so a deep e
 overflows the stack and kills the process. This walk cuts a message where that parser does. It
 leaves the reading of fields and encodings to the parser, in pieces that cannot nest, since any
 disagreement between the two would be a way past the limit.
+
+The walk also sees what a transfer encoding hides, so it refuses encoded words that nobody could
+defuse from outside.
 """
 
 import re
 from typing import NamedTuple
 
 from fast_mail_parser import ParseError, parse_email_tree
+
+from spamnb.text import encodedwords
 
 MAX_DEPTH = 255
 
@@ -38,6 +43,7 @@ class _Entity(NamedTuple):
     depth: int
     is_message: bool = False
     default_type: str = "text/plain"
+    was_encoded: bool = False
 
 
 def check(message: bytes) -> None:
@@ -45,12 +51,15 @@ def check(message: bytes) -> None:
     if len(message) < _SMALL_BYTES or _is_plainly_shallow(message):
         return
     allowance = _SPARE_BYTES + _FREE_READINGS * len(message)
-    pending = [_Entity(message, 0, is_message=True)]
+    pending, hidden_work = [_Entity(message, 0, is_message=True)], 0
     while pending:
         entity = pending.pop()
         allowance -= len(entity.raw)
         if entity.depth > MAX_DEPTH or allowance < 0:
             raise ParseError("nested past the limit")
+        hidden_work += encodedwords.work(entity.raw) if entity.was_encoded else 0
+        if hidden_work > encodedwords.MOST_WORK:
+            raise ParseError("too many encoded words in an attached message")
         pending += _children(entity)
 
 
@@ -61,12 +70,12 @@ def _is_plainly_shallow(raw: bytes) -> bool:
 
 
 def _children(entity: _Entity) -> list[_Entity]:
-    """Leave out those too small to nest deeply."""
+    """Leave out those too small to nest deeply, unless an encoding may hide something there."""
     found = (_MESSAGE_HEAD if entity.is_message else _PART_HEAD).match(entity.raw)
     assert found
     head, body = found[0], entity.raw[found.end() :]
     body = body[2:] if body.startswith(b"\r\n") else body.removeprefix(b"\n")
-    if len(body) < _SMALL_BYTES:
+    if len(body) < _SMALL_BYTES and not _ENCODING_FIELD.search(entity.raw):
         return []
     kind, delimiter = entity.default_type, None
     if field := _TYPE_FIELD.search(head):
@@ -74,13 +83,13 @@ def _children(entity: _Entity) -> list[_Entity]:
     if kind == "message/rfc822":
         if encoding := _ENCODING_FIELD.search(head):
             body = parse_email_tree(encoding[0] + b"\n\n" + body, mode="lazy").content or b""
-        return [_Entity(body, entity.depth + 1, is_message=True)]
+        return [_Entity(body, entity.depth + 1, is_message=True, was_encoded=bool(encoding))]
     if delimiter:
         default = "message/rfc822" if kind == "multipart/digest" else "text/plain"
         return [
             _Entity(part, entity.depth + 1, default_type=default)
             for part in _split(body, delimiter)
-            if len(part) >= _SMALL_BYTES
+            if len(part) >= _SMALL_BYTES or _ENCODING_FIELD.search(part)
         ]
     if kind == "multipart/digest" or (
         kind.startswith("multipart/") and not _is_plainly_shallow(body)

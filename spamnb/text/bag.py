@@ -104,7 +104,7 @@ def bags_of(sure: list[list[Run]], doubtful: list[list[Run]]) -> list[tuple[Bag,
     keys, firsts = _hashed([run for runs in pieces for run in runs])
     bounds, bags = firsts[[0, *accumulate(map(len, pieces))]].tolist(), []
     for start, middle, end in zip(bounds[::2], bounds[1::2], bounds[2::2], strict=False):
-        seen = _counted(keys[start:middle].copy()) if middle < end else None
+        seen = _counted(keys[start:middle]) if middle < end else None
         whole = _counted(keys[start:end])  # as it keeps the earliest tokens, it holds all of `seen`
         bags.append((whole, seen if seen and len(seen.keys) < len(whole.keys) else None))
     return bags
@@ -112,16 +112,20 @@ def bags_of(sure: list[list[Run]], doubtful: list[list[Run]]) -> list[tuple[Bag,
 
 def _counted(keys: Keys) -> Bag:
     """Of a very long text, keep the earliest distinct tokens."""
-    if len(keys) > MAX_DISTINCT_TOKENS:
-        distinct, firsts, repeats = np.unique(keys, return_index=True, return_counts=True)
-        kept = np.sort(firsts.argsort()[:MAX_DISTINCT_TOKENS])
-        return Bag(distinct[kept], np.minimum(repeats[kept], _MAX_REPEATS).astype(np.uint16))
-    keys.sort()
+    ordered = keys.copy()
+    ordered.sort()
     is_edge = np.empty(len(keys) + 1, bool)
     is_edge[0] = is_edge[-1] = True
-    np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
+    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     edges = is_edge.nonzero()[0]
-    return Bag(keys[edges[:-1]], (edges[1:] - edges[:-1]).astype(np.uint16))
+    starts, repeats = edges[:-1], edges[1:] - edges[:-1]
+    if len(starts) > MAX_DISTINCT_TOKENS:
+        firsts = np.minimum.reduceat(keys.argsort(), starts)
+        kept = np.sort(firsts.argsort()[:MAX_DISTINCT_TOKENS])
+        starts, repeats = starts[kept], repeats[kept]
+    if len(keys) > _MAX_REPEATS:
+        repeats = np.minimum(repeats, _MAX_REPEATS)
+    return Bag(ordered[starts], repeats.astype(np.uint16))
 
 
 def spelt(runs: list[Run]) -> dict[int, str]:

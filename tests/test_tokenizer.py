@@ -2,14 +2,16 @@ import base64
 import gzip
 import quopri
 import unicodedata
+from email.utils import getaddresses
 
 import pytest
 import zstandard
 from helpers import tokens
 
 from spamnb.errors import InputError
-from spamnb.text import bag, transport
+from spamnb.text import addresses, bag, css, transport
 from spamnb.text.document import document_of, documents, identity_of
+from spamnb.text.memo import memo
 
 MAIL = (
     b"From: Shop <sales@shop.example>\nTo: you@home.example\nSubject: Big offer\n"
@@ -235,3 +237,38 @@ def test_a_batch_gives_the_same_bags_as_single_messages():
     assert [d.bag.pack() for d in documents(contents)] == [
         document_of(c).bag.pack() for c in contents
     ]
+
+
+@pytest.mark.parametrize(
+    "name", ["", "Ann ", "A. Lee ", "Ann  Lee", "Zoë ", '"Lee, Ann" ', '""', r'"a\"b" ', "A (b) "]
+)
+@pytest.mark.parametrize(
+    "address", ["<a.b+c@d.example>", "a@d.example", "<a..b@d>", "<a@d", "a@d>"]
+)
+def test_the_quick_way_to_split_an_address_agrees_with_the_library(name, address):
+    field = name + address
+    assert addresses._pairs(field) == getaddresses([field], **addresses._LENIENT)
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "color:red; COLOR : blue; cursor:help",
+        "color:red !important; color:blue",
+        "font-family:'a;display:none'; width:1px",
+        "background:url(a;display:none); top:0",
+        "/*;*/display:none",
+        r"d\69splay:none",
+        "x:{;display:none;}",
+    ],
+)
+def test_cutting_css_up_first_does_not_change_its_meaning(style):
+    assert css.inline(style) == css._parsed(style)
+
+
+def test_a_memo_forgets_once_its_keys_are_too_long():
+    calls = []
+    remembered = memo(1000)(calls.append)
+    for key in ("a", "a", "b" * 2000, "c", "a"):
+        remembered(key)
+    assert calls.count("a") == 2

@@ -11,6 +11,12 @@ MAX_ADDRESS_CHARS = 320
 # Newer Pythons answer a malformed field with nothing, which would let it slip past a block.
 _LENIENT: dict[str, Any] = {"strict": False} if hasattr(utils, "supports_strict_parsing") else {}
 _BRACKETED = re.compile(r"<([^<>\s]{3,320}+)>\s*+$")
+# `"Lee, Ann" <a@b.org>`, `Ann Lee <a@b.org>` or `a@b.org`.
+_DOTTED = r"[\w+=-]++(?:\.[\w+=-]++)*+"
+_USUAL = re.compile(
+    rf'(?:(?:"(?P<quoted>[^"\\\r\n]*+)"|(?P<words>{_DOTTED}(?: {_DOTTED})*+))? ?(?P<bracket><))?'
+    rf"(?P<address>{_DOTTED}@{_DOTTED})(?(bracket)>)"
+)
 _DOMAIN = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,20}")
 
 
@@ -25,16 +31,23 @@ def parsed(field: str, keeps_tag: bool = False) -> tuple[Named, ...]:
     >>> parsed('Team: "bob@x.org" <Ann+news@Bücher.example>, nobody;')
     (Named(name='bob@x.org', address='ann@xn--bcher-kva.example'),)
     """
-    try:
-        pairs = utils.getaddresses([field], **_LENIENT)
-    except RecursionError:  # comments within comments
-        pairs = []
+    pairs = _pairs(field)
     found = [Named(name, plain) for name, spelt in pairs if (plain := address(spelt, keeps_tag))]
     # After an open quote or comment, clients still show the address in brackets.
     last = None if found else _BRACKETED.search(field)
     found += [Named("", plain)] if last and (plain := address(last[1], keeps_tag)) else []
     # "Ann @ Work" before an address is a name.
     return tuple([each for each in found if "." in each.address.rpartition("@")[2]] or found)
+
+
+def _pairs(field: str) -> list[tuple[str, str]]:
+    """Split names from addresses. The library reads a character at a time, so it comes second."""
+    if usual := _USUAL.fullmatch(field):
+        return [(usual["quoted"] or usual["words"] or "", usual["address"])]
+    try:
+        return utils.getaddresses([field], **_LENIENT)
+    except RecursionError:  # comments within comments
+        return []
 
 
 def address(spelt: str, keeps_tag: bool = False) -> str | None:

@@ -69,9 +69,10 @@ def inline(style: str) -> Declared:
 def rules(sheet: str) -> Iterator[Rule]:
     end = 0
     while plain := _PLAIN_RULE.match(sheet, end):
-        [empty] = tinycss2.parse_stylesheet(plain[1] + "{}", True, True)
-        if empty.type == "qualified-rule" and (declared := inline(plain[2])):
-            yield Rule(empty.prelude, declared, is_conditional=False)
+        if declared := inline(plain[2]):
+            [empty] = tinycss2.parse_stylesheet(plain[1] + "{}", True, True)
+            if empty.type == "qualified-rule":
+                yield Rule(empty.prelude, declared, is_conditional=False)
         end = plain.end()
     yield from _rules(tinycss2.parse_stylesheet(sheet[end:], True, True), is_conditional=False)
 
@@ -91,12 +92,13 @@ def attribute_colour(value: str) -> Colour | None:
     """HTML's own attributes make a colour of anything, by taking other characters for zeros."""
     if (value := value.strip()).lower() in ("", "transparent"):
         return None
-    if not ((value.isalpha() or len(value) == 4) and (named := parse_color(value))):
-        digits = re.sub("[^0-9a-fA-F]", "0", value.removeprefix("#")) or "0"
-        size = -(-len(digits) // 3)
-        thirds = [digits[n * size :][:size].ljust(size, "0")[:2].zfill(2) for n in range(3)]
-        named = parse_color("#" + "".join(thirds))
-    return found if isinstance(found := _colour(named), tuple) else None
+    if (value.isalpha() or len(value) == 4) and (named := parse_color(value)):
+        return found if isinstance(found := _colour(named), tuple) else None
+    digits = re.sub("[^0-9a-fA-F]", "0", value.removeprefix("#")) or "0"
+    size = -(-len(digits) // 3)
+    thirds = (digits[n * size :][:size].ljust(size, "0") for n in range(3))
+    red, green, blue = (int(third[:2], 16) / 255 for third in thirds)
+    return red, green, blue, 1
 
 
 @memo(1 << 18)

@@ -12,7 +12,6 @@ from spamnb.text.bag import Run
 from spamnb.text.fields import MAX_FIELD_CHARS, Fields, text_of
 from spamnb.text.words import hosts, plain, punctuation, shapes, words
 
-_NOT_ASCII = bytes(range(128, 256))
 _WORD_FIELDS = {
     name: name.encode() + b":"
     for name in "from to cc reply-to sender return-path organization list-id precedence"
@@ -40,7 +39,7 @@ def header_runs(fields: Fields, tricks: list[str]) -> Head:
                 value = plain(text_of(value), tricks)
             runs.append((_WORD_FIELDS[name], words(value)))
         elif name in _READERS:
-            value = b"\n".join(values)[:MAX_FIELD_CHARS].translate(None, _NOT_ASCII)
+            value = b"\n".join(values)[:MAX_FIELD_CHARS].decode("ascii", "ignore").encode()
             runs.append((name.encode() + b":", _READERS[name](value)))
         elif name == "subject":
             subject = _FILTER_TAG.sub("", text_of(values[0]))

@@ -93,6 +93,8 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
 
 def _doubtful_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
     """Only words and links: the message's opening and length are those of what is surely seen."""
+    if not page and all(part.is_shown for part in mail.parts):
+        return []
     texts = [part.text for part in mail.parts if not (part.is_shown or part.is_html)]
     attached = _page(mail, is_shown=False)
     texts += [attached.text, attached.doubtful] if attached else []

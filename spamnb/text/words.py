@@ -84,7 +84,7 @@ def prose(text: bytes) -> list[Run]:
         return [(b"", punctuation(text))]
     start = b" ".join(text[: 2 * _OPENING_CHARS].split())[:_OPENING_CHARS]
     return [
-        (b"length:", b"%d" % (len(found.translate(None, b" ")) ** 2).bit_length()),
+        (b"length:", b"%d" % ((len(found) - found.count(b" ")) ** 2).bit_length()),
         (b"pair:", b" ".join(map(b"+".join, pairwise(opening[: _OPENING_WORDS + 1])))),
         (b"stem:", b" ".join([word[:5] for word in opening if len(word) > 5 and word.isascii()])),
         (b"shape:", shapes(start)),

@@ -1,6 +1,7 @@
 """No message may stop the filter: not a known kind, and not one that kills or hangs the reader."""
 
 import hashlib
+import os
 import subprocess
 import unicodedata
 from pathlib import Path
@@ -34,7 +35,7 @@ mime.parse = parse
 @pytest.fixture
 def sabotaged(home, monkeypatch):
     (home / "sitecustomize.py").write_text(SABOTAGE)
-    monkeypatch.setenv("PYTHONPATH", str(home))
+    monkeypatch.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
 
 
 @pytest.mark.parametrize("reader", grammar.READERS)
@@ -62,7 +63,7 @@ def test_a_broken_reader_blames_no_message(db, box, home, monkeypatch):
     box.put(SPAM)
     with monkeypatch.context() as broken:
         (home / "sitecustomize.py").write_text("from spamnb.text import mime\nmime.parse = None")
-        broken.setenv("PYTHONPATH", str(home))
+        broken.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
         assert "even ordinary mail" in run("watch", box.root, "--once", status=1).err
     run("watch", box.root, "--once")
     assert box.where(SPAM) == [".Junk"]

@@ -1,20 +1,22 @@
 """Real servers, started on loopback for one test."""
 
+import compileall
+import copy
 import grp
 import imaplib
 import os
 import pwd
+import shlex
 import shutil
 import smtplib
 import socket
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from helpers import ROOT, SPAMNB, Mailbox, eventually, lacking, program
+from helpers import ROOT, SPAMNB, Mailbox, eventually, lacking, program, recipe
 
 # Neither Dovecot nor Exim will deliver as root.
 OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
@@ -45,17 +47,24 @@ def open_folder():
         yield Path(name)
 
 
-def copy_for_owner(folder):
-    """Return a command that runs spamnb as OWNER, who may not be able to read root's Python."""
+def client_for_owner(folder):
+    """Return a `spamnb` for OWNER, who may not be able to read root's Python.
+
+    It has no libraries, as the clients of `serve` need none.
+    """
     if os.geteuid():
         return SPAMNB
     python = Path("/usr/bin/python{}.{}".format(*sys.version_info))
     if not python.exists():
         lacking(f"needs {python}, which every user can run")
-    ignored = shutil.ignore_patterns("scipy*", "sklearn", "matplotlib", "mypy*", "tests")
-    shutil.copytree(sysconfig.get_path("platlib"), folder / "lib", ignore=ignored)
-    shutil.copytree(ROOT / "spamnb", folder / "lib/spamnb", dirs_exist_ok=True)
-    return f"env PYTHONPATH={folder}/lib {python} -m spamnb"
+    shutil.copytree(ROOT / "spamnb", folder / "lib/spamnb")
+    compileall.compile_dir(folder / "lib/spamnb/delivery", quiet=1)
+    (script := folder / "spamnb").write_text(
+        f"#!{python}\nimport re, sys\nsys.path[0] = '{folder}/lib'\n"  # pip's script imports re too
+        "from spamnb.__main__ import main\nmain()\n"
+    )
+    script.chmod(0o755)
+    return script
 
 
 @contextmanager
@@ -107,8 +116,10 @@ def redis_server(*options):
 
 
 class Dovecot:
-    def __init__(self, folder, layout):
+    def __init__(self, folder, layout, homes=""):
+        """With `homes` as "/%u", each virtual user has mail of their own."""
         self.folder, self.port, self.home = folder, free_port(), folder / "home"
+        self.user = "you"
         self.box, self.layout = Mailbox(self.home / "Maildir"), layout
         give_away(self.home)
         user, group = OWNER.pw_name, grp.getgrgid(OWNER.pw_gid).gr_name
@@ -133,7 +144,7 @@ class Dovecot:
             }}
             userdb {{
               driver = static
-              args = uid={user} gid={group} home={self.home}
+              args = uid={user} gid={group} home={self.home}{homes}
             }}
             service anvil {{
               chroot =
@@ -152,13 +163,20 @@ class Dovecot:
         with serving([program("dovecot"), "-F", "-c", self.folder / "dovecot.conf"], self.port):
             yield
 
+    def of(self, user):
+        """Return the same server, as another user sees it."""
+        other = copy.copy(self)
+        other.user = user
+        return other
+
     def deliver(self, raw):
+        to = self.user if "@" in self.user else f"{self.user}@home.example"
         with smtplib.LMTP(str(self.folder / "run/lmtp"), local_hostname="localhost") as lmtp:
-            lmtp.sendmail("sender@else.example", "you@home.example", raw.replace(b"\n", b"\r\n"))
+            lmtp.sendmail("sender@else.example", to, raw.replace(b"\n", b"\r\n"))
 
     def client(self):
         imap = imaplib.IMAP4("127.0.0.1", self.port, timeout=30)
-        imap.login("you", "test")
+        imap.login(self.user, "test")
         return imap
 
     def fetch_all(self, folder):
@@ -167,6 +185,34 @@ class Dovecot:
             assert status == "OK"
             parts = imap.fetch("1:*", "(FLAGS BODY.PEEK[])")[1] if int(count) else []
             return [(p[0], p[1].replace(b"\r\n", b"\n")) for p in parts if isinstance(p, tuple)]
+
+
+@contextmanager
+def sieve_site(folder):
+    """Follow the Dovecot recipe of docs/setups.md, with /etc, /run and /var/lib in `folder`.
+
+    Yield Dovecot, and the arguments of the `serve` that it expects.
+    """
+    dovecot, scripts = Dovecot(folder, "", homes="/%u"), folder / "sieve"
+    (folder / "sockets").mkdir()
+    os.chown(folder / "sockets", -1, OWNER.pw_gid)  # in place of SocketGroup=
+    os.chmod(folder / "sockets", 0o2755)
+    fitted = {
+        "/etc/dovecot/sieve": scripts,
+        "/run/spamnb.sock": (path := folder / "sockets/spamnb.sock"),
+        "/var/lib/spamnb": folder,
+        "/usr/bin/spamc": program("spamc"),
+        "/usr/local/bin/spamnb": client_for_owner(folder),
+        "sievec": f"{program('sievec')} -c {folder}/dovecot.conf",
+    }
+    scripts.mkdir()
+    for name in ("filter.sieve", "tell.sieve"):
+        (scripts / name).write_text(recipe(f"/etc/dovecot/sieve/{name}", fitted))
+    [setting] = shlex.split(recipe("/etc/spamnb/serve.env", fitted), comments=True)
+    options = setting.removeprefix("SPAMNB_OPTIONS=").split()
+    with dovecot.running(recipe("/etc/dovecot/conf.d", fitted)):
+        subprocess.run(["sh", "-ec", recipe("Dovecot: as root", fitted)], check=True)
+        yield dovecot, ["serve", *options, "--socket", path, "--socket-mode", "660"]
 
 
 def transfer(dovecot, raw, source, target, verb="MOVE"):

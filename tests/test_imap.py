@@ -1,8 +1,12 @@
-"""The daemon beside a real Dovecot, and the Sieve recipes."""
+"""The daemon beside a real Dovecot, and the Sieve recipe."""
+
+import itertools
+import os
+import shutil
 
 import pytest
-from helpers import configure, entry, program, recipe, run
-from neighbours import copy_for_owner, give_away, holds, transfer
+from helpers import configure, entry, learned, run
+from neighbours import holds, open_folder, sieve_site, transfer
 from synthetic import message
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
@@ -53,34 +57,45 @@ def test_compressed_mail_is_sorted_and_still_fetches(db, dovecot, start, method)
         daemon.wait_for("as ham")
 
 
-def test_the_sieve_recipes_filter_and_teach(db, dovecot):
-    program("sievec")
-    scripts, model = dovecot.home / "sieve", dovecot.home / "model.db"
-    scripts.mkdir()
-    for name in ("filter", "spam", "ham"):
-        (scripts / f"{name}.sieve").write_text(recipe(f"/etc/dovecot/sieve/{name}.sieve"))
-    model.write_bytes(db.read_bytes())
-    (scripts / "spamnb").write_text(
-        f'#!/bin/sh\nexec /usr/bin/env {copy_for_owner(dovecot.folder)} --db {model} "$@"\n'
-    )
-    (scripts / "spamnb").chmod(0o755)
-    give_away(dovecot.home)
-    with dovecot.running(recipe("/etc/dovecot/conf.d", {"/etc/dovecot/sieve": scripts})):
-        for raw in (SPAM, HAM, other := message("spam", 501)):
-            dovecot.deliver(raw)
-        assert (
-            holds(dovecot, "Junk", [SPAM, other])
-            and b"X-Spamnb: ham" in dovecot.fetch_all("INBOX")[0][1]
-        )
-        with dovecot.client() as imap:
-            imap.create("Trash")
-        transfer(dovecot, other, "Junk", "Trash")
-        transfer(dovecot, SPAM, "Junk", "INBOX")
-        transfer(dovecot, HAM, "INBOX", "Junk")
-        lessons = [
-            entry(raw, model) for f in ("INBOX", "Junk", "Trash") for _, raw in dovecot.fetch_all(f)
-        ]
-        assert lessons == [("ham", "person"), ("spam", "person"), None]
+def test_the_sieve_recipe_scores_and_teaches_for_each_virtual_user(trained_once, start):
+    with open_folder() as folder, sieve_site(folder) as (dovecot, arguments):
+        shutil.copy(trained_once, folder / "site.db")
+        server = start(*arguments, until="listening")
+        alice, bob = dovecot.of("alice@home.example"), dovecot.of("bob@else.example")
+        binned = {"Trash": 501, "Deleted Messages": 502, "Deleted Items": 503}
+        binned = {name: message("spam", number) for name, number in binned.items()}
+        copied, appended = message("ham", 501), message("ham", 502)
+        for raw in (SPAM, HAM, copied, *binned.values()):
+            alice.deliver(raw)
+        assert holds(alice, "Junk", [SPAM, *binned.values()])
+        assert [b"X-Spam-Status: No" in raw for _, raw in alice.fetch_all("INBOX")] == [True] * 2
+        for name, raw in binned.items():
+            with alice.client() as imap:
+                imap.create(f'"{name}"')
+            transfer(alice, raw, "Junk", f'"{name}"')
+        assert not (folder / "users").exists()
+
+        transfer(alice, SPAM, "Junk", "INBOX")
+        transfer(alice, HAM, "INBOX", "Junk")
+        transfer(alice, copied, "INBOX", "Junk", "COPY")
+        with alice.client() as imap:
+            imap.append("Junk", None, None, appended)
+        assert os.listdir(folder / "users") == ["alice@home.example"]
+        model = folder / "users/alice@home.example/model.db"
+        assert learned("--db", model) == {"ham": 1, "spam": 3}
+        assert entry(appended, model) == ("spam", "person")
+
+        again = [raw.replace(b"<500@", b"<again@") for raw in (SPAM, HAM)]
+        for user, raw in itertools.product((alice, bob), again):
+            user.deliver(raw)
+        assert holds(alice, "INBOX", [SPAM, again[0]]) and holds(bob, "INBOX", [again[1]])
+        assert holds(alice, "Junk", [HAM, copied, appended, again[1]])
+        assert "Error" not in (log := (folder / "log").read_text()), log
+
+        server.stop()
+        bob.deliver(late := message("spam", 504))
+        transfer(bob, again[0], "Junk", "INBOX")
+        assert holds(bob, "INBOX", [*again, late])
 
 
 @pytest.mark.parametrize(

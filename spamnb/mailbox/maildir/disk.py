@@ -3,13 +3,16 @@
 import ctypes
 import errno
 import os
+import stat
 import struct
 import sys
+import threading
 from contextlib import suppress
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _AT_FDCWD, _RENAME_NOREPLACE = -100, 1
 _STATX_BTIME, _STATX_BYTES, _BTIME_OFFSET = 0x800, 256, 80
+_UMASK_LOCK = threading.Lock()  # the accounts' threads share one umask
 
 
 def rename_without_replacing(source: str, target: str) -> None:
@@ -50,8 +53,21 @@ def make_directory(path: str, like: str) -> None:
     """Make a directory and its parents, with the owner and mode of the directory `like`."""
     if not os.path.isdir(path):
         make_directory(os.path.dirname(path), like)
-        os.mkdir(path, 0o700)
+        _make_unmasked(path, os.stat(like).st_mode & 0o777)
         _imitate(path, like, 0o2777)
+
+
+def _make_unmasked(path: str, mode: int) -> None:
+    """systemd's RestrictSUIDSGID denies setgid to mkdir and chmod alike.
+
+    The bit can still be inherited, but any chmod would clear it, so the mode must be right at once.
+    """
+    with _UMASK_LOCK:
+        umask = os.umask(0o777 & ~mode)
+        try:
+            os.mkdir(path, mode)
+        finally:
+            os.umask(umask)
 
 
 def write(path: str, content: bytes, like: str, mode: int) -> None:
@@ -66,8 +82,9 @@ def _imitate(path: str, like: str, permissions: int) -> None:
     model = os.stat(like)
     if os.geteuid() == 0:  # Dovecot cannot open what root owns
         os.chown(path, model.st_uid, model.st_gid)
-    # systemd's RestrictSUIDSGID denies a chmod to setgid, so set the rest first.
     if (wanted := model.st_mode & permissions) != os.stat(path).st_mode & 0o7777:
-        os.chmod(path, wanted & 0o777)
-        with suppress(PermissionError):
+        try:
             os.chmod(path, wanted)
+        except PermissionError:  # setgid that was not inherited may be out of reach
+            if not wanted & stat.S_ISGID:
+                raise

@@ -1,0 +1,66 @@
+"""The batch calls of `Classifier`, and the worked example of docs/python.md."""
+
+import re
+
+import pytest
+from helpers import ROOT
+from synthetic import message
+
+from spamnb import Classifier, SpamnbError
+
+SPAM, HAM = message("spam", 500), message("ham", 500)
+
+
+def test_a_batch_gets_what_each_would_alone(db):
+    mixed = [SPAM, "cheap pills now", HAM, "", "lunch at noon"]
+    with Classifier(db) as classifier:
+        alone, together = (
+            list(map(classifier.classify, mixed)),
+            classifier.classify_many(mixed * 90),
+        )
+        assert classifier.classify_many([]) == classifier.learn_many([], []) == []
+    for one, other in zip(alone * 90, together, strict=True):
+        assert (one.verdict, one.reason) == (other.verdict, other.reason)
+        assert one.probabilities == pytest.approx(other.probabilities)
+
+
+def test_a_result_still_unpacks_as_three_and_says_more(db):
+    with Classifier(db) as classifier:
+        verdict, probability, score = result = classifier.classify(SPAM)
+        assert classifier.ready and result.ready
+    assert (verdict, result.reason) == ("spam", "spam-cutoff") and score > 0
+    assert result.probabilities == pytest.approx({"spam": probability, "ham": 1 - probability})
+
+
+def test_a_batch_is_learned_in_order():
+    with Classifier(":memory:") as classifier:
+        outcomes = classifier.learn_many(
+            iter([SPAM, SPAM, SPAM, HAM]), ["ham"] * 2 + ["Spam", "ham"]
+        )
+        assert outcomes == ["new", "known", "relabelled", "new"]
+        assert not classifier.ready and classifier.classify(HAM).reason == "not-ready"
+
+
+@pytest.mark.parametrize(
+    ("messages", "labels", "error"),
+    [
+        ([SPAM, HAM], ["spam"], ValueError),
+        ([SPAM, HAM], ["spam", "unsure"], SpamnbError),
+        ([SPAM, None], ["spam", "ham"], TypeError),
+        ([SPAM, HAM, "x"], "ham", TypeError),
+        ("ab", ["spam", "ham"], TypeError),
+    ],
+    ids=range(5),
+)
+def test_a_bad_batch_teaches_nothing(messages, labels, error):
+    with Classifier(":memory:") as classifier:
+        with pytest.raises(error):
+            classifier.learn_many(messages, labels)
+        assert not classifier.forget(SPAM)
+
+
+def test_the_example_of_moderating_comments_prints_what_it_says(capsys):
+    section = (ROOT / "docs/python.md").read_text().partition("### Moderating comments")[2]
+    code, printed = re.findall(r"```\w*\n(.*?)```", section, re.S)[:2]
+    exec(code, {})
+    assert capsys.readouterr().out == printed

@@ -117,6 +117,21 @@ def test_tell_teaches_and_lessons_from_elsewhere_count_at_once(serve):
     spamc("-c", stdin=SPAM)
 
 
+def test_spamc_is_answered_as_spamd_would(serve):
+    serve("--allow-tell")
+    head, _, body = HAM.partition(b"\n\n")
+    mixed = head + b"\n\r\nA first paragraph.\n\n" + body
+    assert spamc("--headers", stdin=mixed) == run("filter", stdin=mixed).stdout
+    endless = head + b"\n\r\n" + body  # spamc finds no end of its headers, whoever answers
+    assert unstamped(spamc("--headers", stdin=endless)) == endless
+    assert b"successfully reported" in spamc("-C", "report", stdin=HAM)
+    assert entry(HAM) == ("spam", "person")
+    for _ in range(2):
+        assert b"successfully" in spamc("-C", "revoke", stdin=HAM)
+    assert entry(HAM) == ("ham", "person")
+    assert ask(b"SKIP SPAMC/1.5\r\n\r\n") == b""
+
+
 def test_a_failure_yields_the_original(serve, db):
     db.write_bytes(b"damaged" * 999)
     server = serve("--max-size", "1000")

@@ -25,7 +25,7 @@ def ask(
     only_own: bool = False,
 ) -> tuple[dict[str, str], bytes]:
     """Return the reply's fields and body, or raise SpamnbError. It waits `seconds` at each step."""
-    if not all(value.isprintable() for value in fields.values()):
+    if any(character < " " for value in fields.values() for character in value):
         raise SpamnbError("a name has a control character; rename it")
     lines = [
         f"{verb} SPAMC/1.5",
@@ -37,7 +37,8 @@ def ask(
         try:
             if only_own and not is_own(server):
                 raise SpamnbError(f"{address} belongs to another user")
-            server.sendall("\r\n".join([*lines, "", ""]).encode() + message)
+            request = "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
+            server.sendall(request + message)
             received = b"".join(iter(lambda: server.recv(1 << 20), b""))
         finally:
             server.close()

@@ -19,7 +19,7 @@ def name_of(user: str) -> str:
     ('alice@example.org', '%2E.%2Fx%20y')
     """
     folded = unicodedata.normalize("NFC", user[: MAX_NAME_CHARS + 1].strip().lower())
-    name = re.sub(r"^\.", "%2E", quote(folded, "@+", errors="surrogateescape")).replace("~", "%7E")
+    name = re.sub(r"^\.", "%2E", quote(folded, "@+", errors="replace")).replace("~", "%7E")
     if not (folded.isprintable() and 0 < len(name) <= MAX_NAME_CHARS):
         raise InputError(f"a user's name must be 1 to {MAX_NAME_CHARS} printable characters")
     return name
@@ -41,4 +41,12 @@ class Users:
         """List the users who have a model."""
         if is_url(self._place):
             return sorted(each.removeprefix(_PREFIX) for each in models_at(self._place, _PREFIX))
-        return sorted(n for n in os.listdir(self._place) if os.path.exists(self.db_of(n)))
+        try:
+            return sorted(name for name in os.listdir(self._place) if self._has_model(name))
+        except OSError as error:
+            raise ConfigError(f"cannot list the users ({error}); check --users") from error
+
+    def _has_model(self, name: str) -> bool:
+        """A folder that may not be read is an error: a rebuild would withdraw its lessons."""
+        folder = os.path.join(self._place, name)
+        return name != "lost+found" and os.path.isdir(folder) and _FILE in os.listdir(folder)

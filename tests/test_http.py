@@ -1,0 +1,175 @@
+"""The HTTP API of `serve`."""
+
+import json
+import shutil
+import socket
+
+import pytest
+from helpers import entry, run
+from openapi_schema_validator import OAS30Validator
+from openapi_spec_validator import validate
+from prometheus_client.parser import text_string_to_metric_families
+from served import TOKEN, served
+from synthetic import message
+
+from spamnb.server import api
+from spamnb.server.connections import Options
+
+SPAM, HAM = message("spam", 500), message("ham", 500)
+TEXTS = ["Claim your FREE reward now, cheap pills", "Minutes of the planning meeting"]
+MAX_SIZE = 10_000
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, trained_once):
+    folder = tmp_path_factory.mktemp("http")
+    shutil.copy(trained_once, folder / "site.db")
+    options = "--site-db", "site.db", "--users", "users", "--allow-tell", "--max-size", MAX_SIZE
+    with served(folder, *options) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def description(server):
+    return server.http("GET", "/openapi.json").json
+
+
+@pytest.fixture
+def call(server, description):
+    """Make a request, and hold its reply to the description."""
+
+    def called(method, path, body=None, status=200, **headers):
+        reply = server.http(method, path, body, **headers)
+        assert reply.status == status, reply.body
+        operation = description["paths"][path.partition("?")[0]][method.lower()]
+        response = operation["responses"][str(status)]
+        if "$ref" in response:
+            response = description["components"]["responses"][response["$ref"].split("/")[-1]]
+        schema = response["content"]["application/json"]["schema"]
+        OAS30Validator(schema | {"components": description["components"]}).validate(reply.json)
+        return reply.json
+
+    return called
+
+
+def test_the_description_is_valid_and_has_every_route_and_limit(description):
+    validate(description)
+    app = api.application(None, Options(True, 1, 1), TOKEN)
+    routes = {
+        (rule.rule, method.lower())
+        for rule in app.url_map.iter_rules()
+        for method in rule.methods - {"HEAD", "OPTIONS"}
+    }
+    assert routes == {(path, m) for path, methods in description["paths"].items() for m in methods}
+    content = description["components"]["requestBodies"]["Content"]
+    texts = content["content"]["application/json"]["schema"]["properties"]["texts"]
+    assert texts["maxItems"] == api.MAX_TEXTS
+    assert f"{api.MAX_JSON_BYTES >> 20} MiB of JSON" in content["description"]
+
+
+def test_mail_gets_the_object_that_classify_prints(server, call):
+    printed = run("classify", "--json", "--db", server.folder / "site.db", stdin=SPAM).out
+    assert call("POST", "/v1/classify", SPAM) == json.loads(printed)
+
+
+def test_texts_get_a_verdict_each_in_order(call):
+    results = call("POST", "/v1/classify", {"texts": [*TEXTS, "", "\ud800\0"]})["results"]
+    assert [each["verdict"] for each in results[:-1]] == ["spam", "ham", "unsure"]
+    assert call("POST", "/v1/classify", {"texts": []}) == {"results": []}
+    assert len(call("POST", "/v1/classify", {"texts": ["a"] * api.MAX_TEXTS})["results"]) == 1000
+
+
+def test_a_lesson_is_for_its_user_and_is_logged(server, call):
+    learned = [call("POST", "/v1/learn?label=Spam&user=Ann", HAM) for _ in range(2)]
+    assert [(r["outcome"], r["verdict"]) for r in learned] == [("new", "spam"), ("known", "spam")]
+    assert call("POST", "/v1/classify?user=ann", HAM)["verdict"] == "spam"
+    assert call("POST", "/v1/classify?user=b%20verdict=x", HAM)["verdict"] == "ham"
+    results = call("POST", "/v1/learn?label=ham&user=ann", {"texts": TEXTS})["results"]
+    assert [each["outcome"] for each in results] == ["new", "new"]
+    assert entry(TEXTS[0], server.folder / "users/ann/model.db") == ("ham", "person")
+    assert (server.log.count("told user=ann "), server.log.count("scored user=ann ")) == (4, 1)
+    assert "scored user=b%20verdict%3Dx id=" in server.log
+
+
+def test_one_text_is_a_correction(call):
+    [result] = call("POST", "/v1/learn?label=ham&user=cy", {"texts": TEXTS[:1]})["results"]
+    assert result["verdict"] == "ham"
+
+
+@pytest.mark.parametrize("given", [None, "Bearer", "Bearer wrong", "Bearer é", f"Basic {TOKEN}"])
+def test_all_but_the_health_check_needs_the_token(server, description, call, given):
+    for path, methods in description["paths"].items():
+        for method, operation in methods.items():
+            status = 200 if operation.get("security") == [] else 401
+            call(method.upper(), path, status=status, Authorization=given)
+    assert server.http("GET", "/none", Authorization=given).headers["WWW-Authenticate"] == "Bearer"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "kind", "status", "cure"),
+    [
+        ("classify", b"", "message/rfc822", 400, "empty"),
+        ("classify", HAM, "text/plain", 415, "message/rfc822"),
+        ("classify", b"{", "application/json", 400, "not JSON"),
+        ("classify", b"\xff\xff", "application/json", 400, "not JSON"),
+        ("classify", b"[" * 100_000, "application/json", 400, "not JSON"),
+        ("classify", b'["a"]', "application/json", 400, '"texts"'),
+        ("classify", {"texts": "a"}, "application/json", 400, '"texts"'),
+        ("classify", {"texts": [1]}, "application/json", 400, '"texts"'),
+        ("classify", {"texts": [""] * 1001}, "application/json", 413, "at most 1000"),
+        ("classify", b"x" * (MAX_SIZE + 1), "message/rfc822", 413, str(MAX_SIZE)),
+        ("classify?usr=a", HAM, "message/rfc822", 400, "only user"),
+        ("classify?user=a&user=b", HAM, "message/rfc822", 400, "once"),
+        ("classify?user=a%0Ab", HAM, "message/rfc822", 400, "printable"),
+        ("classify?user=", HAM, "message/rfc822", 400, "printable"),
+        ("learn", HAM, "message/rfc822", 400, "label=spam"),
+        ("learn?label=unsure", HAM, "message/rfc822", 400, "choose another"),
+        ("learn?label=a%1Bb", HAM, "message/rfc822", 400, "printable"),
+    ],
+    ids=range(17),
+)
+def test_a_bad_request_gets_its_cure_as_json(call, path, body, kind, status, cure):
+    assert cure in call("POST", f"/v1/{path}", body, status, Content_Type=kind)["error"]
+
+
+def test_the_web_servers_own_refusals_are_json_too(server, call):
+    assert call("POST", "/v1/classify", b"", 413, Content_Length=str(1 << 30))["error"]
+    missing, wrong = server.http("GET", "/none"), server.http("GET", "/v1/learn")
+    assert (missing.status, wrong.status) == (404, 405) and "POST" in wrong.headers["Allow"]
+    assert missing.json["error"] and wrong.json["error"]
+    with socket.create_connection(("127.0.0.1", server.port), 30) as client:
+        client.sendall(b"nonsense\r\n\r\n")
+        head, _, body = client.makefile("rb").read().partition(b"\r\n\r\n")
+    assert b" 400 " in head and json.loads(body)["error"]
+
+
+def test_metrics_count_both_protocols_and_name_no_user(server, call):
+    def samples():
+        text = server.http("GET", "/metrics").body.decode()
+        assert "dee" not in text and "made-up" not in text
+        families = text_string_to_metric_families(text)
+        return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+    before = samples()
+    call("POST", "/v1/classify?user=dee", SPAM)
+    server.verdict(SPAM, "dee")
+    call("POST", "/v1/learn?user=dee&label=made-up", HAM)
+    call("GET", "/healthz")
+    totals = {k: v - before.get(k, 0) for k, v in samples().items() if k[0].endswith("_total")}
+    assert {k: v for k, v in totals.items() if v and k[0].startswith("spamnb")} == {
+        ("spamnb_verdicts_total", "spam"): 2,
+        ("spamnb_lessons_total", "other", "new"): 1,
+    }
+
+
+def test_a_plain_server_refuses_lessons_and_users_and_says_when_it_has_no_model(home):
+    assert "SPAMNB_TOKEN" in run("serve", "--http", "127.0.0.1:0", status=1).err
+    with served(home) as server:
+        for path, status, cure in (
+            ("learn?label=spam", 403, "--allow-tell"),
+            ("classify?user=ann", 400, "--users"),
+            ("classify", 503, "spamnb train"),
+        ):
+            reply = server.http("POST", f"/v1/{path}", HAM)
+            assert reply.status == status and cure in reply.json["error"]
+        assert str(home) not in server.http("GET", "/healthz").json["error"]

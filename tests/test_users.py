@@ -1,0 +1,158 @@
+"""`serve --users`, and the commands that ask it: `tell` and `health`."""
+
+import os
+import resource
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import entry, eventually, run
+from served import served
+from synthetic import message
+
+from spamnb import Classifier
+from spamnb.errors import InputError, SpamnbError
+from spamnb.model.handle import Model
+from spamnb.model.users import name_of
+
+SPAM, HAM = message("spam", 500), message("ham", 500)
+DESCRIPTORS, MOST_OPEN = 830, 10  # the second follows from the first
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, trained_once):
+    folder = tmp_path_factory.mktemp("site")
+    shutil.copy(trained_once, folder / "site.db")
+    (folder / "users").mkdir()
+    (folder / "config.toml").write_text(
+        'site_db = "site.db"\nusers = "users"\n[labels]\nbills = "Paid"\n'
+    )
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS, DESCRIPTORS))
+
+    with served(folder, "--config", "config.toml", "--allow-tell", preexec_fn=limit) as server:
+        yield server
+
+
+def model_of(server, name):
+    return server.folder / "users" / name / "model.db"
+
+
+def test_a_lesson_is_for_its_user_however_spelt(server):
+    assert server.teach("spam", HAM, "Alice@Home.example") == {"DidSet": "local"}
+    verdicts = [server.verdict(HAM, user) for user in ("alice@home.example", "alice", "bob", None)]
+    assert verdicts == ["spam", "ham", "ham", "ham"]
+    assert entry(HAM, server.folder / "site.db") is None
+    assert "told user=alice@home.example id=" in server.log
+    assert "reason=near-copy verdict=spam" in server.log
+
+
+def test_a_name_is_never_a_path(server, home):
+    names = ["..", ".", "../site.db", f"{home}/x", "a/b", "a%2Fb", "~", "redis://x", "zoë x"]
+    users = server.folder / "users"
+    before, outside = set(users.iterdir()), set(server.folder.glob("*"))
+    for name in names:
+        server.teach("spam", SPAM, name)
+    made = set(users.iterdir()) - before
+    assert len(made) == len(names) and all((each / "model.db").is_file() for each in made)
+    assert all(p.name.startswith("site.db-") for p in set(server.folder.glob("*")) - outside)
+    assert not list(home.iterdir())
+
+
+@pytest.mark.parametrize("name", ["", " ", "a\nb", "a\0", "x" * 256, "é" * 50, "\udcff", "\ud800"])
+def test_a_name_that_cannot_be_one_is_refused(name):
+    with pytest.raises(InputError, match="1 to 255"):
+        name_of(name)
+
+
+def test_spamd_refuses_such_a_name(server):
+    with pytest.raises(SpamnbError, match="EX_NOUSER"):
+        server.verdict(HAM, "x" * 300)
+
+
+def test_an_unknown_user_creates_nothing(server):
+    assert server.verdict(SPAM, "stranger") == "spam"
+    assert server.http("POST", "/v1/classify?user=stranger", HAM).json["verdict"] == "ham"
+    assert server.spamd("TELL", SPAM, "stranger", Remove="local")[0] == {}
+    assert server.http("POST", "/v1/learn?label=ham&user=stranger", {"texts": []}).status == 200
+    assert not model_of(server, "stranger").parent.exists()
+
+
+def test_open_models_and_descriptors_are_bounded(server):
+    def open_models():
+        files = map(os.path.realpath, Path(f"/proc/{server.process.pid}/fd").iterdir())
+        return sum("/many" in file and file.endswith(".db") for file in files)
+
+    with Classifier("taught.db", site_db=server.folder / "site.db") as classifier:
+        classifier.learn(HAM, "spam", correct=True)
+    counts = []
+    for name in (f"many{number}" for number in range(3 * MOST_OPEN)):
+        model_of(server, name).parent.mkdir()
+        shutil.copy("taught.db", model_of(server, name))
+        assert server.verdict(HAM, name) == "spam"
+        counts.append(open_models())
+    assert 0 < max(counts) <= MOST_OPEN and server.verdict(HAM, "many0") == "spam"
+    eventually(lambda: not open_models())
+
+
+def test_a_damaged_model_troubles_only_its_user(server):
+    model_of(server, "unlucky").parent.mkdir()
+    model_of(server, "unlucky").write_bytes(b"damaged" * 999)
+    assert [server.verdict(SPAM, user) for user in ("unlucky", "lucky")] == ["error", "spam"]
+    assert "unlucky/model.db is damaged" in server.log
+    with pytest.raises(SpamnbError, match="EX_TEMPFAIL"):
+        server.teach("ham", SPAM, "unlucky")
+
+
+def test_a_refit_comes_after_the_reply(server, trained_once):
+    def is_due():
+        with Model(str(path)) as model:
+            return model.summary().refit_is_due()
+
+    (path := model_of(server, "busy")).parent.mkdir()
+    shutil.copy(trained_once, path)
+    for number in range(600, 620):
+        server.teach("spam", message("spam", number), "busy")
+        if was_due := is_due():
+            break
+    assert was_due
+    eventually(lambda: not is_due())
+
+
+@pytest.mark.parametrize(
+    ("folder", "label"),
+    [
+        ("INBOX.Junk", "spam"),
+        ("Ind&AOk-sirables", "spam"),
+        ("INBOX", "ham"),
+        ("仕事\u3000メール", "ham"),
+        ("Paid", "bills"),
+        ("Deleted Messages", None),
+        ("Old spam", None),
+    ],
+)
+def test_tell_lets_the_server_judge_the_folder(server, folder, label):
+    raw = HAM + folder.encode()
+    run("tell", "--socket", server.socket, "--user=teller", f"--folder={folder}", stdin=raw)
+    assert entry(raw, model_of(server, "teller")) == (label and (label, "person"))
+
+
+def test_tell_says_what_is_wrong(server):
+    tell = "tell", "--socket", server.socket
+    assert "give --folder" in run(*tell, stdin=HAM, status=2).err
+    assert "empty" in run(*tell, "--folder=Junk", status=1).err
+    assert "control" in run(*tell, "--folder=Junk\r\nUser: bob", stdin=HAM, status=1).err
+    assert "serve runs" in run("tell", "--socket=none", "--folder=Junk", stdin=HAM, status=1).err
+
+
+def test_health_exits_0_only_while_mail_gets_verdicts(home, trained_once):
+    def health(status):
+        assert server.http("GET", "/healthz", Authorization=None).status == (503 if status else 200)
+        return run("health", "--socket", server.socket, status=status).out
+
+    with served(home, "--users", "users", "--site-db", "site.db") as server:
+        assert health(2).startswith("CRITICAL") and "no model at" in server.log
+        os.rename(shutil.copy(trained_once, "draft.db"), "site.db")
+        assert health(0).startswith("OK")
+    assert "serve runs" in run("health", "--socket", server.socket, status=2).out

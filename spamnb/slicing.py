@@ -1,14 +1,16 @@
 """Cut long work into pieces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-def sliced(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+def sliced(items: Iterable[T], size: int) -> Iterator[list[T]]:
     """
-    >>> list(sliced("abcde", 2))
-    ['ab', 'cd', 'e']
+    >>> list(sliced(range(5), 2))
+    [[0, 1], [2, 3], [4]]
     """
-    return (items[start : start + size] for start in range(0, len(items), size))
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, size)), [])

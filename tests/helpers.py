@@ -46,6 +46,17 @@ def teach(model, label, contents, **fields):
     return model.teach([Lesson(d.identity, label, d.bag, **fields) for d in documents(contents)])
 
 
+def cells(model):
+    """Return every stored count, as (token, layer, label, count)."""
+    found = []
+    for chunk in model._store.all_cells():
+        layers, labels, places, counts = chunk.listed()
+        found += zip(
+            *(a.tolist() for a in (chunk.keys[places], layers, labels, counts)), strict=True
+        )
+    return sorted(found)
+
+
 def tokens(content):
     return counted(tokens_of(content))
 

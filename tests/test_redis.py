@@ -7,6 +7,8 @@ import sys
 import pytest
 from helpers import entry, eventually, folder_of, learned, program, run, teach
 from neighbours import redis_server
+from redis import Connection
+from redis.client import Pipeline
 from synthetic import message
 
 from spamnb.model.handle import Model
@@ -40,7 +42,7 @@ def test_named_models_share_a_server_each_under_one_hash_tag(redis):
 def test_scoring_a_batch_is_one_round_trip(shared, monkeypatch):
     with Model(shared.url) as model:
         model.summary()
-        kind, sent = type(model._store._redis.connection_pool.make_connection()), []
+        kind, sent = Connection, []
         send = kind.send_packed_command
         monkeypatch.setattr(kind, "send_packed_command", lambda *a, **k: sent.append(send(*a, **k)))
         assert [j.verdict for j in model.judge(documents([SPAM, HAM] * 50))] == ["spam", "ham"] * 50
@@ -61,6 +63,22 @@ def test_a_writer_that_outlives_its_lock_cannot_overwrite_another(shared, monkey
     with Model(shared.url) as model:
         assert teach(model, "ham", [HAM, message("ham", 502)]) == ["known", "new"]
         assert model.check(repair=False) == (283, [])
+
+
+@pytest.mark.parametrize("table", [0, 1])
+def test_a_draft_evicted_just_before_the_commit_loses_nothing(shared, monkeypatch, table):
+    execute, evicted = Pipeline.execute, []
+
+    def evicting(pipeline):
+        drafts = [words[1] for words, _ in pipeline.command_stack if words[0] == "RENAME"]
+        if drafts and not evicted:
+            evicted.append(shared.ask("del", drafts[table]))
+        return execute(pipeline)
+
+    monkeypatch.setattr(Pipeline, "execute", evicting)
+    with Model(shared.url) as model:
+        model.refit()
+        assert evicted == ["1\n"] and model.check(repair=False) == (280, [])
 
 
 @pytest.mark.parametrize("command", [["train", "--ham", "mail"], ["refit"]])

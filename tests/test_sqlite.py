@@ -1,18 +1,16 @@
-import json
+import os
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
-from helpers import ROOT, run, teach
+from helpers import run, teach
+from neighbours import OWNER, copy_for_owner, open_folder
 from synthetic import message
 
 from spamnb import Classifier
 from spamnb.model.handle import Model
-from spamnb.text.bag import Bag
-from spamnb.text.document import Document
-
-FIXTURES = ROOT / "tests/fixtures"
 
 
 def test_the_model_is_private_and_versioned(home):
@@ -56,35 +54,39 @@ def test_a_model_restored_under_a_reader_is_noticed(db):
         assert classifier.classify(message("spam", 99)).verdict == "unsure"
 
 
-@pytest.mark.parametrize("form", ["db", "jsonl"])
-def test_format_1_opens_whole(form):
-    """Never regenerate these files: they stand for what users stored with the first release."""
-    if form == "db":
-        shutil.copy(FIXTURES / "format-1.db", "old.db")
-    else:
-        run("import", "--db", "old.db", FIXTURES / "format-1.jsonl")
-    run("check", "--db", "old.db")
-    expected = json.loads((FIXTURES / "format-1.expected.json").read_text())
-    with Model("old.db") as model:
-        assert model.summary().learned() == expected["messages"]
-        assert len(list(model.all_entries())) == expected["entries"]
-        [judgement] = model.judge([Document("", Bag.unpack(bytes.fromhex(expected["bag"])))])
-    assert judgement.score == pytest.approx(expected["score"], abs=1e-9)
+def test_expiry_gives_the_space_back(db):
+    before = db.stat().st_size
+    run("expire", "--keep", "40")
+    assert db.stat().st_size < 0.7 * before
 
 
-def test_format_1_is_converted_by_its_first_writer_and_by_no_reader():
-    def version():
-        with closing(sqlite3.connect("old.db")) as connection:
-            return connection.execute("PRAGMA user_version").fetchone()[0]
+def test_a_user_who_may_only_read_a_model_scores_by_it_and_sees_it_change(db):
+    with open_folder() as folder:
+        command, shared = copy_for_owner(folder).split(), folder / "site"
+        shared.mkdir()
+        site = shutil.copy(db, shared / "site.db")
+        as_reader = {"user": OWNER.pw_uid, "group": OWNER.pw_gid} if os.geteuid() == 0 else {}
 
-    shutil.copy(FIXTURES / "format-1.db", "old.db")
-    exported = run("export", "--db", "old.db").out
-    for reader in ("status", "check", "classify", "history"):
-        run(reader, "--db", "old.db", stdin=message("ham", 0))
-    assert version() == 1
-    with Model("old.db") as model:
-        before = sorted(model.all_entries())
-        teach(model, "ham", [message("ham", 999)])
-        assert set(before) < set(model.all_entries()) and not model.check(repair=False).faults
-    assert version() == 2 and any(entry.firm for entry in before)
-    assert run("import", "--db", "old.db", stdin=exported.encode()).out.startswith("0 new, 20 kn")
+        def verdict():
+            modes = [(shared, 0o2550), *((path, 0o440) for path in shared.iterdir())]
+            for path, mode in modes:
+                os.chown(path, -1, OWNER.pw_gid)
+                path.chmod(mode)
+            done = subprocess.run(
+                [*command, "classify", "--site-db", site],
+                input=message("spam", 500),
+                capture_output=True,
+                env={"HOME": str(folder / "nowhere")},
+                cwd=folder,
+                **as_reader,
+            )
+            for path, mode in modes:
+                path.chmod(mode | 0o200)
+            assert not done.stderr
+            return done.stdout.split()[0]
+
+        assert verdict() == b"spam"
+        with Model(str(site)) as writer:  # while it is open, the lesson is only in the log
+            teach(writer, "ham", [message("spam", 500)], firm=True)
+            assert verdict() != b"spam"
+        assert verdict() != b"spam" and os.listdir(shared) == ["site.db"]

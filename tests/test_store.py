@@ -2,10 +2,11 @@
 
 import random
 import subprocess
+from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import SPAMNB, folder_of, learned, run, teach, tokens
+from helpers import SPAMNB, cells, folder_of, learned, run, teach, tokens
 from sklearn import naive_bayes
 from sklearn.feature_extraction import DictVectorizer
 from synthetic import message
@@ -15,8 +16,8 @@ from spamnb.errors import InputError
 from spamnb.labels import FOLDER, INFERRED, PERSON
 from spamnb.model import fitting, lessons
 from spamnb.model.handle import Model
-from spamnb.model.table import CELL
 from spamnb.store import Change
+from spamnb.store.cells import Cells
 from spamnb.text.document import documents
 
 LABELS = ("ham", "receipts", "spam")
@@ -33,10 +34,6 @@ def fill(model, count=12):
     for number in range(count):
         for label in LABELS:
             teach(model, label, [message(label, number)])
-
-
-def cells(model):
-    return sorted(np.frombuffer(b"".join(model._store.all_cells()), CELL).tolist())
 
 
 def scores(model):
@@ -119,7 +116,7 @@ def test_a_newer_tokenizer_replaces_the_bag(model, location):
     model.teach([lessons.Lesson(identity, "ham", old, tokenizer=0)])
     assert "stale:      1" in run("status", "--db", location).out
     assert model.teach([lessons.Lesson(identity, "ham", new)]) == ["known"]
-    assert [cell[0] for cell in cells(model)] == new.keys.tolist()
+    assert sorted({cell[0] for cell in cells(model)}) == new.keys.tolist()
 
 
 def test_lessons_given_during_a_refit_survive_it(model, location, monkeypatch):
@@ -137,6 +134,43 @@ def test_lessons_given_during_a_refit_survive_it(model, location, monkeypatch):
     monkeypatch.setattr(fitting, "fit", interrupted)
     model.refit()
     assert model.summary().learned() == {"ham": 11, "late": 2, "receipts": 12, "spam": 11}
+    assert not model.check(repair=False).faults
+
+
+def bulk(label, numbers, kind=None):
+    read = documents([message(kind or label, number) for number in numbers])
+    return [lessons.lesson_of(each, label, "train") for each in read]
+
+
+def test_an_intake_ends_as_lessons_one_by_one_and_a_refit_would(model):
+    given = [
+        *bulk("ham", range(lessons.BULK)),
+        *bulk("spam", range(30)),
+        *bulk("ham", range(20, 25)),
+        *bulk("receipts", range(1, 8), "ham"),
+    ]
+    with Model(":memory:") as other:
+        fill(model, 3)
+        fill(other, 3)
+        intake = model.take_in(given)
+        assert intake == (Counter(other.teach(given)), True)
+        other.refit()
+        assert cells(model) == cells(other) and scores(model) == scores(other)
+        ours, theirs = ([e._replace(time=0) for e in m.all_entries()] for m in (model, other))
+    assert ours == theirs and not model.check(repair=False).faults
+
+
+def test_an_intake_gives_way_to_what_was_taught_meanwhile(model, location):
+    def interrupted():
+        yield from bulk("ham", range(model.batch_size + lessons.BULK))
+        with Model(location) as other:
+            teach(other, "ham", [message("ham", 0)])
+            teach(other, "spam", [message("spam", 0)])
+
+    model._store.batch_size = model.batch_size = 20
+    outcomes = model.take_in(interrupted()).outcomes
+    assert (outcomes["new"], outcomes["known"]) == (lessons.BULK + 19, 1)
+    assert model.summary().learned() == {"ham": lessons.BULK + 20, "spam": 1}
     assert not model.check(repair=False).faults
 
 
@@ -161,7 +195,11 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
     model.refit()
     before, key = cells(model), cells(model)[0][0]
     summary, histogram, _, _ = model._store.snapshot(np.array([key]), histogram=True)
-    broken = [] if damage == "summary" else [[(key, b"" if damage == "cell" else b"junk")]]
+    broken = (
+        []
+        if damage == "summary"
+        else [Cells(np.array([key]), b"\0" if damage == "cell" else b"odd\0")]
+    )
     with model._store.writing():
         model._store.commit(Change(b"{" if damage == "summary" else summary, histogram, broken))
     assert "check --repair" in run("check", "--db", location, status=1).err

@@ -27,6 +27,10 @@ class Batch:
     def rows(self) -> list[Ints]:
         return [self.columns[span] for span in self.spans()]
 
+    def in_place(self) -> "Batch":
+        """Return the batch for terms that were taken by `columns` already."""
+        return Batch(np.arange(len(self.columns)), self.sizes)
+
     def sums(self, terms: Floats, weights: NDArray[np.uint16] | None = None) -> Floats:
         """Total each message's terms, giving a row for each message and a column for each label."""
         starts = self._bounds[:-1]

@@ -94,18 +94,49 @@ def _scales(known: float, size: int) -> tuple[float, float]:
     return naive, 1 / math.sqrt(max(size, tuning.FEWEST_TOKENS))
 
 
+class Naive(NamedTuple):
+    """The part of the evidence that no weight changes, so that a replay can do it in bulk."""
+
+    terms: Floats
+    fresh_value: Floats
+    known: Floats
+
+    def weighted(self, won: Ints, lost: Ints) -> Evidence:
+        value = _worn(self.fresh_value, won)
+        return Evidence(self.terms, (won - lost) * (value * (WEIGHT_UNIT / 2)), value, self.known)
+
+    def scores(self, spans: Batch) -> Floats:
+        """Return this part of each message's scores, in rows."""
+        known = np.maximum(spans.sums(self.known[None]), tuning.FEWEST_KNOWN)
+        return spans.sums(self.terms) * (tuning.NAIVE_SHARE / known)
+
+
+def naive(messages: Ints, totals: Ints, vocabulary: int, alpha: float) -> Naive:
+    """`totals` sums `messages` over the whole vocabulary: in one column, or one for each token."""
+    known = np.sign(messages.sum(axis=0, dtype=float))
+    terms = np.log((messages + alpha) / (totals + alpha * max(vocabulary, 1)))
+    terms -= terms.max(axis=0)
+    terms *= known
+    # A token is worth more the better it tells labels apart.
+    return Naive(terms, tuning.BASE_VALUE - tuning.VALUE_OF_CONTRAST * terms.min(axis=0), known)
+
+
 def evidence(
     messages: Ints, won: Ints, lost: Ints, totals: Ints, vocabulary: int, alpha: float
 ) -> Evidence:
-    """`totals` sums `messages` over the whole vocabulary: in one column, or one for each token."""
-    known = np.sign(messages.sum(axis=0, dtype=float))
-    naive = np.log(messages + alpha) - np.log(totals + alpha * max(vocabulary, 1))
-    naive -= naive.max(axis=0)
-    naive *= known
-    # A token is worth more the better it tells labels apart, and less the more it has been used.
-    value = tuning.BASE_VALUE - tuning.VALUE_OF_CONTRAST * naive.min(axis=0)
-    value /= np.sqrt(1 + tuning.WEAR * WEIGHT_UNIT * won.sum(axis=0))
-    return Evidence(naive, (won - lost) * (value * (WEIGHT_UNIT / 2)), value, known)
+    return naive(messages, totals, vocabulary, alpha).weighted(won, lost)
+
+
+def learned_scores(fresh_value: Floats, won: Ints, lost: Ints) -> tuple[Floats, Floats]:
+    """Return the learned part of one message's scores, and its tokens' values."""
+    value = _worn(fresh_value, won)
+    return (won - lost) @ value * (_scales(0, len(value))[1] * WEIGHT_UNIT / 2), value
+
+
+def _worn(value: Floats, won: Ints) -> Floats:
+    """A token is worth less the more it has been used."""
+    worn: Floats = value / np.sqrt(1 + tuning.WEAR * WEIGHT_UNIT * won.sum(axis=0))
+    return worn
 
 
 def rival_of(scores: list[float], label: int) -> int:

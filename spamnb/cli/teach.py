@@ -1,5 +1,6 @@
 """`train` and `forget`."""
 
+import json
 import os
 import re
 import sys
@@ -8,7 +9,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice, starmap
 from typing import IO, Any
 
 import click
@@ -17,17 +18,18 @@ from spamnb import service
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
 from spamnb.daemon.records import Record
-from spamnb.errors import InputError, SpamnbError, StoreError, printable
+from spamnb.errors import InputError, SpamnbError, StoreError
 from spamnb.model import lessons
 from spamnb.model.handle import Model
+from spamnb.model.intake import Intake
 from spamnb.review import journals
 from spamnb.senders.sent import Letter
 from spamnb.sources import Item, LeftOut, bulk, parallel
+from spamnb.text.document import Document
 
 _UNREADABLE = "unreadable"
 _MOST_AUTHORS = 15
 _MOST_REFITTED_AT_ONCE = 1000  # after a single lesson, for which a mail client may be waiting
-_BATCH_TOKENS = 1_000_000
 _PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/;UID=\d+|/(?:cur|new)/[^/]*)\Z")
 
 
@@ -64,16 +66,14 @@ def train(words: tuple[str, ...], **options: Any) -> None:
         )
         is_single = len(found) == 1 and not reading.tables and found[0][1].is_named
         try:
-            with tempfile.TemporaryFile("w+", encoding="utf-8") as sources:
-                counts = _teach(model, items, "train", is_single=is_single, sources=sources)
-                if (
-                    is_single
-                    and sum((summary := model.summary()).messages) > _MOST_REFITTED_AT_ONCE
-                ):
-                    if summary.refit_is_due():
+            with tempfile.TemporaryFile("w+", encoding="utf-8") as read:
+                counts, is_refitted = _teach(model, items, "train", is_single=is_single, read=read)
+                if is_single and sum(model.summary().messages) > _MOST_REFITTED_AT_ONCE:
+                    if model.summary().refit_is_due():
                         service.leave_refit_behind(config.db)
-                elif model.refit_if_due() and not is_single:
-                    _name_the_doubted(model, sources)
+                elif (model.refit_if_due() or is_refitted) and not is_single:
+                    _name_the_doubted(model, read)
+                _describe(model, read)
         except KeyboardInterrupt:
             raise SpamnbError("stopped; the model is sound, so run this again to finish") from None
     counts[_UNREADABLE] += unreadable
@@ -97,7 +97,7 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
         named = [lessons.identity_starting(prefix, known) for prefix in ids]
         rows = (row._replace(label=None) for row in reading.rows())
         found = inputs.unlabelled(paths) if paths or not (ids or reading.tables) else []
-        counts = _teach(model, chain(reading.items(found), rows), "forget")
+        counts = _teach(model, chain(reading.items(found), rows), "forget").outcomes
         counts.update(model.teach([lessons.Lesson(key, None, reason="forget") for key in named]))
         model.refit_if_due()
     if counts[lessons.UNKNOWN] and not (
@@ -113,45 +113,56 @@ def _teach(
     reason: str,
     *,
     is_single: bool = False,
-    sources: IO[str] | None = None,
-) -> Counter[str]:
-    """Write each message's identity and source to `sources`, as they may be too many to hold."""
-    counts: Counter[str] = Counter()
-    left_out: Counter[tuple[str, str]] = Counter()
-    batch: list[lessons.Lesson] = []
-    described: deque[Record] = deque(maxlen=journals.MOST_DESCRIBED)
-    tokens, now = 0, time.time()
+    read: IO[str] | None = None,
+) -> Intake:
+    """Write a line about each message to `read`, as they may be too many to hold."""
+    failures: Counter[str] = Counter()
+
+    def lesson_of(item: Item, each: Document) -> lessons.Lesson:
+        if read:
+            shown = None if each.is_text else [each.subject, each.sender]
+            read.write(json.dumps([each.identity, item.source, shown]) + "\n")
+        return lessons.lesson_of(each, item.label, reason)
+
     work = bulk.documents if reason == "forget" else bulk.teachable
-    for item, document in parallel.mapped(work, items):
+    given = starmap(lesson_of, _readable(parallel.mapped(work, items), failures))
+    opening = list(islice(given, 2))
+    if is_single and len(opening) == 1 and not failures:
+        opening = [opening[0]._replace(firm=True)]
+    intake = model.take_in(chain(opening, given))
+    intake.outcomes[_UNREADABLE] = failures[_UNREADABLE]
+    return intake
+
+
+def _describe(model: Model, read: IO[str]) -> None:
+    read.seek(0)
+    now = time.time()
+    records = [
+        Record(identity, since=now, subject=shown[0], sender=shown[1])
+        for identity, _, shown in map(json.loads, deque(read, journals.MOST_DESCRIBED))
+        if shown
+    ]
+    if records:
+        with suppress(StoreError):  # the lessons stand, even if the history cannot name them
+            journals.describe(model, records)
+
+
+def _readable(
+    results: Iterable[tuple[Item, Document | InputError]], failures: Counter[str]
+) -> Iterator[tuple[Item, Document]]:
+    """Report and count the others."""
+    left_out: Counter[tuple[str, str]] = Counter()
+    for item, document in results:
         if isinstance(document, LeftOut):
             left_out[_PLACE_IN_MAILBOX.sub("", item.source), str(document)] += 1
-            continue
-        if isinstance(document, InputError):
+        elif isinstance(document, InputError):
             complain(item.source, document)
-            counts[_UNREADABLE] += 1
-            continue
-        batch.append(lessons.lesson_of(document, item.label, reason))
-        if sources and not document.is_text:
-            described.append(
-                Record(
-                    document.identity, since=now, subject=document.subject, sender=document.sender
-                )
-            )
-        if sources:
-            sources.write(f"{document.identity} {printable(item.source)}\n")
-        tokens += len(document.bag.keys)
-        if len(batch) >= model.batch_size or tokens > _BATCH_TOKENS:
-            counts.update(model.teach(batch))
-            batch, tokens = [], 0
+            failures[_UNREADABLE] += 1
+        else:
+            yield item, document
     for (mailbox, kind), count in left_out.items():
         complain(mailbox, f"left out {count} {kind}")
-    if is_single and len(batch) == 1 and not counts and not left_out:
-        batch = [batch[0]._replace(firm=True)]
-    counts.update(model.teach(batch))
-    if described:
-        with suppress(StoreError):  # the lessons stand, even if the history cannot name them
-            journals.describe(model, list(described))
-    return counts
+        failures[kind] += count
 
 
 def _note_sent(model: Model, items: Iterable[Item]) -> int:
@@ -182,11 +193,11 @@ def _from_few(letters: list[Letter]) -> list[Letter]:
     return letters
 
 
-def _name_the_doubted(model: Model, sources: IO[str]) -> None:
+def _name_the_doubted(model: Model, read: IO[str]) -> None:
     if not (doubted := {entry.identity: entry.label for entry in model.doubted()}):
         return
-    sources.seek(0)
-    for identity, _, source in (line.rstrip("\n").partition(" ") for line in sources):
+    read.seek(0)
+    for identity, source, _ in map(json.loads, read):
         if identity in doubted:
             complain(source, f"set aside, as it does not look like {doubted[identity]}")
 

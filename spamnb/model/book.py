@@ -202,11 +202,11 @@ def packed(writes: Writes) -> list[tuple[str, str | None]]:
     return [(key, None if row is None else json.dumps(row)) for key, row in writes.items()]
 
 
-def servers_counted(store: Store, good_mail: Sequence[Facts]) -> Writes:
+def servers_counted(store: Store, of_good_mail: Mapping[str, int]) -> Writes:
     """Count the topmost ids of Authentication-Results, so that `status` can suggest one."""
-    if not good_mail:
+    if not of_good_mail:
         return {}
-    counts = Counter(facts.topmost_server for facts in good_mail)
+    counts = Counter(of_good_mail)
     counts.update(_housekeeping(store, _SERVERS, dict))
     return {_SERVERS: dict(counts.most_common(_MOST_SERVERS))}
 

@@ -1,6 +1,5 @@
 """Verify the tables against the ledger, and rebuild them from it."""
 
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,9 @@ import numpy as np
 from spamnb.errors import DamagedTables, StoreError
 from spamnb.model import book, tallies
 from spamnb.model import histogram as histograms
-from spamnb.model.ledger import BagSpool, learned_entries
+from spamnb.model.ledger import learned_entries
 from spamnb.model.lessons import atomically
+from spamnb.model.spool import Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.senders import FROM
@@ -30,7 +30,7 @@ def check(store: Store, *, repair: bool) -> Findings:
         )
 
     def work() -> Findings:
-        listed, faults = learned_entries(store), []
+        listed, faults = list(learned_entries(store)), []
         try:
             stored = Table.load(store, NO_KEYS, histogram=True)
         except DamagedTables:
@@ -43,10 +43,10 @@ def check(store: Store, *, repair: bool) -> Findings:
         if mended:
             faults.append(f"{len(mended)} lessons that a person gave are set aside")
             listed = [mended.get(entry.identity, entry) for entry in listed]
-        with closing(BagSpool()) as spool:
-            entries = spool.fetch(store, listed)
-            table = spool.table(entries, summary)
-        if lost := [entry.identity for entry in set(listed) - set(entries)]:
+        with Spool() as spool:
+            lost = [entry.identity for entry in spool.fetch(store, listed)]
+            entries, table = list(spool.entries()), spool.table(summary)
+        if lost:
             faults.append(f"{len(lost)} messages have lost their words and must be taught again")
         is_listed = summary.labels == stored.summary.labels
         summary.changes = list(stored.summary.changes if is_listed else summary.messages)
@@ -76,8 +76,8 @@ def check(store: Store, *, repair: bool) -> Findings:
 def _compare_cells(store: Store, expected: Table) -> list[str]:
     stored = Table(expected.summary, expected.keys)
     try:
-        for packed in store.all_cells():
-            stored.fill(packed)
+        for cells in store.all_cells():
+            stored.fill(cells)
     except (ValueError, IndexError, DamagedTables):
         return ["the counts hold unreadable cells, or tokens that no message has"]
     wrong = np.count_nonzero((stored.counts != expected.counts).any(axis=(0, 1)))

@@ -7,22 +7,22 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from itertools import starmap
 from typing import Any
 
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, DamagedTables, InputError
 from spamnb.labels import RANK
 from spamnb.model import book, lessons, tallies
-from spamnb.model import histogram as histograms
 from spamnb.model.expiry import EXPIRED
-from spamnb.model.ledger import BagSpool
+from spamnb.model.ledger import learned_entries
 from spamnb.model.refit import refit
+from spamnb.model.spool import Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.senders import Note
 from spamnb.slicing import sliced
-from spamnb.store import Change, Entry, Store
+from spamnb.store import Entry, Store
 from spamnb.text.bag import Bag
 
 EXPORT_VERSION = 2
@@ -32,25 +32,32 @@ _FLAGS = ("corrected", "firm", "doubted", "earlier_firm")
 
 
 def export(store: Store) -> Iterator[str]:
-    with closing(BagSpool()) as spool:
+    with Spool() as spool:
 
         def snapshot() -> tuple[Summary, list[Entry]]:
-            entries = sorted(store.all_entries())
-            whole = spool.fetch(store, [entry for entry in entries if entry.label])
-            return _summary_or_default(store), whole + [e for e in entries if not e.label]
+            spool.fetch(store, learned_entries(store))
+            return _summary_or_default(store), [e for e in store.all_entries() if not e.label]
 
-        summary, entries = lessons.atomically(store, snapshot)
+        summary, tombstones = lessons.atomically(store, snapshot)
         changes = dict(zip(summary.labels, summary.changes, strict=True))
         fitted = {name: getattr(summary, name) for name in (*_FITTED, *_NEWER)}
         yield json.dumps({"spamnb_export": EXPORT_VERSION, **fitted, "changes": changes})
-        for entry in entries:
-            bag = base64.b64encode(spool.packed(entry)).decode() if entry.label else None
+        count = 0
+        for count, (entry, bag) in enumerate(_with_bags(spool, tombstones), 1):  # noqa: B007
             flags = {name: bool(getattr(entry, name)) for name in _FLAGS}
-            yield json.dumps(entry._asdict() | flags | {"bag": bag})
+            yield json.dumps(
+                entry._asdict() | flags | {"bag": bag and base64.b64encode(bag.pack()).decode()}
+            )
         rows = ((key, book.row_from(key, row)) for key, row in sorted(store.all_book_rows()))
         notes = [{"book": key, **row._asdict()} for key, row in rows if isinstance(row, Note)]
         yield from map(json.dumps, notes)
-        yield json.dumps({"entries": len(entries), **({"notes": len(notes)} if notes else {})})
+        yield json.dumps({"entries": count, **({"notes": len(notes)} if notes else {})})
+
+
+def _with_bags(spool: Spool, tombstones: list[Entry]) -> Iterator[tuple[Entry, Bag | None]]:
+    for chunk in spool.chunks():
+        yield from zip(*chunk, strict=True)
+    yield from ((entry, None) for entry in tombstones)
 
 
 def _summary_or_default(store: Store) -> Summary:
@@ -62,54 +69,37 @@ def _summary_or_default(store: Store) -> Summary:
 
 def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]:
     """Read the whole export before changing anything, and return the outcomes."""
-    with closing(BagSpool()) as spool:
+    with Spool() as spool:
         summary, header, entries, notes = _read(lines, where, spool)
-        learned = [entry for entry in entries if entry.label]
+        # What another model had no room for is no reason for this one to forget.
+        forgotten = [entry for entry in entries if not entry.label and entry.reason != EXPIRED]
 
         def restore_if_empty() -> bool:
             if next(store.all_entries(), None):
                 return False
-            table = spool.table(learned, summary)
+            table = spool.table(summary)
             summary.changes = [header["changes"].get(label, 0) for label in summary.labels]
             summary.note_format_1()
             for name in header.keys() & _NEWER:
                 setattr(summary, name, bool(header[name]))
-            bags = ((entry.identity, spool.packed(entry)) for entry in learned)
-            histogram = histograms.pack(table.histogram())
-            change = Change(summary.pack(), histogram, table.cells(), entries, bags)
             rows = book.packed({**tallies.summed(entries)})
-            store.commit(change._replace(replaces_cells=True, replaces_bags=True, book=rows))
+            store.commit(spool.whole_change(table)._replace(entries=entries, book=rows))
             return True
 
         book.Book(store).merge(notes)
         if lessons.atomically(store, restore_if_empty):
-            return Counter({lessons.NEW: len(learned)})
+            return Counter({lessons.NEW: sum(summary.messages)})
         outcomes: Counter[str] = Counter()
-        # What another model had no room for is no reason for this one to forget.
-        for chunk in sliced([e for e in entries if e.reason != EXPIRED], store.batch_size):
-            outcomes.update(lessons.teach(store, [_lesson(entry, spool) for entry in chunk]))
+        for chunk in sliced(
+            starmap(lessons.lesson_from, _with_bags(spool, forgotten)), store.batch_size
+        ):
+            outcomes.update(lessons.teach(store, chunk))
     refit(store)
     return outcomes
 
 
-def _lesson(entry: Entry, spool: BagSpool) -> lessons.Lesson:
-    bag = spool.bag(entry) if entry.label else None
-    return lessons.Lesson(
-        entry.identity,
-        entry.label,
-        bag,
-        entry.source,
-        entry.reason,
-        firm=entry.firm,
-        time=entry.time,
-        tokenizer=entry.tokenizer,
-        corrected=entry.corrected,
-        sender=entry.sender,
-    )
-
-
 def _read(
-    lines: Iterable[str], where: str, spool: BagSpool
+    lines: Iterable[str], where: str, spool: Spool
 ) -> tuple[Summary, dict[str, Any], list[Entry], dict[str, Note]]:
     summary, header, is_whole = None, {}, False
     entries: dict[str, Entry] = {}
@@ -163,7 +153,7 @@ def _note(fields: dict[str, Any]) -> Note:
     return note
 
 
-def _entry(fields: dict[str, Any], spool: BagSpool) -> Entry:
+def _entry(fields: dict[str, Any], spool: Spool) -> Entry:
     newer = ("firm", "doubted", "earlier", "earlier_firm")  # than format 1
     fields = {"sender": ""} | fields
     entry = Entry.stored([fields.get(n) if n in newer else fields[n] for n in Entry._fields])
@@ -182,5 +172,8 @@ def _entry(fields: dict[str, Any], spool: BagSpool) -> Entry:
         and Bag.is_whole(packed)
     ):
         raise ValueError
-    spool.keep(entry.identity, packed)
+    if entry.label:
+        spool.keep(entry, packed)
+    else:
+        spool.drop([entry.identity])
     return entry

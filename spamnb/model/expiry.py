@@ -8,6 +8,7 @@ from spamnb.labels import SPAM
 from spamnb.model import histogram as histograms
 from spamnb.model.ledger import learned_entries
 from spamnb.model.lessons import Lesson, atomically, teach
+from spamnb.model.refit import refit
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.store import Change, Entry, Store
 
@@ -47,7 +48,7 @@ def expiring(entries: list[Entry], keep: int | None, before: float | None) -> li
 def expire(store: Store, *, keep: int | None, age: float | None) -> int:
     """Forget old messages, leaving tombstones so that no scan learns them again."""
     now = time.time()
-    chosen = expiring(learned_entries(store), keep, None if age is None else now - age)
+    chosen = expiring(list(learned_entries(store)), keep, None if age is None else now - age)
     teach(store, [Lesson(e.identity, None, reason=EXPIRED, time=now) for e in chosen])
 
     def drop_oldest_tombstones() -> None:
@@ -60,4 +61,5 @@ def expire(store: Store, *, keep: int | None, age: float | None) -> int:
 
     if chosen:
         atomically(store, drop_oldest_tombstones)
+        refit(store)  # which also packs what is left, and gives the space back
     return len(chosen)

@@ -8,85 +8,95 @@
 4. Press the corrections.
 """
 
+from collections.abc import Iterator
+from itertools import compress
+
 import numpy as np
 
 from spamnb import tuning
 from spamnb.bayes import Floats, calibration, margin
 from spamnb.labels import SPAM
 from spamnb.model import weights
-from spamnb.model.heldout import HeldOut, held_out
-from spamnb.model.ledger import BagSpool
+from spamnb.model.heldout import held_out, naive_without_each
+from spamnb.model.spool import Chunk, Spool
 from spamnb.model.summary import Summary
-from spamnb.model.table import DOUBTED, LOST, MESSAGES, WON, Table
+from spamnb.model.table import LOST, WON, Table
 from spamnb.slicing import sliced
 from spamnb.store import Entry
+from spamnb.text.bag import Bag
 
 _CELLS_AT_ONCE = 400  # messages times labels: few enough for the processor's cache
 
 
-def fit(table: Table, entries: list[Entry], spool: BagSpool) -> None:
-    """`table` counts just `entries`, with no weights or doubts yet. Both are more in place."""
+def fit(table: Table, spool: Spool) -> None:
+    """`table` counts just what `spool` has, with no weights or doubts yet. Both change in place."""
     summary = table.summary
-    _weigh_afresh(table, entries, spool)
-    if min(summary.messages) < tuning.FEWEST_OF_LABEL and len(entries) < tuning.FEWEST_GOOD:
+    _weigh(table, spool)
+    if (
+        min(summary.messages) < tuning.FEWEST_OF_LABEL
+        and sum(summary.messages) < tuning.FEWEST_GOOD
+    ):
         summary.slope, summary.bias, summary.base_rate = tuning.DEFAULT_SLOPE, {}, {}
         summary.alarm, summary.may_junk = None, False
     else:
-        _doubt_and_calibrate(table, entries, spool)
+        _doubt_and_calibrate(table, spool)
     # Twice over, because one correction can loosen another.
-    for number in 2 * [number for number, entry in enumerate(entries) if entry.corrected]:
-        entries[number] = weights.pressed(table, entries[number], spool.bag(entries[number]))
+    for identity in 2 * [entry.identity for entry in spool.entries() if entry.corrected]:
+        [entry], [bag] = spool.chunk_of([identity])
+        spool.update([weights.pressed(table, entry, bag)])
 
 
-def _weigh_afresh(table: Table, entries: list[Entry], spool: BagSpool) -> None:
-    table.counts[WON : LOST + 1] = 0
-    entries[:] = [
-        entry._replace(rival=None, weight=0) if entry.weight else entry for entry in entries
-    ]
-    for _ in range(min(tuning.MOST_PASSES, -(-tuning.FEWEST_REPLAYED // len(entries)))):
-        _replay(table, entries, spool)
+def _chunks(table: Table, spool: Spool) -> Iterator[Chunk]:
+    return spool.chunks(max(_CELLS_AT_ONCE // len(table.summary.labels), 1))
 
 
-def _replay(table: Table, entries: list[Entry], spool: BagSpool) -> None:
-    """Weigh the trusted entries in turn, scoring each against the counts of all the others."""
-    summary, labels = table.summary, table.summary.labels
-    presences = np.subtract(summary.presences, summary.doubted_presences)[:, None]
-    trusted = table.counts[MESSAGES] - table.counts[DOUBTED]
-    numbers = [number for number, entry in enumerate(entries) if not entry.doubted]
-    for chunk in sliced(numbers, _CELLS_AT_ONCE):
-        rows = table.batch(spool.bags([entries[number] for number in chunk])).rows()
-        for number, columns in zip(chunk, rows, strict=True):
-            entry = entries[number]
-            label = labels.index(entry.label or "")
-            table.weigh(columns, labels[label], entry.rival, -entry.weight)
-            messages, totals = trusted.take(columns, axis=1), presences.copy()
-            messages[label] -= 1
-            totals[label] -= len(columns)
-            won, lost = table.counts[WON : LOST + 1].take(columns, axis=2)
-            evidence = margin.evidence(
-                messages, won, lost, totals, summary.vocabulary, summary.alpha
-            )
-            entries[number] = weighed = weights.earned(entry, evidence, labels)
-            table.weigh(columns, labels[label], weighed.rival, weighed.weight)
+def _weigh(table: Table, spool: Spool) -> None:
+    for _ in range(
+        min(tuning.MOST_PASSES, -(-tuning.FEWEST_REPLAYED // sum(table.summary.messages)))
+    ):
+        for chunk in _chunks(table, spool):
+            spool.update(_replayed(table, *chunk))
 
 
-def _doubt_and_calibrate(table: Table, entries: list[Entry], spool: BagSpool) -> None:
+def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[Entry]:
+    """Weigh the trusted entries in turn, each against all the others. Yield those that change."""
+    batch, labels = table.batch(bags), table.summary.labels
+    naive, weighed = naive_without_each(table, entries, batch), table.counts[WON : LOST + 1]
+    for entry, span, base in zip(
+        entries, batch.spans(), naive.scores(batch.in_place()), strict=True
+    ):
+        if entry.doubted:
+            continue
+        columns, label = batch.columns[span], entry.label or ""
+        table.weigh(columns, label, entry.rival, -entry.weight)
+        won, lost = weighed.take(columns, axis=2)
+        learned, value = margin.learned_scores(naive.fresh_value[span], won, lost)
+        earned = weights.earned(entry, (base + learned).tolist(), value, labels)
+        table.weigh(columns, label, earned.rival, earned.weight)
+        if earned is not entry:
+            yield earned
+
+
+def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     summary = table.summary
-    labels = np.array([summary.labels.index(entry.label or "") for entry in entries])
+    taught = ((summary.labels.index(e.label or ""), e.firm) for e in spool.entries())
+    labels, is_firm = np.fromiter(taught, (np.int64, 2)).T
     # A label with few messages is too little known to say what does not belong to it.
-    may_doubt = np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL
-    may_doubt &= [not entry.firm for entry in entries]
+    may_doubt = (np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL) & (is_firm == 0)
     settled: dict[int, Floats] = {}
     for rounds_left in reversed(range(tuning.MOST_DOUBT_ROUNDS)):
-        scores, alarms = _held_out(table, entries, spool)
+        parts = [held_out(table, *chunk) for chunk in _chunks(table, spool)]
+        scores, alarms = map(np.concatenate, zip(*parts, strict=True))
         fitted = calibration.fit(scores, labels, settled)
-        wrong = np.flatnonzero(may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)).tolist()
-        settled |= {n: fitted.truth[n] for n in wrong if fitted.wrongness[n] > tuning.SURE_DOUBT}
-        more = [number for number in wrong if not entries[number].doubted]
-        _set_aside(table, entries, more, spool)
-        if len(more) <= tuning.SETTLED_SHARE * len(entries) or not rounds_left:
+        is_wrong = may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)
+        sure = np.flatnonzero(is_wrong & (fitted.wrongness > tuning.SURE_DOUBT)).tolist()
+        settled |= dict(zip(sure, fitted.truth[sure], strict=True))
+        more = [e.identity for e in compress(spool.entries(), is_wrong) if not e.doubted]
+        _set_aside(table, spool, more)
+        if len(more) <= tuning.SETTLED_SHARE * len(labels) or not rounds_left:
             break
-        _weigh_afresh(table, entries, spool)
+        _unweigh(table, spool)
+        _weigh(table, spool)
 
     summary.may_junk = SPAM in summary.labels and not summary.missing()
     rates = _assumed_rates(summary)
@@ -94,30 +104,26 @@ def _doubt_and_calibrate(table: Table, entries: list[Entry], spool: BagSpool) ->
     summary.slope = fitted.slope
     summary.bias = dict(zip(summary.labels, bias.tolist(), strict=True))
     summary.base_rate = dict(zip(summary.labels, rates.tolist(), strict=True))
-    good = sorted(
-        alarm
-        for alarm, entry, wrongness in zip(alarms, entries, fitted.wrongness, strict=False)
-        if entry.label != SPAM and wrongness < 0.5
-    )
-    summary.alarm = max(good[int(tuning.ALARM_QUANTILE * len(good))], 0) if good else None
+    summary.alarm = None
+    if SPAM in summary.labels:
+        good = np.sort(alarms[(labels != summary.labels.index(SPAM)) & (fitted.wrongness < 0.5)])
+        if len(good):
+            summary.alarm = max(float(good[int(tuning.ALARM_QUANTILE * len(good))]), 0)
 
 
-def _held_out(table: Table, entries: list[Entry], spool: BagSpool) -> HeldOut:
-    chunks = sliced(entries, max(_CELLS_AT_ONCE // len(table.summary.labels), 1))
-    parts = [held_out(table, chunk, spool.bags(chunk)) for chunk in chunks]
-    alarms = [alarm for part in parts for alarm in part.alarms]
-    return HeldOut(np.concatenate([part.scores for part in parts]), alarms)
+def _unweigh(table: Table, spool: Spool) -> None:
+    table.counts[WON : LOST + 1] = 0
+    for entries, _ in spool.chunks():
+        spool.update(entry._replace(rival=None, weight=0) for entry in entries if entry.weight)
 
 
-def _set_aside(table: Table, entries: list[Entry], numbers: list[int], spool: BagSpool) -> None:
-    for chunk in sliced(numbers, _CELLS_AT_ONCE):
-        old = [entries[number] for number in chunk]
+def _set_aside(table: Table, spool: Spool, identities: list[str]) -> None:
+    for some in sliced(identities, _CELLS_AT_ONCE):
+        old, bags = spool.chunk_of(some)
         new = [entry._replace(doubted=True, rival=None, weight=0) for entry in old]
-        bags = spool.bags(old)
         table.add(old, bags, sign=-1)
         table.add(new, bags)
-        for number, entry in zip(chunk, new, strict=True):
-            entries[number] = entry
+        spool.update(new)
 
 
 def _assumed_rates(summary: Summary) -> Floats:

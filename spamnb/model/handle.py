@@ -25,6 +25,7 @@ from spamnb.text.sender import digest
 
 if TYPE_CHECKING:
     from spamnb.model.check import Findings
+    from spamnb.model.intake import Intake
     from spamnb.model.lessons import Lesson
     from spamnb.model.outlook import Outlook
 
@@ -41,8 +42,15 @@ class Model:
     Verdicts also draw on the site model that `scoring` names. Nothing here changes that one.
     """
 
-    def __init__(self, db: str, scoring: Scoring | None = None, *, patience: float = 300) -> None:
-        self._store = open_store(db, patience=patience)
+    def __init__(
+        self,
+        db: str,
+        scoring: Scoring | None = None,
+        *,
+        patience: float = 300,
+        is_one_of_many: bool = False,
+    ) -> None:
+        self._store = open_store(db, patience=patience, is_one_of_many=is_one_of_many)
         self.scoring, self.book = scoring or Scoring(), Book(self._store)
         self.location = self._store.name  # safe to show: it holds no password
         self.batch_size = self._store.batch_size  # lessons that one transaction holds
@@ -53,7 +61,7 @@ class Model:
 
     def beside(self, db: str) -> "Model":
         """Open one of many users' models, which shares this one's settings and site model."""
-        other = Model(db, self.scoring._replace(site_db=None), patience=0)
+        other = Model(db, self.scoring._replace(site_db=None), patience=0, is_one_of_many=True)
         other._site = self._site
         return other
 
@@ -160,6 +168,11 @@ class Model:
         from spamnb.model import lessons
 
         return lessons.teach(self._store, list(map(self._attributed, batch)))
+
+    def take_in(self, given: "Iterable[Lesson]") -> "Intake":
+        from spamnb.model.intake import take_in
+
+        return take_in(self._store, map(self._attributed, given))
 
     def stale(self) -> list[str]:
         """List the messages that an older tokenizer read."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamnb.bayes import Batch, Floats, margin
+from spamnb.bayes import Batch, Floats, Ints, margin
 from spamnb.labels import SPAM
 from spamnb.model.table import CORRECTIONS, DOUBTED, LOST, MESSAGES, WON, Table
 from spamnb.store import Entry
@@ -14,7 +14,19 @@ from spamnb.text.bag import Bag
 
 class HeldOut(NamedTuple):
     scores: Floats  # a row for each message, and a column for each label of `summary.learned()`
-    alarms: list[float]  # see margin.alarm; 0 for spam, and empty if there is no such label
+    alarms: Floats  # see margin.alarm; 0 for spam, and empty if there is no such label
+
+
+def naive_without_each(table: Table, entries: Sequence[Entry], batch: Batch) -> margin.Naive:
+    """It has a column for each token of each message, and a row for each learned label."""
+    summary, rows = table.summary, table.rows()
+    is_own = _marks(table, [None if entry.doubted else entry.label for entry in entries])
+    messages = _taken(table, MESSAGES, batch) - is_own.repeat(batch.sizes, axis=1)
+    if any(summary.doubted):
+        messages -= _taken(table, DOUBTED, batch)
+    presences = np.subtract(summary.presences, summary.doubted_presences)[rows, None]
+    totals = (presences - is_own * batch.sizes).repeat(batch.sizes, axis=1)
+    return margin.naive(messages, totals, summary.vocabulary, summary.alpha)
 
 
 def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> HeldOut:
@@ -22,34 +34,35 @@ def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> Hel
 
     `table` must hold the entries, and every token of their bags.
     """
-    summary, rows, names = table.summary, table.rows(), list(table.summary.learned())
-    batch = table.batch(bags)
-    # From here on there is a column for each token of each message.
-    messages, won, lost, corrections, doubted = (
-        table.counts[field].take(batch.columns, axis=1)[rows]
-        for field in (MESSAGES, WON, LOST, CORRECTIONS, DOUBTED)
+    names, batch = list(table.summary.learned()), table.batch(bags)
+
+    def without_own(layer: int, labels: list[str | None], amounts: list[int]) -> Ints:
+        own = _marks(table, labels) * amounts
+        return _taken(table, layer, batch) - own.repeat(batch.sizes, axis=1)
+
+    labels, weights = [e.label for e in entries], [e.weight for e in entries]
+    evidence = naive_without_each(table, entries, batch).weighted(
+        without_own(WON, labels, weights), without_own(LOST, [e.rival for e in entries], weights)
     )
-    messages -= doubted
-    presences = np.subtract(summary.presences, summary.doubted_presences)[rows]
-    totals = np.repeat(presences[:, None], len(batch.columns), axis=1)
-    spans = batch.spans()
-    for entry, span in zip(entries, spans, strict=True):
-        if not entry.doubted:
-            label = names.index(entry.label or "")
-            messages[label, span] -= 1
-            totals[label, span] -= span.stop - span.start
-            corrections[label, span] -= entry.corrected
-            won[label, span] -= entry.weight
-            if entry.rival in names:
-                lost[names.index(entry.rival), span] -= entry.weight
-    evidence = margin.evidence(messages, won, lost, totals, summary.vocabulary, summary.alpha)
-    scores = evidence.scores(Batch(np.arange(len(batch.columns)), batch.sizes))
+    scores = evidence.scores(batch.in_place())
     if SPAM not in names:
-        return HeldOut(scores, [])
+        return HeldOut(scores, np.zeros(0))
+    corrections = without_own(CORRECTIONS, labels, [e.corrected for e in entries])
     pull = evidence.pull(names.index(SPAM), corrections)
     leads = margin.leads_over(names.index(SPAM), scores)
     alarms = [
-        margin.alarm(pull[span], lead) if entry.label != SPAM else 0.0
-        for entry, span, lead in zip(entries, spans, leads, strict=True)
+        margin.alarm(pull[span], lead) if label != SPAM else 0.0
+        for label, span, lead in zip(labels, batch.spans(), leads, strict=True)
     ]
-    return HeldOut(scores, alarms)
+    return HeldOut(scores, np.array(alarms))
+
+
+def _taken(table: Table, layer: int, batch: Batch) -> Ints:
+    return np.array([table.counts[layer, row].take(batch.columns) for row in table.rows()])
+
+
+def _marks(table: Table, labels: list[str | None]) -> Ints:
+    """A row for each learned label, with 1 where `labels` has it."""
+    return np.array(
+        [[each == name for each in labels] for name in table.summary.learned()], np.int64
+    )

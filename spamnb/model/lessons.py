@@ -1,6 +1,7 @@
 """Teach and forget. The ledger and the counts change in one transaction."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -22,7 +23,7 @@ NEW, KNOWN, RELABELLED, OUTRANKED = "new", "known", "relabelled", "outranked"
 CORRECTED = "corrected"  # it had that label, but not that verdict
 FORGOTTEN, UNKNOWN = "forgotten", "unknown"
 BY_UNDO = "undo"  # the reason of what `undo` leaves
-_BULK = 50  # lessons that are not worth weighing one by one, if a refit is to follow
+BULK = 50  # lessons that are not worth weighing one by one, if a refit is to follow
 
 T = TypeVar("T")
 
@@ -42,6 +43,26 @@ class Lesson(NamedTuple):
     facts: Facts | None = None
     sender: str = ""  # as in an Entry. `Model.teach` fills it in from the facts.
     is_over_site: bool = False  # whose verdict may change, so that any firm lesson is a correction
+
+    def good_servers(self) -> list[str]:
+        """What it adds to `book.servers_counted`."""
+        return [self.facts.topmost_server] if self.facts and self.label != SPAM else []
+
+
+def lesson_from(entry: Entry, bag: Bag | None) -> Lesson:
+    """Return the lesson that would make this entry."""
+    return Lesson(
+        entry.identity,
+        entry.label,
+        bag,
+        entry.source,
+        entry.reason,
+        firm=entry.firm,
+        time=entry.time,
+        tokenizer=entry.tokenizer,
+        corrected=entry.corrected,
+        sender=entry.sender,
+    )
 
 
 def lesson_of(document: Document, label: str | None, reason: str = "train") -> Lesson:
@@ -109,7 +130,7 @@ def _is_withdrawn(entry: Entry) -> bool:
     return not entry.label and entry.source != PERSON
 
 
-def _entry_for(lesson: Lesson, when: float) -> Entry:
+def entry_for(lesson: Lesson, when: float) -> Entry:
     return Entry(
         lesson.identity,
         lesson.label,
@@ -176,7 +197,7 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
         if outcome == OUTRANKED or (outcome == UNKNOWN and not lesson.time):
             continue
         when = lesson.time or now + number * 1e-6  # keeps a batch's order for `expire`
-        new, is_recounted = _entry_for(lesson, when), True
+        new, is_recounted = entry_for(lesson, when), True
         if old and outcome == KNOWN:
             new, is_recounted = _confirmed(old, new)
         if old and old.label and new.label and new.time != old.time:
@@ -197,7 +218,7 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
         return outcomes
     change, corrected = _recount(store, stored, ledger, recounted, singled_out)
     pairs = zip(lessons, outcomes, strict=True)
-    good = [each.facts for each, o in pairs if each.facts and o == NEW and each.label != SPAM]
+    good = Counter(name for each, o in pairs if o == NEW for name in each.good_servers())
     rows = tallies.retallied(store, stored.values(), ledger.values())
     store.commit(change._replace(book=book.packed(rows | book.servers_counted(store, good))))
     return [
@@ -244,7 +265,7 @@ def _recount(
     added = [ledger[key] for key in new_bags]
     for entry in removed + added:
         summary.changes[summary.labels.index(entry.label or "")] += 1
-    if len(added) >= _BULK and (summary.refit_is_due() or len(summary.learned()) < 2):
+    if len(added) >= BULK and (summary.refit_is_due() or len(summary.learned()) < 2):
         table.add(added, list(new_bags.values()))
     else:
         for key, bag in new_bags.items():

@@ -40,7 +40,7 @@ class Outlook(NamedTuple):
 
 def estimate(store: Store, scoring: Scoring) -> Outlook | None:
     """Return None if there is no spam to catch. The model must be ready."""
-    entries = learned_entries(store)  # their order is as good as random
+    entries = list(learned_entries(store))  # their order is as good as random
     spam = [e for e in entries if e.label == SPAM and not e.doubted][:_MOST_SPAM]
     good = [e for e in entries if e.label != SPAM][:_MOST_GOOD]
     if not spam or not good:

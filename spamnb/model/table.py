@@ -10,21 +10,11 @@ from spamnb.errors import DamagedTables
 from spamnb.model import histogram as histograms
 from spamnb.model.summary import Summary
 from spamnb.store import Entry, Store
+from spamnb.store.cells import LAYERS, Cells
 from spamnb.text.bag import Bag, Keys
 
 # The layers of a table. DOUBTED is the part of MESSAGES that the margin model leaves out.
-MESSAGES, WON, LOST, CORRECTIONS, OCCURRENCES, DOUBTED = _LAYERS = range(6)
-_FIELDS = {
-    "messages": "<u4",
-    "won": "<i8",
-    "lost": "<i8",
-    "corrections": "<u4",
-    "occurrences": "<i8",
-}
-# What is stored for each label that has a token.
-CELL = np.dtype([("token", "<i8"), ("label", "<u2"), *_FIELDS.items()])
-# Few tokens are in a doubted message. Those get a second cell, whose label has this bit.
-_DOUBT_BIT = 0x8000
+MESSAGES, WON, LOST, CORRECTIONS, OCCURRENCES, DOUBTED = range(LAYERS)
 NO_KEYS = np.zeros(0, np.int64)
 _CHUNK = 10_000
 
@@ -41,7 +31,7 @@ def union(keys: Iterable[Keys]) -> Keys:
 class Table:
     def __init__(self, summary: Summary, keys: Keys) -> None:
         self.summary, self.keys = summary, keys
-        self.counts: Ints = np.zeros((len(_LAYERS), len(summary.labels), len(keys)), np.int64)
+        self.counts: Ints = np.zeros((LAYERS, len(summary.labels), len(keys)), np.int64)
         self.stored_histogram = histograms.unpack(b"")
         self.is_stored = False
         self.book: Mapping[str, str] = {}
@@ -71,37 +61,17 @@ class Table:
             raise DamagedTables(store.name) from error
         return table
 
-    def fill(self, packed: bytes) -> None:
-        cells = np.frombuffer(packed, CELL)
-        columns, labels = self.columns(cells["token"]), cells["label"].astype(np.intp)
-        if (self.keys[columns] != cells["token"]).any():
-            raise ValueError("a cell belongs to no listed token")
-        if (is_doubt := labels >= _DOUBT_BIT).any():
-            doubts = labels[is_doubt] - _DOUBT_BIT, columns[is_doubt]
-            self.counts[DOUBTED][doubts] = cells["messages"][is_doubt]
-            cells, labels, columns = cells[~is_doubt], labels[~is_doubt], columns[~is_doubt]
-        for layer, name in zip(self.counts[:DOUBTED], _FIELDS, strict=True):
-            layer[labels, columns] = cells[name]
+    def fill(self, cells: Cells) -> None:
+        layers, labels, tokens, counts = cells.listed()
+        columns = self._find(cells.keys)
+        if (self.keys[columns] != cells.keys).any():
+            raise ValueError("a row belongs to no listed token")
+        self.counts[layers, labels, columns[tokens]] = counts
 
-    def cells(self) -> Iterator[list[tuple[int, bytes]]]:
-        """Pack each token's counts for the store."""
-        width = len(self.summary.labels)
+    def cells(self) -> Iterator[Cells]:
         for start in range(0, len(self.keys), _CHUNK):
-            keys = self.keys[start : start + _CHUNK]
-            # The second half of the rows are the cells for doubts.
-            counts = np.zeros((len(_FIELDS), 2 * width, len(keys)), np.int64)
-            counts[:, :width] = self.counts[:DOUBTED, :, start : start + _CHUNK]
-            counts[MESSAGES, width:] = self.counts[DOUBTED, :, start : start + _CHUNK]
-            used = np.asarray(counts.any(axis=0))
-            columns, rows = used.T.nonzero()
-            cells = np.empty(len(columns), CELL)
-            cells["token"] = keys[columns]
-            cells["label"] = np.where(rows < width, rows, rows - width + _DOUBT_BIT)
-            for layer, name in zip(counts, _FIELDS, strict=True):
-                cells[name] = layer[rows, columns]
-            packed, ends = cells.tobytes(), (used.sum(axis=0).cumsum() * CELL.itemsize).tolist()
-            blobs = map(packed.__getitem__, map(slice, [0, *ends], ends))
-            yield list(zip(keys.tolist(), blobs, strict=True))
+            part = slice(start, start + _CHUNK)
+            yield Cells.of(self.keys[part], self.counts[:, :, part])
 
     def columns(self, keys: Keys) -> Ints:
         return self.keys.searchsorted(keys)

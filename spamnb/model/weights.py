@@ -3,7 +3,7 @@
 import math
 
 from spamnb import tuning
-from spamnb.bayes import margin
+from spamnb.bayes import Floats, margin
 from spamnb.config import Scoring
 from spamnb.labels import SPAM
 from spamnb.model.scoring import Scorer
@@ -14,11 +14,11 @@ from spamnb.text.bag import Bag, is_form
 _STRICT = Scoring(spam_cutoff=tuning.PRESS_SPAM_CUTOFF, ham_cutoff=tuning.PRESS_HAM_CUTOFF)
 
 
-def earned(entry: Entry, evidence: margin.Evidence, labels: list[str]) -> Entry:
-    """Give an entry the weight that it earns by `evidence`, in which it has no part."""
-    scores, label = evidence.shares().sum(axis=1).tolist(), labels.index(entry.label or "")
+def earned(entry: Entry, scores: list[float], value: Floats, labels: list[str]) -> Entry:
+    """Give an entry the weight that it earns by `scores`, in which it has no part."""
+    label = labels.index(entry.label or "")
     rival = margin.rival_of(scores, label)
-    weight = margin.step(scores[label] - scores[rival], evidence.value)
+    weight = margin.step(scores[label] - scores[rival], value)
     if not weight and not entry.weight:
         return entry
     return entry._replace(rival=labels[rival] if weight else None, weight=weight)
@@ -29,7 +29,8 @@ def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
     labels = list(table.summary.learned())
     if len(labels) < 2 or entry.label not in labels:
         return entry
-    return earned(entry, table.narrowed(bag.keys).evidence(), labels)
+    evidence = table.narrowed(bag.keys).evidence()
+    return earned(entry, evidence.shares().sum(axis=1).tolist(), evidence.value, labels)
 
 
 def is_misjudged(table: Table, bag: Bag, label: str) -> bool:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 from spamnb.errors import ConfigError
 from spamnb.labels import PERSON
+from spamnb.store.cells import NO_CELLS, Cells
+from spamnb.store.vocabulary import Vocabulary
 from spamnb.text.bag import Keys
 
 FORMAT_VERSION = 2
@@ -49,7 +51,7 @@ _FIRM = Entry._fields.index("firm")
 class Snapshot(NamedTuple):
     summary: bytes | None  # None until something is stored
     histogram: bytes | None
-    cells: bytes
+    cells: Cells = NO_CELLS
     book: Mapping[str, str] = {}
 
 
@@ -58,12 +60,12 @@ class Change(NamedTuple):
 
     summary: bytes
     histogram: bytes
-    cells: Iterable[list[tuple[int, bytes]]]  # in chunks; empty bytes delete the token
-    entries: Sequence[Entry] = ()
+    cells: Iterable[Cells]  # an empty row deletes its token
+    entries: Iterable[Entry] = ()
     bags: Iterable[tuple[str, bytes | None]] = ()  # None deletes the bag
     dropped: Sequence[str] = ()  # entries to delete
     replaces_cells: bool = False
-    replaces_bags: bool = False
+    vocabulary: Vocabulary | None = None  # if given, `bags` replace all others, and use it
     book: Sequence[tuple[str, str | None]] = ()  # None deletes the row
 
 
@@ -84,11 +86,13 @@ class Store(Protocol):
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]: ...
 
-    def bags(self, identities: Sequence[str]) -> dict[str, bytes]: ...
+    def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
+        """Return them loose, however they are stored."""
 
-    def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]: ...
+    def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
+        """In the order of their identities."""
 
-    def all_cells(self) -> Iterator[bytes]: ...
+    def all_cells(self) -> Iterator[Cells]: ...
 
     def book_rows(self, keys: Sequence[str]) -> dict[str, str]: ...
 
@@ -100,6 +104,9 @@ class Store(Protocol):
 
     def commit(self, change: Change) -> None:
         """Write all of `change` or none of it. May raise Conflict."""
+
+    def shrink(self) -> None:
+        """Give back the space of what was deleted, if that can be done now."""
 
     def faults(self) -> list[str]:
         """Describe damage beneath the tables."""
@@ -121,12 +128,12 @@ def is_same_place(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
-def open_store(db: str, *, patience: float) -> Store:
+def open_store(db: str, *, patience: float, is_one_of_many: bool = False) -> Store:
     """Return the store at a path or URL, untouched until used. Writers wait `patience` seconds."""
     if not is_url(db):
         from spamnb.store.sqlite import SqliteStore
 
-        return SqliteStore(os.path.expanduser(db), patience)
+        return SqliteStore(os.path.expanduser(db), patience, is_one_of_many=is_one_of_many)
     _require_redis(db)
     from spamnb.store.redis import RedisStore
 

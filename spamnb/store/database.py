@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
+from urllib.parse import quote
 
 from spamnb.errors import Busy, StoreError
 from spamnb.store import IN_MEMORY
@@ -29,10 +30,27 @@ def make_private_folder(path: str) -> None:
             os.mkdir(path, 0o700)
 
 
+def may_write(path: str) -> bool:
+    """The folder counts too, since SQLite makes its -wal and -shm files there."""
+    real = os.path.realpath(path)
+    return os.access(real, os.W_OK) and (
+        os.access(os.path.dirname(real), os.W_OK) or os.access(real + "-shm", os.W_OK)
+    )
+
+
 def connect(
-    path: str, schema: Schema, *, create: bool, patience: float
+    path: str,
+    schema: Schema,
+    *,
+    create: bool,
+    patience: float,
+    cache_kib: int = 16_000,
+    access: str = "",
 ) -> sqlite3.Connection | None:
-    """Open the file, or return None if it holds nothing yet and `create` is false."""
+    """Open the file, or return None if it holds nothing yet and `create` is false.
+
+    `access` is a parameter of SQLite's URIs.
+    """
     if path != IN_MEMORY and not os.path.exists(path):
         if not create:
             return None
@@ -42,8 +60,9 @@ def connect(
             f"the {schema.kind} {path} is an empty file, so it may have been cut short; "
             "restore a backup, or delete it to start afresh"
         )
+    name = f"file://{quote(os.fsencode(os.path.abspath(path)))}?{access}" if access else path
     connection = sqlite3.connect(
-        path, timeout=patience, isolation_level=None, check_same_thread=False
+        name, timeout=patience, isolation_level=None, check_same_thread=False, uri=bool(access)
     )
     try:
         if not _is_ours(connection, path, schema):
@@ -52,7 +71,8 @@ def connect(
                 return None
             _create(connection, path, schema, patience)
         connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -16000;"
+            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+            f"PRAGMA cache_size = -{cache_kib};"
             "PRAGMA journal_size_limit = 8000000; PRAGMA temp_store = MEMORY;"
         )
     except BaseException:

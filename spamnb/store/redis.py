@@ -1,100 +1,68 @@
 """The shared store: one model in a few Redis keys, under one hash tag."""
 
 import json
-import math
 import os
-import re
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import islice
-from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from spamnb.errors import Busy, ConfigError, StoreError
+from spamnb.errors import Busy, StoreError
 from spamnb.slicing import sliced
-from spamnb.store import Change, Conflict, Entry, Snapshot
+from spamnb.store import Change, Conflict, Entry, Snapshot, redis_buckets
+from spamnb.store.cells import Cells
+from spamnb.store.redis_buckets import MARKER
+from spamnb.store.redis_cluster import REFUSALS
+from spamnb.store.redis_lease import Lease
+from spamnb.store.redis_servers import cure_for, locate, servers_at
+from spamnb.store.vocabulary import NO_VOCABULARY, Vocabulary
 from spamnb.text.bag import Keys
 
-DEFAULT_TIMEOUT = 1.0
-# The lock only saves writers from wasted work; WATCH on the summary is what keeps them correct.
-_LEASE_SECONDS = 5
-_CHUNK = 5000
+T = TypeVar("T")
+Row = tuple[str | bytes, str | bytes | None]  # a field of a hash; None deletes it
+
+_CHUNK, _BAGS_AT_ONCE = 5000, 500
+_MARK, _KEYS = "mark", "vocabulary"  # fields among the bags, so that one rename switches all
 
 # One atomic round trip. Joining the cells here spares the client a reply for each token.
-_SNAPSHOT = """
-local tokens, found = ARGV[1], {}
-for first = 1, #tokens, 8000 do
-  local fields = {}
-  for at = first, math.min(first + 7999, #tokens), 8 do
-    fields[#fields + 1] = string.sub(tokens, at, at + 7)
-  end
-  for _, cells in ipairs(redis.call('HMGET', KEYS[3], unpack(fields))) do
-    if cells then found[#found + 1] = cells end
-  end
-end
+_SNAPSHOT = (
+    redis_buckets.LOOK_UP
+    + """
+local format, cells = look_up(KEYS[3], ARGV[4], ARGV[1])
 local rows = {}
 for _, key in ipairs(cjson.decode(ARGV[3])) do
   local row = redis.call('HGET', KEYS[4], key)
   if row then rows[#rows + 1] = {key, row} end
 end
 return {redis.call('GET', KEYS[1]) or '', ARGV[2] == '1' and redis.call('GET', KEYS[2]) or '',
-        table.concat(found), rows}
+        format, cells, rows}
 """
+)
 
 
 class RedisStore:
     batch_size = 250
 
     def __init__(self, url: str, patience: float) -> None:
-        try:
-            parts = urlsplit(url.removeprefix("redis+"))
-            options = dict(parse_qsl(parts.query))
-            model = options.pop("model", "default")
-            timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
-            is_socket = parts.scheme == "unix"
-            if not (
-                re.fullmatch(r"[\w.@+%-]+", model)
-                and 0 < timeout < math.inf
-                and (is_socket or re.fullmatch(r"/?\d*", parts.path))
-                and not parts.fragment
-                and all(re.fullmatch(r"db|username|password|ssl_\w+", key) for key in options)
-            ):
-                raise ValueError
-            self._redis: Any = redis.Redis.from_url(
-                f"{parts.scheme}://{parts.netloc}{parts.path}?{urlencode(options)}",
-                socket_timeout=timeout,
-                socket_connect_timeout=timeout,
-                retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
-                protocol=2,
-            )
-            self._redis.connection_pool.make_connection()  # rejects unknown options, unconnected
-        except (ValueError, TypeError, redis.RedisError):
-            raise ConfigError(  # the cause is withheld because it may quote the password
-                "the Redis URL is malformed; write redis://[USER:PASSWORD@]HOST[:PORT][/DB]"
-                "[?model=NAME&timeout=SECONDS], with the password percent-encoded"
-            ) from None
-        number = f"db={options['db']}&" if "db" in options else ""
-        self.name = (
-            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}?{number}model={model}"
-        )
-        self._prefix, self._patience = f"spamnb:{{{model}}}:", patience
-        self._lock = self._redis.lock(self._prefix + "lock", _LEASE_SECONDS, sleep=0.005)
+        self._location = locate(url)
+        self.name = self._location.name
+        self._prefix, self._patience = f"spamnb:{{{self._location.model}}}:", patience
+        self._lease = Lease(self._location, self._prefix + "lock")
         self._transaction: Any = None
-        self._renewed = 0.0
+        self._vocabulary = NO_VOCABULARY
 
     def snapshot(
         self, keys: Keys, *, histogram: bool = False, book: Sequence[str] = ()
     ) -> Snapshot:
         names = [self._prefix + name for name in ("summary", "histogram", "counts", "book")]
-        with self._talking():
-            summary, counted, cells, rows = self._redis.eval(
-                _SNAPSHOT, 4, *names, keys.astype("<i8").tobytes(), int(histogram), json.dumps(book)
-            )
+        given = keys.astype("<i8").tobytes(), int(histogram), json.dumps(book)
+        summary, counted, version, packed, rows = self._run(
+            lambda server: server.eval(_SNAPSHOT, 4, *names, *given, redis_buckets.names(keys))
+        )
+        cells = Cells.of_format_1(packed, self.name) if version == 1 else Cells(keys, packed)
         found = {key.decode(): row.decode(errors="replace") for key, row in rows}
         return Snapshot(summary or None, counted or None, cells, found)
 
@@ -103,15 +71,19 @@ class RedisStore:
         return {identity: self._entry(identity, packed) for identity, packed in found.items()}
 
     def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
-        return self._fields("bags", identities)
+        found = self._fields("bags", [_MARK, *identities])
+        if found.get(_MARK, self._vocabulary.mark) != self._vocabulary.mark:
+            found = self._fields("bags", [_MARK, _KEYS, *identities])
+            self._vocabulary = Vocabulary(found.get(_MARK, b"-"), found.get(_KEYS, b""))
+        return {each: self._vocabulary.loose(found[each]) for each in identities if each in found}
 
     def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
         found = {field: packed for chunk in self._scan("ledger") for field, packed in chunk.items()}
-        entries = (self._entry(field.decode(), packed) for field, packed in found.items())
+        entries = (self._entry(field.decode(), packed) for field, packed in sorted(found.items()))
         return (entry for entry in entries if entry.doubted or not only_doubted)
 
-    def all_cells(self) -> Iterator[bytes]:
-        return (b"".join(chunk.values()) for chunk in self._scan("counts"))
+    def all_cells(self) -> Iterator[Cells]:
+        return (redis_buckets.cells_in(chunk, self.name) for chunk in self._scan("counts"))
 
     def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
         found = (self._fields("book", chunk) for chunk in sliced(keys, _CHUNK))
@@ -126,58 +98,61 @@ class RedisStore:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        with self._talking():
-            if not self._lock.acquire(blocking_timeout=self._patience):
+        with _explained(self.name):
+            if not self._lease.acquire(self._patience):
                 raise Busy(f"{self.name} is busy with another writer; try again soon")
             try:
-                with self._redis.pipeline() as self._transaction:
-                    self._transaction.watch(self._prefix + "summary")
-                    self._renewed = time.monotonic()
+                with self._run(self._begin) as self._transaction:
                     yield
             finally:
                 self._transaction = None
-                with suppress(redis.RedisError):
-                    self._lock.release()
+                self._lease.release()
 
     def commit(self, change: Change) -> None:
-        transaction, counts, bags = self._transaction, self._prefix + "counts", iter(change.bags)
-        cells, drafts = map(_with_fields, change.cells), {}
-        # Whatever is drafted is used up here, and so is not sent again below.
+        if not change.replaces_cells and self._is_format_1():
+            whole = chain(self.all_cells(), change.cells)
+            change = change._replace(cells=whole, replaces_cells=True)
+        entries = ((entry.identity, json.dumps(entry[1:])) for entry in change.entries)
+        rows: dict[str, Iterable[Row]] = {
+            "counts": self._buckets_after(change).items(),
+            "bags": change.bags,
+            "ledger": chain(entries, ((identity, None) for identity in change.dropped)),
+            "book": change.book,
+        }
+        drafts = {}
         if change.replaces_cells:
-            drafts[counts] = self._draft(cells)
-        if change.replaces_bags:
-            drafts[self._prefix + "bags"] = self._draft(iter(lambda: list(islice(bags, 500)), []))
-        transaction.multi()
-        for key, draft in drafts.items():
-            transaction.unlink(key)  # frees the old table in the background
-            if draft:
-                transaction.rename(draft, key).persist(key)
-        for chunk in cells:
-            self._update(transaction, counts, chunk)
-        entries = [(entry.identity, json.dumps(entry[1:])) for entry in change.entries]
-        dropped = [(identity, None) for identity in change.dropped]
-        self._update(transaction, self._prefix + "ledger", [*entries, *dropped])
-        self._update(transaction, self._prefix + "bags", list(bags))
-        self._update(transaction, self._prefix + "book", change.book)
+            drafts["counts"] = self._draft(sliced(rows.pop("counts"), _CHUNK))
+        if change.vocabulary:
+            bags = chain(zip((_MARK, _KEYS), change.vocabulary, strict=True), rows.pop("bags"))
+            drafts["bags"] = self._draft(sliced(bags, _BAGS_AT_ONCE))
+        with self._or_conflict():
+            (transaction := self._transaction).multi()
+        for name, draft in drafts.items():
+            transaction.unlink(self._prefix + name)  # frees the old table in the background
+            transaction.rename(draft, self._prefix + name).persist(self._prefix + name)
+        for name, changed in rows.items():
+            _update(transaction, self._prefix + name, list(changed))
         transaction.set(self._prefix + "histogram", change.histogram)
         transaction.set(self._prefix + "summary", change.summary)
-        try:
+        with self._or_conflict(*{words[1] for words, _ in transaction.command_stack}):
             transaction.execute()
-        except redis.WatchError:
-            raise Conflict from None
+
+    def shrink(self) -> None:
+        """Redis frees what is deleted."""
 
     def faults(self) -> list[str]:
         return []
 
     def risks(self) -> list[str]:
-        with self._talking():
-            try:
-                info = self._redis.info()
-                persists = info["aof_enabled"] or self._redis.config_get("save").get("save")
-            except redis.ResponseError:
-                return [
-                    "the server hides its settings; make sure that it persists and never evicts"
-                ]
+        return self._run(self._risks_at)
+
+    def _risks_at(self, server: Any) -> list[str]:
+        server.exists(self._prefix + "summary")  # only a command with a key is redirected
+        try:
+            info = server.info()
+            persists = info["aof_enabled"] or server.config_get("save").get("save")
+        except redis.ResponseError:
+            return ["the server hides its settings; make sure that it persists and never evicts"]
         risks = []
         if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
             risks.append(
@@ -190,50 +165,86 @@ class RedisStore:
         return risks
 
     def close(self) -> None:
-        self._redis.close()
+        """The connections stay: they are the process's, and other models use them."""
+        self._vocabulary = NO_VOCABULARY
+
+    def _is_format_1(self) -> bool:
+        """It converts in its first writer's transaction, and so wholly or not at all."""
+        key = self._prefix + "counts"
+        return bool(self._run(lambda at: not at.hexists(key, MARKER) and at.exists(key)))
+
+    def _buckets_after(self, change: Change) -> dict[bytes, bytes | None]:
+        buckets: dict[bytes, bytes] = {}
+        for cells in change.cells:
+            changed = list(redis_buckets.changes(cells))
+            if not change.replaces_cells:
+                buckets |= self._fields("counts", list({c[0] for c in changed} - buckets.keys()))
+            for field, start, row in changed:
+                buckets[field] = redis_buckets.updated(buckets.get(field, b""), start, row)
+        return {MARKER: b"2", **{field: bucket or None for field, bucket in buckets.items()}}
+
+    def _run(self, work: Callable[[Any], T]) -> T:
+        """Call `work` with the model's server. It must be safe to repeat."""
+        with _explained(self.name):
+            if self._transaction is not None:
+                self._lease.renew_if_due()
+            return self._location.run(work)
+
+    def _begin(self, server: Any) -> Any:
+        transaction = server.pipeline()
+        try:
+            transaction.watch(self._prefix + "summary")
+        except redis.RedisError:
+            transaction.reset()
+            raise
+        return transaction
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _or_conflict(self, *keys: str) -> Iterator[None]:
+        """Guard a step of the transaction, which cannot follow its keys to another node."""
         try:
-            if self._transaction is not None and time.monotonic() > self._renewed + 1:
-                self._renewed = time.monotonic()
-                with suppress(redis.exceptions.LockError):
-                    self._lock.reacquire()
             yield
-        except redis.RedisError as error:
-            cure = "check that the server is up and is the primary, and the URL's password"
-            raise StoreError(f"cannot use {self.name} ({str(error)[-200:]}); {cure}") from None
+        except redis.WatchError:
+            raise Conflict from None
+        except REFUSALS:
+            # Wait until one node has them all, or the caller's few tries would be spent at once.
+            self._run(lambda server: server.exists(self._prefix + "summary", *keys))
+            raise Conflict from None
 
-    def _draft(self, chunks: Iterable[Sequence[tuple[Any, bytes | None]]]) -> str | None:
+    def _draft(self, chunks: Iterable[Sequence[Row]]) -> str:
         """Build a table out of sight, in small steps. It expires if this client dies."""
         key, written = f"{self._prefix}draft:{os.urandom(8).hex()}", 0
         for chunk in chunks:
             if rows := [row for row in chunk if row[1]]:
-                with self._talking(), self._redis.pipeline() as step:
-                    self._update(step, key, rows)
-                    step.expire(key, 600).execute()
+                self._run(partial(_add_to_draft, key, rows))
                 written += len(rows)
-        if self._redis.hlen(key) != written:  # a failover lost part of it
-            raise Conflict
-        return key if written else None
+        # EXEC does not roll back, so it must not begin if the draft has expired or been evicted.
+        with self._or_conflict(key):
+            self._transaction.watch(key)
+            if self._transaction.hlen(key) != written:
+                raise Conflict
+        return key
 
-    @staticmethod
-    def _update(pipeline: Any, key: str, rows: Sequence[tuple[Any, Any]]) -> None:
-        if kept := {field: value for field, value in rows if value is not None}:
-            pipeline.hset(key, mapping=kept)
-        if deleted := [field for field, value in rows if value is None]:
-            pipeline.hdel(key, *deleted)
-
-    def _fields(self, name: str, fields: Sequence[str]) -> dict[str, bytes]:
-        with self._talking():
-            values = self._redis.hmget(self._prefix + name, fields) if fields else []
+    def _fields(self, name: str, fields: Sequence[T]) -> dict[T, bytes]:
+        key = self._prefix + name
+        values = self._run(lambda server: server.hmget(key, fields)) if fields else []
         return {f: value for f, value in zip(fields, values, strict=True) if value is not None}
 
     def _scan(self, name: str) -> Iterator[dict[bytes, bytes]]:
-        cursor = None
-        while cursor != 0:
-            with self._talking():
-                cursor, chunk = self._redis.hscan(self._prefix + name, cursor or 0, count=_CHUNK)
+        cursors: dict[object, int] = {}
+        seen: set[bytes] = set()  # the server may send a field more than once
+
+        def step(server: Any) -> dict[bytes, bytes]:
+            # A cursor means nothing to another node, so a table that has moved is read afresh.
+            nonlocal cursors
+            pool = server.connection_pool
+            cursor, chunk = server.hscan(self._prefix + name, cursors.get(pool, 0), count=_CHUNK)
+            cursors = {pool: cursor}
+            return dict(chunk)
+
+        while 0 not in cursors.values():
+            chunk = {field: value for field, value in self._run(step).items() if field not in seen}
+            seen.update(chunk)
             yield chunk
 
     def _entry(self, identity: str, packed: bytes) -> Entry:
@@ -245,12 +256,36 @@ class RedisStore:
             ) from error
 
 
-def _with_fields(chunk: list[tuple[int, bytes]]) -> list[tuple[bytes, bytes | None]]:
-    return [(key.to_bytes(8, "little", signed=True), cells or None) for key, cells in chunk]
+def _update(pipeline: Any, key: str, rows: Sequence[Row]) -> None:
+    if kept := {field: value for field, value in rows if value is not None}:
+        pipeline.hset(key, mapping=kept)
+    if deleted := [field for field, value in rows if value is None]:
+        pipeline.hdel(key, *deleted)
+
+
+def _add_to_draft(key: str, rows: Sequence[Row], server: Any) -> None:
+    with server.pipeline() as step:
+        step.multi()
+        _update(step, key, rows)
+        step.expire(key, 600).execute()
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise StoreError(f"cannot use {name} ({str(error)[-200:]}); {cure_for(error)}") from None
 
 
 def models_at(url: str, prefix: str) -> list[str]:
-    store = RedisStore(url, patience=0)
-    with store._talking():
-        keys = set(store._redis.scan_iter(f"spamnb:{{{prefix}*}}:summary", count=_CHUNK))
+    """Fail, rather than list only some, if a master is out of reach."""
+    location, keys = locate(url), set()
+    with _explained(location.name):
+        # Twice, as a model may move from a master that is yet to be read to one that has been.
+        for _ in range(2):
+            for server in (masters := servers_at(location.place).masters()):
+                keys.update(server.scan_iter(f"spamnb:{{{prefix}*}}:summary", count=_CHUNK))
+            if len(masters) == 1:
+                break
     return [key.decode().partition("{")[2].partition("}")[0] for key in keys]

@@ -4,15 +4,24 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
 from itertools import chain
 from operator import itemgetter
 
+import numpy as np
+
+from spamnb.errors import StoreError
 from spamnb.store import FORMAT_VERSION, Change, Entry, Snapshot, database
+from spamnb.store.cells import END, Cells
+from spamnb.store.file import File
+from spamnb.store.vocabulary import NO_VOCABULARY, Vocabulary
 from spamnb.text.bag import Keys
 
-_BOOK = "CREATE TABLE IF NOT EXISTS book (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID"
-_SINCE_FORMAT_1 = {
+_NEWER_TABLES = (  # than format 1
+    "CREATE TABLE IF NOT EXISTS book (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE IF NOT EXISTS vocabulary (mark BLOB NOT NULL, keys BLOB NOT NULL)",
+)
+_NEWER_COLUMNS = {
     "firm": "INTEGER",
     "doubted": "INTEGER",
     "earlier": "TEXT",
@@ -29,123 +38,139 @@ _SCHEMA = database.Schema(
     CREATE TABLE IF NOT EXISTS ledger (
         identity TEXT PRIMARY KEY, label TEXT, source TEXT NOT NULL, reason TEXT NOT NULL,
         time REAL NOT NULL, tokenizer INTEGER NOT NULL, corrected INTEGER NOT NULL,
-        rival TEXT, weight INTEGER NOT NULL, {", ".join(map(" ".join, _SINCE_FORMAT_1.items()))}
+        rival TEXT, weight INTEGER NOT NULL, {", ".join(map(" ".join, _NEWER_COLUMNS.items()))}
     ) WITHOUT ROWID;
-    {_BOOK}""",
+    {"; ".join(_NEWER_TABLES)}""",
     "stop spamnb, move it away with its -wal and -shm files, then restore a backup or train again",
 )
 _ROWS_AT_ONCE = 100
 _REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
 _LISTED = "json_each(?) AS listed CROSS JOIN"
+_CACHE_KIB, _SMALL_CACHE_KIB = 16_000, 32
+_FREE_SHARE = 0.02  # of the pages, below which the file is not worth rewriting
 
 
 class SqliteStore:
     batch_size = 4000
 
-    def __init__(self, path: str, patience: float) -> None:
-        self.name, self._patience = path, patience
-        self._connection: sqlite3.Connection | None = None
-        self._inode: int | None = None
+    def __init__(self, path: str, patience: float, *, is_one_of_many: bool = False) -> None:
+        self.name, self._vocabulary = path, NO_VOCABULARY
+        cache = _SMALL_CACHE_KIB if is_one_of_many else _CACHE_KIB
+        self._file = File(path, _SCHEMA, patience=patience, cache_kib=cache)
 
     def snapshot(
         self, keys: Keys, *, histogram: bool = False, book: Sequence[str] = ()
     ) -> Snapshot:
-        with database.explaining(self.name, _SCHEMA):
-            if not (connection := self._connect(create=False)):
-                return Snapshot(None, None, b"")
-            with database.transaction(connection, "DEFERRED"):
-                names = ("summary", "histogram" if histogram else "")
-                meta = dict(
-                    connection.execute(
-                        "SELECT name, CAST(value AS BLOB) FROM meta WHERE name IN (?, ?)", names
-                    )
-                )
-                # One reply, not a row for each token. Hex, because group_concat is for text.
-                [cells] = connection.execute(
-                    f"SELECT group_concat(hex(cells), '') FROM {_LISTED} counts ON token = value",
-                    [str(keys.tolist())],
-                ).fetchone()
-                rows = self.book_rows(book)
-        return Snapshot(
-            meta.get("summary"), meta.get("histogram"), bytes.fromhex(cells or ""), rows
-        )
+        def read(connection: sqlite3.Connection) -> Snapshot:
+            query = "SELECT name, CAST(value AS BLOB) FROM meta WHERE name IN (?, ?)"
+            meta = dict(connection.execute(query, ["summary", "histogram" if histogram else ""]))
+            # One reply, not a row for each token. Hex, because group_concat is for text.
+            is_old = _is_format_1(connection)
+            found, rows = connection.execute(
+                "SELECT group_concat(listed.key), group_concat(hex(cells), ?)"
+                f" FROM {_LISTED} counts ON token = value",
+                ["" if is_old else END.hex(), str(keys.tolist())],
+            ).fetchone()
+            packed = bytes.fromhex(rows or "")
+            if is_old:
+                cells = Cells.of_format_1(packed, self.name)
+            else:
+                places = np.fromstring(found or "", np.intp, sep=",")
+                cells = Cells(keys[places], packed + END * bool(found))
+            return Snapshot(meta.get("summary"), meta.get("histogram"), cells, self.book_rows(book))
+
+        return self._file.read(read) or Snapshot(None, None)
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"
         return {
             row[0]: Entry.stored(row)
-            for rows in self._chunks(query, json.dumps(identities))
+            for rows in self._file.chunks(query, json.dumps(identities))
             for row in rows
         }
 
     def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
-        query = f"SELECT identity, CAST(bag AS BLOB) FROM {_LISTED} bags ON identity = listed.value"
-        return {
-            row[0]: row[1] for rows in self._chunks(query, json.dumps(identities)) for row in rows
-        }
+        def read(connection: sqlite3.Connection) -> list[tuple[str, bytes]]:
+            if not _is_format_1(connection):
+                query = "SELECT mark, CAST(keys AS BLOB) FROM vocabulary WHERE mark != ?"
+                for newer in connection.execute(query, [self._vocabulary.mark]).fetchall():
+                    self._vocabulary = Vocabulary(*newer)
+            query = f"SELECT identity, CAST(bag AS BLOB) FROM {_LISTED} bags ON identity = value"
+            return connection.execute(query, [json.dumps(identities)]).fetchall()
+
+        stored = self._file.read(read) if identities else None
+        return {row[0]: self._vocabulary.loose(row[1]) for row in stored or ()}
 
     def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
-        query = "SELECT * FROM ledger" + " WHERE doubted" * (only_doubted and self._has_book())
-        entries = (Entry.stored(row) for rows in self._chunks(query) for row in rows)
+        query = "SELECT * FROM ledger" + " WHERE doubted" * (only_doubted and self._is_converted())
+        entries = (
+            Entry.stored(row)
+            for rows in self._file.chunks(query + " ORDER BY identity")
+            for row in rows
+        )
         return (entry for entry in entries if entry.doubted) if only_doubted else entries
 
-    def all_cells(self) -> Iterator[bytes]:
-        chunks = self._chunks("SELECT CAST(cells AS BLOB) FROM counts")
-        return (b"".join(map(itemgetter(0), rows)) for rows in chunks)
+    def all_cells(self) -> Iterator[Cells]:
+        with self._file.reading() as connection:
+            is_old = connection and _is_format_1(connection)
+            for chunk in self._file.chunks("SELECT token, CAST(cells AS BLOB) FROM counts"):
+                keys, rows = zip(*chunk, strict=True)
+                if is_old:
+                    yield Cells.of_format_1(b"".join(rows), self.name)
+                else:
+                    yield Cells(np.array(keys, np.int64), END.join(rows) + END)
 
     def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
         query = f"SELECT book.key, book.value FROM {_LISTED} book ON book.key = listed.value"
-        chunks = self._chunks(query, json.dumps(keys)) if keys and self._has_book() else ()
+        chunks = self._file.chunks(query, json.dumps(keys)) if keys and self._is_converted() else ()
         return {row[0]: row[1] for rows in chunks for row in rows}
 
     def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
         query = "SELECT * FROM book WHERE key >= ? AND key < ? AND instr(lower(key || value), ?)"
         given = prefix, prefix + "\U0010ffff", holding.lower()
-        chunks = self._chunks(query, *given) if self._has_book() else ()
+        chunks = self._file.chunks(query, *given) if self._is_converted() else ()
         return ((row[0], row[1]) for rows in chunks for row in rows)
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with database.explaining(self.name, _SCHEMA):
-            connection = self._connect(create=True)
-            assert connection
-            with database.transaction(connection):
-                yield
+    def writing(self) -> AbstractContextManager[None]:
+        return self._file.writing()
 
     def commit(self, change: Change) -> None:
-        assert self._connection
-        write = self._connection.executemany
-        if not self._has_book():  # format 1 converts in this transaction, so all or nothing
-            database.add_columns(self._connection, "ledger", _SINCE_FORMAT_1)
-            self._connection.execute(_BOOK)
-            self._connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        connection = self._file.writer
+        write = connection.executemany
+        if _is_format_1(connection):
+            change = self._converted(connection, change)
         write("REPLACE INTO book VALUES (?, ?)", filter(itemgetter(1), change.book))
         write("DELETE FROM book WHERE key = ?", [row[:1] for row in change.book if not row[1]])
         if change.replaces_cells:
-            self._connection.execute("DELETE FROM counts")
-        if change.replaces_bags:
-            self._connection.execute("DELETE FROM bags")
-        for chunk in change.cells:
-            kept = list(filter(itemgetter(1), chunk))
-            whole = len(kept) - len(kept) % _ROWS_AT_ONCE
-            values = chain.from_iterable(kept[:whole])
-            write(_REPLACE_MANY, zip(*[values] * (2 * _ROWS_AT_ONCE), strict=True))
-            write("REPLACE INTO counts VALUES (?, ?)", kept[whole:])
-            write("DELETE FROM counts WHERE token = ?", [row[:1] for row in chunk if not row[1]])
+            connection.execute("DELETE FROM counts")
+        if change.vocabulary:
+            connection.execute("DELETE FROM bags")
+            connection.execute("DELETE FROM vocabulary")
+            connection.execute("INSERT INTO vocabulary VALUES (?, ?)", change.vocabulary)
+        for cells in change.cells:
+            _write_cells(connection, cells)
         write(f"REPLACE INTO ledger VALUES ({', '.join('?' * len(Entry._fields))})", change.entries)
         write("DELETE FROM ledger WHERE identity = ?", zip(change.dropped))
         for identity, bag in change.bags:
             if bag is None:
-                self._connection.execute("DELETE FROM bags WHERE identity = ?", [identity])
+                connection.execute("DELETE FROM bags WHERE identity = ?", [identity])
             else:
-                self._connection.execute("REPLACE INTO bags VALUES (?, ?)", [identity, bag])
+                connection.execute("REPLACE INTO bags VALUES (?, ?)", [identity, bag])
         write(
             "REPLACE INTO meta VALUES (?, ?)",
             [("summary", change.summary), ("histogram", change.histogram)],
         )
 
+    def shrink(self) -> None:
+        with suppress(StoreError):  # a busy writer or a full disk only puts it off
+            query = "SELECT * FROM pragma_freelist_count, pragma_page_count"
+            if any(
+                free > _FREE_SHARE * pages for [(free, pages)] in list(self._file.chunks(query))
+            ):
+                self._file.vacuum()
+
     def faults(self) -> list[str]:
-        found = [row[0] for rows in self._chunks("PRAGMA quick_check(3)") for row in rows]
+        found = [row[0] for rows in self._file.chunks("PRAGMA quick_check(3)") for row in rows]
         return [] if found == ["ok"] else found
 
     def risks(self) -> list[str]:
@@ -154,33 +179,30 @@ class SqliteStore:
         return []
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        self._file.close()
+        self._vocabulary = NO_VOCABULARY
 
-    def _connect(self, *, create: bool) -> sqlite3.Connection | None:
-        is_idle = self._connection and not self._connection.in_transaction
-        if is_idle and self._inode != self._current_inode():  # restored from a backup, or deleted
-            self.close()
-        if not self._connection:
-            self._connection = database.connect(
-                self.name, _SCHEMA, create=create, patience=self._patience
-            )
-            self._inode = self._current_inode()
-        return self._connection
+    def _is_converted(self) -> bool:
+        return self._file.read(_is_format_1) is False
 
-    def _has_book(self) -> bool:
-        return bool(list(self._chunks("SELECT 1 FROM sqlite_master WHERE name = 'book'")))
+    def _converted(self, connection: sqlite3.Connection, change: Change) -> Change:
+        """Format 1 converts in its first writer's transaction, and so wholly or not at all."""
+        old = [] if change.replaces_cells else list(self.all_cells())
+        database.add_columns(connection, "ledger", _NEWER_COLUMNS)
+        for statement in (*_NEWER_TABLES, f"PRAGMA user_version = {FORMAT_VERSION}"):
+            connection.execute(statement)
+        return change._replace(cells=chain(old, change.cells), replaces_cells=True)
 
-    def _current_inode(self) -> int | None:
-        try:
-            return os.stat(self.name).st_ino
-        except FileNotFoundError:
-            return None
 
-    def _chunks(self, query: str, *arguments: str) -> Iterator[list[sqlite3.Row]]:
-        with database.explaining(self.name, _SCHEMA):
-            if connection := self._connect(create=False):
-                cursor = connection.execute(query, arguments)
-                while rows := cursor.fetchmany(20_000):
-                    yield rows
+def _is_format_1(connection: sqlite3.Connection) -> bool:
+    return database.version_of(connection) == 1
+
+
+def _write_cells(connection: sqlite3.Connection, cells: Cells) -> None:
+    rows = list(zip(cells.keys.tolist(), cells.rows(), strict=True))
+    kept, write = list(filter(itemgetter(1), rows)), connection.executemany
+    whole = len(kept) - len(kept) % _ROWS_AT_ONCE
+    values = chain.from_iterable(kept[:whole])
+    write(_REPLACE_MANY, zip(*[values] * (2 * _ROWS_AT_ONCE), strict=True))
+    write("REPLACE INTO counts VALUES (?, ?)", kept[whole:])
+    write("DELETE FROM counts WHERE token = ?", [row[:1] for row in rows if not row[1]])

@@ -1,0 +1,143 @@
+"""A private copy of learned entries and their bags, to count and fit from.
+
+It lies in scratch files, so that memory grows with the vocabulary and not with the ledger.
+"""
+
+import json
+import marshal
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+from spamnb.errors import StoreError
+from spamnb.model import histogram as histograms
+from spamnb.model.summary import Summary
+from spamnb.model.table import NO_KEYS, Table, union
+from spamnb.slicing import sliced
+from spamnb.store import Change, Entry, Store
+from spamnb.store.vocabulary import Vocabulary
+from spamnb.text.bag import Bag
+
+_CHUNK, _BYTES_IN_MEMORY = 1000, 32 << 20
+
+
+class Chunk(NamedTuple):
+    entries: list[Entry]
+    bags: list[Bag]
+
+
+class Spool:
+    """It yields its entries in the order of their identities."""
+
+    def __init__(self) -> None:
+        self._bags = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._index = sqlite3.connect("")
+        self._index.execute(
+            "CREATE TABLE kept (identity PRIMARY KEY, entry, start, size, is_new) WITHOUT ROWID"
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        self._index.close()
+        self._bags.close()
+        if isinstance(error, sqlite3.Error):
+            raise StoreError(f"cannot use scratch space ({error}); set TMPDIR to a larger disk")
+
+    def keep(self, entry: Entry, packed: bytes, *, is_new: bool = False) -> None:
+        """`is_new` marks one that has yet to join the ledger."""
+        row = entry.identity, _dumped(entry), self._bags.seek(0, 2), len(packed), is_new
+        self._index.execute("REPLACE INTO kept VALUES (?, ?, ?, ?, ?)", row)
+        self._bags.write(packed)
+
+    def fetch(self, store: Store, learned: Iterable[Entry]) -> list[Entry]:
+        """Copy those that are not here yet. Return those that have lost their bags."""
+        lost = []
+        for chunk in sliced((e for e in learned if not self.entry(e.identity)), _CHUNK):
+            bags = store.bags([entry.identity for entry in chunk])
+            for entry in chunk:
+                if entry.identity in bags and Bag.is_whole(bags[entry.identity]):
+                    self.keep(entry, bags[entry.identity])
+                else:
+                    lost.append(entry)
+        return lost
+
+    def update(self, entries: Iterable[Entry]) -> None:
+        rows = ((_dumped(entry), entry.identity) for entry in entries)
+        self._index.executemany("UPDATE kept SET entry = ? WHERE identity = ?", rows)
+
+    def drop(self, identities: Iterable[str]) -> None:
+        self._index.executemany("DELETE FROM kept WHERE identity = ?", zip(identities))
+
+    def entry(self, identity: str) -> Entry | None:
+        row = self._index.execute(
+            "SELECT entry FROM kept WHERE identity = ?", [identity]
+        ).fetchone()
+        return _loaded(row[0]) if row else None
+
+    def chunk_of(self, identities: Sequence[str]) -> Chunk:
+        query = "SELECT * FROM kept WHERE identity IN (SELECT value FROM json_each(?))"
+        return self._chunk(self._index.execute(query, [json.dumps(identities)]).fetchall())
+
+    def chunks(self, size: int = _CHUNK) -> Iterator[Chunk]:
+        """Entries may be updated meanwhile."""
+        query, last = "SELECT * FROM kept WHERE identity > ? ORDER BY identity LIMIT ?", ""
+        while rows := self._index.execute(query, [last, size]).fetchall():
+            yield self._chunk(rows)
+            last = rows[-1][0]
+
+    def entries(self) -> Iterator[Entry]:
+        return (entry for entry, _ in self.marked())
+
+    def marked(self) -> Iterator[tuple[Entry, bool]]:
+        """Yield each entry, and whether it is new."""
+        rows = self._index.execute("SELECT entry, is_new FROM kept ORDER BY identity")
+        return ((_loaded(entry), is_new) for entry, is_new in rows)
+
+    def table(self, summary: Summary) -> Table:
+        """Count everything into a new table, under an empty `summary`."""
+        keys, labels = NO_KEYS, set()
+        for entries, bags in self.chunks():
+            keys = union([keys, *(bag.keys for bag in bags)])
+            labels |= labels_in(entries)
+        for label in sorted(labels):
+            summary.admit(label)
+        table = Table(summary, keys)
+        for chunk in self.chunks():
+            table.add(*chunk)
+        return table
+
+    def whole_change(self, table: Table) -> Change:
+        """Return what stores these entries, in place of all counts and bags. `table` is theirs."""
+        vocabulary = Vocabulary.of(table.keys)
+
+        def packed() -> Iterator[tuple[str, bytes]]:
+            for entries, bags in self.chunks():
+                identities = [entry.identity for entry in entries]
+                yield from zip(identities, vocabulary.packed(bags, table.batch(bags)), strict=True)
+
+        summary, histogram = table.summary.pack(), histograms.pack(table.histogram())
+        change = Change(summary, histogram, table.cells(), self.entries(), packed())
+        return change._replace(replaces_cells=True, vocabulary=vocabulary)
+
+    def _chunk(self, rows: list[Any]) -> Chunk:
+        chunk = Chunk([], [])
+        for _, entry, start, size, _ in rows:
+            self._bags.seek(start)
+            chunk.entries.append(_loaded(entry))
+            chunk.bags.append(Bag.unpack(self._bags.read(size)))
+        return chunk
+
+
+def labels_in(entries: Iterable[Entry]) -> set[str]:
+    return {name for entry in entries for name in (entry.label, entry.rival) if name}
+
+
+def _dumped(entry: Entry) -> bytes:
+    return marshal.dumps(tuple(entry))
+
+
+def _loaded(dumped: bytes) -> Entry:
+    return Entry._make(marshal.loads(dumped))

@@ -1,0 +1,112 @@
+"""The connection to a model's file, which may be replaced, or be only ours to read."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from spamnb.errors import Busy, StoreError
+from spamnb.store import database
+
+_ROWS, _TRIES = 5000, 5
+
+T = TypeVar("T")
+
+
+class File:
+    """SQLite can lock a WAL file only through the -shm file, which a mere reader cannot make.
+
+    So while no writer has made one, such a reader goes without locks, and looks afterwards whether
+    the file has changed.
+    """
+
+    def __init__(
+        self, path: str, schema: database.Schema, *, patience: float, cache_kib: int
+    ) -> None:
+        self._path, self._schema, self._patience, self._cache = path, schema, patience, cache_kib
+        self._connection: sqlite3.Connection | None = None
+        self._is_read_only = False
+        self._opened: tuple[int, ...] = ()
+
+    def read(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
+        """Run `work` as of one moment, unless nothing is stored."""
+        for tries_left in reversed(range(_TRIES)):
+            is_outermost = not (self._connection and self._connection.in_transaction)
+            try:
+                with self.reading() as connection:
+                    return work(connection) if connection else None
+            except StoreError:  # a writer may have come or gone under us
+                if not (self._is_read_only and is_outermost and tries_left):
+                    raise
+                self.close()
+        raise AssertionError
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection | None]:
+        with self._connected(create=False) as connection:
+            if not connection:
+                yield None
+                return
+            with database.transaction(connection, "DEFERRED"):
+                yield connection
+
+    def chunks(self, query: str, *arguments: str) -> Iterator[list[Any]]:
+        with self._connected(create=False) as connection:
+            if connection:
+                cursor = connection.execute(query, arguments)
+                yield from iter(lambda: cursor.fetchmany(_ROWS), [])
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._connected(create=True), database.transaction(self.writer):
+            yield
+
+    @property
+    def writer(self) -> sqlite3.Connection:
+        assert self._connection
+        return self._connection
+
+    def vacuum(self) -> None:
+        """Its copy goes to a scratch file, or memory would grow with the model."""
+        with self._connected(create=True):
+            self.writer.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA wal_checkpoint")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    @contextmanager
+    def _connected(self, *, create: bool) -> Iterator[sqlite3.Connection | None]:
+        with database.explaining(self._path, self._schema):
+            if not (self._connection and self._connection.in_transaction):
+                if self._connection and self._state() != self._opened:
+                    self.close()
+                if not self._connection:
+                    self._open(create=create)
+            yield self._connection
+            if self._is_read_only and len(self._opened) > 1 and self._state() != self._opened:
+                raise Busy(f"{self._path} changed while it was read; try again")
+
+    def _open(self, *, create: bool) -> None:
+        self._is_read_only = os.path.isfile(self._path) and not database.may_write(self._path)
+        before = self._state()
+        self._connection = database.connect(
+            self._path,
+            self._schema,
+            create=create,
+            patience=self._patience,
+            cache_kib=self._cache,
+            access=("immutable=1" if len(before) > 1 else "mode=ro") if self._is_read_only else "",
+        )
+        self._opened = before or self._state()
+
+    def _state(self) -> tuple[int, ...]:
+        """It differs once the file is replaced, or is written under a reader without locks."""
+        with suppress(FileNotFoundError):
+            found = os.stat(self._path)
+            if self._is_read_only and not os.path.exists(os.path.realpath(self._path) + "-wal"):
+                return found.st_ino, found.st_mtime_ns, found.st_size
+            return (found.st_ino,)
+        return ()

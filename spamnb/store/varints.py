@@ -1,0 +1,50 @@
+"""Whole arrays of numbers as LEB128: seven bits to a byte, the lowest first.
+
+Only the number 0 has a zero byte.
+
+>>> encoded(np.array([1, 0, 300]))[0].hex(" ")
+'01 00 ac 02'
+"""
+
+import numpy as np
+
+from spamnb.bayes import Ints
+
+_MORE, _BITS = 0x80, 0x7F
+
+
+def encoded(numbers: Ints) -> tuple[bytes, Ints]:
+    """Also return where each number ends."""
+    rest = numbers.view(np.uint64)
+    sizes = np.ones(len(rest), np.uint8)
+    for bits in range(7, int(rest.max(initial=0)).bit_length(), 7):
+        sizes += rest >= 1 << bits
+    ends = sizes.cumsum(dtype=np.int64)
+    packed, places = np.empty(ends[-1] if len(ends) else 0, np.uint8), ends - sizes
+    while len(rest):
+        packed[places] = rest.astype(np.uint8) | _MORE
+        longer = (rest > _BITS).nonzero()[0]
+        rest, places = rest[longer] >> np.uint64(7), places[longer] + 1
+    packed[ends - 1] &= _BITS
+    return packed.tobytes(), ends
+
+
+def decoded(packed: bytes) -> Ints:
+    """Raise ValueError if the last is cut short."""
+    if packed[-1:] >= bytes([_MORE]):
+        raise ValueError("a number is cut short")
+    data = np.frombuffer(b"\0" + packed, np.uint8)
+    places = (data < _MORE).nonzero()[0][1:]
+    numbers = data[places].astype(np.int64)
+    longer = (data[places - 1] >= _MORE).nonzero()[0]
+    places = places[longer]
+    for _ in range(9):  # from each one's highest bits, backwards
+        if not len(longer):
+            return numbers
+        places -= 1
+        numbers[longer] = numbers[longer] << 7 | data[places] & _BITS
+        goes_on = data[places - 1] >= _MORE
+        longer, places = longer[goes_on], places[goes_on]
+    if len(longer):
+        raise ValueError("a number is too long")
+    return numbers

@@ -1,0 +1,60 @@
+"""Pack bags by the places of their tokens in a list, which is far shorter than by their keys.
+
+A lesson stores its bag *loose*, as `Bag.pack` gives it. A refit makes a new list and packs every
+bag. So a list never changes, and no places need allotting or reclaiming.
+"""
+
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from spamnb.bayes import Batch
+from spamnb.store import varints
+from spamnb.text.bag import Bag, Keys
+
+_MARK_BYTES = 8
+
+
+class Vocabulary(NamedTuple):
+    mark: bytes  # random. It begins each bag that is packed by this list.
+    keys: bytes  # ascending
+
+    @classmethod
+    def of(cls, keys: Keys) -> "Vocabulary":
+        return cls(os.urandom(_MARK_BYTES), keys.astype("<i8").tobytes())
+
+    def packed(self, bags: Sequence[Bag], places: Batch) -> list[bytes]:
+        """An even number is twice the step to the next token's place.
+
+        An odd one is twice that token's repeats and 1, and is left out if it occurs once.
+        """
+        bounds = np.cumsum([0, *places.sizes])
+        steps, firsts = np.diff(places.columns, prepend=0), bounds[:-1][np.diff(bounds) > 0]
+        steps[firsts] = places.columns[firsts]
+        repeats = np.concatenate([bag.repeats for bag in bags], dtype=np.int64)
+        repeated = (repeats != 1).nonzero()[0]
+        packed, ends = varints.encoded(
+            np.insert(2 * steps, repeated + 1, 2 * repeats[repeated] + 1)
+        )
+        cuts = np.append(0, ends)[bounds + repeated.searchsorted(bounds)]
+        return [self.mark + packed[start:end] for start, end in pairwise(cuts.tolist())]
+
+    def loose(self, stored: bytes) -> bytes:
+        """What is loose already, or is damaged, comes back as it is."""
+        if stored[:_MARK_BYTES] != self.mark:
+            return stored
+        try:
+            numbers = varints.decoded(stored[_MARK_BYTES:])
+            is_repeat = (numbers & 1).astype(bool)
+            keys = np.frombuffer(self.keys, "<i8")[(numbers[~is_repeat] >> 1).cumsum()]
+            repeats, repeated = np.ones(len(keys), np.uint16), is_repeat.nonzero()[0]
+            repeats[repeated - np.arange(1, len(repeated) + 1)] = numbers[repeated] >> 1
+        except (ValueError, IndexError):
+            return stored
+        return Bag(keys, repeats).pack()
+
+
+NO_VOCABULARY = Vocabulary(b"-", b"")

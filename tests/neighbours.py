@@ -58,7 +58,8 @@ def client_for_owner(folder):
     if not python.exists():
         lacking(f"needs {python}, which every user can run")
     shutil.copytree(ROOT / "spamnb", folder / "lib/spamnb")
-    compileall.compile_dir(folder / "lib/spamnb/delivery", quiet=1)
+    for part in ("lib/spamnb", "lib/spamnb/delivery"):
+        compileall.compile_dir(folder / part, maxlevels=0, quiet=1)
     (script := folder / "spamnb").write_text(
         f"#!{python}\nimport re, sys\nsys.path[0] = '{folder}/lib'\n"  # pip's script imports re too
         "from spamnb.__main__ import main\nmain()\n"

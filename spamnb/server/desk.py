@@ -9,22 +9,22 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
 from spamnb import service
 from spamnb.config import Config
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
-from spamnb.errors import InputError, NoModel, SpamnbError, cause_of
+from spamnb.errors import InputError, NoModel, cause_of
 from spamnb.labels import UNSURE
-from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.model.users import Users, name_of
 from spamnb.model.verdict import Judgement, Reason
 from spamnb.server.pool import Pool
 from spamnb.server.records import Records
+from spamnb.server.teacher import Teacher
 from spamnb.sources import Item, bulk
 from spamnb.text.document import Content, Document
 from spamnb.text.fields import fields_of
@@ -66,9 +66,7 @@ class Desk:
             threading.Thread(target=work, daemon=True)
             for work in (self._read_forever, self._score_forever)
         ]
-        self._teacher, self._upkeep = ThreadPoolExecutor(1), service.Upkeep(config)
-        self._untended: dict[str, None] = {}  # models taught since their upkeep, the oldest first
-        self._tending: Future[None] | None = None
+        self.teacher = Teacher(config, self.records)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -76,10 +74,6 @@ class Desk:
 
     def is_alive(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
-
-    def stop(self) -> None:
-        self._teacher.shutdown(cancel_futures=True)
-        self._upkeep.stop()
 
     def user_named(self, name: str | None) -> str | None:
         return name_of(name) if name is not None and self.users else None
@@ -93,8 +87,8 @@ class Desk:
     def teach(
         self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
     ) -> Future[list[str]]:
-        """One message is a person's word, and so firm. If any cannot be read, none is learned."""
-        return self._teacher.submit(self._teach, user, contents, label, reason)
+        db = self._db_of(user) or self.config.db
+        return self.teacher.teach(user, db, contents, label, reason)
 
     def problem(self) -> str:
         """Score a message, and say what is wrong if a new user's mail would get no verdict."""
@@ -110,15 +104,6 @@ class Desk:
         except Exception as error:
             return cause_of(error)
         return ""
-
-    def tend(self) -> None:
-        """Start the upkeep of the next model that needs it."""
-        if (
-            self._untended
-            and self._upkeep.is_free()
-            and not (self._tending and not self._tending.done())
-        ):
-            self._tending = self._teacher.submit(self._tend)
 
     def _read_forever(self) -> None:
         while True:
@@ -186,38 +171,6 @@ class Desk:
             for job in (job for job in jobs if not job.answer.done()):
                 self.records.unscored.inc(len(job.contents) * job.is_recorded)
                 job.answer.set_exception(error)
-
-    def _teach(
-        self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
-    ) -> list[str]:
-        db = self._db_of(user) or self.config.db
-        try:
-            taught = []
-            for document in (bulk.teachable if label else bulk.documents)(
-                [Item("", c) for c in contents]
-            ):
-                if isinstance(document, InputError):
-                    raise InputError(f"a message cannot be learned: {document}")
-                taught.append(
-                    lessons.lesson_of(document, label, reason)._replace(firm=len(contents) == 1)
-                )
-            with Model(db, self.config.scoring, patience=DEFAULT_DEADLINE - 1) as model:
-                # Forgetting what was never taught must not make a model.
-                outcomes = model.teach(taught) if label or model.name() else [lessons.UNKNOWN]
-        except Exception as error:
-            log.error("cannot learn for user=%s: %s", user or "-", cause_of(error))
-            self.records.unlearned.inc(len(contents))
-            raise
-        for lesson, outcome in zip(taught, outcomes, strict=True):
-            self.records.lesson(user, lesson.identity, label, outcome)
-        self._untended[db] = None
-        return outcomes
-
-    def _tend(self) -> None:
-        while self._untended and self._upkeep.is_free():
-            del self._untended[db := next(iter(self._untended))]
-            with suppress(SpamnbError), Model(db) as model:
-                self._upkeep.start_if_due(model.summary(), db)
 
     def _db_of(self, user: str | None) -> str | None:
         return self.users.db_of(user) if self.users and user else None

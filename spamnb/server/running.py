@@ -38,11 +38,11 @@ async def run(
     service.notify("READY=1")
     while not stopping.is_set() and desk.is_alive():
         service.notify("WATCHDOG=1")
-        desk.tend()
+        desk.teacher.tend()
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), min(service.heartbeat_seconds(), _TEND_SECONDS))
     service.notify("STOPPING=1")
     for server in servers:
         server.close()
     await connections.finish()
-    desk.stop()
+    desk.teacher.stop()

@@ -10,6 +10,7 @@ demo-web: .venv/installed
 	$(BIN)/python corpora/demo_web.py
 
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q spamnb # or PYTHONDONTWRITEBYTECODE slows every process
 	$(BIN)/pytest -q -n auto
 
 lint: .venv/installed-dev

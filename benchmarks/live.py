@@ -14,6 +14,7 @@ start  young: 100 ham, and an empty Junk.
 owner  careful: drags all missed spam, rescues all junked ham, reads and keeps all ham.
        ordinary: drags half of the missed spam, opens and leaves a tenth, and deletes the rest;
        rescues half of the junked ham; keeps half of the ham and deletes the rest after reading.
+site   With --site, a model of those corpora, less the one being lived, lies under the owner's.
 
 A hundred messages arrive each day, and Junk is purged after 30 days. The mail is shuffled by the
 seed, unless --in-order is given, as the corpora's own order has weeks with one kind of mail only.
@@ -64,6 +65,7 @@ class Job(NamedTuple):
     start: str
     corpus: Path
     seed: int
+    site: Path | None
 
 
 class Mailbox:
@@ -97,13 +99,14 @@ class Mailbox:
         return {entry.inode(): Path(entry.path) for entry in entries}
 
 
-def spamnb(box: Mailbox) -> Callable[[int], None]:
+def spamnb(box: Mailbox, site: Path | None) -> Callable[[int], None]:
     env = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "SPAMNB_"))}
     env |= {"HOME": str(box.home), "PYTHONPATH": str(box.home)}
     (box.home / "sitecustomize.py").write_text(CLOCK)
 
     def sort(day: int) -> None:
         command = [SPAMNB, "watch", "--once", str(box.inbox)]
+        command += ["--site-db", str(site)] if site else []
         env["CLOCK_SHIFT"] = str(day * DAY + 60)
         done = subprocess.run(command, env=env, capture_output=True, text=True)
         if done.returncode:
@@ -112,7 +115,9 @@ def spamnb(box: Mailbox) -> Callable[[int], None]:
     return sort
 
 
-def bogofilter(box: Mailbox) -> Callable[[int], None]:
+def bogofilter(box: Mailbox, site: Path | None) -> Callable[[int], None]:
+    if site:
+        raise SystemExit("--site is only for spamnb")
     registered: dict[str, str] = {}
 
     def run(options: str, paths: list[Path]) -> str:
@@ -152,6 +157,18 @@ def read(index: Path) -> list[Mail]:
     return mail
 
 
+def site_model(indexes: list[Path], home: Path) -> Path | None:
+    if not indexes:
+        return None
+    box = Mailbox(home)
+    for label, message in (mail for index in indexes for mail in read(index)):
+        box.write(box.junk if label == "spam" else box.inbox, message, 0, is_read=True)
+    folders = "--ham", box.inbox / "cur", "--spam", box.junk
+    command = [SPAMNB, "--db", home / "site.db", "--config", os.devnull, "train", *folders]
+    subprocess.run(command, capture_output=True, check=True)
+    return home / "site.db"
+
+
 def starting(mail: list[Mail], start: str) -> tuple[list[Mail], list[Mail]]:
     """What the mailbox holds on the first day, labelled by folder, and what is still to come."""
     if start == "young":
@@ -179,7 +196,7 @@ def live(job: Job, options: argparse.Namespace, home: Path) -> Counter[str]:
     for number, (label, message) in enumerate(present):
         age = 25 * (1 - number / len(present)) + 2
         box.write(box.junk if label == "spam" else box.inbox, message, -age, is_read=True)
-    sort = FILTERS[options.filter](box)
+    sort = FILTERS[options.filter](box, job.site)
     sort(0)
     for day, first in enumerate(range(0, len(coming), PER_DAY), 1):
         today = [(c, box.write(box.inbox, m, day)) for c, m in coming[first : first + PER_DAY]]
@@ -231,6 +248,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--seed", nargs="+", action="extend", type=int, help="[0]")
     parser.add_argument("--owner", choices=OWNERS, default="ordinary")
     parser.add_argument("--filter", choices=FILTERS, default="spamnb")
+    parser.add_argument("--site", nargs="+", type=Path, default=[], metavar="INDEX")
     parser.add_argument("--in-order", action="store_true")
     parser.add_argument("--spam-heavy", action="store_true", help="drop ham until 3 in 4 are spam")
     parser.add_argument("--jobs", type=int, help="runs at once [one for each core]")
@@ -242,8 +260,14 @@ def main() -> None:
     options, overall = arguments(), Counter[str]()
     starts, seeds = options.start or ["settled"], options.seed or [0]
     report = (lambda *_: None) if options.json else show
-    jobs = [Job(*each) for each in product(starts, options.indexes, seeds)]
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(options.jobs) as pool:
+        sites = {
+            index: site_model(
+                [i for i in options.site if not i.samefile(index)], Path(scratch, str(n))
+            )
+            for n, index in enumerate(options.indexes)
+        }
+        jobs = [Job(*each, sites[each[1]]) for each in product(starts, options.indexes, seeds)]
         results = pool.map(run_job, jobs, repeat(options))
         for start in starts:
             pooled = Counter[str]()

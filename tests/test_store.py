@@ -174,6 +174,16 @@ def test_an_intake_gives_way_to_what_was_taught_meanwhile(model, location):
     assert not model.check(repair=False).faults
 
 
+@pytest.mark.parametrize("kind", ["margin", "multinomial", "bernoulli"])
+def test_preloaded_counts_give_the_same_scores(model, monkeypatch, kind):
+    fill(model)
+    model.scoring = Scoring(kind)
+    expected = scores(model)
+    model.preload(1000)
+    monkeypatch.setattr(model._store, "snapshot", None)
+    assert scores(model) == expected
+
+
 def test_a_reader_does_not_wait_for_a_writer(model, location):
     fill(model)
     with model._store.writing():

@@ -70,8 +70,9 @@ def classify(
         if lines:
             results = _line_by_line(model, [file for _, file in found], encoding)
         else:
+            model.preload(sum(files.likely_count(file) for _, file in found))
             model.release()  # a connection must not cross a fork
-            work = partial(bulk.judgements, config.db, config.scoring)
+            work = partial(bulk.judge, model)
             results = parallel.mapped(work, inputs.Reading(as_text, encoding).items(found))
         for item, judgement in results:
             if isinstance(judgement, InputError):

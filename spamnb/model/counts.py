@@ -5,15 +5,19 @@ from contextlib import contextmanager
 
 from spamnb.config import Scoring
 from spamnb.model.book import keys_of
-from spamnb.model.table import Table, union
+from spamnb.model.table import NO_KEYS, Table, union
 from spamnb.store import Store
 from spamnb.text.document import Document
+
+_LOOK_UPS_PER_MESSAGE = 80  # in a batch of 400, whose messages share most of their tokens
+_MOST_PRELOADED = 1_000_000  # tokens times labels, at 48 bytes each
 
 
 class Counts:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._held: Table | None = None
+        self._whole: Table | None = None
 
     def table(self, batch: Sequence[Document], scoring: Scoring) -> Table:
         """It also has the batch's rows of the address book."""
@@ -21,7 +25,11 @@ class Counts:
         if self._held:
             return self._held.narrowed(keys)
         book = keys_of([each.facts for each in batch])
-        return Table.load(self.store, keys, histogram=scoring.model == "bernoulli", book=book)
+        if not self._whole:
+            return Table.load(self.store, keys, histogram=scoring.model == "bernoulli", book=book)
+        table = self._whole.narrowed(keys)
+        table.book = self.store.book_rows(book)
+        return table
 
     @contextmanager
     def holding(self, batch: Sequence[Document], scoring: Scoring) -> Iterator[None]:
@@ -31,3 +39,10 @@ class Counts:
             yield
         finally:
             self._held = None
+
+    def preload(self, messages: int) -> None:
+        """Keep all the counts as they are now, if that is quicker for so many messages."""
+        summary = Table.load(self.store, NO_KEYS).summary
+        is_quicker = 0 < summary.vocabulary < _LOOK_UPS_PER_MESSAGE * messages
+        if is_quicker and summary.vocabulary * len(summary.labels) <= _MOST_PRELOADED:
+            self._whole = Table.whole(self.store)

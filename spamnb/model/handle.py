@@ -141,6 +141,11 @@ class Model:
         """Fetch the site's counts once, for the models `beside` this one to judge parts of it."""
         return self._site.holding(batch, self.scoring) if self._site else nullcontext()
 
+    def preload(self, messages: int) -> None:
+        """Prepare to judge about so many. From then on it may not see new lessons."""
+        for counts in filter(None, (self._counts, self._site)):
+            counts.preload(messages)
+
     def judge_one(self, content: Content) -> Judgement:
         return self.judge([document_of(content)])[0]
 

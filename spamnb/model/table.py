@@ -1,6 +1,7 @@
 """The counts of some tokens, in memory: a batch's own tokens, or all of them for a refit."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,14 @@ def union(keys: Iterable[Keys]) -> Keys:
     distinct = np.ones(len(joined), bool)
     np.not_equal(joined[1:], joined[:-1], out=distinct[1:])
     return joined[distinct]
+
+
+@contextmanager
+def _as_damage_to(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, IndexError) as error:
+        raise DamagedTables(store.name) from error
 
 
 class Table:
@@ -54,11 +63,21 @@ class Table:
             summary.admit(label)
         table = cls(summary, keys)
         table.is_stored, table.book = snapshot.summary is not None, snapshot.book
-        try:
+        with _as_damage_to(store):
             table.fill(snapshot.cells)
             table.stored_histogram = histograms.unpack(snapshot.histogram or b"")
-        except (ValueError, TypeError, IndexError) as error:
-            raise DamagedTables(store.name) from error
+        return table
+
+    @classmethod
+    def whole(cls, store: Store) -> "Table | None":
+        """Fetch every token's counts. Return None if a lesson came between the reads."""
+        table, cells = cls.load(store, NO_KEYS, histogram=True), list(store.all_cells())
+        if cls.load(store, NO_KEYS).summary != table.summary:
+            return None
+        table.widen(union(each.keys for each in cells), ())
+        with _as_damage_to(store):
+            for each in cells:
+                table.fill(each)
         return table
 
     def fill(self, cells: Cells) -> None:
@@ -99,9 +118,12 @@ class Table:
         return columns
 
     def narrowed(self, keys: Keys) -> "Table":
-        """Return a copy that holds only `keys`."""
+        """Return a copy that holds only `keys`. Those that are not here count nothing."""
         table = Table(self.summary, keys)
-        table.counts = self.counts.take(self.columns(keys), axis=2)
+        if len(self.keys):
+            columns = self.columns(keys)
+            table.counts = self.counts.take(columns, axis=2, mode="clip")
+            table.counts[:, :, self.keys.take(columns, mode="clip") != keys] = 0
         table.is_stored, table.book = self.is_stored, self.book
         table.stored_histogram = self.stored_histogram
         return table

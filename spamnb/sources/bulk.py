@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from spamnb.config import Scoring
 from spamnb.errors import InputError
 from spamnb.model.handle import Model
 from spamnb.model.verdict import Judgement
@@ -48,11 +47,6 @@ def letters(chunk: list[Item]) -> list[Letter | InputError | None]:
         return letter_of(content) if isinstance(content := files.load(item), bytes) else None
 
     return [_attempt(read, item) for item in chunk]
-
-
-def judgements(db: str, scoring: Scoring, chunk: list[Item]) -> list[Judgement | InputError]:
-    with Model(db, scoring) as model:
-        return judge(model, chunk)
 
 
 def judge(model: Model, chunk: list[Item]) -> list[Judgement | InputError]:

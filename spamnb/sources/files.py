@@ -21,6 +21,7 @@ from spamnb.text.document import Content
 from spamnb.text.transport import BOM
 
 STDIN = "-"
+_USUAL_BYTES = 10_000  # of a message
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")
 # Apple Mail puts a message between its length and a property list.
 _EMLX_START = re.compile(rb"(?:\xef\xbb\xbf)?\d{1,10} *\r?\n(?=[!-9;-~]{1,200}:|From )")
@@ -54,6 +55,13 @@ def messages(file: File) -> Iterator[Item]:
         if held is not None:
             yield Item(f"{file.path}:{number}", held)
         yield Item(file.path, unreadable(error))
+
+
+def likely_count(file: File) -> int:
+    """Guess how many messages it holds."""
+    if file.is_one_message or not os.path.isfile(file.path):
+        return 1
+    return max(os.path.getsize(file.path) // _USUAL_BYTES, 1)
 
 
 def live_messages(file: File) -> Iterator[Item]:

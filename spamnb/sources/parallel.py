@@ -6,7 +6,7 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from spamnb.errors import InputError
 from spamnb.sources import Item, reader
@@ -16,6 +16,7 @@ _SMALLEST_CHUNK = 64
 
 T = TypeVar("T")
 Job = Callable[[list[Item]], list[T | InputError]]
+_work: Job[Any]  # in a worker
 
 
 def mapped(work: Job[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | InputError]]:
@@ -31,7 +32,7 @@ def mapped(work: Job[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inpu
     from multiprocessing import get_context
 
     workers = min(cores, _MOST_WORKERS)
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
+    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (work,))
     waiting: deque[list[Item]] = deque()
     running: deque[Future[list[T | InputError]]] = deque()
     chunks = _tapered(chain(iter(opening), chunks))
@@ -39,7 +40,7 @@ def mapped(work: Job[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inpu
         while True:
             for chunk in islice(chunks, 3 * workers - len(running)):
                 waiting.append(chunk)
-                running.append(pool.submit(work, chunk))
+                running.append(pool.submit(_do, chunk))
                 if _is_oversized(chunk):
                     break
             if not running:
@@ -92,7 +93,12 @@ def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
         del rest[:count]
 
 
-def _start_worker() -> None:
+def _do(chunk: list[Item]) -> list[Any]:
+    return _work(chunk)
+
+
+def _start_worker(work: Job[Any]) -> None:
+    """`work` comes by the fork, so whatever it holds is shared and never pickled."""
     import multiprocessing
     import threading
 
@@ -102,6 +108,8 @@ def _start_worker() -> None:
         parent.join()
         os._exit(1)
 
+    global _work
+    _work = work
     gc.freeze()  # or collections would touch, and so copy, every page shared with the parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=die_with_parent, daemon=True).start()

@@ -70,6 +70,14 @@ def test_a_missing_site_model_leaves_the_users_own(db):
     assert not Path("absent.db").exists()
 
 
+def test_the_sites_lists_hold_unless_the_user_has_a_rule(site):
+    sender = HAM.split()[1].decode()
+    run("block", "--db", site, sender)
+    run("allow", "--db", "users/alice/model.db", sender)
+    with user("alice", site) as alice, user("bob", site) as bob:
+        assert (alice.classify(HAM).reason, bob.classify(HAM).reason) == ("allowed", "blocked")
+
+
 def test_explain_shows_both_parts(db, site):
     told = json.loads(run("explain", "--json", "--site-db", site, stdin=SPAM).out)
     assert [(part["model"], part["weight"] > 0) for part in told["parts"]] == [

@@ -7,7 +7,7 @@ from spamnb.config import Scoring
 from spamnb.errors import NoModel
 from spamnb.labels import SPAM
 from spamnb.model import copies
-from spamnb.model.book import Book
+from spamnb.model.book import Book, keys_of
 from spamnb.model.counts import Counts
 from spamnb.model.layers import SITE, Layers
 from spamnb.model.scoring import Scorer
@@ -33,7 +33,9 @@ class Hearing:
         if site and shared and shared.is_stored:
             self._scorer = Layers(self._table, shared, scoring)
             facts = [each.facts for each in batch]
-            at_site = Book(site.store).standings(facts, scoring.authserv_id, shared.book)
+            # The server fetches the site's rows for many users' mail at once.
+            rows = {key: shared.book[key] for key in keys_of(facts) if key in shared.book}
+            at_site = Book(site.store).standings(facts, scoring.authserv_id, rows)
             self._standings = list(map(Standing.over, self._standings, at_site))
         elif self._table.is_stored:
             self._scorer = Scorer(self._table, scoring)

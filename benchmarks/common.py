@@ -12,6 +12,8 @@ from pathlib import Path
 
 SPAMNB = str(Path(sys.executable).with_name("spamnb"))
 os.environ["SPAMNB_CONFIG"] = os.devnull
+for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):  # as an installed copy runs
+    os.environ.pop(name, None)
 
 
 def corpus(folder):

@@ -1,9 +1,12 @@
 """Four processes teach overlapping mail to one Redis model; one is killed and restarted.
 
+Then measure what a user's model costs.
+
 usage: hosts.py CORPUS    a folder with an `index`. Needs redis-server.
 """
 
 import json
+import random
 import socket
 import subprocess
 import sys
@@ -16,7 +19,9 @@ import redis
 from common import SPAMNB, corpus, maildir, running, trained, wait_for
 
 from spamnb import Classifier
-from spamnb.text.document import identity_of
+from spamnb.model.handle import Model
+from spamnb.model.lessons import lesson_of
+from spamnb.text.document import document_of, identity_of
 
 
 def teach_at_once(url, messages, work, server):
@@ -29,7 +34,7 @@ def teach_at_once(url, messages, work, server):
         commands.append([SPAMNB, "--db", url, "train", "--ham", ham, "--spam", spam])
     start = time.perf_counter()
     hosts = [subprocess.Popen(command) for command in commands]
-    wait_for(lambda: server.hlen("spamnb:{default}:ledger") > len(messages) / 5)
+    wait_for(lambda: server.keys("*:draft:*"))
     hosts[0].kill()
     assert hosts[0].wait() < 0
     hosts[0] = subprocess.Popen(commands[0])
@@ -40,6 +45,20 @@ def teach_at_once(url, messages, work, server):
     distinct = len({identity_of(raw) for _, raw in messages})
     print(f"{sum(status['messages'].values())} learned of {distinct} distinct")
     return distinct
+
+
+def measure_users(url, messages, server):
+    """Teach as `serve` does: a firm lesson at a time, with a refit when one is due."""
+    chance = random.Random(0)
+    for lessons, users in ((10, 20), (100, 5), (1000, 1)):
+        server.flushall()
+        for user in range(users):
+            with Model(f"{url}?model=user.{user}") as model:
+                for label, raw in chance.sample(messages, lessons):
+                    model.teach([lesson_of(document_of(raw), label)._replace(firm=True)])
+                    model.refit_if_due()
+        used = sum(server.memory_usage(key, samples=0) for key in server.keys("*"))
+        print(f"a user with {lessons} lessons: {used / users / 1e6:.2f} MB")
 
 
 def main(messages, work):
@@ -61,6 +80,7 @@ def main(messages, work):
                 start = time.perf_counter()
                 model.classify(raw)
                 times.append(1000 * (time.perf_counter() - start))
+        measure_users(url, messages, server)
     shared, local = median(times[::2]), median(times[1::2])
     print(f"score one: Redis {shared:.2f} ms, SQLite {local:.2f} ms; ratio {shared / local:.2f}")
 

@@ -3,6 +3,7 @@
 usage: speed.py CORPUS...    each a folder with an `index`. Needs bogofilter and spamc.
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -13,6 +14,14 @@ from common import SPAMNB, corpus, maildir, run, running, wait_for
 
 ROUNDS, SINGLE_MESSAGES = 5, 40
 VERDICTS = (0, 1, 2)  # bogofilter's exit statuses
+# The floor under `train` and `classify`: start, and make every bag.
+READ_ONLY = """
+import sys
+from spamnb.cli import inputs
+from spamnb.sources import bulk, parallel
+items = inputs.Reading().items(inputs.unlabelled(sys.argv[1:]))
+for _ in parallel.mapped(lambda chunk: [None for _ in bulk.documents(chunk)], items): pass
+"""
 
 
 def report(work, pairs, peer):
@@ -46,18 +55,27 @@ def measure(messages, work):
 
     report("train", [train() for _ in range(ROUNDS)], "bogofilter -s/-n")
     report("classify", [classify() for _ in range(ROUNDS)], "bogofilter -B")
+    reading = (sys.executable, "-c", READ_ONLY, inbox)
+    peer = (*bogofilter, "-T", "-B", inbox)
+    pairs = [(run(*reading), run(*peer, allowed=VERDICTS)) for _ in range(ROUNDS)]
+    report("reading alone", pairs, "bogofilter -B")
     sample = sorted((inbox / "cur").iterdir())[:: len(messages) // SINGLE_MESSAGES]
-    with running(*spamnb, "serve", "--socket", work / "socket", log=work / "log"):
+    os.environ["XDG_RUNTIME_DIR"] = str(work)  # where `serve` listens and `filter` looks
+
+    def filter_against_bare_python():
+        bare = (sys.executable, "-c", "pass")
+        return [(run(*spamnb, "filter", "--on-error=defer", stdin=p), run(*bare)) for p in sample]
+
+    with running(*spamnb, "serve", log=work / "log"):
         wait_for(lambda: b"listening" in (work / "log").read_bytes())
-        spamc = ("spamc", "-x", "-s", "50000000", "-U", work / "socket")
+        spamc = ("spamc", "-x", "-s", "50000000", "-U", work / "spamnb.sock")
         pairs = [
             (run(*spamc, stdin=path), run(*bogofilter, "-p", stdin=path, allowed=VERDICTS))
             for path in sample * ROUNDS
         ]
-    report("spamc to serve", pairs, "bogofilter -p")
-    numpy = (sys.executable, "-c", "import numpy")
-    pairs = [(run(*spamnb, "filter", "--on-error=defer", stdin=p), run(*numpy)) for p in sample]
-    report("cold filter", pairs, "import numpy")
+        report("spamc to serve", pairs, "bogofilter -p")
+        report("filter beside serve", filter_against_bare_python(), "python -c pass")
+    report("filter alone", filter_against_bare_python(), "python -c pass")
 
 
 if __name__ == "__main__":

@@ -275,38 +275,53 @@ def test_the_intention_to_move_is_synced_before_the_rename(db, box, home):
     assert ".journals/" in before[-2] and before[-2].rstrip("= 0").endswith("-wal>)")
 
 
-def test_a_journal_of_format_1_keeps_its_pins_history_and_waiting_lessons(db, box):
-    """Never regenerate the fixture: the first release wrote it."""
-    fixtures = ROOT / "tests/fixtures"
-    expected = json.loads((fixtures / "format-1.journal.json").read_text())
-    for path, (label, number, mtime) in expected["files"].items():
+def install_journal(fixture, files, db, box, *, named_by):
+    for path, (label, number, mtime) in files.items():
         box.folder(os.path.dirname(os.path.dirname(path)))
         (box.root / path).write_bytes(message(label, number))
         os.utime(box.root / path, (mtime, mtime))
     path = journal.path_for(str(db), str(box.root))
     os.makedirs(os.path.dirname(path))
-    shutil.copy(fixtures / "format-1.journal.db", path)
+    shutil.copy(ROOT / "tests/fixtures" / fixture, path)
     with Model(str(db)) as model, closing(sqlite3.connect(path)) as old, old:
-        for name, value in (("root", str(box.root)), ("model", model.name())):
+        for name, value in ((named_by, str(box.root)), ("model", model.name())):
             old.execute("UPDATE meta SET value = ? WHERE name = ?", [value.encode(), name])
+    return path
 
-    def history():
-        rows = map(json.loads, run("history", "--json", "--limit", "0").out.splitlines())
-        names = ("id", "action", "target", "reason", "subject")
-        return [[row[name] for name in names] for row in rows if row["subject"]]
 
+def named_history():
+    rows = map(json.loads, run("history", "--json", "--limit", "0").out.splitlines())
+    names = ("id", "action", "target", "reason", "subject")
+    return [[row[name] for name in names] for row in rows if row["subject"]]
+
+
+def test_a_journal_of_format_1_keeps_its_pins_history_and_waiting_lessons(db, box):
+    """Never regenerate the fixture: the first release wrote it."""
+    expected = json.loads((ROOT / "tests/fixtures/format-1.journal.json").read_text())
+    path = install_journal("format-1.journal.db", expected["files"], db, box, named_by="root")
     # Version 1 knew no keywords, so one that was there all along must not pass for a new one.
     (box.root / ".Junk/dovecot-keywords").write_text("0 NonJunk\n")
     box.flag(box.paths(SPAM)[0], "a")
-    assert history() == expected["history"]
+    assert named_history() == expected["history"]
     with closing(sqlite3.connect(path)) as unchanged:
         assert unchanged.execute("PRAGMA user_version").fetchone() == (1,)
     once(box, "--sort-unread")
-    assert history()[:-1] == expected["history"] and history()[-1][2:4] == ["spam", "moved to Junk"]
+    *earlier, latest = named_history()
+    assert earlier == expected["history"] and latest[2:4] == ["spam", "moved to Junk"]
     assert entry(message("ham", 502)) == ("spam", "person")
     assert box.where(message("spam", 501)) == box.where(message("spam", 502)) == [""]
     run("undo", identity_of(SPAM)[:12])
     assert box.where(SPAM) == [""]
+
+
+def test_a_journal_of_format_2_keeps_its_pins_and_history(db, box):
+    """Never regenerate the fixture."""
+    expected = json.loads((ROOT / "tests/fixtures/format-2.journal.json").read_text())
+    install_journal("format-2.journal.db", expected["files"], db, box, named_by="mailbox")
+    assert named_history() == expected["history"]
+    run("undo", identity_of(SPAM)[:12])
+    once(box, "--sort-unread")
+    assert box.where(SPAM) == box.where(message("spam", 501)) == [""]
 
 
 def test_the_notmuch_recipe_sorts_before_indexing_and_teaches_by_tags(db, box, home):

@@ -19,10 +19,12 @@ from spamnb.errors import ConfigError, InputError, SpamnbError, cause_of
 from spamnb.model import lessons
 from spamnb.server.connections import Options
 from spamnb.server.desk import Desk
+from spamnb.slicing import sliced
 from spamnb.text.document import Content
 
 MAX_TEXTS, MAX_JSON_BYTES, DEADLINE_SECONDS = 1000, 4 << 20, 30
 _THREADS = 8
+_TEXTS_A_TURN = 100  # so that mail does not wait for the whole of a large batch
 
 T = TypeVar("T")
 
@@ -83,7 +85,7 @@ def application(desk: Desk, options: Options, token: str) -> Flask:
         user, label = _user(desk, "label"), _label()
         contents = _contents(options.max_size)
         outcomes = _awaited(desk.teach(user, contents, label, "HTTP"))
-        verdicts = _verdicts(desk, user, contents, is_recorded=False) if contents else []
+        verdicts = _verdicts(desk, user, contents, is_recorded=False)
         named = [lessons.KNOWN if each == lessons.CORRECTED else each for each in outcomes]
         return _answer(contents, [v | {"outcome": o} for v, o in zip(verdicts, named, strict=True)])
 
@@ -148,10 +150,11 @@ def _verdicts(
     desk: Desk, user: str | None, contents: list[Content], *, is_recorded: bool
 ) -> list[dict[str, object]]:
     results = []
-    for judged in _awaited(desk.judge(user, contents, is_recorded=is_recorded)):
-        if isinstance(judged, InputError):
-            raise judged
-        results.append(judged.public(source="-"))
+    for turn in sliced(contents, _TEXTS_A_TURN):
+        for judged in _awaited(desk.judge(user, turn, is_recorded=is_recorded)):
+            if isinstance(judged, InputError):
+                raise judged
+            results.append(judged.public(source="-"))
     return results
 
 

@@ -1,6 +1,7 @@
 """Bags and their counts to scores, probabilities and verdicts. No I/O."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Scorer:
 
     def __init__(self, table: Table, settings: Scoring, belief: Floats | None = None) -> None:
         """`belief` is the share to keep of each token's evidence for spam."""
-        self._table, self._settings = table, settings
+        self._table, self._settings, self._belief = table, settings, belief
         summary, learned = table.summary, table.summary.learned()
         self.labels, self.is_ready = list(learned), not shortfall(summary, settings)
         self.learned = learned
@@ -62,9 +63,6 @@ class Scorer:
                 f"the margin model was fitted with alpha {summary.alpha}; "
                 f"to change that, run: spamnb refit --alpha {settings.alpha}"
             )
-        self._evidence = table.evidence()
-        if belief is not None and self._spam is not None:
-            self._evidence = self._evidence.tempered(self._spam, belief)
         self._slope = summary.slope
         self._bias = np.array([summary.bias.get(label, 0.0) for label in learned])
         if settings.prior:
@@ -137,6 +135,14 @@ class Scorer:
         label, rival = self._contest(scores.tolist(), (self._slope * scores + self._bias).tolist())
         others = {name: float(term[label] - term[rival]) for name, term in fixed.items()}
         return shares[label] - shares[rival], others
+
+    @cached_property
+    def _evidence(self) -> margin.Evidence:
+        """Worked out late, as a young model over a site's is seldom asked."""
+        evidence = self._table.evidence()
+        if self._belief is None or self._spam is None:
+            return evidence
+        return evidence.tempered(self._spam, self._belief)
 
     def _contest(self, scores: list[float], chances: list[float]) -> tuple[int, int]:
         label = chances.index(max(chances)) if self._spam is None else self._spam

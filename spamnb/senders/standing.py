@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spamnb import tuning
 from spamnb.senders import ALLOW, BLOCK, FROM, ID, LIST, NAME, OWN, TO, Note, Row, Tally
 from spamnb.text import addresses
+from spamnb.text.memo import memo
 from spamnb.text.sender import Facts, digest, folded_name
 
 
@@ -88,6 +89,7 @@ def is_protected(written: Row | None, tally: Row | None) -> bool:
     return isinstance(written, Note) and written.time > max(junked, default=-1)
 
 
+@memo(1 << 15)
 def _list_keys(address: str) -> list[str]:
     """An address outranks its domain, and a subdomain its parent."""
     return [LIST + each for each in (address, *addresses.domains_of(address))] if address else []

@@ -77,7 +77,8 @@ class SqliteStore:
             else:
                 places = np.fromstring(found or "", np.intp, sep=",")
                 cells = Cells(keys[places], packed + END * bool(found))
-            return Snapshot(meta.get("summary"), meta.get("histogram"), cells, self.book_rows(book))
+            notes = {} if is_old else _book_rows(connection, book)
+            return Snapshot(meta.get("summary"), meta.get("histogram"), cells, notes)
 
         return self._file.read(read) or Snapshot(None, None)
 
@@ -121,9 +122,9 @@ class SqliteStore:
                     yield Cells(np.array(keys, np.int64), END.join(rows) + END)
 
     def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
-        query = f"SELECT book.key, book.value FROM {_LISTED} book ON book.key = listed.value"
-        chunks = self._file.chunks(query, json.dumps(keys)) if keys and self._is_converted() else ()
-        return {row[0]: row[1] for rows in chunks for row in rows}
+        if not (keys and self._is_converted()):
+            return {}
+        return self._file.read(lambda connection: _book_rows(connection, keys)) or {}
 
     def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
         query = "SELECT * FROM book WHERE key >= ? AND key < ? AND instr(lower(key || value), ?)"
@@ -196,6 +197,11 @@ class SqliteStore:
 
 def _is_format_1(connection: sqlite3.Connection) -> bool:
     return database.version_of(connection) == 1
+
+
+def _book_rows(connection: sqlite3.Connection, keys: Sequence[str]) -> dict[str, str]:
+    query = f"SELECT book.key, book.value FROM {_LISTED} book ON book.key = listed.value"
+    return dict(connection.execute(query, [json.dumps(keys)])) if keys else {}
 
 
 def _write_cells(connection: sqlite3.Connection, cells: Cells) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 from spamnb.text import addresses, authresults
 from spamnb.text.fields import Fields, text_of
+from spamnb.text.memo import memo
 from spamnb.text.words import plain, words
 
 MAX_FROM_CHARS, _MOST_SENDERS = 1000, 10
@@ -90,6 +91,7 @@ def decoded(name: str) -> str:
     return text_of(name[:200].encode()) if "=?" in name else name[:200]
 
 
+@memo(1 << 15)
 def folded_name(name: str) -> str:
     """One spelling for a full name, whatever its order, case or look-alike letters.
 
@@ -104,5 +106,6 @@ def folded_name(name: str) -> str:
     return " ".join(parts) if len(parts) > 1 and _ROLES.isdisjoint(parts) else ""
 
 
+@memo(1 << 15)
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -122,6 +124,17 @@ def test_a_rebuild_follows_what_users_now_say(site):
     assert entry(message("spam", 600), site) == ("ham", "folder")
     with Model(str(site)) as model:
         assert model.summary().learned() == {"ham": 221, "spam": 60}
+
+
+def test_a_rebuild_copies_no_damaged_words(site):
+    correct("leaver", "spam", [600])
+    rebuilt(site)
+    shutil.rmtree("users/leaver")
+    correct("alice", "spam", [601])
+    with closing(sqlite3.connect("users/alice/model.db")) as connection, connection:
+        connection.execute("UPDATE bags SET bag = x'010203'")
+    assert "alice" in run("rebuild-site", "--site-db", site, "--users", "users", status=1).err
+    assert entry(message("spam", 600), site) and not entry(message("spam", 601), site)
 
 
 def test_a_rebuild_that_cannot_read_every_user_changes_nothing(site):

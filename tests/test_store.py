@@ -1,5 +1,6 @@
 """One suite for both back ends."""
 
+import json
 import random
 import subprocess
 from collections import Counter
@@ -16,7 +17,7 @@ from spamnb.errors import InputError
 from spamnb.labels import FOLDER, INFERRED, PERSON
 from spamnb.model import fitting, lessons
 from spamnb.model.handle import Model
-from spamnb.store import Change
+from spamnb.store import Change, Conflict
 from spamnb.store.cells import Cells
 from spamnb.text.document import documents
 
@@ -165,12 +166,13 @@ def test_an_intake_gives_way_to_what_was_taught_meanwhile(model, location):
         yield from bulk("ham", range(model.batch_size + lessons.BULK))
         with Model(location) as other:
             teach(other, "ham", [message("ham", 0)])
+            teach(other, "spam", [message("ham", 1)], firm=True)
             teach(other, "spam", [message("spam", 0)])
 
     model._store.batch_size = model.batch_size = 20
     outcomes = model.take_in(interrupted()).outcomes
-    assert (outcomes["new"], outcomes["known"]) == (lessons.BULK + 19, 1)
-    assert model.summary().learned() == {"ham": lessons.BULK + 20, "spam": 1}
+    assert outcomes == {"new": lessons.BULK + 18, "known": 1, "outranked": 1}
+    assert model.summary().learned() == {"ham": lessons.BULK + 19, "spam": 2}
     assert not model.check(repair=False).faults
 
 
@@ -216,6 +218,39 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
     run("check", "--repair", "--db", location)
     run("check", "--db", location)
     assert cells(model) == before
+
+
+def test_a_damaged_bag_is_never_dropped_in_silence(model, location):
+    fill(model, 2)
+    victim = next(model.all_entries()).identity
+    summary, histogram, _, _ = model._store.snapshot(np.array([1]), histogram=True)
+    with model._store.writing():
+        model._store.commit(Change(summary, histogram, [], bags=[(victim, b"damaged")]))
+    for command in (["refit"], ["forget", "--id", victim]):
+        assert "check --repair" in run(*command, "--db", location, status=1).err
+    salvage = run("export", "--db", location, status=1)
+    assert "lacks 1 messages" in salvage.err
+    assert run("import", "--db", "new.db", "-", stdin=salvage.stdout).out.startswith("5 new")
+
+
+def test_an_import_that_is_tried_again_counts_once(model):
+    def commit(change):
+        monkeypatch.undo()
+        raise Conflict
+
+    with Model(":memory:") as other, pytest.MonkeyPatch.context() as monkeypatch:
+        fill(other, 2)
+        monkeypatch.setattr(model._store, "commit", commit)
+        assert model.import_lines(other.export(), "-") == {"new": 6}
+        assert scores(model) == scores(other) and not model.check(repair=False).faults
+
+
+def test_an_endless_number_in_an_export_is_refused(model):
+    with Model(":memory:") as other, pytest.raises(InputError, match="line 1"):
+        fill(other, 1)
+        header, *rest = other.export()
+        endless = json.loads(header) | {"changes": {"ham": float("inf")}}
+        model.import_lines([json.dumps(endless), *rest], "-")
 
 
 def test_export_and_import_round_trip_either_way(model, location):

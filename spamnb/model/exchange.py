@@ -11,7 +11,7 @@ from itertools import starmap
 from typing import Any
 
 from spamnb.config import label_named
-from spamnb.errors import ConfigError, DamagedTables, InputError
+from spamnb.errors import ConfigError, DamagedTables, InputError, StoreError
 from spamnb.labels import RANK
 from spamnb.model import book, lessons, tallies
 from spamnb.model.expiry import EXPIRED
@@ -32,13 +32,15 @@ _FLAGS = ("corrected", "firm", "doubted", "earlier_firm")
 
 
 def export(store: Store) -> Iterator[str]:
+    """What is left of a damaged model is written whole, and only then is the loss raised."""
     with Spool() as spool:
 
-        def snapshot() -> tuple[Summary, list[Entry]]:
-            spool.fetch(store, learned_entries(store))
-            return _summary_or_default(store), [e for e in store.all_entries() if not e.label]
+        def snapshot() -> tuple[Summary, list[Entry], int]:
+            lost = spool.fetch(store, learned_entries(store))
+            tombstones = [entry for entry in store.all_entries() if not entry.label]
+            return _summary_or_default(store), tombstones, len(lost)
 
-        summary, tombstones = lessons.atomically(store, snapshot)
+        summary, tombstones, lost = lessons.atomically(store, snapshot)
         changes = dict(zip(summary.labels, summary.changes, strict=True))
         fitted = {name: getattr(summary, name) for name in (*_FITTED, *_NEWER)}
         yield json.dumps({"spamnb_export": EXPORT_VERSION, **fitted, "changes": changes})
@@ -52,6 +54,11 @@ def export(store: Store) -> Iterator[str]:
         notes = [{"book": key, **row._asdict()} for key, row in rows if isinstance(row, Note)]
         yield from map(json.dumps, notes)
         yield json.dumps({"entries": count, **({"notes": len(notes)} if notes else {})})
+    if lost:
+        raise StoreError(
+            f"the export lacks {lost} messages whose words are damaged in {store.name}; "
+            "restore a backup, or run spamnb check --repair and teach them again"
+        )
 
 
 def _with_bags(spool: Spool, tombstones: list[Entry]) -> Iterator[tuple[Entry, Bag | None]]:
@@ -77,18 +84,18 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
         def restore_if_empty() -> bool:
             if next(store.all_entries(), None):
                 return False
-            table = spool.table(summary)
-            summary.changes = [header["changes"].get(label, 0) for label in summary.labels]
-            summary.note_format_1()
+            table = spool.table(counted := summary.emptied())  # afresh, for each try
+            counted.changes = [header["changes"].get(label, 0) for label in counted.labels]
+            counted.note_format_1()
             for name in header.keys() & _NEWER:
-                setattr(summary, name, bool(header[name]))
+                setattr(counted, name, bool(header[name]))
             rows = book.packed({**tallies.summed(entries)})
             store.commit(spool.whole_change(table)._replace(entries=entries, book=rows))
             return True
 
         book.Book(store).merge(notes)
         if lessons.atomically(store, restore_if_empty):
-            return Counter({lessons.NEW: sum(summary.messages)})
+            return Counter({lessons.NEW: sum(bool(entry.label) for entry in entries)})
         outcomes: Counter[str] = Counter()
         for chunk in sliced(
             starmap(lessons.lesson_from, _with_bags(spool, forgotten)), store.batch_size
@@ -124,6 +131,7 @@ def _read(
             TypeError,
             KeyError,
             AttributeError,
+            OverflowError,
             RecursionError,
             ConfigError,
         ) as error:

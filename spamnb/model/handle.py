@@ -14,6 +14,7 @@ from spamnb.errors import NoModel
 from spamnb.model.book import Book
 from spamnb.model.counts import Counts
 from spamnb.model.judging import Hearing
+from spamnb.model.ledger import stored_bags
 from spamnb.model.scoring import shortfall
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
@@ -116,7 +117,7 @@ class Model:
         return self._store.all_entries()
 
     def bags(self, identities: Sequence[str]) -> dict[str, Bag]:
-        return {key: Bag.unpack(packed) for key, packed in self._store.bags(identities).items()}
+        return stored_bags(self._store, identities)
 
     def doubted(self) -> list[Entry]:
         return (

@@ -23,7 +23,7 @@ class Intake(NamedTuple):
 
 
 def take_in(store: Store, given: Iterable[Lesson]) -> Intake:
-    """The ledger ends as after `lessons.teach`. The lessons share one source."""
+    """The lessons share one source and firmness. The ledger ends as after `lessons.teach`."""
     outcomes: Counter[str] = Counter()
 
     def unknown() -> Iterator[Lesson]:
@@ -66,8 +66,8 @@ def _at_once(store: Store, unknown: Iterable[Lesson]) -> Counter[str]:
         refit_with(store, spool, overtaken, servers)
         for chunk in overtaken.chunks():
             outcomes[NEW] -= len(chunk.entries)
-            again = [each._replace(time=None) for each in map(lessons.lesson_from, *chunk)]
-            outcomes.update(lessons.teach(store, again))
+            # They keep their times, so that what a person has said since then stands.
+            outcomes.update(lessons.teach(store, list(map(lessons.lesson_from, *chunk))))
     return outcomes
 
 

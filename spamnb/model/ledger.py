@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from spamnb.errors import DamagedTables
 from spamnb.store import Entry, Store
 from spamnb.text.bag import Bag
 
@@ -12,4 +13,7 @@ def learned_entries(store: Store) -> Iterator[Entry]:
 
 
 def stored_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
-    return {identity: Bag.unpack(packed) for identity, packed in store.bags(identities).items()}
+    found = store.bags(identities)
+    if not all(map(Bag.is_whole, found.values())):
+        raise DamagedTables(store.name)
+    return {identity: Bag.unpack(packed) for identity, packed in found.items()}

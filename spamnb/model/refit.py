@@ -5,6 +5,7 @@ from heapq import merge
 from itertools import groupby
 from operator import itemgetter
 
+from spamnb.errors import DamagedTables
 from spamnb.model import book, fitting, tallies
 from spamnb.model.ledger import learned_entries
 from spamnb.model.lessons import atomically
@@ -67,7 +68,8 @@ def _catch_up(store: Store, spool: Spool, table: Table, overtaken: Spool) -> Non
             if stale[entry.identity]:
                 overtaken.keep(entry, bag.pack())
         spool.drop(identities)
-    spool.fetch(store, late)
+    if spool.fetch(store, late):
+        raise DamagedTables(store.name)
     for some in sliced(late, _CHUNK):
         entries, bags = spool.chunk_of([entry.identity for entry in some])
         table.widen(union(bag.keys for bag in bags), sorted(labels_in(entries)))

@@ -8,9 +8,11 @@ from spamnb import tuning
 from spamnb.labels import FOLDER, HAM, SPAM
 from spamnb.model.handle import Model
 from spamnb.model.lessons import Lesson
+from spamnb.model.spool import Spool
 from spamnb.model.users import Users
 from spamnb.slicing import sliced
 from spamnb.store import Entry
+from spamnb.text.bag import Bag
 
 FROM_USERS = "users"  # the reason of what a rebuild taught, and so of what the next may withdraw
 _CHUNK = 1000
@@ -39,7 +41,7 @@ def cap(offers: list[int], others: int, share: float) -> int:
 def rebuild(site: Model, users: Users, *, share: float, most: int) -> Rebuilt:
     """What the admin taught stays, and outranks the users, whose lessons are weak here.
 
-    Nothing changes until every user's ledger has been read.
+    Nothing changes until every user's lessons have been read.
     """
     stored = {entry.identity: entry for entry in site.all_entries()}
     admins = {key: entry for key, entry in stored.items() if entry.reason != FROM_USERS}
@@ -63,13 +65,16 @@ def rebuild(site: Model, users: Users, *, share: float, most: int) -> Rebuilt:
         )
         chosen |= {entry.identity: (name, entry) for _, name, entry in turns[: most // 2]}
 
-    stale = [key for key in stored.keys() - admins.keys() if key not in chosen]
-    site.teach([Lesson(key, None, source=FOLDER, reason=FROM_USERS) for key in stale])
     by_user = defaultdict(list)
     for name, entry in chosen.values():
         by_user[name].append(entry)
-    for name, own in by_user.items():
-        _copy(users.db_of(name), own, site)
+    stale = [key for key in stored.keys() - admins.keys() if key not in chosen]
+    with Spool() as spool:
+        for name, own in by_user.items():
+            _copy(users.db_of(name), own, spool)
+        site.teach([Lesson(key, None, source=FOLDER, reason=FROM_USERS) for key in stale])
+        for chunk in spool.chunks():
+            site.teach(list(map(_weak_lesson, *chunk)))
     if site.name():
         site.refit()
     taken = Counter(entry.label or "" for _, entry in chosen.values())
@@ -86,21 +91,13 @@ def _firm(users: Users, name: str, settled: Container[str]) -> list[Entry]:
     return sorted(plain, key=lambda entry: -entry.time)
 
 
-def _copy(db: str, entries: list[Entry], site: Model) -> None:
+def _copy(db: str, entries: list[Entry], spool: Spool) -> None:
     with Model(db) as model:
         for chunk in sliced(entries, _CHUNK):
             bags = model.bags([entry.identity for entry in chunk])
-            site.teach(
-                [
-                    Lesson(
-                        e.identity,
-                        e.label,
-                        bags[e.identity],
-                        FOLDER,
-                        FROM_USERS,
-                        tokenizer=e.tokenizer,
-                    )
-                    for e in chunk
-                    if e.identity in bags
-                ]
-            )
+            for entry in (entry for entry in chunk if entry.identity in bags):
+                spool.keep(entry, bags[entry.identity].pack())
+
+
+def _weak_lesson(entry: Entry, bag: Bag) -> Lesson:
+    return Lesson(entry.identity, entry.label, bag, FOLDER, FROM_USERS, tokenizer=entry.tokenizer)

@@ -84,7 +84,7 @@ def application(desk: Desk, options: Options, token: str) -> Flask:
             abort(400, "name the label, as in /v1/learn?label=spam")
         user, label = _user(desk, "label"), _label()
         contents = _contents(options.max_size)
-        outcomes = _awaited(desk.teach(user, contents, label, "HTTP"))
+        outcomes = _awaited(_awaited(desk.teach(user, contents, label, "HTTP")))
         verdicts = _verdicts(desk, user, contents, is_recorded=False)
         named = [lessons.KNOWN if each == lessons.CORRECTED else each for each in outcomes]
         return _answer(contents, [v | {"outcome": o} for v, o in zip(verdicts, named, strict=True)])

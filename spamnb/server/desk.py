@@ -86,7 +86,7 @@ class Desk:
 
     def teach(
         self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
-    ) -> Future[list[str]]:
+    ) -> Future[Future[list[str]]]:
         db = self._db_of(user) or self.config.db
         return self.teacher.teach(user, db, contents, label, reason)
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from spamnb import service
 from spamnb.config import Config
-from spamnb.delivery.pipe import DEFAULT_DEADLINE
-from spamnb.errors import InputError, SpamnbError, cause_of
+from spamnb.errors import Busy, InputError, SpamnbError, cause_of
 from spamnb.model import lessons
 from spamnb.model.handle import Model
+from spamnb.server.backlog import Backlog, Task
 from spamnb.server.records import Records
 from spamnb.sources import Item, bulk
 from spamnb.text.document import Content
@@ -21,6 +21,8 @@ from spamnb.text.document import Content
 # refitting it, between them would cost more than they do.
 _PAUSE_SECONDS = 1
 _LONGEST_RUN_SECONDS = 30  # after which upkeep waits for no pause
+_PATIENCE_SECONDS = 0.25  # for another writer, while every user's lessons wait
+_PATIENCE_AT_STOP_SECONDS = 5
 
 log = logging.getLogger("spamnb")
 
@@ -44,45 +46,87 @@ class Teacher:
         self._thread, self._upkeep = ThreadPoolExecutor(1), service.Upkeep(config)
         self._runs: dict[str, _Run] = {}  # by model, the oldest first
         self._open: tuple[str, Model] | None = None  # the last one taught
+        self._backlog = Backlog()
         self._tending: Future[None] | None = None
 
     def teach(
         self, user: str | None, db: str, contents: Sequence[Content], label: str | None, reason: str
-    ) -> Future[list[str]]:
-        """One message is a person's word, and so firm. If any cannot be read, none is learned."""
-        return self._thread.submit(self._teach, user, db, contents, label, reason)
+    ) -> Future[Future[list[str]]]:
+        """The outer future ends once the lessons are accepted, and the inner once they are stored.
+
+        One message is a person's word, and so firm. If any cannot be read, none is learned.
+        """
+
+        def report(done: Future[Future[list[str]]]) -> None:
+            if done.cancelled():
+                self._report(user, len(contents), "the server was too busy")
+            elif error := done.exception():
+                self._report(user, len(contents), cause_of(error))
+
+        accepted = self._thread.submit(self._accept, user, db, contents, label, reason)
+        accepted.add_done_callback(report)
+        return accepted
 
     def tend(self) -> None:
-        """Call it often. It closes an idle model, and starts the next upkeep that is due."""
-        if (self._runs or self._open) and (not self._tending or self._tending.done()):
+        """Call it often. It retries the backlog, closes an idle model, and starts due upkeep."""
+        has_work = self._runs or self._open or self._backlog
+        if has_work and (not self._tending or self._tending.done()):
             self._tending = self._thread.submit(self._tend)
 
     def stop(self) -> None:
         self._thread.shutdown(cancel_futures=True)
         self._close()
         self._upkeep.stop()
+        deadline = time.monotonic() + _PATIENCE_AT_STOP_SECONDS
+        for db in self._backlog.models():
+            self._catch_up(db, patience=max(deadline - time.monotonic(), 0))
+            while task := self._backlog.first(db):
+                self._report(task.user, len(task.lessons), "its model was busy at the stop")
+                self._backlog.drop_first(db)
 
-    def _teach(
+    def _accept(
         self, user: str | None, db: str, contents: Sequence[Content], label: str | None, reason: str
-    ) -> list[str]:
-        try:
-            taught, model = _lessons(contents, label, reason), self._model_at(db)
-            # Forgetting what was never taught must not make a model.
-            outcomes = model.teach(taught) if label or model.name() else [lessons.UNKNOWN]
-        except Exception as error:
-            log.error("cannot learn for user=%s: %s", user or "-", cause_of(error))
-            self._records.unlearned.inc(len(contents))
-            raise
-        for lesson, outcome in zip(taught, outcomes, strict=True):
-            self._records.lesson(user, lesson.identity, label, outcome)
+    ) -> Future[list[str]]:
+        task = Task(user, _lessons(contents, label, reason), Future())
+        if not self._backlog.first(db):
+            with suppress(Busy):
+                self._store(task, db, self._model_at(db))
+                return task.stored
+        self._backlog.add(db, task)
+        return task.stored
+
+    def _catch_up(self, db: str, *, patience: float) -> None:
+        with Model(db, self._scoring, patience=patience) as model:
+            while task := self._backlog.first(db):
+                try:
+                    self._store(task, db, model)
+                except Busy:
+                    return
+                except Exception as error:
+                    self._report(task.user, len(task.lessons), cause_of(error))
+                    task.stored.set_exception(error)
+                self._backlog.drop_first(db)
+
+    def _store(self, task: Task, db: str, model: Model) -> None:
+        # Forgetting what was never taught must not make a model.
+        if any(lesson.label for lesson in task.lessons) or model.name():
+            outcomes = model.teach(task.lessons)
+        else:
+            outcomes = [lessons.UNKNOWN] * len(task.lessons)
+        for lesson, outcome in zip(task.lessons, outcomes, strict=True):
+            self._records.lesson(task.user, lesson.identity, lesson.label, outcome)
         now = time.monotonic()
         self._runs[db] = self._runs.get(db, _Run(now, now))._replace(last=now)
-        return outcomes
+        task.stored.set_result(outcomes)
+
+    def _report(self, user: str | None, messages: int, cause: str) -> None:
+        log.error("cannot learn for user=%s: %s", user or "-", cause)
+        self._records.unlearned.inc(messages)
 
     def _model_at(self, db: str) -> Model:
         if not self._open or self._open[0] != db:
             self._close()
-            self._open = db, Model(db, self._scoring, patience=DEFAULT_DEADLINE - 1)
+            self._open = db, Model(db, self._scoring, patience=_PATIENCE_SECONDS)
         return self._open[1]
 
     def _close(self) -> None:
@@ -91,6 +135,8 @@ class Teacher:
             self._open = None
 
     def _tend(self) -> None:
+        for db in self._backlog.models():
+            self._catch_up(db, patience=0)
         if self._open and (not (run := self._runs.get(self._open[0])) or run.has_paused()):
             self._close()
         for db in [db for db, run in self._runs.items() if run.is_over()]:

@@ -68,7 +68,9 @@ async def _tell(request: Request, desk: Desk, user: str | None) -> bytes:
             label = spamd.label_told(request)
         elif not (label := folders.label_of(request.fields["folder"], desk.config)):
             return spamd.reply([])
-        [outcome] = await _in_time(desk.teach(user, [request.message], label, "TELL"))
+        stored = await _in_time(desk.teach(user, [request.message], label, "TELL"))
+        # A mail client is waiting, so a lesson in the backlog counts as taken.
+        outcome = stored.result()[0] if stored.done() else lessons.NEW
     except Refusal:
         raise
     except InputError as error:

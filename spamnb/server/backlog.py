@@ -1,0 +1,46 @@
+"""Lessons that wait, in memory and in order, while another process writes to their model."""
+
+import time
+from collections import deque
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from spamnb.errors import Busy
+from spamnb.model.lessons import Lesson
+
+MOST_LESSONS = 2000
+
+
+class Task(NamedTuple):
+    user: str | None
+    lessons: list[Lesson]
+    stored: Future[list[str]]  # their outcomes
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._tasks: dict[str, deque[Task]] = {}
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def models(self) -> list[str]:
+        return list(self._tasks)
+
+    def add(self, db: str, task: Task) -> None:
+        if self._size + len(task.lessons) > MOST_LESSONS:
+            raise Busy("the model is busy, and too many lessons are waiting; try again soon")
+        # Dated now, so that they do not override what a person says before they are stored.
+        dated = [lesson._replace(time=time.time()) for lesson in task.lessons]
+        task.stored.set_running_or_notify_cancel()  # it is stored even if nobody waits
+        self._tasks.setdefault(db, deque()).append(task._replace(lessons=dated))
+        self._size += len(dated)
+
+    def first(self, db: str) -> Task | None:
+        return self._tasks[db][0] if db in self._tasks else None
+
+    def drop_first(self, db: str) -> None:
+        self._size -= len(self._tasks[db].popleft().lessons)
+        if not self._tasks[db]:
+            del self._tasks[db]

@@ -96,7 +96,7 @@ class Classifier:
         contents = _listed(messages)
         if isinstance(labels, str):
             raise TypeError("pass a label for each message, such as [label] * len(messages)")
-        names = [config.label_named(label) for label in labels]
+        names = list(map(_label, labels))
         if len(names) != len(contents):
             raise ValueError(f"{len(contents)} messages have {len(names)} labels; give one each")
         if any(isinstance(each, bytes) and standins.is_stub(each) for each in contents):
@@ -161,3 +161,9 @@ def _checked(message: object) -> Content:
     if not isinstance(message, bytes | str):
         raise TypeError(f"pass mail as bytes or a text as str, not {type(message).__name__}")
     return message
+
+
+def _label(label: object) -> str:
+    if not isinstance(label, str):
+        raise TypeError(f'pass a label as str, such as "spam" or "ham", not {type(label).__name__}')
+    return config.label_named(label)

@@ -12,6 +12,7 @@ import smtplib
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,17 +48,22 @@ def open_folder():
         yield Path(name)
 
 
-def client_for_owner(folder):
+def client_for_owner(folder, *, with_libraries=False):
     """Return a `spamnb` for OWNER, who may not be able to read root's Python.
 
-    It has no libraries, as the clients of `serve` need none.
+    The clients of `serve` need no libraries.
     """
     if os.geteuid():
         return SPAMNB
     python = Path("/usr/bin/python{}.{}".format(*sys.version_info))
     if not python.exists():
         lacking(f"needs {python}, which every user can run")
-    shutil.copytree(ROOT / "spamnb", folder / "lib/spamnb")
+    if with_libraries:
+        unused = shutil.ignore_patterns(
+            "scipy*", "sklearn", "matplotlib", "mypy*", "playwright", "tests"
+        )
+        shutil.copytree(sysconfig.get_path("platlib"), folder / "lib", ignore=unused)
+    shutil.copytree(ROOT / "spamnb", folder / "lib/spamnb", dirs_exist_ok=True)
     for part in ("lib/spamnb", "lib/spamnb/delivery"):
         compileall.compile_dir(folder / part, maxlevels=0, quiet=1)
     (script := folder / "spamnb").write_text(

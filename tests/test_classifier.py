@@ -64,3 +64,8 @@ def test_the_example_of_moderating_comments_prints_what_it_says(capsys):
     code, printed = re.findall(r"```\w*\n(.*?)```", section, re.S)[:2]
     exec(code, {})
     assert capsys.readouterr().out == printed
+
+
+def test_a_label_must_be_text():
+    with Classifier(":memory:") as classifier, pytest.raises(TypeError, match="not int"):
+        classifier.learn("Cheap pills", 1)

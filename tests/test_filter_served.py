@@ -56,6 +56,13 @@ def test_the_bytes_and_status_are_the_same_either_way(server, monkeypatch, raw, 
     assert asked.stdout == alone.stdout != raw and asked.err == ""
 
 
+def test_wrapped_mail_gets_the_same_status_either_way(server, monkeypatch):
+    raw = SPAM.decode().encode("utf-16")
+    assert run("filter", "--exit-status", stdin=raw, status=0).stdout == raw
+    monkeypatch.delenv("XDG_RUNTIME_DIR")
+    assert run("filter", "--exit-status", stdin=raw, status=0).stdout == raw
+
+
 def test_only_the_same_model_and_settings_are_served(server, trained_once, monkeypatch):
     os.symlink(server.folder / ".local/share/spamnb/model.db", "link.db")
     Path("same.toml").write_text("spam_cutoff = 0.95\ninfer = false")

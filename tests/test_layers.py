@@ -90,7 +90,11 @@ def test_explain_shows_both_parts(db, site):
     assert 0 < sum(token["site_share"] for token in told["tokens"]) < told["score"]
     shown = run("explain", "--db", "new.db", "--site-db", site, stdin=SPAM).out
     assert "The site model gives 0.9" in shown and "own model has too little" in shown
-    assert ", own +0.0000)" in shown
+    assert ", own +0.0000)" in shown and "taught nothing" not in shown
+    run("train", "--db", "new.db", "--ham", "-", stdin=SPAM)
+    untempered = shown.split("The site model gives ")[1][:6]
+    shown = run("explain", "--db", "new.db", "--site-db", site, stdin=SPAM).out
+    assert f"taught nothing, the site gives {untempered}" in shown
 
 
 def test_a_rebuild_caps_each_users_share(site):
@@ -140,6 +144,8 @@ def test_a_rebuild_copies_no_damaged_words(site):
 def test_a_rebuild_that_cannot_read_every_user_changes_nothing(site):
     command = "rebuild-site", "--site-db", site, "--users"
     assert "check --users" in run(*command, "users", status=1).err
+    Path("users").mkdir()
+    assert "no user has a model" in run(*command, "users", status=1).err
     correct("alice", "spam", [600])
     Path("users/zed").mkdir()
     Path("users/zed/model.db").write_bytes(b"damaged" * 999)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 from helpers import run, teach
-from neighbours import OWNER, copy_for_owner, open_folder
+from neighbours import OWNER, client_for_owner, open_folder
 from synthetic import message
 
 from spamnb import Classifier
@@ -56,13 +56,15 @@ def test_a_model_restored_under_a_reader_is_noticed(db):
 
 def test_expiry_gives_the_space_back(db):
     before = db.stat().st_size
-    run("expire", "--keep", "40")
-    assert db.stat().st_size < 0.7 * before
+    with Model(str(db)) as reader:  # while one is open, SQLite keeps its log
+        reader.summary()
+        assert "needs 60 more ham" in run("expire", "--keep", "40").err
+        assert os.path.getsize(db) + os.path.getsize(f"{db}-wal") < 0.7 * before
 
 
 def test_a_user_who_may_only_read_a_model_scores_by_it_and_sees_it_change(db):
     with open_folder() as folder:
-        command, shared = copy_for_owner(folder).split(), folder / "site"
+        command, shared = client_for_owner(folder, with_libraries=True), folder / "site"
         shared.mkdir()
         site = shutil.copy(db, shared / "site.db")
         as_reader = {"user": OWNER.pw_uid, "group": OWNER.pw_gid} if os.geteuid() == 0 else {}
@@ -73,7 +75,7 @@ def test_a_user_who_may_only_read_a_model_scores_by_it_and_sees_it_change(db):
                 os.chown(path, -1, OWNER.pw_gid)
                 path.chmod(mode)
             done = subprocess.run(
-                [*command, "classify", "--site-db", site],
+                [command, "classify", "--site-db", site],
                 input=message("spam", 500),
                 capture_output=True,
                 env={"HOME": str(folder / "nowhere")},

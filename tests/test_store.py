@@ -1,5 +1,6 @@
 """One suite for both back ends."""
 
+import gzip
 import json
 import random
 import subprocess
@@ -243,6 +244,13 @@ def test_an_import_that_is_tried_again_counts_once(model):
         monkeypatch.setattr(model._store, "commit", commit)
         assert model.import_lines(other.export(), "-") == {"new": 6}
         assert scores(model) == scores(other) and not model.check(repair=False).faults
+
+
+def test_import_names_the_cure(db):
+    exported = run("export").stdout
+    assert "unpack it" in run("import", "-", stdin=gzip.compress(exported), status=1).err
+    run("expire", "--keep", "200")
+    assert "a new --db" in run("import", "-", stdin=exported).err
 
 
 def test_an_endless_number_in_an_export_is_refused(model):

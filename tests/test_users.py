@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -85,7 +86,10 @@ def test_an_unknown_user_creates_nothing(server):
 
 def test_open_models_and_descriptors_are_bounded(server):
     def open_models():
-        files = map(os.path.realpath, Path(f"/proc/{server.process.pid}/fd").iterdir())
+        files = []
+        for descriptor in Path(f"/proc/{server.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):  # closed since it was listed
+                files.append(os.readlink(descriptor))
         return sum("/many" in file and file.endswith(".db") for file in files)
 
     with Classifier("taught.db", site_db=server.folder / "site.db") as classifier:
@@ -167,6 +171,7 @@ def test_tell_lets_the_server_judge_the_folder(server, folder, label):
 def test_tell_says_what_is_wrong(server):
     tell = "tell", "--socket", server.socket
     assert "give --folder" in run(*tell, stdin=HAM, status=2).err
+    assert "give --folder" in run(*tell, "--folder=", stdin=HAM, status=2).err
     assert "empty" in run(*tell, "--folder=Junk", status=1).err
     assert "control" in run(*tell, "--folder=Junk\r\nUser: bob", stdin=HAM, status=1).err
     assert "serve runs" in run("tell", "--socket=none", "--folder=Junk", stdin=HAM, status=1).err
@@ -178,7 +183,9 @@ def test_health_exits_0_only_while_mail_gets_verdicts(home, trained_once):
         return run("health", "--socket", server.socket, status=status).out
 
     with served(home, "--users", "users", "--site-db", "site.db") as server:
-        assert health(2).startswith("CRITICAL") and "no model at" in server.log
+        server.wait_for("no model at")
+        assert health(2).startswith("CRITICAL")
         os.rename(shutil.copy(trained_once, "draft.db"), "site.db")
         assert health(0).startswith("OK")
     assert "serve runs" in run("health", "--socket", server.socket, status=2).out
+    assert run("health", "--connect", "nope", status=2).out.startswith("CRITICAL")

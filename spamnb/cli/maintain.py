@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from spamnb.cli.options import PATH, age, model_options, settings
+from spamnb.cli.options import PATH, age, complain, model_options, settings
 from spamnb.config import merged
 from spamnb.errors import InputError, StoreError, printable
 from spamnb.model import lessons
@@ -67,6 +67,8 @@ def expire(older_than: float | None, keep: int | None) -> None:
         expired = model.expire(keep=keep, age=older_than)
         model.refit_if_due(is_upkeep=True)
         click.echo(f"{expired} expired, {sum(model.summary().messages)} kept")
+        if expired and (needs := model.shortfall()):
+            complain("most mail is now unsure", f"the model needs {needs}")
 
 
 @click.command()
@@ -86,6 +88,10 @@ def import_(file: str) -> None:
     """Restore an export, or merge it into this model."""
 
     def text(line: Item) -> str:
+        if isinstance(line.content, texts.WrongEncoding):
+            raise InputError(
+                f"{line.source}: not what `spamnb export` writes; unpack it, if it is compressed"
+            )
         if not isinstance(line.content, str):
             raise InputError(f"{line.source}: {line.content!s}")
         return line.content
@@ -103,3 +109,9 @@ def import_(file: str) -> None:
         lessons.OUTRANKED,
     )
     click.echo(", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes))
+    if counts[lessons.OUTRANKED]:
+        complain(
+            lessons.OUTRANKED,
+            "this model has a newer word on those, or has expired them; "
+            "to restore a backup as it was, import it into a new --db",
+        )

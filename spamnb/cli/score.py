@@ -128,11 +128,13 @@ def explain(
         raise click.UsageError("give a PATH or --id, not both")
     config = settings()
     item = None if prefix else inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
+    content = files.load(item) if item else None
     with Model(config.db, config.scoring) as model:
         judgement, shares, of_the_site = (
-            model.explain(files.load(item)) if item else _by_id(model, config, prefix or "")
+            model.explain(content) if content is not None else _by_id(model, config, prefix or "")
         )
-        needs = model.shortfall()
+        needs, shared = model.shortfall(), model.site()
+        alone = shared.judge_one(content) if shared and judgement.parts and content else None
     if as_json:
         listed = [
             {"token": token, "share": share}
@@ -151,6 +153,8 @@ def explain(
     click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
     for part in judgement.parts:
         click.echo(f"{part.in_words().capitalize()}.")
+    if alone and round(alone.probability - judgement.parts[0].probability, 4):
+        click.echo(f"For a user who has taught nothing, the site gives {alone.probability:.4f}.")
     if judgement.ignores_doubtful:
         click.echo("Its attachments, and text that may be invisible, are not let speak for it.")
     for flag in judgement.signs:

@@ -114,8 +114,8 @@ def health(path: str | None, connect: str | None) -> None:
     from spamnb.delivery import client
     from spamnb.server import sockets
 
-    address = sockets.host_and_port(connect, "--connect") if connect else path
     try:
+        address = sockets.host_and_port(connect, "--connect") if connect else path
         client.ask(address or places.running_socket(), "HEALTH", {}, b"", _HEALTH_SECONDS)
     except SpamnbError as error:
         click.echo(f"CRITICAL: {printable(error)}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from spamnb.labels import FLAGGED
 from spamnb.text.compression import is_compressed
-from spamnb.text.transport import PREAMBLE
+from spamnb.text.transport import PREAMBLE, UTF16_BOMS
 
 if TYPE_CHECKING:
     from spamnb.model.verdict import Judgement
@@ -59,7 +59,7 @@ def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
     if (
         not message
         or is_compressed(message)
-        or message.startswith((b"\xff\xfe", b"\xfe\xff"))
+        or message.startswith(UTF16_BOMS)
         or (line_end < 0 and (message[start : start + 1].isspace() or b"\r" in message[start:]))
     ):
         return [message]  # a header line would damage it

@@ -12,7 +12,7 @@ _SECONDS = 6  # the server gives up after 5, and Sieve after 10
 
 def run(arguments: list[str]) -> int:
     options, problem = parse(arguments, ("folder", "user", "socket"))
-    if problem or "folder" not in options:
+    if problem or not options.get("folder"):
         print(
             f"spamnb: {printable(problem or 'give --folder')}; see: spamnb tell --help",
             file=sys.stderr,

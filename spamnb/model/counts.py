@@ -32,11 +32,11 @@ class Counts:
         return table
 
     @contextmanager
-    def holding(self, batch: Sequence[Document], scoring: Scoring) -> Iterator[None]:
-        """Fetch once for a batch that will be asked for in parts."""
+    def holding(self, batch: Sequence[Document], scoring: Scoring) -> Iterator[bool]:
+        """Fetch once for a batch that will be asked for in parts. Say if there is a model."""
         self._held = self.table(batch, scoring)
         try:
-            yield
+            yield self._held.is_stored
         finally:
             self._held = None
 

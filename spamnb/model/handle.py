@@ -138,9 +138,12 @@ class Model:
         """The batch is either all mail or all texts."""
         return self._hearing(batch).judgements()
 
-    def holding_site(self, batch: Sequence[Document]) -> AbstractContextManager[None]:
-        """Fetch the site's counts once, for the models `beside` this one to judge parts of it."""
-        return self._site.holding(batch, self.scoring) if self._site else nullcontext()
+    def holding_site(self, batch: Sequence[Document]) -> AbstractContextManager[bool]:
+        """Fetch the site's counts once, for the models `beside` this one to judge parts of it.
+
+        It gives false if a site model is named but missing.
+        """
+        return self._site.holding(batch, self.scoring) if self._site else nullcontext(True)
 
     def preload(self, messages: int) -> None:
         """Prepare to judge about so many. From then on it may not see new lessons."""

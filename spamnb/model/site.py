@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from spamnb import tuning
+from spamnb.errors import ConfigError
 from spamnb.labels import FOLDER, HAM, SPAM
 from spamnb.model.handle import Model
 from spamnb.model.lessons import Lesson
@@ -43,9 +44,11 @@ def rebuild(site: Model, users: Users, *, share: float, most: int) -> Rebuilt:
 
     Nothing changes until every user's lessons have been read.
     """
+    if not (names := users.names()):  # as with a disk that is not mounted
+        raise ConfigError("no user has a model there, so nothing was changed; check --users")
     stored = {entry.identity: entry for entry in site.all_entries()}
     admins = {key: entry for key, entry in stored.items() if entry.reason != FROM_USERS}
-    offered = {name: own for name in users.names() if (own := _firm(users, name, admins.keys()))}
+    offered = {name: own for name in names if (own := _firm(users, name, admins.keys()))}
     labels = defaultdict(set)
     for entry in (entry for own in offered.values() for entry in own):
         labels[entry.identity].add(entry.label)

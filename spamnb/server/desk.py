@@ -60,6 +60,7 @@ class Desk:
         self.config, self.users = config, users
         self._pool = Pool(Model(config.db, config.scoring))
         self.records, self._complaints = Records(self._pool.__len__), service.Complaints()
+        self._site_complaints = service.Complaints()
         self._unread: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._unscored: queue.Queue[list[_Job]] = queue.Queue(1)
         self._threads = [
@@ -71,6 +72,8 @@ class Desk:
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
+        if self.users:
+            self._probe()  # so that a mistyped site model is logged at once
 
     def is_alive(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
@@ -93,9 +96,7 @@ class Desk:
     def problem(self) -> str:
         """Score a message, and say what is wrong if a new user's mail would get no verdict."""
         try:
-            self.judge(self.user_named("nobody"), [_PROBE], is_recorded=False).result(
-                DEFAULT_DEADLINE
-            )
+            self._probe().result(DEFAULT_DEADLINE)
             if site := self.config.scoring.site_db:
                 with Model(site) as model:
                     model.require()
@@ -104,6 +105,9 @@ class Desk:
         except Exception as error:
             return cause_of(error)
         return ""
+
+    def _probe(self) -> Future[Judged]:
+        return self.judge(self.user_named("nobody"), [_PROBE], is_recorded=False)
 
     def _read_forever(self) -> None:
         while True:
@@ -132,11 +136,18 @@ class Desk:
             for job in jobs:
                 groups[job.user, any(isinstance(each, str) for each in job.contents)].append(job)
             everything = [document for job in jobs for document in job.documents()]
-            with self._failing(jobs), self._pool.main.holding_site(everything):
+            with self._failing(jobs), self._pool.main.holding_site(everything) as has_site:
+                self._mind_site(has_site)
                 for group in groups.values():
                     with self._failing(group):
                         self._score(group)
             del jobs, groups
+
+    def _mind_site(self, has_site: bool) -> None:
+        if has_site:
+            self._site_complaints.clear()
+        elif site := self._pool.main.site():
+            self._site_complaints.report(NoModel.at(site.location), "new users' mail is unsure")
 
     def _score(self, jobs: list[_Job]) -> None:
         user, documents = jobs[0].user, [each for job in jobs for each in job.documents()]

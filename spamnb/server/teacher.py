@@ -90,7 +90,7 @@ class Teacher:
         task = Task(user, _lessons(contents, label, reason), Future())
         if not self._backlog.first(db):
             with suppress(Busy):
-                self._store(task, db, self._model_at(db))
+                self._apply(task, db, self._model_at(db))
                 return task.stored
         self._backlog.add(db, task)
         return task.stored
@@ -99,7 +99,7 @@ class Teacher:
         with Model(db, self._scoring, patience=patience) as model:
             while task := self._backlog.first(db):
                 try:
-                    self._store(task, db, model)
+                    self._apply(task, db, model)
                 except Busy:
                     return
                 except Exception as error:
@@ -107,7 +107,7 @@ class Teacher:
                     task.stored.set_exception(error)
                 self._backlog.drop_first(db)
 
-    def _store(self, task: Task, db: str, model: Model) -> None:
+    def _apply(self, task: Task, db: str, model: Model) -> None:
         # Forgetting what was never taught must not make a model.
         if any(lesson.label for lesson in task.lessons) or model.name():
             outcomes = model.teach(task.lessons)

@@ -1,6 +1,5 @@
 """Read the messages in a file."""
 
-import codecs
 import io
 import os
 import re
@@ -18,15 +17,11 @@ from spamnb.limits import MAX_MESSAGE_BYTES
 from spamnb.sources import Item, LeftOut, mbox
 from spamnb.text import compression, mime, standins, transport
 from spamnb.text.document import Content
-from spamnb.text.transport import BOM
+from spamnb.text.transport import BOM, UTF16_BOMS
 
 STDIN = "-"
 _USUAL_BYTES = 10_000  # of a message
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")
-# Apple Mail puts a message between its length and a property list.
-_EMLX_START = re.compile(rb"(?:\xef\xbb\xbf)?\d{1,10} *\r?\n(?=[!-9;-~]{1,200}:|From )")
-_EMLX_END = re.compile(rb"<\?xml[^<]*+(?:<!DOCTYPE[^<]*+)?<plist(?:(?!<\?xml).)*+\Z|\Z", re.S)
-_UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _READ_ERRORS = (OSError, EOFError, zlib.error, zstandard.ZstdError)
 
 
@@ -79,7 +74,7 @@ def live_messages(file: File) -> Iterator[Item]:
 def _split(stream: Any) -> Iterator[bytes]:
     stream = compression.unpacking(stream, stream.peek(compression.SIGNATURE_BYTES))
     head = stream.read(1 << 16)
-    if head.startswith(_UTF16_BOMS) or (head.startswith(b"From ") and _has_only_crs(head)):
+    if head.startswith(UTF16_BOMS) or (head.startswith(b"From ") and _has_only_crs(head)):
         stream = _as_unix_text(head, stream)
         head = stream.read(1 << 16)
     if opening := _MBOX_START.match(head):
@@ -93,7 +88,7 @@ def _has_only_crs(head: bytes) -> bool:
 
 def _as_unix_text(head: bytes, rest: Any) -> Any:
     """As Windows editors and old Macs save an mbox. Latin-1 leaves every other byte as it is."""
-    source, target = ("utf-16", "utf-8") if head.startswith(_UTF16_BOMS) else ("latin-1",) * 2
+    source, target = ("utf-16", "utf-8") if head.startswith(UTF16_BOMS) else ("latin-1",) * 2
     whole = compression.Chunks(chain([head], iter(lambda: rest.read(1 << 16), b"")))
     text = io.TextIOWrapper(io.BufferedReader(whole), source, "replace")
     blocks = iter(lambda: text.read(1 << 16).encode(target), b"")
@@ -123,13 +118,7 @@ def load(item: Item) -> Content:
         raise content
     if isinstance(content, str):
         return content
-    raw = transport.decompress(content)
-    if raw.startswith(_UTF16_BOMS):  # as some Windows editors save mail
-        raw = raw.decode("utf-16", "replace").encode()
-    if (length := _EMLX_START.match(raw)) and (
-        end := _EMLX_END.search(raw, max(len(raw) - 65536, 0))
-    ):
-        raw = raw[length.end() : end.start()]
+    raw = transport.unwrapped(content)
     if not raw.removeprefix(BOM)[:4096].strip() and not raw.removeprefix(BOM).strip():
         raise InputError("empty")
     if b"\0" in raw[:1000] and not transport.head_length(transport.canonical(raw[:1000])):

@@ -20,6 +20,10 @@ from spamnb.text.transport import MAX_TEXT_BYTES
 _LINES_AT_ONCE = 1000
 
 
+class WrongEncoding(InputError):
+    """Its cure names --encoding, which not every command has."""
+
+
 def read_text(path: str, encoding: str, limit: int = MAX_TEXT_BYTES) -> str:
     return "".join(_checked([read_bytes(path, limit)], encoding))
 
@@ -106,4 +110,4 @@ def _decoded(blocks: Iterable[bytes], encoding: str, errors: str) -> Iterator[st
 
 
 def _wrong_encoding(encoding: str) -> InputError:
-    return InputError(f"not {encoding} text; name its encoding, as in --encoding cp1252")
+    return WrongEncoding(f"not {encoding} text; name its encoding, as in --encoding cp1252")

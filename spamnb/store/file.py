@@ -70,7 +70,12 @@ class File:
     def vacuum(self) -> None:
         """Its copy goes to a scratch file, or memory would grow with the model."""
         with self._connected(create=True):
-            self.writer.executescript("PRAGMA temp_store = FILE; VACUUM; PRAGMA wal_checkpoint")
+            self.writer.executescript("PRAGMA temp_store = FILE; VACUUM")
+            # Emptying the log waits for readers, while it holds up writers.
+            self.writer.executescript(
+                "PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE);"
+                f"PRAGMA busy_timeout = {int(1000 * self._patience)}"
+            )
 
     def close(self) -> None:
         if self._connection:

@@ -57,13 +57,13 @@ class Location(NamedTuple):
 def locate(url: str) -> Location:
     """Read a URL, and connect to nothing.
 
-    >>> locate("redis://:secret@a:7000,b?model=x").name
-    'redis://a:7000,b?model=x'
+    >>> locate("redis://:secret@a:7000,b?model=x+y").name
+    'redis://a:7000,b?model=x+y'
     """
     try:
         parts = urlsplit(url.removeprefix("redis+"))
         query = dict(parse_qsl(parts.query))
-        model = query.pop("model", "default")
+        model = query.pop("model", "default").replace(" ", "+")  # as in a plus address
         timeout = float(query.pop("timeout", DEFAULT_TIMEOUT))
         login, at, hosts = parts.netloc.rpartition("@")
         is_socket = parts.scheme == "unix"

@@ -13,10 +13,13 @@ from spamnb.text import compression
 
 MAX_HEAD_BYTES, MAX_TEXT_BYTES = 5 << 20, 24 << 20
 MAX_HEAD_LINES = 50_000
-BOM = b"\xef\xbb\xbf"
+BOM, UTF16_BOMS = b"\xef\xbb\xbf", (b"\xff\xfe", b"\xfe\xff")
 # "From : someone" is an old form of the header, not an mbox separator.
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\n]*\n)?")
 
+# Apple Mail puts a message between its length and a property list.
+_EMLX_START = re.compile(rb"(?:\xef\xbb\xbf)?\d{1,10} *\r?\n(?=[!-9;-~]{1,200}:|From )")
+_EMLX_END = re.compile(rb"<\?xml[^<]*+(?:<!DOCTYPE[^<]*+)?<plist(?:(?!<\?xml).)*+\Z|\Z", re.S)
 _PIECES = re.compile(r".{1,65536}+[^ \n]*+", re.S)
 _MAY_BE_MARKS = re.compile(r"[^\w\x00-\u02ff]{200,}+")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -24,6 +27,18 @@ _QUOTED_FROM = re.compile(rb"\n>++From ")
 _HEAD = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
 _NAMING_FIELD = re.compile(rb"\n(from|to|date|subject|message-id)[ \t]*:(.*(?:\n[ \t].*)*+)", re.I)
 _ADDED_FIELD = re.compile(rb"\n(?:x-|status:).*(?:\n[ \t].*)*+", re.I)
+
+
+def unwrapped(content: bytes) -> bytes:
+    """Return the message in a file that is compressed, in UTF-16 or from Apple Mail."""
+    raw = decompress(content)
+    if raw.startswith(UTF16_BOMS):  # as some Windows editors save mail
+        raw = raw.decode("utf-16", "replace").encode()
+    if (length := _EMLX_START.match(raw)) and (
+        end := _EMLX_END.search(raw, max(len(raw) - 65536, 0))
+    ):
+        raw = raw[length.end() : end.start()]
+    return raw
 
 
 def decompress(raw: bytes) -> bytes:

@@ -19,7 +19,7 @@ from spamnb.store import Change, Entry, Store
 from spamnb.store.vocabulary import Vocabulary
 from spamnb.text.bag import Bag
 
-_CHUNK, _BYTES_IN_MEMORY = 1000, 32 << 20
+_CHUNK, _BYTES_IN_MEMORY = 400, 4 << 20
 
 
 class Chunk(NamedTuple):

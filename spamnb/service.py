@@ -125,24 +125,23 @@ class Upkeep:
     def __init__(self, config: Config) -> None:
         self._config, self._lock = config, threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
-        self._not_before = 0.0
+        self._db = ""  # the last process's
+        self._not_before: dict[str, float] = {}  # for models whose upkeep failed
 
     def start_if_due(self, summary: Summary, db: str | None = None) -> None:
         """`db` is the summary's model, if it is not the config's."""
-        keep = to_keep(summary, self._config.max_messages)
+        db, keep = db or self._config.db, to_keep(summary, self._config.max_messages)
         with self._lock:
-            if keep and self.is_free():
-                self._process = start_upkeep(db or self._config.db, keep)
-
-    def is_free(self) -> bool:
-        return not self.is_running() and time.monotonic() >= self._not_before
+            if keep and not self.is_running() and time.monotonic() >= self._not_before.get(db, 0):
+                self._not_before.pop(db, None)
+                self._db, self._process = db, start_upkeep(db, keep)
 
     def is_running(self) -> bool:
         with self._lock:
             if self._process and (status := self._process.poll()) is not None:
                 self._process = None
                 if status:
-                    self._not_before = time.monotonic() + 60
+                    self._not_before[self._db] = time.monotonic() + 60
                     log.error(
                         "upkeep of the model failed with status %d; it will be retried", status
                     )

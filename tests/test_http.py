@@ -3,15 +3,17 @@
 import json
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import entry, run
+from helpers import entry, eventually, run
 from openapi_schema_validator import OAS30Validator
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 from served import TOKEN, served
 from synthetic import message
 
+from spamnb.model.handle import Model
 from spamnb.server import api
 from spamnb.server.connections import Options
 
@@ -173,3 +175,19 @@ def test_a_plain_server_refuses_lessons_and_users_and_says_when_it_has_no_model(
             reply = server.http("POST", f"/v1/{path}", HAM)
             assert reply.status == status and cure in reply.json["error"]
         assert str(home) not in server.http("GET", "/healthz").json["error"]
+
+
+def test_lessons_for_a_busy_model_leave_threads_for_other_requests(server, call):
+    def learn(number):
+        return server.http("POST", "/v1/learn?label=ham&user=busy", message("ham", number))
+
+    call("POST", "/v1/learn?label=spam&user=busy", SPAM)
+    with ThreadPoolExecutor(10) as clients:
+        with Model(str(server.folder / "users/busy/model.db")) as model, model._store.writing():
+            asked = [clients.submit(learn, number) for number in range(10)]
+            eventually(lambda: sum(each.done() for each in asked) == 6)
+            call("GET", "/healthz")
+        replies = [each.result() for each in asked]
+    assert sorted(reply.status for reply in replies) == [200] * 4 + [503] * 6
+    assert all("queued" in reply.json["error"] for reply in replies if reply.status == 503)
+    eventually(lambda: server.log.count("told user=busy ") == 11)

@@ -14,6 +14,7 @@ from spamnb import Classifier
 from spamnb.model.handle import Model
 from spamnb.model.site import rebuild
 from spamnb.model.users import Users
+from spamnb.text.document import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 UNSEEN = [message(label, n) for label in ("spam", "ham") for n in range(510, 520)]
@@ -128,6 +129,18 @@ def test_a_rebuild_follows_what_users_now_say(site):
     assert entry(message("spam", 600), site) == ("ham", "folder")
     with Model(str(site)) as model:
         assert model.summary().learned() == {"ham": 221, "spam": 60}
+
+
+def test_a_damaged_bag_stops_no_verdict(site):
+    with user("alice", site) as alice:
+        alice.learn_many([SPAM, message("ham", 700)], ["ham"] * 2, correct=True)
+    for db, raw in (("users/alice/model.db", message("ham", 700)), (site, message("spam", 0))):
+        with closing(sqlite3.connect(db)) as connection, connection:
+            damage = "UPDATE bags SET bag = x'010203' WHERE identity = ?"
+            assert connection.execute(damage, [identity_of(raw)]).rowcount == 1
+    with user("alice", site) as alice:
+        assert alice.classify(SPAM).verdict == "ham"
+    assert "of spam caught" in run("status", "--db", site).out
 
 
 def test_a_rebuild_copies_no_damaged_words(site):

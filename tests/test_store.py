@@ -162,6 +162,18 @@ def test_an_intake_ends_as_lessons_one_by_one_and_a_refit_would(model):
     assert ours == theirs and not model.check(repair=False).faults
 
 
+@pytest.mark.parametrize("count", [5, 200])
+def test_an_intake_leaves_a_correction_of_mail_that_it_has_yet_to_reach(model, location, count):
+    def interrupted():
+        yield from bulk("ham", range(count - 1))
+        with Model(location) as other:
+            teach(other, "spam", [message("ham", count - 1)], firm=True)
+        yield from bulk("ham", [count - 1])
+
+    assert model.take_in(interrupted()).outcomes == {"new": count - 1, "outranked": 1}
+    assert model.summary().learned() == {"ham": count - 1, "spam": 1}
+
+
 def test_an_intake_gives_way_to_what_was_taught_meanwhile(model, location):
     def interrupted():
         yield from bulk("ham", range(model.batch_size + lessons.BULK))

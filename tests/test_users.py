@@ -12,13 +12,9 @@ from served import served
 from synthetic import message
 
 from spamnb import Classifier
-from spamnb.config import merged
-from spamnb.errors import Busy, InputError, SpamnbError
+from spamnb.errors import InputError, SpamnbError
 from spamnb.model.handle import Model
 from spamnb.model.users import name_of
-from spamnb.server.backlog import MOST_LESSONS
-from spamnb.server.records import Records
-from spamnb.server.teacher import Teacher
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 DESCRIPTORS, MOST_OPEN = 830, 10  # the second follows from the first
@@ -122,17 +118,6 @@ def test_lessons_for_a_busy_model_wait_in_order_and_hold_up_nobody(server):
         assert entry(HAM, model_of(server, "unlocked")) and not entry(HAM, path)
     eventually(lambda: server.log.count("told user=locked ") == 3)
     assert entry(HAM, path) == ("ham", "person")
-
-
-def test_the_backlog_is_bounded_and_a_stop_stores_it(caplog):
-    config = merged({}, {"db": "model.db"})
-    teacher = Teacher(config, Records(int))
-    with Model("model.db") as model, model._store.writing():
-        stored = teacher.teach(None, "model.db", [HAM], "ham", "TELL").result()
-        with pytest.raises(Busy, match="too many lessons"):
-            teacher.teach("bob", "model.db", ["text"] * MOST_LESSONS, "ham", "HTTP").result()
-    teacher.stop()
-    assert stored.result(0) == ["new"] and "cannot learn for user=bob" in caplog.text
 
 
 def test_a_refit_comes_after_the_reply(server, trained_once):

@@ -14,7 +14,7 @@ from spamnb.errors import NoModel
 from spamnb.model.book import Book
 from spamnb.model.counts import Counts
 from spamnb.model.judging import Hearing
-from spamnb.model.ledger import stored_bags
+from spamnb.model.ledger import stored_bags, whole_bags
 from spamnb.model.scoring import shortfall
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
@@ -155,7 +155,7 @@ class Model:
 
     def judge_learned(self, identities: Sequence[str]) -> dict[str, Judgement]:
         """Judge messages from their stored tokens. A doubted one has no part in its own score."""
-        bags = self.bags(identities)
+        bags = whole_bags(self._store, identities)
         batch = [Document(identity, bag) for identity, bag in bags.items()]
         return dict(zip(bags, self.judge(batch), strict=True))
 

@@ -25,6 +25,8 @@ class Intake(NamedTuple):
 def take_in(store: Store, given: Iterable[Lesson]) -> Intake:
     """The lessons share one source and firmness. The ledger ends as after `lessons.teach`."""
     outcomes: Counter[str] = Counter()
+    now = time.time()
+    given = (each.dated(now + n * 1e-6) for n, each in enumerate(given))  # in order, for `expire`
 
     def unknown() -> Iterator[Lesson]:
         """Teach the others in passing."""
@@ -51,11 +53,10 @@ def take_in(store: Store, given: Iterable[Lesson]) -> Intake:
 def _at_once(store: Store, unknown: Iterable[Lesson]) -> Counter[str]:
     outcomes: Counter[str] = Counter()
     servers: Counter[str] = Counter()
-    now = time.time()
     with Spool() as spool, Spool() as overtaken:
-        for number, lesson in enumerate(unknown):
-            assert lesson.bag
-            entry = lessons.entry_for(lesson, now + number * 1e-6)  # the order is for `expire`
+        for lesson in unknown:
+            assert lesson.bag and lesson.time
+            entry = lessons.entry_for(lesson, lesson.time)
             if not (old := spool.entry(lesson.identity)):
                 servers.update(lesson.good_servers())
             outcome = NEW if not old else KNOWN if old.label == lesson.label else RELABELLED
@@ -66,7 +67,6 @@ def _at_once(store: Store, unknown: Iterable[Lesson]) -> Counter[str]:
         refit_with(store, spool, overtaken, servers)
         for chunk in overtaken.chunks():
             outcomes[NEW] -= len(chunk.entries)
-            # They keep their times, so that what a person has said since then stands.
             outcomes.update(lessons.teach(store, list(map(lessons.lesson_from, *chunk))))
     return outcomes
 

@@ -10,7 +10,7 @@ from spamnb.model import copies
 from spamnb.model.book import Book, keys_of
 from spamnb.model.counts import Counts
 from spamnb.model.layers import SITE, Layers
-from spamnb.model.ledger import stored_bags
+from spamnb.model.ledger import whole_bags
 from spamnb.model.scoring import Scorer
 from spamnb.model.table import CORRECTIONS
 from spamnb.model.verdict import Judgement
@@ -111,7 +111,7 @@ class Hearing:
     def _latest_firm(self, label: str) -> list[Bag]:
         firm = [entry for entry in self._store.all_entries() if entry.firm and entry.label == label]
         latest = sorted(firm, key=lambda entry: entry.time)[-tuning.NEAR_COPY_LESSONS :]
-        return list(stored_bags(self._store, [each.identity for each in latest]).values())
+        return list(whole_bags(self._store, [each.identity for each in latest]).values())
 
     def _without_doubtful_text(self, judged: list[Judgement]) -> dict[int, Judgement]:
         """Such text may count against a message, never for it.

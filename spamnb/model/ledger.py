@@ -14,6 +14,15 @@ def learned_entries(store: Store) -> Iterator[Entry]:
 
 def stored_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
     found = store.bags(identities)
-    if not all(map(Bag.is_whole, found.values())):
+    if len(whole := _unpacked(found)) < len(found):
         raise DamagedTables(store.name)
-    return {identity: Bag.unpack(packed) for identity, packed in found.items()}
+    return whole
+
+
+def whole_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
+    """For readers, which a damaged bag must not stop. It is left out."""
+    return _unpacked(store.bags(identities))
+
+
+def _unpacked(found: dict[str, bytes]) -> dict[str, Bag]:
+    return {key: Bag.unpack(packed) for key, packed in found.items() if Bag.is_whole(packed)}

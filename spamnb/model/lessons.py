@@ -44,6 +44,13 @@ class Lesson(NamedTuple):
     sender: str = ""  # as in an Entry. `Model.teach` fills it in from the facts.
     is_over_site: bool = False  # whose verdict may change, so that any firm lesson is a correction
 
+    def dated(self, when: float) -> "Lesson":
+        """For one that is stored later, so that it does not undo what was taught meanwhile.
+
+        A forgetting stays as it is: dated, it would leave a tombstone for an unknown message.
+        """
+        return self._replace(time=self.time or when) if self.label else self
+
     def good_servers(self) -> list[str]:
         """What it adds to `book.servers_counted`."""
         return [self.facts.topmost_server] if self.facts and self.label != SPAM else []

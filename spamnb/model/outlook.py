@@ -9,7 +9,7 @@ from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM
 from spamnb.model.heldout import held_out
-from spamnb.model.ledger import learned_entries, stored_bags
+from spamnb.model.ledger import learned_entries, whole_bags
 from spamnb.model.scoring import Scorer
 from spamnb.model.summary import Summary
 from spamnb.model.table import Table, union
@@ -52,7 +52,7 @@ def estimate(store: Store, scoring: Scoring) -> Outlook | None:
 
 
 def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entry]:
-    bags = stored_bags(store, [entry.identity for entry in chunk])
+    bags = whole_bags(store, [entry.identity for entry in chunk])
     table = Table.load(store, union(bag.keys for bag in bags.values()))
     entries = [e for e in chunk if e.identity in bags and e.label in table.summary.learned()]
     scorer = Scorer(table, scoring)

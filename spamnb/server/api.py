@@ -4,7 +4,8 @@ import hmac
 import json
 import logging
 import socket
-from concurrent.futures import Future
+import threading
+from concurrent.futures import Future, wait
 from importlib import resources
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ from spamnb.slicing import sliced
 from spamnb.text.document import Content
 
 MAX_TEXTS, MAX_JSON_BYTES, DEADLINE_SECONDS = 1000, 4 << 20, 30
-_THREADS = 8
+_THREADS, _MOST_WAITING = 8, 4  # and those of them that may wait for a busy model
 _TEXTS_A_TURN = 100  # so that mail does not wait for the whole of a large batch
 
 T = TypeVar("T")
@@ -61,6 +62,7 @@ class _JsonError(ErrorTask):  # type: ignore[misc]
 def application(desk: Desk, options: Options, token: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.register_error_handler(Exception, _error)
+    waiting_room = threading.Semaphore(_MOST_WAITING)
 
     @app.before_request
     def authorise() -> None:
@@ -84,7 +86,8 @@ def application(desk: Desk, options: Options, token: str) -> Flask:
             abort(400, "name the label, as in /v1/learn?label=spam")
         user, label = _user(desk, "label"), _label()
         contents = _contents(options.max_size)
-        outcomes = _awaited(_awaited(desk.teach(user, contents, label, "HTTP")))
+        stored = _awaited(desk.teach(user, contents, label, "HTTP"))
+        outcomes = _outcomes(stored, waiting_room)
         verdicts = _verdicts(desk, user, contents, is_recorded=False)
         named = [lessons.KNOWN if each == lessons.CORRECTED else each for each in outcomes]
         return _answer(contents, [v | {"outcome": o} for v, o in zip(verdicts, named, strict=True)])
@@ -170,6 +173,15 @@ def _awaited(answer: Future[T]) -> T:
     except TimeoutError:
         answer.cancel()
         abort(503, f"no answer within {DEADLINE_SECONDS} s; try again")
+
+
+def _outcomes(stored: Future[list[str]], waiting_room: threading.Semaphore) -> list[str]:
+    if not stored.done() and waiting_room.acquire(blocking=False):
+        wait([stored], DEADLINE_SECONDS)
+        waiting_room.release()
+    if not stored.done():
+        abort(503, "the model is busy, so the lesson is queued; repeat it to see its outcome")
+    return stored.result()
 
 
 def _error(error: Exception) -> tuple[Response, int]:

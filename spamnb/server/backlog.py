@@ -8,13 +8,17 @@ from typing import NamedTuple
 from spamnb.errors import Busy
 from spamnb.model.lessons import Lesson
 
-MOST_LESSONS = 2000
+MOST_LESSONS, LONGEST_WAIT_SECONDS = 2000, 600
 
 
 class Task(NamedTuple):
     user: str | None
     lessons: list[Lesson]
     stored: Future[list[str]]  # their outcomes
+    since: float
+
+    def is_overdue(self) -> bool:
+        return time.time() > self.since + LONGEST_WAIT_SECONDS
 
 
 class Backlog:
@@ -31,11 +35,13 @@ class Backlog:
     def add(self, db: str, task: Task) -> None:
         if self._size + len(task.lessons) > MOST_LESSONS:
             raise Busy("the model is busy, and too many lessons are waiting; try again soon")
-        # Dated now, so that they do not override what a person says before they are stored.
-        dated = [lesson._replace(time=time.time()) for lesson in task.lessons]
+        dated = [lesson.dated(task.since) for lesson in task.lessons]
         task.stored.set_running_or_notify_cancel()  # it is stored even if nobody waits
         self._tasks.setdefault(db, deque()).append(task._replace(lessons=dated))
         self._size += len(dated)
+
+    def send_to_back(self, db: str) -> None:
+        self._tasks[db] = self._tasks.pop(db)
 
     def first(self, db: str) -> Task | None:
         return self._tasks[db][0] if db in self._tasks else None

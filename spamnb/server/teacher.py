@@ -1,6 +1,7 @@
 """The thread that stores the server's lessons, and has each model refitted once they pause."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from spamnb import service
 from spamnb.config import Config
-from spamnb.errors import Busy, InputError, SpamnbError, cause_of
+from spamnb.errors import Busy, InputError, SpamnbError, StoreError, cause_of
 from spamnb.model import lessons
 from spamnb.model.handle import Model
 from spamnb.server.backlog import Backlog, Task
@@ -22,6 +23,7 @@ from spamnb.text.document import Content
 _PAUSE_SECONDS = 1
 _LONGEST_RUN_SECONDS = 30  # after which upkeep waits for no pause
 _PATIENCE_SECONDS = 0.25  # for another writer, while every user's lessons wait
+_TURN_SECONDS = 0.2  # for the backlog, after which new lessons have theirs
 _PATIENCE_AT_STOP_SECONDS = 5
 
 log = logging.getLogger("spamnb")
@@ -63,7 +65,10 @@ class Teacher:
             elif error := done.exception():
                 self._report(user, len(contents), cause_of(error))
 
-        accepted = self._thread.submit(self._accept, user, db, contents, label, reason)
+        try:
+            accepted = self._thread.submit(self._accept, user, db, contents, label, reason)
+        except RuntimeError:
+            raise Busy("the server is stopping; try again once it is back") from None
         accepted.add_done_callback(report)
         return accepted
 
@@ -79,7 +84,7 @@ class Teacher:
         self._upkeep.stop()
         deadline = time.monotonic() + _PATIENCE_AT_STOP_SECONDS
         for db in self._backlog.models():
-            self._catch_up(db, patience=max(deadline - time.monotonic(), 0))
+            self._catch_up(db, patience=max(deadline - time.monotonic(), 0), until=math.inf)
             while task := self._backlog.first(db):
                 self._report(task.user, len(task.lessons), "its model was busy at the stop")
                 self._backlog.drop_first(db)
@@ -87,7 +92,7 @@ class Teacher:
     def _accept(
         self, user: str | None, db: str, contents: Sequence[Content], label: str | None, reason: str
     ) -> Future[list[str]]:
-        task = Task(user, _lessons(contents, label, reason), Future())
+        task = Task(user, _lessons(contents, label, reason), Future(), time.time())
         if not self._backlog.first(db):
             with suppress(Busy):
                 self._apply(task, db, self._model_at(db))
@@ -95,14 +100,15 @@ class Teacher:
         self._backlog.add(db, task)
         return task.stored
 
-    def _catch_up(self, db: str, *, patience: float) -> None:
+    def _catch_up(self, db: str, *, patience: float, until: float) -> None:
+        """Its clients have had their answers, so a lesson outlasts a passing fault of the store."""
         with Model(db, self._scoring, patience=patience) as model:
-            while task := self._backlog.first(db):
+            while time.monotonic() < until and (task := self._backlog.first(db)):
                 try:
                     self._apply(task, db, model)
-                except Busy:
-                    return
                 except Exception as error:
+                    if isinstance(error, StoreError) and not task.is_overdue():
+                        return
                     self._report(task.user, len(task.lessons), cause_of(error))
                     task.stored.set_exception(error)
                 self._backlog.drop_first(db)
@@ -135,12 +141,15 @@ class Teacher:
             self._open = None
 
     def _tend(self) -> None:
+        until = time.monotonic() + _TURN_SECONDS
         for db in self._backlog.models():
-            self._catch_up(db, patience=0)
+            if time.monotonic() < until:
+                self._backlog.send_to_back(db)
+                self._catch_up(db, patience=0, until=until)
         if self._open and (not (run := self._runs.get(self._open[0])) or run.has_paused()):
             self._close()
         for db in [db for db, run in self._runs.items() if run.is_over()]:
-            if not self._upkeep.is_free():
+            if self._upkeep.is_running():
                 break
             del self._runs[db]
             with suppress(SpamnbError), Model(db) as model:

@@ -74,6 +74,9 @@ class Worker(threading.Thread):
             # Twice, as a run that began before our lessons does not count them.
             for _ in range(2 if wait else 1):
                 self._upkeep.start_if_due(model.summary())
+                if wait and self._upkeep.is_running():  # leave it room
+                    model.release()
+                    _return_free_memory()
                 while wait and self._upkeep.is_running():
                     self._rest(0.02)
 

@@ -414,6 +414,15 @@ def test_a_released_pickle_predicts_and_goes_on_learning(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_a_new_estimator_has_the_attributes_of_a_released_one(name):
+    released = pickle.loads(zlib.decompress(base64.b64decode(RELEASED_PICKLE)))[name][0]
+    public = {key: value for key, value in vars(released).items() if not key.startswith("_")}
+    assert "alpha" in public
+    new = getattr(spamnb, name)()
+    np.testing.assert_equal({key: getattr(new, key) for key in public}, public)
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_a_stream_may_start_empty_and_announce_its_labels_by_position(name):
     model = getattr(spamnb, name)().fit(np.empty((0, 2)), [])
     model.partial_fit(np.empty((0, 2)), [], [0.5, 1.5])

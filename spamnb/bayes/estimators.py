@@ -289,6 +289,7 @@ class GaussianNB(_Estimator):
     # scikit-learn ignores the weights when it finds the largest variance.
     _layers = 6
     _discrete = False
+    alpha = 1.0  # has no effect here, but released programs may read it from any estimator
 
     def __init__(
         self, *, var_smoothing: float = 1e-9, class_prior: ArrayLike | None = None

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests wait on a server, so it takes four workers to keep two cores busy.
+WORKERS ?= 4
 
 .PHONY: demo demo-web test lint
 
@@ -11,7 +13,7 @@ demo-web: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q spamnb # or PYTHONDONTWRITEBYTECODE slows every process
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

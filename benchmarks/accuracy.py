@@ -21,9 +21,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from spamnb.config import Scoring
 from spamnb.evaluation import metrics, replay
-from spamnb.model.lessons import Lesson
+from spamnb.model.learn.lessons import Lesson
+from spamnb.reading.document import tokens_of
 from spamnb.sources import bulk, files, index
-from spamnb.text.document import tokens_of
 
 SCARCE_HAM = 200
 FLIP_SEEDS = [int(seed) for seed in os.environ.get("FLIP_SEEDS", "1").split()]

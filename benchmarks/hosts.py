@@ -19,9 +19,9 @@ import redis
 from common import SPAMNB, corpus, maildir, running, trained, wait_for
 
 from spamnb import Classifier
-from spamnb.model.handle import Model
-from spamnb.model.lessons import lesson_of
-from spamnb.text.document import document_of, identity_of
+from spamnb.model.learn.lessons import lesson_of
+from spamnb.model.model import Model
+from spamnb.reading.document import document_of, identity_of
 
 
 def teach_at_once(url, messages, work, server):

@@ -15,8 +15,8 @@ from statistics import median
 
 from common import SPAMNB, corpus, maildir, run, running, trained, wait_for
 
-from spamnb.daemon.journal import path_for
-from spamnb.text.document import identity_of
+from spamnb.journal.journal import path_for
+from spamnb.reading.document import identity_of
 
 EVENTS, ROUNDS = 100_000, 9
 

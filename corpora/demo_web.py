@@ -18,10 +18,10 @@ from unittest import mock
 from synthetic import PHRASES, message
 
 from spamnb import config
-from spamnb.daemon import journal
 from spamnb.daemon.account import Account
-from spamnb.daemon.accounts import open_mailbox
-from spamnb.model.handle import Model
+from spamnb.journal import journal
+from spamnb.mailbox.accounts import open_mailbox
+from spamnb.model.model import Model
 
 SAMPLE = Path(__file__).with_name("sample")
 CHANCE = random.Random(1)

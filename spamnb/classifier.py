@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 from spamnb import config
 from spamnb.errors import InputError
-from spamnb.model import lessons
-from spamnb.model.handle import Model
-from spamnb.model.verdict import Judgement
+from spamnb.model.learn import lessons
+from spamnb.model.model import Model
+from spamnb.model.score.verdict import Judgement
+from spamnb.reading.document import Content, documents, identity_of
 from spamnb.slicing import sliced
-from spamnb.text import standins
-from spamnb.text.document import Content, documents, identity_of
+from spamnb.text import placeholders
 
 _CHUNK = 250
 
@@ -99,7 +99,7 @@ class Classifier:
         names = list(map(_label, labels))
         if len(names) != len(contents):
             raise ValueError(f"{len(contents)} messages have {len(names)} labels; give one each")
-        if any(isinstance(each, bytes) and standins.is_stub(each) for each in contents):
+        if any(isinstance(each, bytes) and placeholders.is_stub(each) for each in contents):
             raise InputError("this is only mbsync's placeholder; fetch the message, and teach that")
         read = (document for chunk in sliced(contents, _CHUNK) for document in documents(chunk))
         taught = [each._replace(firm=correct) for each in map(lessons.lesson_of, read, names)]

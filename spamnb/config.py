@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from spamnb import imapurl
 from spamnb.errors import ConfigError
-from spamnb.places import config_path, data_folder
+from spamnb.paths import config_path, data_folder
 
 MODELS = ("margin", "multinomial", "bernoulli")
 LAYOUTS = ("maildir++", "fs", "siblings")

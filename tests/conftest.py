@@ -10,7 +10,7 @@ from neighbours import Dovecot, open_folder, redis_server
 from proxy import Proxy
 from synthetic import message
 
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 
 
 @pytest.fixture(autouse=True)

@@ -17,10 +17,10 @@ import zstandard
 
 from spamnb.delivery.stamp import Stamp
 from spamnb.errors import InputError
+from spamnb.reading.document import documents, identity_of
 from spamnb.senders.sent import letter_of
 from spamnb.server import spamd
 from spamnb.sources import files, rows
-from spamnb.text.document import documents, identity_of
 
 MOST_BYTES = 1 << 20
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from spamnb.model.handle import Model
-from spamnb.model.lessons import Lesson
+from spamnb.model.learn.lessons import Lesson
+from spamnb.model.model import Model
+from spamnb.reading.document import documents, identity_of, tokens_of
 from spamnb.text.bag import counted
-from spamnb.text.document import documents, identity_of, tokens_of
 
 SPAMNB = str(Path(sys.executable).with_name("spamnb"))
 ROOT = Path(__file__).parents[1]

@@ -11,11 +11,11 @@ from synthetic import message
 from spamnb import service
 from spamnb.config import merged
 from spamnb.errors import Busy, StoreError
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.model.summary import Summary
 from spamnb.server import backlog
-from spamnb.server import teacher as teaching
-from spamnb.server.records import Records
+from spamnb.server import learner as teaching
+from spamnb.server.metrics import Records
 
 DB, HAM = "model.db", message("ham", 500)
 

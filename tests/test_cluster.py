@@ -10,9 +10,9 @@ from helpers import eventually, program, run, teach
 from synthetic import message
 
 from spamnb.errors import StoreError
-from spamnb.model.handle import Model
-from spamnb.model.users import Users
-from spamnb.text.document import documents
+from spamnb.model.admin.users import Users
+from spamnb.model.model import Model
+from spamnb.reading.document import documents
 
 PROBE = documents([message("spam", 500)])
 

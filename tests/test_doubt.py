@@ -12,9 +12,9 @@ from test_margin import mails, share
 from spamnb.bayes import calibration
 from spamnb.config import Scoring
 from spamnb.labels import FOLDER
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
+from spamnb.reading.document import documents, identity_of
 from spamnb.store import Change
-from spamnb.text.document import documents, identity_of
 
 OLD_SPAM = [message("spam", n) for n in range(900, 912)]
 

@@ -10,7 +10,7 @@ from helpers import SPAMNB, configure, program, recipe, run, unstamped
 from synthetic import message
 
 from spamnb.delivery.stamp import Stamp, stamp_for, stamped
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 FROM_LINE = b"From a@b.example Mon Mar  2 10:00:00 2026\n"

@@ -20,14 +20,15 @@ from redis import Redis
 from synthetic import message
 
 from spamnb.errors import StoreError
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
-from spamnb.store import redis_buckets, varints
+from spamnb.reading.document import Document
+from spamnb.store import varints
 from spamnb.store.cells import LAYERS, Cells
+from spamnb.store.redis import buckets
 from spamnb.store.vocabulary import Vocabulary
 from spamnb.text.bag import Bag
-from spamnb.text.document import Document
 
 FIXTURES = ROOT / "tests/fixtures"
 INT64 = st.integers(-(2**63), 2**63 - 1)
@@ -208,9 +209,9 @@ def test_packed_bags_come_back_byte_for_byte(counted):
 def test_counts_come_back_from_buckets(rows):
     table = Table(Summary(labels=["ham", "spam"]), np.array(sorted(rows), np.int64))
     counts = np.array([rows[key] for key in sorted(rows)], np.int64).T.reshape(LAYERS, 2, -1)
-    buckets = {}
+    stored = {}
     for written in (np.ones_like(counts), counts):
-        for field, start, row in redis_buckets.changes(Cells.of(table.keys, written)):
-            buckets[field] = redis_buckets.updated(buckets.get(field, b""), start, row)
-    table.fill(redis_buckets.cells_in(buckets, "here"))
+        for field, start, row in buckets.changes(Cells.of(table.keys, written)):
+            stored[field] = buckets.updated(stored.get(field, b""), start, row)
+    table.fill(buckets.cells_in(stored, "here"))
     assert (table.counts == counts).all()

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from served import TOKEN, served
 from synthetic import message
 
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.server import api
 from spamnb.server.connections import Options
 

@@ -62,7 +62,5 @@ def test_the_daemon_knows_maildirs_only_to_open_one_and_to_migrate_old_journals(
 
 @pytest.mark.parametrize("heavy", ["click", "scipy", "watchdog"])
 def test_the_pipe_filter_stays_light(heavy):
-    script = (
-        f"import sys, spamnb.delivery.pipe, spamnb.model.handle; exit({heavy!r} in sys.modules)"
-    )
+    script = f"import sys, spamnb.delivery.pipe, spamnb.model.model; exit({heavy!r} in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,8 +10,8 @@ from synthetic import message
 
 from spamnb import Classifier, SpamnbError, tuning
 from spamnb.bayes import calibration, softmax
-from spamnb.model.handle import Model
-from spamnb.text.document import documents
+from spamnb.model.model import Model
+from spamnb.reading.document import documents
 
 _LETTERS = random.Random(0)
 WORDS = ["".join(_LETTERS.choices(string.ascii_lowercase, k=5)) for _ in range(3000)]

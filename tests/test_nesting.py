@@ -9,7 +9,8 @@ import pytest
 from helpers import program, run, tokens, unstamped
 from synthetic import message
 
-from spamnb.text import encodedwords, mime, nesting
+from spamnb.text import mime
+from spamnb.text.mime import encodedwords, nesting
 
 PLAIN = b"Content-Type: multipart/mixed; boundary=%05d"
 ATTACHED = b"Content-Type: message/rfc822\n"

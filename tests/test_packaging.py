@@ -7,7 +7,7 @@ import zipfile
 from helpers import ROOT, program, recipe, run
 
 import spamnb
-from spamnb import units
+from spamnb.service import units
 
 
 def test_the_public_names_are_the_documented_ones():

@@ -10,10 +10,10 @@ import zstandard
 from helpers import ROOT, configure, learned, run, tokens
 from synthetic import PHRASES, message
 
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
+from spamnb.reading.document import document_of, tokens_of
 from spamnb.sources import Item, files
 from spamnb.text import bag
-from spamnb.text.document import document_of, tokens_of
 
 CASES = ROOT / "tests/fixtures/reading"
 

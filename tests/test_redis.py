@@ -11,9 +11,9 @@ from redis import Connection
 from redis.client import Pipeline
 from synthetic import message
 
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
+from spamnb.reading.document import documents
 from spamnb.store.redis import RedisStore
-from spamnb.text.document import documents
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 

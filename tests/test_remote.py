@@ -11,7 +11,7 @@ from neighbours import give_away
 from providers import LONG_AGO
 from synthetic import message
 
-from spamnb.daemon.downloads import Allowance
+from spamnb.journal.downloads import Allowance
 from spamnb.mailbox import Folder, Glance
 from spamnb.mailbox.imap import tree
 

@@ -14,11 +14,11 @@ from synthetic import message
 
 from spamnb import Classifier
 from spamnb.errors import InputError
-from spamnb.model import book
-from spamnb.model.handle import Model
+from spamnb.model import address_book
+from spamnb.model.model import Model
+from spamnb.reading.document import document_of
 from spamnb.senders import lists
 from spamnb.senders.sent import letter_of
-from spamnb.text.document import document_of
 
 ANN, FAIL = "Ann Lee <ann@friend.example>", "mx.home.example; dmarc=fail header.from=friend.example"
 
@@ -353,7 +353,7 @@ def test_check_finds_and_mends_a_damaged_book(db):
 
 
 def test_the_oldest_correspondents_give_way(monkeypatch):
-    monkeypatch.setattr(book, "MAX_FROM_SENT", 20)
+    monkeypatch.setattr(address_book, "MAX_FROM_SENT", 20)
     with Model(":memory:") as model:
         model.book.set_list("allow", ["x.example"])
         for n in range(40):

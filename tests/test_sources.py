@@ -10,9 +10,9 @@ from helpers import SPAMNB, learned, run
 from synthetic import message
 
 from spamnb.errors import InputError
+from spamnb.reading.document import identity_of
 from spamnb.sources import files, folders, mbox
 from spamnb.sources import rows as tables
-from spamnb.text.document import identity_of
 
 FROM_LINE = b"From a@b.example Mon Mar  2 10:00:00 2026\n"
 MAILS = [message("ham", n) + b"\nFrom here on it rains\n" for n in range(3)]

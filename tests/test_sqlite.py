@@ -10,7 +10,7 @@ from neighbours import OWNER, client_for_owner, open_folder
 from synthetic import message
 
 from spamnb import Classifier
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 
 
 def test_the_model_is_private_and_versioned(home):

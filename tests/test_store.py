@@ -16,11 +16,11 @@ from synthetic import message
 from spamnb.config import Scoring
 from spamnb.errors import InputError
 from spamnb.labels import FOLDER, INFERRED, PERSON
-from spamnb.model import fitting, lessons
-from spamnb.model.handle import Model
+from spamnb.model.learn import fitting, lessons
+from spamnb.model.model import Model
+from spamnb.reading.document import documents
 from spamnb.store import Change, Conflict
 from spamnb.store.cells import Cells
-from spamnb.text.document import documents
 
 LABELS = ("ham", "receipts", "spam")
 PROBES = [message(label, 999) + b"unheard of words" for label in LABELS]

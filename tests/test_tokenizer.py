@@ -9,8 +9,9 @@ import zstandard
 from helpers import tokens
 
 from spamnb.errors import InputError
-from spamnb.text import addresses, bag, css, transport
-from spamnb.text.document import document_of, documents, identity_of
+from spamnb.reading.document import document_of, documents, identity_of
+from spamnb.text import addresses, bag, transport
+from spamnb.text.html import css
 from spamnb.text.memo import memo
 
 MAIL = (

@@ -13,8 +13,8 @@ from synthetic import message
 
 from spamnb import Classifier
 from spamnb.errors import InputError, SpamnbError
-from spamnb.model.handle import Model
-from spamnb.model.users import name_of
+from spamnb.model.admin.users import name_of
+from spamnb.model.model import Model
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 DESCRIPTORS, MOST_OPEN = 830, 10  # the second follows from the first

@@ -6,7 +6,7 @@ import os
 from helpers import eventually, run, teach
 from synthetic import message
 
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 
 
 def test_one_lesson_leaves_a_large_models_refit_behind(db):

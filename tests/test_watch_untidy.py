@@ -23,10 +23,10 @@ from helpers import (
 )
 from synthetic import message
 
-from spamnb.daemon import journal
+from spamnb.journal import journal
 from spamnb.mailbox.maildir.backend import Maildir
-from spamnb.model.handle import Model
-from spamnb.text.document import identity_of
+from spamnb.model.model import Model
+from spamnb.reading.document import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 

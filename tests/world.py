@@ -10,13 +10,13 @@ from memory import Mail, MemoryMailbox
 from spamnb import config
 from spamnb.daemon import clock
 from spamnb.daemon.account import Account
-from spamnb.daemon.journal import Journal
-from spamnb.daemon.returns import move_back
-from spamnb.daemon.rows import MOVED
+from spamnb.journal.journal import Journal
+from spamnb.journal.rows import MOVED
 from spamnb.mailbox import Arrival, Flag
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
+from spamnb.reading.document import identity_of
 from spamnb.review.history import standing
-from spamnb.text.document import identity_of
+from spamnb.review.moving import move_back
 
 
 class Killed(BaseException):

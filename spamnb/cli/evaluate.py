@@ -16,7 +16,7 @@ from spamnb.cli.options import PATH, complain, json_option, scoring_options, set
 from spamnb.errors import InputError
 from spamnb.evaluation import experiment, metrics, scorefile, wording
 from spamnb.evaluation.replay import Example
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.sources import Item, LeftOut, bulk, index, parallel
 
 _FEW = 30

@@ -7,8 +7,8 @@ import click
 from spamnb.cli.options import PATH, age, complain, model_options, settings
 from spamnb.config import merged
 from spamnb.errors import InputError, StoreError, printable
-from spamnb.model import lessons
-from spamnb.model.handle import Model
+from spamnb.model.learn import lessons
+from spamnb.model.model import Model
 from spamnb.sources import Item, files, texts
 
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 from spamnb import imapurl
 from spamnb.config import Config
-from spamnb.daemon.accounts import account_named, open_mailbox
 from spamnb.errors import InputError
 from spamnb.mailbox import Flag, Folder, Mailbox, roles
+from spamnb.mailbox.accounts import account_named, open_mailbox
 from spamnb.mailbox.imap import keys, secret
 from spamnb.slicing import sliced
 from spamnb.sources import Item, LeftOut

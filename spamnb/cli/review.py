@@ -13,12 +13,12 @@ import click
 from spamnb.cli import tables
 from spamnb.cli.options import age, complain, json_option, model_options, settings
 from spamnb.config import Config, label_named
-from spamnb.daemon.rows import KEPT, MOVED, Before, Event
 from spamnb.errors import ConfigError, InputError, printable
+from spamnb.journal.rows import KEPT, MOVED, Before, Event
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox.imap import secret
-from spamnb.model import lessons
-from spamnb.model.handle import Model
+from spamnb.model.learn import lessons
+from spamnb.model.model import Model
 from spamnb.review import history as past
 from spamnb.review import journals, marking, queue, undoing
 

@@ -20,12 +20,12 @@ from spamnb.cli.options import (
 from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, NoModel, printable
 from spamnb.labels import SPAM, UNSURE
-from spamnb.model.handle import Explanation, Model
-from spamnb.model.verdict import IN_WORDS, Judgement
-from spamnb.senders.standing import SIGNS_IN_WORDS
+from spamnb.model.model import Explanation, Model
+from spamnb.model.score.verdict import IN_WORDS, Judgement
+from spamnb.reading.document import tokens_of
+from spamnb.senders.reputation import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk, files, parallel, texts
 from spamnb.text.bag import counted
-from spamnb.text.document import tokens_of
 
 
 @click.command()

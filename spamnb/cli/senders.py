@@ -12,7 +12,7 @@ import click
 
 from spamnb.cli.options import PATH, complain, json_option, model_options, settings, together
 from spamnb.errors import InputError, printable
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.senders import ALLOW, BLOCK, LIST, OWN, TO, Note, lists
 from spamnb.sources import texts
 from spamnb.text import addresses

@@ -5,9 +5,10 @@ import sys
 
 import click
 
-from spamnb import imapurl, service, units
+from spamnb import imapurl, service
 from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
 from spamnb.config import Config
+from spamnb.service import units
 
 
 @click.command()
@@ -28,7 +29,7 @@ def watch(accounts: tuple[str, ...], once: bool, dry_run: bool, sort_unread: boo
     Junk in any mail client. No message is ever edited or deleted.
     """
     from spamnb.daemon import supervisor
-    from spamnb.daemon.accounts import chosen
+    from spamnb.mailbox.accounts import chosen
     from spamnb.mailbox.imap import secret
 
     def load() -> list[Config]:

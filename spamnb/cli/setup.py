@@ -12,19 +12,20 @@ from typing import Any
 
 import click
 
-from spamnb import config, imapurl, service, setup, units
+from spamnb import config, imapurl, service
 from spamnb.cli.options import PATH, model_options
 from spamnb.config import Config
-from spamnb.daemon import folders, supervisor
-from spamnb.daemon.accounts import account_named, open_mailbox
-from spamnb.daemon.records import INBOX
+from spamnb.daemon import supervisor
 from spamnb.errors import ConfigError, SpamnbError, printable
-from spamnb.mailbox import Folder, LoginRefused, Mailbox
+from spamnb.journal.records import INBOX
+from spamnb.mailbox import Folder, LoginRefused, Mailbox, planning
+from spamnb.mailbox.accounts import account_named, open_mailbox
 from spamnb.mailbox.imap import providers, secret
-from spamnb.places import config_path
-from spamnb.text import authresults
+from spamnb.paths import config_path
+from spamnb.senders import authresults
+from spamnb.senders.facts import facts_of
+from spamnb.service import setup, units
 from spamnb.text.fields import fields_of
-from spamnb.text.sender import facts_of
 from spamnb.text.transport import canonical
 
 _PREVIEWED = 500  # messages of each folder on a server, as they will be downloaded again
@@ -168,7 +169,7 @@ def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
         try:
             with closing(open_mailbox(account)) as mailbox:
                 listed = mailbox.folders()
-                return listed, _usual_servers(mailbox, folders.plan(listed, account))
+                return listed, _usual_servers(mailbox, planning.plan(listed, account))
         except LoginRefused as error:
             if not asks or secret.has_own_source(account) or (tries := tries + 1) == _TRIES:
                 raise
@@ -176,7 +177,7 @@ def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
             secret.ask(account)
 
 
-def _usual_servers(mailbox: Mailbox, plan: folders.Plan) -> list[str]:
+def _usual_servers(mailbox: Mailbox, plan: planning.Plan) -> list[str]:
     inbox = next(key for key, place in plan.places.items() if place == INBOX)
     newest = list(mailbox.changes(inbox, None).present)[-_SAMPLED:]
     heads = mailbox.heads(inbox, newest, _VOUCHING)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import click
 
-from spamnb import places
+from spamnb import paths
 from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
 from spamnb.errors import ConfigError, SpamnbError, printable
 
@@ -70,9 +70,9 @@ def serve(
     import asyncio
 
     from spamnb import service
-    from spamnb.model.users import Users
+    from spamnb.model.admin.users import Users
     from spamnb.server import connections, running, sockets
-    from spamnb.server.desk import Desk
+    from spamnb.server.dispatcher import Desk
 
     config, token = settings(), os.environ.get("SPAMNB_TOKEN", "").strip()
     if http and not token:
@@ -86,7 +86,7 @@ def serve(
         if not (listeners := sockets.inherited()):
             listeners = [stack.enter_context(sockets.tcp(address)) for address in listen]
             if path or not (listen or http):
-                unix = sockets.unix(path or places.socket_path(), int(socket_mode, 8))
+                unix = sockets.unix(path or paths.socket_path(), int(socket_mode, 8))
                 listeners.append(stack.enter_context(unix))
         options = connections.Options(allow_tell, max_size, timeout)
         asyncio.run(running.run(desk, options, listeners, web, token))
@@ -116,7 +116,7 @@ def health(path: str | None, connect: str | None) -> None:
 
     try:
         address = sockets.host_and_port(connect, "--connect") if connect else path
-        client.ask(address or places.running_socket(), "HEALTH", {}, b"", _HEALTH_SECONDS)
+        client.ask(address or paths.running_socket(), "HEALTH", {}, b"", _HEALTH_SECONDS)
     except SpamnbError as error:
         click.echo(f"CRITICAL: {printable(error)}")
         sys.exit(_CRITICAL)
@@ -138,9 +138,9 @@ def rebuild_site(max_share: float) -> None:
 
     What you taught it yourself stays. A message on which users disagree is left out.
     """
-    from spamnb.model.handle import Model
-    from spamnb.model.site import rebuild
-    from spamnb.model.users import Users
+    from spamnb.model.admin.site import rebuild
+    from spamnb.model.admin.users import Users
+    from spamnb.model.model import Model
 
     config = settings()
     if not (config.users and config.scoring.site_db):

@@ -6,11 +6,10 @@ import click
 
 from spamnb.cli.options import json_option, model_options, settings
 from spamnb.errors import printable
-from spamnb.model.handle import Model
-from spamnb.model.outlook import advice
+from spamnb.model.admin.estimate import advice
+from spamnb.model.model import Model
 from spamnb.review import figures
-from spamnb.senders import ALLOW, BLOCK, LIST, TO
-from spamnb.text import authresults
+from spamnb.senders import ALLOW, BLOCK, LIST, TO, authresults
 
 _DAYS = 30
 

@@ -17,15 +17,15 @@ import click
 from spamnb import service
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
-from spamnb.daemon.records import Record
 from spamnb.errors import InputError, SpamnbError, StoreError
-from spamnb.model import lessons
-from spamnb.model.handle import Model
-from spamnb.model.intake import Intake
+from spamnb.journal.records import Record
+from spamnb.model.learn import lessons
+from spamnb.model.learn.bulk import Intake
+from spamnb.model.model import Model
+from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.senders.sent import Letter
 from spamnb.sources import Item, LeftOut, bulk, parallel
-from spamnb.text.document import Document
 
 _UNREADABLE = "unreadable"
 _MOST_AUTHORS = 15

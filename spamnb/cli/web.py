@@ -30,7 +30,7 @@ def web(listen: str | None) -> None:
     import waitress
 
     from spamnb import service
-    from spamnb.sources import reader
+    from spamnb.reading import reader
     from spamnb.web import app
 
     config, token = settings(), os.environ.get("SPAMNB_TOKEN") or secrets.token_urlsafe(24)

@@ -6,14 +6,11 @@ from collections.abc import Callable, Collection
 
 from spamnb import service
 from spamnb.config import Config
-from spamnb.daemon import folders, policy
+from spamnb.daemon import policy
 from spamnb.daemon.clock import Clock
 from spamnb.daemon.correspondence import Correspondence
-from spamnb.daemon.folders import Plan
-from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.policy import Moment
-from spamnb.daemon.records import State
 from spamnb.daemon.refresher import Refresher
 from spamnb.daemon.scanner import Hooks, Scanner
 from spamnb.daemon.sorter import Round, Sorter
@@ -21,8 +18,11 @@ from spamnb.daemon.stocktaking import Stocktaking
 from spamnb.daemon.survey import Survey
 from spamnb.daemon.teacher import Teacher
 from spamnb.errors import Busy, ConfigError, StoreError
-from spamnb.mailbox import Mailbox, MailboxError, NoSuchFolder
-from spamnb.model.handle import Model
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import State
+from spamnb.mailbox import Mailbox, MailboxError, NoSuchFolder, planning
+from spamnb.mailbox.planning import Plan
+from spamnb.model.model import Model
 
 RETRY_SECONDS = 2
 _PRUNE_SECONDS = 6 * 3600
@@ -211,15 +211,15 @@ class Account:
 
     def _planned(self, suspects: Collection[str]) -> Plan:
         try:
-            return folders.plan(self._mailbox.folders(), self._config, suspects)
+            return planning.plan(self._mailbox.folders(), self._config, suspects)
         except ConfigError as error:
             raise ConfigError(f"{self._mailbox.name}: {error}") from error
 
     def _describe(self) -> None:
         log.info("%s uses %s", self._mailbox.name, self._mailbox.describe())
         for folder, place in self._plan.places.items():
-            log.info("folder %s: %s", self._plan.name_of(folder), folders.describe(place))
-        for name in folders.unmatched(self._plan.folders.values(), self._config):
+            log.info("folder %s: %s", self._plan.name_of(folder), planning.describe(place))
+        for name in planning.unmatched(self._plan.folders.values(), self._config):
             log.warning("the config names a folder %s, but there is none; check its spelling", name)
         for folder in self._plan.destinations.values():
             for caution in self._mailbox.cautions(folder):

@@ -5,7 +5,7 @@ import logging
 import time
 from typing import NamedTuple
 
-from spamnb.daemon.journal import Journal
+from spamnb.journal.journal import Journal
 
 _SLACK_SECONDS, _SAVE_SECONDS = 300, 3600
 

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable, Collection
 
-from spamnb.daemon.differences import differences
-from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
-from spamnb.daemon.rows import PASSED_OVER, Sighting
+from spamnb.journal.differences import differences
+from spamnb.journal.journal import Journal
+from spamnb.journal.rows import PASSED_OVER, Sighting
 from spamnb.mailbox import Flag, Mailbox
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.senders import sent
 from spamnb.slicing import sliced
 

@@ -3,12 +3,12 @@
 import time
 from contextlib import suppress
 
-from spamnb.daemon.records import State
 from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.sorter import Round
 from spamnb.errors import StoreError
+from spamnb.journal.records import State
 from spamnb.mailbox import Changes, Mailbox
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.slicing import sliced
 
 _REST_SECONDS = 2

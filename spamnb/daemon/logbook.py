@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Iterable
 
-from spamnb.daemon.records import Record
-from spamnb.daemon.rows import LEARNED, MOVED, Event
+from spamnb.journal.records import Record
+from spamnb.journal.rows import LEARNED, MOVED, Event
 
 log = logging.getLogger("spamnb")
 

@@ -20,7 +20,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from spamnb.daemon.records import (
+from spamnb.journal.records import (
     INBOX,
     JUNK,
     Copy,

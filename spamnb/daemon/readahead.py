@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from spamnb.daemon.shelf import Shelf
+from spamnb.journal.cache import Shelf
 
 T = TypeVar("T")
 

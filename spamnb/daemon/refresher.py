@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable, Mapping
 
-from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import Place
-from spamnb.daemon.shelf import Shelf
+from spamnb.journal.cache import Shelf
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import Place
 from spamnb.mailbox import MailboxError
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 
 _BATCH = 100  # new mail waits for one
 

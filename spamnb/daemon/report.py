@@ -4,10 +4,10 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 
-from spamnb.daemon.folders import Plan
-from spamnb.daemon.journal import Journal
-from spamnb.model.handle import Model
-from spamnb.model.outlook import advice
+from spamnb.journal.journal import Journal
+from spamnb.mailbox.planning import Plan
+from spamnb.model.admin.estimate import advice
+from spamnb.model.model import Model
 
 _MOST_LISTED = 50
 

@@ -8,14 +8,14 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from spamnb.daemon import policy, readahead
-from spamnb.daemon.differences import Differences, differences
-from spamnb.daemon.downloads import Allowance, shelf_for
-from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import Record, State
-from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round, Sorter, Work
 from spamnb.daemon.teacher import Teacher
 from spamnb.errors import StoreError
+from spamnb.journal.cache import Shelf
+from spamnb.journal.differences import Differences, differences
+from spamnb.journal.downloads import Allowance, shelf_for
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import Record, State
 from spamnb.mailbox import CannotMove, Key, Mailbox, NoSuchFolder
 from spamnb.slicing import sliced
 

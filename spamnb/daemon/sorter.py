@@ -8,20 +8,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from spamnb.daemon import policy
-from spamnb.daemon.downloads import shelf_for
-from spamnb.daemon.folders import Plan
-from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.policy import Moment
-from spamnb.daemon.records import UNREADY, Copy, Decision, Move, NoteMove, Record, State, Teach
-from spamnb.daemon.rows import KEPT, MOVED, Event, Queued, Sighting, verdict_event
-from spamnb.daemon.shelf import Shelf
 from spamnb.errors import NoModel
+from spamnb.journal.cache import Shelf
+from spamnb.journal.downloads import shelf_for
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import UNREADY, Copy, Decision, Move, NoteMove, Record, State, Teach
+from spamnb.journal.rows import KEPT, MOVED, Event, Queued, Sighting, verdict_event
 from spamnb.labels import HAM, PERSON, SPAM
 from spamnb.mailbox import Key, Mailbox, NoSuchFolder
-from spamnb.model.handle import Model
-from spamnb.model.verdict import BY_SENDER, Judgement
-from spamnb.text.document import Document
+from spamnb.mailbox.planning import Plan
+from spamnb.model.model import Model
+from spamnb.model.score.verdict import BY_SENDER, Judgement
+from spamnb.reading.document import Document
 
 
 class Round(NamedTuple):

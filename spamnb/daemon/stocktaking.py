@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from spamnb.daemon import report
-from spamnb.daemon.folders import Plan
-from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
-from spamnb.daemon.records import Place, Record
-from spamnb.daemon.rows import KnownFolder, Queued
 from spamnb.daemon.scanner import Scanner
 from spamnb.daemon.sorter import Round
 from spamnb.daemon.survey import Survey
 from spamnb.errors import StoreError
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import Place, Record
+from spamnb.journal.rows import KnownFolder, Queued
 from spamnb.labels import FOLDER
+from spamnb.mailbox.planning import Plan
 from spamnb.mailbox.roles import UNWATCHED, Role
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 
 log = logging.getLogger("spamnb")
 

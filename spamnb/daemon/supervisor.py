@@ -9,15 +9,16 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from spamnb import service
 from spamnb.config import Config
-from spamnb.daemon import folders, journal
 from spamnb.daemon.account import Account
-from spamnb.daemon.accounts import open_mailbox
 from spamnb.daemon.logbook import Voice
 from spamnb.daemon.worker import Stopped, Worker
 from spamnb.errors import SpamnbError, cause_of
+from spamnb.journal import journal
+from spamnb.mailbox import planning
+from spamnb.mailbox.accounts import open_mailbox
 from spamnb.mailbox.recording import RecordingMailbox
-from spamnb.model.handle import Model
-from spamnb.sources import reader
+from spamnb.model.model import Model
+from spamnb.reading import reader
 
 _STUCK_SECONDS = 60  # without a pulse
 _STOP_SECONDS = 20
@@ -110,7 +111,7 @@ def _check_roles(account: Config) -> None:
     except SpamnbError:
         return  # its worker will say so, and the other accounts need not wait for it
     if listed:
-        folders.plan(listed, account)
+        planning.plan(listed, account)
 
 
 def run_once(

@@ -5,19 +5,19 @@ import time
 
 from spamnb import tuning
 from spamnb.daemon import readahead
-from spamnb.daemon.differences import differences
 from spamnb.daemon.doorman import Doorman
-from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import INBOX, JUNK
-from spamnb.daemon.rows import PASSED_OVER, KnownFolder, Sighting
 from spamnb.daemon.scanner import BATCH, Scanner
-from spamnb.daemon.shelf import Shelf
 from spamnb.daemon.sorter import Round
 from spamnb.errors import StoreError
+from spamnb.journal.cache import Shelf
+from spamnb.journal.differences import differences
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import INBOX, JUNK
+from spamnb.journal.rows import PASSED_OVER, KnownFolder, Sighting
 from spamnb.labels import SPAM
 from spamnb.mailbox import Changes, Flag, Key, Mailbox
 from spamnb.mailbox.roles import Role
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.slicing import sliced
 
 # Junk is first, so that mail found both there and elsewhere is learned as good. The folders whose

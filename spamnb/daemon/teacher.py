@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Mapping
 
 from spamnb import tuning
-from spamnb.daemon.journal import Journal
 from spamnb.daemon.logbook import Voice
-from spamnb.daemon.records import Place
-from spamnb.daemon.rows import Queued, lesson_event
-from spamnb.daemon.shelf import Shelf
 from spamnb.errors import NoModel
+from spamnb.journal.cache import Shelf
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import Place
+from spamnb.journal.rows import Queued, lesson_event
 from spamnb.labels import PERSON, SPAM
-from spamnb.model import lessons
-from spamnb.model.handle import Model
+from spamnb.model.learn import lessons
+from spamnb.model.model import Model
+from spamnb.reading.document import Document
+from spamnb.senders.facts import Facts
 from spamnb.text.bag import Bag
-from spamnb.text.document import Document
-from spamnb.text.sender import Facts
 
 _BATCH = 1000
 

@@ -10,12 +10,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from spamnb import service
 from spamnb.config import Config
-from spamnb.daemon import health, journal
 from spamnb.daemon.account import RETRY_SECONDS, Account
-from spamnb.daemon.accounts import mailbox_name, open_mailbox
 from spamnb.errors import cause_of
+from spamnb.journal import health, journal
 from spamnb.mailbox import LoginRefused, Mailbox, Unreachable
-from spamnb.model.handle import Model
+from spamnb.mailbox.accounts import mailbox_name, open_mailbox
+from spamnb.model.model import Model
 
 _PATIENCE = 0.25  # new mail waits while the daemon waits for another writer
 _LONGEST_REST_SECONDS, _LONGEST_REMOTE_REST_SECONDS = 30, 120

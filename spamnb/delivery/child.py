@@ -48,7 +48,7 @@ def _judge(message: bytes, options: dict[str, str]) -> Stamp:
 
     gc.disable()  # imports would set off dozens of collections, with nothing to collect
     from spamnb import config
-    from spamnb.model.handle import Model
+    from spamnb.model.model import Model
 
     given = {name.replace("-", "_"): value for name, value in options.items()}
     settings = config.load(given.pop("config", None), **given)

@@ -4,7 +4,7 @@ import _socket  # `socket` would double Python's start
 import os
 import sys
 
-from spamnb import __version__, places
+from spamnb import __version__, paths
 from spamnb.errors import SpamnbError
 
 TYPE_CHECKING = False
@@ -55,7 +55,7 @@ def ask(
 
 def filtered(message: bytes, options: dict[str, str], seconds: float) -> tuple[str, bytes] | None:
     """Return the verdict and the stamped message, if our own server would judge as we would."""
-    path = places.running_socket()
+    path = paths.running_socket()
     if len(message) > MOST_BYTES or not os.path.exists(path):
         return None
     try:
@@ -79,7 +79,7 @@ def is_own(connection: "_socket.socket | socket") -> bool:
 def _packed(options: dict[str, str]) -> str:
     """All that decides a verdict. Reading the config here would cost more than Python's start."""
     named = options.get("config") or os.environ.get("SPAMNB_CONFIG")
-    path = _absolute(named or places.config_path())
+    path = _absolute(named or paths.config_path())
     if not named and not os.path.exists(path):
         path = os.devnull
     if path != os.devnull and (path.startswith(("/dev/", "/proc/")) or not os.path.isfile(path)):

@@ -9,7 +9,7 @@ from spamnb.text.compression import is_compressed
 from spamnb.text.transport import PREAMBLE, UTF16_BOMS
 
 if TYPE_CHECKING:
-    from spamnb.model.verdict import Judgement
+    from spamnb.model.score.verdict import Judgement
 
 REQUIRED_POINTS = 5.0
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from spamnb import places
+from spamnb import paths
 from spamnb.delivery import client
 from spamnb.delivery.arguments import parse
 from spamnb.errors import SpamnbError, printable
@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> int:
         return 2
     fields = {name.title(): options[name] for name in ("folder", "user") if name in options}
     try:
-        address = options.get("socket") or places.running_socket()
+        address = options.get("socket") or paths.running_socket()
         client.ask(address, "TELL", fields, sys.stdin.buffer.read(), _SECONDS)
     except SpamnbError as error:
         print(f"spamnb: {printable(error)}", file=sys.stderr)

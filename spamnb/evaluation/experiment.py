@@ -6,7 +6,7 @@ from spamnb.config import Scoring
 from spamnb.errors import ConfigError, InputError
 from spamnb.evaluation import metrics, replay
 from spamnb.evaluation.replay import Example, Observer
-from spamnb.model.verdict import Judgement
+from spamnb.model.score.verdict import Judgement
 from spamnb.slicing import sliced
 
 if TYPE_CHECKING:

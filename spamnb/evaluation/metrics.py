@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spamnb.bayes import Floats, Ints
 from spamnb.labels import SPAM, UNSURE
-from spamnb.model.verdict import Judgement
+from spamnb.model.score.verdict import Judgement
 
 _RESAMPLES, _BINS = 1000, 10
 

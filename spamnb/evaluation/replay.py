@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from spamnb.config import Scoring
-from spamnb.model.handle import Model
-from spamnb.model.lessons import Lesson
-from spamnb.model.verdict import Judgement
+from spamnb.model.learn.lessons import Lesson
+from spamnb.model.model import Model
+from spamnb.model.score.verdict import Judgement
+from spamnb.reading.document import Document
 from spamnb.slicing import sliced
 from spamnb.sources import Item
 from spamnb.store import IN_MEMORY
-from spamnb.text.document import Document
 
 _CHUNK = 250
 

@@ -11,8 +11,8 @@ from spamnb.errors import InputError, printable
 from spamnb.evaluation import plots, wording
 from spamnb.evaluation.metrics import Outcome
 from spamnb.evaluation.replay import Example
-from spamnb.model.handle import Model
-from spamnb.model.verdict import Judgement
+from spamnb.model.model import Model
+from spamnb.model.score.verdict import Judgement
 from spamnb.sources import files
 
 _MISTAKES, _TOKENS = 15, 8

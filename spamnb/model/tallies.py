@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from spamnb.labels import SPAM
-from spamnb.model.book import HOUSEKEEPING, Writes, row_from
+from spamnb.model.address_book import HOUSEKEEPING, Writes, row_from
 from spamnb.senders import FROM, Tally
 from spamnb.store import Entry, Store
 

@@ -8,9 +8,9 @@ from itertools import groupby
 
 from spamnb.config import Config
 from spamnb.errors import printable
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.review import figures, queue
-from spamnb.senders.standing import digest_password
+from spamnb.senders.reputation import digest_password
 
 _MOST_LISTED, _MOST_COUNTED = 20, 1000  # in each group
 _LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")

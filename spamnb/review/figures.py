@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from spamnb.config import Config
-from spamnb.daemon import health, reports
-from spamnb.daemon.accounts import mailbox_name
-from spamnb.daemon.health import Health
-from spamnb.daemon.rows import Outcome
-from spamnb.model.handle import Model
+from spamnb.journal import health, queries
+from spamnb.journal.health import Health
+from spamnb.journal.rows import Outcome
+from spamnb.mailbox.accounts import mailbox_name
+from spamnb.model.model import Model
 from spamnb.review import journals
 
 
@@ -26,7 +26,7 @@ def days(model: Model, config: Config, count: int) -> list[Day]:
     for kept in journals.each(model, config):
         with kept.journal.reading():
             for day, (start, end) in zip(found, pairwise([*starts, float("inf")]), strict=True):
-                day.counts.update(reports.outcomes(kept.journal, start, end))
+                day.counts.update(queries.outcomes(kept.journal, start, end))
     return found
 
 

@@ -4,11 +4,11 @@ import time
 from typing import NamedTuple
 
 from spamnb.config import Config
-from spamnb.daemon import reports
-from spamnb.daemon.reports import Position
-from spamnb.daemon.rows import FORGOT, KEPT, LEARNED, MARKED, MOVED, UNDONE, WITHDRAWN, Event
-from spamnb.model import lessons
-from spamnb.model.handle import Model
+from spamnb.journal import queries
+from spamnb.journal.queries import Position
+from spamnb.journal.rows import FORGOT, KEPT, LEARNED, MARKED, MOVED, UNDONE, WITHDRAWN, Event
+from spamnb.model.learn import lessons
+from spamnb.model.model import Model
 from spamnb.review import journals
 
 RUN_GAP_SECONDS = 60
@@ -25,7 +25,7 @@ def everything(model: Model, config: Config) -> list[Row]:
     described: dict[str, tuple[str, str, str]] = {}
     for kept in journals.each(model, config):
         with kept.journal.reading():
-            known = reports.descriptions(kept.journal)
+            known = queries.descriptions(kept.journal)
             described |= {key: (subject, sender, kept.name) for key, subject, sender in known}
             latest = 0.0
             for event in kept.journal.events():  # their order is true, even if their times are not
@@ -56,9 +56,9 @@ def page(
         with kept.journal.reading():
             rows += [
                 Row(e, kept.name)
-                for e in reports.events(kept.journal, search, verdict, before, size)
+                for e in queries.events(kept.journal, search, verdict, before, size)
             ]
-    return sorted(rows, key=lambda row: reports.position(row.event), reverse=True)[:size]
+    return sorted(rows, key=lambda row: queries.position(row.event), reverse=True)[:size]
 
 
 def about(model: Model, config: Config, identities: list[str]) -> list[Event]:
@@ -66,7 +66,7 @@ def about(model: Model, config: Config, identities: list[str]) -> list[Event]:
     events = []
     for kept in journals.each(model, config):
         with kept.journal.reading():
-            events += reports.events_of(kept.journal, identities)
+            events += queries.events_of(kept.journal, identities)
     return sorted(events, key=lambda event: event.time)
 
 

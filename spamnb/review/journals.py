@@ -7,13 +7,13 @@ from contextlib import closing, contextmanager, nullcontext
 from typing import NamedTuple
 
 from spamnb.config import Config
-from spamnb.daemon import journal as storage
-from spamnb.daemon.accounts import account_named, open_mailbox
-from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import Record
 from spamnb.errors import InputError
+from spamnb.journal import journal as storage
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import Record
 from spamnb.mailbox import Mailbox
-from spamnb.model.handle import Model
+from spamnb.mailbox.accounts import account_named, open_mailbox
+from spamnb.model.model import Model
 
 _BY_HAND = ""  # the mailbox of a journal for the mail that `train` was given
 MOST_DESCRIBED = 100_000

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spamnb.config import Config
-from spamnb.daemon import folders, returns
-from spamnb.daemon.downloads import shelf_for
-from spamnb.daemon.folders import Plan
-from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import INBOX, Copy, Record
-from spamnb.daemon.rows import MARKED, Before, lesson_event
 from spamnb.errors import SpamnbError
+from spamnb.journal.downloads import shelf_for
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import INBOX, Copy, Record
+from spamnb.journal.rows import MARKED, Before, lesson_event
 from spamnb.labels import HAM
-from spamnb.mailbox import Mailbox
+from spamnb.mailbox import Mailbox, planning
+from spamnb.mailbox.planning import Plan
 from spamnb.mailbox.roles import Role
-from spamnb.model import lessons
-from spamnb.model.handle import Model
-from spamnb.review import journals
+from spamnb.model.learn import lessons
+from spamnb.model.model import Model
+from spamnb.reading.document import Document
+from spamnb.review import journals, moving
 from spamnb.review.message import VANISHED
-from spamnb.text.document import Document
 
 
 class Marked(NamedTuple):
@@ -61,17 +60,17 @@ class _Marker:
     def in_mailbox(
         self, account: Config, mailbox: Mailbox, journal: Journal, identities: list[str]
     ) -> list[Marked]:
-        copies = returns.present_copies(mailbox, journal, identities)
-        plan = folders.plan(mailbox.folders(), account)
+        copies = moving.present_copies(mailbox, journal, identities)
+        plan = planning.plan(mailbox.folders(), account)
         if levels := plan.missing.get(plan.targets.get(self._label, INBOX)):
             mailbox.create(levels)
-            plan = folders.plan(mailbox.folders(), account)
+            plan = planning.plan(mailbox.folders(), account)
         records = self.teach(journal, identities, shelf_for(mailbox, journal).documents(copies))
         results, failure = [], ""
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)
             try:
-                has_moved = not failure and returns.carry(mailbox, journal, key, leaving, to)
+                has_moved = not failure and moving.carry(mailbox, journal, key, leaving, to)
             except SpamnbError as error:  # the next would fail too, and as slowly
                 has_moved, failure = False, str(error)
             if has_moved:

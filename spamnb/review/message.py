@@ -4,14 +4,14 @@ from contextlib import closing
 from typing import NamedTuple
 
 from spamnb.config import Config
-from spamnb.daemon.accounts import open_mailbox
-from spamnb.daemon.records import Record
-from spamnb.daemon.returns import present_copies
 from spamnb.errors import SpamnbError
+from spamnb.journal.records import Record
 from spamnb.mailbox import Fetched
-from spamnb.model.handle import Model
+from spamnb.mailbox.accounts import open_mailbox
+from spamnb.model.model import Model
+from spamnb.reading.document import identity_of
 from spamnb.review import journals
-from spamnb.text.document import identity_of
+from spamnb.review.moving import present_copies
 
 VANISHED = "it has been deleted, or moved to a folder that is new or not watched"
 

@@ -5,16 +5,16 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from spamnb.config import Config
-from spamnb.daemon import reports
-from spamnb.daemon.accounts import open_mailbox
-from spamnb.daemon.records import Record
-from spamnb.daemon.shelf import Shelf
 from spamnb.errors import SpamnbError
+from spamnb.journal import queries
+from spamnb.journal.cache import Shelf
+from spamnb.journal.records import Record
 from spamnb.labels import SPAM, UNSURE
-from spamnb.model.handle import Model
+from spamnb.mailbox.accounts import open_mailbox
+from spamnb.model.model import Model
+from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.slicing import sliced
-from spamnb.text.document import Document
 
 _CHUNK = 500
 
@@ -57,7 +57,7 @@ def items(model: Model, config: Config, most: int) -> list[Item]:
     found = _doubted(model, most)
     for kept in journals.each(model, config):
         with kept.journal.reading():
-            waiting = kept.journal.records(reports.worth_a_look(kept.journal, most))
+            waiting = kept.journal.records(queries.worth_a_look(kept.journal, most))
         settled = {key for key, entry in model.entries(list(waiting)).items() if entry.firm}
         found = {
             key: _item(record) for key, record in waiting.items() if key not in settled

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from spamnb.config import Config
-from spamnb.daemon import reports, returns
-from spamnb.daemon.journal import Journal
-from spamnb.daemon.records import Copy
-from spamnb.daemon.rows import FORGOT, LEARNED, MOVED, Before, Event
 from spamnb.errors import SpamnbError, printable
+from spamnb.journal import queries
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import Copy
+from spamnb.journal.rows import FORGOT, LEARNED, MOVED, Before, Event
 from spamnb.labels import INFERRED
 from spamnb.mailbox import Flag
-from spamnb.model import lessons
-from spamnb.model.handle import Model
-from spamnb.review import journals
+from spamnb.model.learn import lessons
+from spamnb.model.model import Model
+from spamnb.review import journals, moving
 from spamnb.store import Entry
 
 
@@ -56,7 +56,7 @@ def _move_back(kept: journals.Kept, moves: Mapping[str, Event]) -> dict[str, str
     if not (kept.account and ours):
         return {}
     with journals.opened(kept) as (mailbox, journal):
-        return returns.move_back(mailbox, journal, ours)
+        return moving.move_back(mailbox, journal, ours)
 
 
 def _put_back(kept: journals.Kept, taught: Mapping[str, Event]) -> set[str]:
@@ -72,11 +72,11 @@ def _put_back(kept: journals.Kept, taught: Mapping[str, Event]) -> set[str]:
         def is_as_marked(key: str, copy: Copy) -> bool:
             return names.get(copy.folder) == marks[key].folder and Flag.DELETED not in copy.flags
 
-        for key, away in returns.present_copies(mailbox, journal, list(left), is_as_marked).items():
+        for key, away in moving.present_copies(mailbox, journal, list(left), is_as_marked).items():
             for folder, flags in homes[key][: len(away)]:
                 # Its flags tell a copy from its twins.
                 away.remove(copy := min(away, key=lambda c: c.flags.value != flags))
-                if returns.carry(mailbox, journal, key, [copy], folder):
+                if moving.carry(mailbox, journal, key, [copy], folder):
                     left.discard(key)
     return left
 
@@ -116,5 +116,5 @@ def _sequel(event: Event, entry: Entry) -> Event:
 def _recorded(journal: Journal, taught: Mapping[str, Event]) -> list[Event]:
     """Return one journal's own events for these lessons."""
     with journal.reading():
-        own = reports.events_of(journal, list(taught))
+        own = queries.events_of(journal, list(taught))
     return [e for e in own if (e.action, e.time) == (LEARNED, taught[e.identity].time)]

@@ -6,10 +6,10 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
+from spamnb.senders.facts import decoded, digest, message_ids, raw_texts
 from spamnb.text import addresses
 from spamnb.text.addresses import Named
 from spamnb.text.fields import fields_of
-from spamnb.text.sender import decoded, digest, message_ids, raw_texts
 from spamnb.text.transport import canonical
 
 FIELDS = tuple(

@@ -17,11 +17,11 @@ from werkzeug.exceptions import HTTPException
 
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError, SpamnbError, cause_of
-from spamnb.model import lessons
+from spamnb.model.learn import lessons
+from spamnb.reading.document import Content
 from spamnb.server.connections import Options
-from spamnb.server.desk import Desk
+from spamnb.server.dispatcher import Desk
 from spamnb.slicing import sliced
-from spamnb.text.document import Content
 
 MAX_TEXTS, MAX_JSON_BYTES, DEADLINE_SECONDS = 1000, 4 << 20, 30
 _THREADS, _MOST_WAITING = 8, 4  # and those of them that may wait for a busy model

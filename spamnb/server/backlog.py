@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from spamnb.errors import Busy
-from spamnb.model.lessons import Lesson
+from spamnb.model.learn.lessons import Lesson
 
 MOST_LESSONS, LONGEST_WAIT_SECONDS = 2000, 600
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
 from spamnb.server import spamd, verbs
-from spamnb.server.desk import Desk
+from spamnb.server.dispatcher import Desk
 from spamnb.server.spamd import Refusal, Request
 
 MAX_CONNECTIONS = 512

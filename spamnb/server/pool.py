@@ -3,7 +3,7 @@
 import resource
 from collections import OrderedDict
 
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 
 MOST_MODELS = 1024
 _DESCRIPTORS_EACH, _OTHER_DESCRIPTORS = 3, 800  # the rest are for connections and lessons

@@ -8,9 +8,9 @@ import threading
 from contextlib import suppress
 
 from spamnb import service
+from spamnb.reading import reader
 from spamnb.server.connections import Connections, Options
-from spamnb.server.desk import Desk
-from spamnb.sources import reader
+from spamnb.server.dispatcher import Desk
 
 _TEND_SECONDS = 0.2
 

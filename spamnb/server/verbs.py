@@ -8,14 +8,14 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from spamnb import __version__, config
-from spamnb.daemon import folders
 from spamnb.delivery import client
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
 from spamnb.delivery.stamp import stamp_of
 from spamnb.errors import InputError, SpamnbError
-from spamnb.model import lessons
+from spamnb.mailbox import planning
+from spamnb.model.learn import lessons
 from spamnb.server import spamd
-from spamnb.server.desk import Desk
+from spamnb.server.dispatcher import Desk
 from spamnb.server.spamd import Refusal, Request
 from spamnb.store import is_same_place
 
@@ -66,7 +66,7 @@ async def _tell(request: Request, desk: Desk, user: str | None) -> bytes:
     try:
         if "folder" not in request.fields:
             label = spamd.label_told(request)
-        elif not (label := folders.label_of(request.fields["folder"], desk.config)):
+        elif not (label := planning.label_of(request.fields["folder"], desk.config)):
             return spamd.reply([])
         stored = await _in_time(desk.teach(user, [request.message], label, "TELL"))
         # A mail client is waiting, so a lesson in the backlog counts as taken.

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from spamnb.errors import InputError
-from spamnb.model.handle import Model
-from spamnb.model.verdict import Judgement
+from spamnb.model.model import Model
+from spamnb.model.score.verdict import Judgement
+from spamnb.reading import reader
+from spamnb.reading.document import Content, Document, identity_of
 from spamnb.senders.sent import Letter, letter_of
-from spamnb.sources import Item, LeftOut, files, reader
-from spamnb.text import standins
-from spamnb.text.document import Content, Document, identity_of
+from spamnb.sources import Item, LeftOut, files
+from spamnb.text import placeholders
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ def teachable(chunk: list[Item]) -> list[Document | InputError]:
     """As `documents`, but a stub is LeftOut: its words are mbsync's, not the sender's."""
 
     def load(item: Item) -> Content:
-        if isinstance(content := files.load(item), bytes) and standins.is_stub(content):
+        if isinstance(content := files.load(item), bytes) and placeholders.is_stub(content):
             raise LeftOut("that mbsync holds only as a placeholder")
         return content
 

@@ -14,9 +14,9 @@ import zstandard
 
 from spamnb.errors import InputError
 from spamnb.limits import MAX_MESSAGE_BYTES
+from spamnb.reading.document import Content
 from spamnb.sources import Item, LeftOut, mbox
-from spamnb.text import compression, mime, standins, transport
-from spamnb.text.document import Content
+from spamnb.text import compression, mime, placeholders, transport
 from spamnb.text.transport import BOM, UTF16_BOMS
 
 STDIN = "-"
@@ -64,9 +64,9 @@ def live_messages(file: File) -> Iterator[Item]:
     for item in messages(file):
         raw, is_singled_out = item.content, file.is_named and item.source == file.path
         if isinstance(raw, bytes) and raw.startswith(b"From "):
-            if standins.is_folder_data(raw):
+            if placeholders.is_folder_data(raw):
                 item = item._replace(content=LeftOut("holding the folder's internal data"))
-            elif not is_singled_out and standins.is_deleted(raw):
+            elif not is_singled_out and placeholders.is_deleted(raw):
                 item = item._replace(content=LeftOut("flagged as deleted"))
         yield item
 

@@ -9,7 +9,8 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from spamnb.errors import InputError
-from spamnb.sources import Item, reader
+from spamnb.reading import reader
+from spamnb.sources import Item
 
 _CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
 _SMALLEST_CHUNK = 64

@@ -143,9 +143,9 @@ def open_store(db: str, *, patience: float, is_one_of_many: bool = False) -> Sto
 def url_of_model(url: str, model: str) -> str:
     """Name another model on the same server."""
     _require_redis(url)
-    from spamnb.store import redis_servers
+    from spamnb.store.redis import servers
 
-    return redis_servers.with_model(url, model)
+    return servers.with_model(url, model)
 
 
 def models_at(url: str, prefix: str) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from spamnb.errors import StoreError
 from spamnb.store import FORMAT_VERSION, Change, Entry, Snapshot, database
 from spamnb.store.cells import END, Cells
-from spamnb.store.file import File
+from spamnb.store.sqlite_file import File
 from spamnb.store.vocabulary import NO_VOCABULARY, Vocabulary
 from spamnb.text.bag import Keys
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from spamnb.text import headers, links, mime, sender
+from spamnb.senders import facts
+from spamnb.senders.facts import Facts, facts_of
+from spamnb.text import headers, links, mime
 from spamnb.text.bag import Run
 from spamnb.text.headers import header_runs
-from spamnb.text.sender import Facts, facts_of
 from spamnb.text.transport import canonical
 from spamnb.text.words import MAX_TEXT_CHARS, plain, prose, words
 
@@ -18,7 +19,7 @@ TOKENIZER_VERSION = 2
 # Of a larger message only each end is read: the middle is the inside of an attachment.
 END_BYTES = 2 << 20
 _MOST_NAMED = 100  # parts
-_FIELDS = tuple(dict.fromkeys(headers.FIELDS + sender.FIELDS))
+_FIELDS = tuple(dict.fromkeys(headers.FIELDS + facts.FIELDS))
 
 
 class Tokenized(NamedTuple):

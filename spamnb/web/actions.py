@@ -9,13 +9,13 @@ from functools import partial, wraps
 from flask import Blueprint, abort, redirect, request
 from werkzeug import Response
 
-from spamnb.daemon.rows import Event
 from spamnb.errors import SpamnbError
+from spamnb.journal.rows import Event
 from spamnb.labels import HAM, SPAM
-from spamnb.model.handle import Model
+from spamnb.model.model import Model
 from spamnb.review import history, marking, undoing
 from spamnb.senders import ALLOW, BLOCK, LIST, lists
-from spamnb.web.site import Notice, model, site
+from spamnb.web.state import Notice, model, site
 
 blueprint = Blueprint("actions", __name__)
 

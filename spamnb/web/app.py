@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 from spamnb.config import Config
 from spamnb.errors import SpamnbError, cause_of
 from spamnb.web import actions, guard, pages
-from spamnb.web.site import Site, site
+from spamnb.web.state import Site, site
 
 MAX_REQUEST_BYTES = 4 << 20
 

@@ -6,20 +6,19 @@ from typing import Any
 
 from flask import Blueprint, abort, render_template, request
 
-from spamnb.daemon import reports
-from spamnb.daemon.rows import Outcome
 from spamnb.errors import InputError, NoModel
+from spamnb.journal import queries
+from spamnb.journal.rows import Outcome
 from spamnb.labels import HAM, SPAM, UNSURE
-from spamnb.model.outlook import advice
-from spamnb.model.verdict import IN_WORDS
+from spamnb.model.admin.estimate import advice
+from spamnb.model.score.verdict import IN_WORDS
+from spamnb.reading.document import Content
 from spamnb.review import figures, history, journals, message, queue
 from spamnb.senders import LIST, TO
-from spamnb.senders.standing import SIGNS_IN_WORDS
+from spamnb.senders.reputation import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk
-from spamnb.text import display
-from spamnb.text.document import Content
-from spamnb.web import charts
-from spamnb.web.site import model, site
+from spamnb.web import charts, display
+from spamnb.web.state import model, site
 
 blueprint = Blueprint("pages", __name__)
 
@@ -87,7 +86,7 @@ def past() -> str:
     rows = history.page(
         model(), site().config, search=search, verdict=verdict, before=before, size=_PAGE + 1
     )
-    older = "{!r}_{}_{}".format(*reports.position(rows[_PAGE - 1].event)) if rows[_PAGE:] else None
+    older = "{!r}_{}_{}".format(*queries.position(rows[_PAGE - 1].event)) if rows[_PAGE:] else None
     return render_template(
         "history.html",
         rows=rows[:_PAGE],

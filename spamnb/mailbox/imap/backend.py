@@ -18,7 +18,7 @@ from spamnb.mailbox.imap.listing import Listing, cursor_of
 from spamnb.mailbox.imap.moving import Mover
 from spamnb.mailbox.imap.reading import Reader
 from spamnb.mailbox.imap.tree import INBOX, Tree
-from spamnb.places import data_folder
+from spamnb.paths import data_folder
 from spamnb.store.database import make_private_folder
 
 POLL_SECONDS = 30  # for all folders, or a second for each if there are more

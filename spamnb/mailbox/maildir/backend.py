@@ -26,7 +26,7 @@ from spamnb.mailbox.maildir.index import Index
 from spamnb.mailbox.maildir.tree import LAYOUTS, Tree, root_of
 from spamnb.mailbox.maildir.watching import Watch
 from spamnb.sources import Item, files
-from spamnb.text import standins, transport
+from spamnb.text import placeholders, transport
 
 _SLOWEST_DELIVERY_SECONDS = 5
 _COARSEST_TIMES_NS = 2 * 10**9
@@ -226,7 +226,7 @@ class Maildir:
 def _load(path: str) -> bytes:
     raw = files.load(Item(path, None))
     assert isinstance(raw, bytes)
-    if standins.is_stub(raw):
+    if placeholders.is_stub(raw):
         raise InputError("it is mbsync's placeholder; flag it and sync to fetch the message")
     return raw
 
@@ -236,7 +236,7 @@ def _holds_stub(path: str) -> bool:
     with suppress(OSError, InputError):
         if os.path.getsize(path) <= _LARGEST_STUB:
             with open(path, "rb") as file:
-                return standins.is_stub(transport.decompress(file.read()))
+                return placeholders.is_stub(transport.decompress(file.read()))
     return False
 
 

@@ -1,0 +1,83 @@
+"""Whether an account's daemon is running and connected.
+
+It holds a lock on a small file for as long as it lives, so a crash cannot leave it looking alive.
+"""
+
+import fcntl
+import json
+import os
+import time
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from spamnb.journal import journal
+from spamnb.store.database import make_private_folder
+
+STARTING, CONNECTED, FAILING, STOPPED = "starting", "connected", "failing", "stopped"
+
+
+class Health(NamedTuple):
+    state: str = STOPPED
+    since: float | None = None
+    problem: str = ""
+
+    @property
+    def is_connected(self) -> bool:
+        return self.state == CONNECTED
+
+    def in_words(self) -> str:
+        since = f" since {datetime.fromtimestamp(self.since):%Y-%m-%d %H:%M}" if self.since else ""
+        return {
+            STARTING: f"catching up{since}",
+            CONNECTED: f"connected{since}",
+            FAILING: f"not connected{since}: {self.problem}",
+        }.get(self.state, f"not being watched{since}")
+
+
+def read(model: str, mailbox: str) -> Health:
+    with suppress(OSError, ValueError, TypeError), open(_path(model, mailbox)) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return Health(*json.loads(file.readline()))
+        last = Health(*json.loads(file.readline()))
+        return last if last.state == STOPPED else Health()
+    return Health()
+
+
+class Beacon:
+    """Nothing that goes wrong here may stop the mail."""
+
+    def __init__(self, model: str, mailbox: str) -> None:
+        self._path, self._last = _path(model, mailbox), ("", "")
+        self._descriptor: int | None = None
+
+    def show(self, state: str, problem: str = "") -> None:
+        if (state, problem) != self._last:
+            with suppress(OSError):
+                line = json.dumps(Health(state, time.time(), problem[:1000])) + "\n"
+                os.pwrite(self._locked(), line.encode(), 0)
+                self._last = state, problem
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            self.show(STOPPED)
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _locked(self) -> int:
+        if self._descriptor is None:
+            make_private_folder(os.path.dirname(self._path))
+            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:  # a rival daemon's, or for a moment a reader's
+                os.close(descriptor)
+                raise
+            self._descriptor = descriptor
+        return self._descriptor
+
+
+def _path(model: str, mailbox: str) -> str:
+    return journal.path_for(model, mailbox).removesuffix(".db") + ".health"

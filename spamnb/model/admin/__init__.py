@@ -1,0 +1,1 @@
+"""Jobs on a whole model: check, export, expire, estimate, and rebuild a site."""

@@ -1,0 +1,1 @@
+"""From lessons to counts, weights and a calibration. Start at lessons.py."""

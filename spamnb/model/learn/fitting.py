@@ -1,0 +1,136 @@
+"""Fit the weights, the doubts and the calibration to a whole ledger.
+
+1. Replay: give each entry its weight, in an order that mixes the labels.
+2. Score each entry as if it had not been taught, and calibrate on those scores. The calibration
+   also says how likely each label is to be wrong.
+3. Set aside the weak labels that are very likely wrong. If they were many, they had blurred the
+   scores, so go round again without them.
+4. Press the corrections.
+"""
+
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+
+from spamnb import tuning
+from spamnb.bayes import Floats, calibration, margin
+from spamnb.labels import SPAM
+from spamnb.model.learn import weights
+from spamnb.model.learn.heldout import held_out, naive_without_each
+from spamnb.model.spool import Chunk, Spool
+from spamnb.model.summary import Summary
+from spamnb.model.table import LOST, WON, Table
+from spamnb.slicing import sliced
+from spamnb.store import Entry
+from spamnb.text.bag import Bag
+
+_CELLS_AT_ONCE = 400  # messages times labels: few enough for the processor's cache
+
+
+def fit(table: Table, spool: Spool) -> None:
+    """`table` counts just what `spool` has, with no weights or doubts yet. Both change in place."""
+    summary = table.summary
+    _weigh(table, spool)
+    if (
+        min(summary.messages) < tuning.FEWEST_OF_LABEL
+        and sum(summary.messages) < tuning.FEWEST_GOOD
+    ):
+        summary.slope, summary.bias, summary.base_rate = tuning.DEFAULT_SLOPE, {}, {}
+        summary.alarm, summary.may_junk = None, False
+    else:
+        _doubt_and_calibrate(table, spool)
+    # Twice over, because one correction can loosen another.
+    for identity in 2 * [entry.identity for entry in spool.entries() if entry.corrected]:
+        [entry], [bag] = spool.chunk_of([identity])
+        spool.update([weights.pressed(table, entry, bag)])
+
+
+def _chunks(table: Table, spool: Spool) -> Iterator[Chunk]:
+    return spool.chunks(max(_CELLS_AT_ONCE // len(table.summary.labels), 1))
+
+
+def _weigh(table: Table, spool: Spool) -> None:
+    for _ in range(
+        min(tuning.MOST_PASSES, -(-tuning.FEWEST_REPLAYED // sum(table.summary.messages)))
+    ):
+        for chunk in _chunks(table, spool):
+            spool.update(_replayed(table, *chunk))
+
+
+def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[Entry]:
+    """Weigh the trusted entries in turn, each against all the others. Yield those that change."""
+    batch, labels = table.batch(bags), table.summary.labels
+    naive, weighed = naive_without_each(table, entries, batch), table.counts[WON : LOST + 1]
+    for entry, span, base in zip(
+        entries, batch.spans(), naive.scores(batch.in_place()), strict=True
+    ):
+        if entry.doubted:
+            continue
+        columns, label = batch.columns[span], entry.label or ""
+        table.weigh(columns, label, entry.rival, -entry.weight)
+        won, lost = weighed.take(columns, axis=2)
+        learned, value = margin.learned_scores(naive.fresh_value[span], won, lost)
+        earned = weights.earned(entry, (base + learned).tolist(), value, labels)
+        table.weigh(columns, label, earned.rival, earned.weight)
+        if earned is not entry:
+            yield earned
+
+
+def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
+    summary = table.summary
+    taught = ((summary.labels.index(e.label or ""), e.firm) for e in spool.entries())
+    labels, is_firm = np.fromiter(taught, (np.int64, 2)).T
+    # A label with few messages is too little known to say what does not belong to it.
+    may_doubt = (np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL) & (is_firm == 0)
+    settled: dict[int, Floats] = {}
+    for rounds_left in reversed(range(tuning.MOST_DOUBT_ROUNDS)):
+        parts = [held_out(table, *chunk) for chunk in _chunks(table, spool)]
+        scores, alarms = map(np.concatenate, zip(*parts, strict=True))
+        fitted = calibration.fit(scores, labels, settled)
+        is_wrong = may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)
+        sure = np.flatnonzero(is_wrong & (fitted.wrongness > tuning.SURE_DOUBT)).tolist()
+        settled |= dict(zip(sure, fitted.truth[sure], strict=True))
+        more = [e.identity for e in compress(spool.entries(), is_wrong) if not e.doubted]
+        _set_aside(table, spool, more)
+        if len(more) <= tuning.SETTLED_SHARE * len(labels) or not rounds_left:
+            break
+        _unweigh(table, spool)
+        _weigh(table, spool)
+
+    summary.may_junk = SPAM in summary.labels and not summary.missing()
+    rates = _assumed_rates(summary)
+    bias = fitted.bias + np.log(rates)
+    summary.slope = fitted.slope
+    summary.bias = dict(zip(summary.labels, bias.tolist(), strict=True))
+    summary.base_rate = dict(zip(summary.labels, rates.tolist(), strict=True))
+    summary.alarm = None
+    if SPAM in summary.labels:
+        good = np.sort(alarms[(labels != summary.labels.index(SPAM)) & (fitted.wrongness < 0.5)])
+        if len(good):
+            summary.alarm = max(float(good[int(tuning.ALARM_QUANTILE * len(good))]), 0)
+
+
+def _unweigh(table: Table, spool: Spool) -> None:
+    table.counts[WON : LOST + 1] = 0
+    for entries, _ in spool.chunks():
+        spool.update(entry._replace(rival=None, weight=0) for entry in entries if entry.weight)
+
+
+def _set_aside(table: Table, spool: Spool, identities: list[str]) -> None:
+    for some in sliced(identities, _CELLS_AT_ONCE):
+        old, bags = spool.chunk_of(some)
+        new = [entry._replace(doubted=True, rival=None, weight=0) for entry in old]
+        table.add(old, bags, sign=-1)
+        table.add(new, bags)
+        spool.update(new)
+
+
+def _assumed_rates(summary: Summary) -> Floats:
+    """The share of spam that was taught says little about the share that will arrive."""
+    rates: Floats = np.array(summary.messages) / sum(summary.messages)
+    if summary.may_junk:
+        spam = summary.labels.index(SPAM)
+        rates *= (1 - tuning.ASSUMED_SPAM_SHARE) / (1 - rates[spam])
+        rates[spam] = tuning.ASSUMED_SPAM_SHARE
+    return rates

@@ -1,0 +1,1 @@
+"""From a batch of documents to their verdicts. Start at batch.py."""

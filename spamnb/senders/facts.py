@@ -1,0 +1,112 @@
+"""What a message's header says of who sent it. None of it enters a bag.
+
+Fields are read raw, because an encoded word in a name can spell an address.
+"""
+
+import hashlib
+import json
+import re
+import unicodedata
+from typing import NamedTuple, Self
+
+from spamnb.senders import authresults
+from spamnb.text import addresses
+from spamnb.text.fields import Fields, text_of
+from spamnb.text.memo import memo
+from spamnb.text.words import plain, words
+
+MAX_FROM_CHARS, _MOST_SENDERS = 1000, 10
+_MOST_FIELDS, _MOST_PARENTS = 10, 10
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_ROLES = frozenset(
+    "admin billing care customer desk help info sales service services support team".split()
+)
+FIELDS = ("from", "references", "in-reply-to", "authentication-results")
+_MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")
+
+
+class Facts(NamedTuple):
+    senders: tuple[str, ...] = ()  # every address in From. One that is unreadable is "".
+    name: str = ""  # the first one's, decoded
+    parents: tuple[str, ...] = ()  # digests of the Message-IDs that it answers
+    results: tuple[authresults.Result, ...] = ()  # topmost first
+
+    @property
+    def sender(self) -> str:
+        """Only a lone address can be taken at its word: DMARC does not judge several."""
+        return self.senders[0] if len(self.senders) == 1 else ""
+
+    @property
+    def topmost_server(self) -> str:
+        return self.results[0].server if self.results else ""
+
+    def has_failed(self, trusted: str | None) -> bool:
+        """A pass for some other domain means that the server and we read From differently."""
+        if not (result := authresults.believed(self.results, trusted)):
+            return False
+        is_ours = not result.domain.isascii() or result.domain in (
+            "",
+            *addresses.domains_of(self.sender),
+        )
+        return result.dmarc == "fail" or bool(
+            result.dmarc == "pass" and self.sender and not is_ours
+        )
+
+    def pack(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def unpack(cls, packed: str) -> Self:
+        senders, name, parents, results = json.loads(packed)
+        return cls(
+            tuple(senders), name, tuple(parents), tuple(map(authresults.Result._make, results))
+        )
+
+
+def facts_of(fields: Fields) -> Facts:
+    froms = raw_texts(fields, "from")
+    named = [each for field in froms[:2] for each in addresses.parsed(field[-MAX_FROM_CHARS:])]
+    senders = dict.fromkeys(each.address for each in named[:_MOST_SENDERS])
+    if len(froms) > 1 or len(named) > _MOST_SENDERS or sum(map(len, froms)) > MAX_FROM_CHARS:
+        senders[""] = None
+    answered = " ".join(raw_texts(fields, "references") + raw_texts(fields, "in-reply-to"))
+    results = enumerate(raw_texts(fields, "authentication-results"))
+    return Facts(
+        tuple(senders),
+        decoded(named[0].name) if named else "",
+        tuple(map(digest, dict.fromkeys(message_ids(answered)[-_MOST_PARENTS:]))),
+        tuple(authresults.parsed(field, is_topmost=not number) for number, field in results),
+    )
+
+
+def raw_texts(fields: Fields, name: str) -> list[str]:
+    return [value.decode(errors="replace") for value in fields.get(name, [])[:_MOST_FIELDS]]
+
+
+def message_ids(field: str) -> list[str]:
+    return _MESSAGE_ID.findall(field)
+
+
+def decoded(name: str) -> str:
+    return text_of(name[:200].encode()) if "=?" in name else name[:200]
+
+
+@memo(1 << 15)
+def folded_name(name: str) -> str:
+    """One spelling for a full name, whatever its order, case or look-alike letters.
+
+    A single word, or a role such as "Customer Service", is nobody's own.
+
+    >>> folded_name("LEE, Аnn"), folded_name("Ann")
+    ('ann lee', '')
+    """
+    if not name.isascii():
+        name = _ACCENTS.sub("", unicodedata.normalize("NFD", name))
+    parts = sorted(words(plain(name, [])).decode(errors="replace").split())
+    return " ".join(parts) if len(parts) > 1 and _ROLES.isdisjoint(parts) else ""
+
+
+@memo(1 << 15)
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,113 @@
+"""How a message's sender stands with the owner. model/verdict.py turns that into a verdict."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from spamnb import tuning
+from spamnb.senders import ALLOW, BLOCK, FROM, ID, LIST, NAME, OWN, TO, Note, Row, Tally
+from spamnb.senders.facts import Facts, digest, folded_name
+from spamnb.text import addresses
+from spamnb.text.memo import memo
+
+
+class Sign(StrEnum):
+    """Evidence that shifts the odds. The values are public: `classify --json` prints them."""
+
+    REPLY = "reply"
+    BORROWED_NAME = "borrowed-name"
+    DMARC_FAIL = "dmarc-fail"
+    FORGED = "forged-address"
+
+
+SHIFTS = {
+    Sign.REPLY: tuning.REPLY_SHIFT,
+    Sign.BORROWED_NAME: tuning.BORROWED_NAME_SHIFT,
+    Sign.DMARC_FAIL: tuning.DMARC_FAIL_SHIFT,
+    Sign.FORGED: tuning.FORGED_SHIFT,
+}
+SIGNS_IN_WORDS = {
+    Sign.REPLY: "it answers a message of yours",
+    Sign.BORROWED_NAME: "it borrows a correspondent's name, from a strange address",
+    Sign.DMARC_FAIL: "it failed DMARC",
+    Sign.FORGED: "it bears an address that you know, but failed DMARC, so it may be forged",
+}
+
+
+class Standing(NamedTuple):
+    is_blocked: bool = False
+    is_allowed: bool = False
+    is_correspondent: bool = False
+    is_pest: bool = False
+    signs: tuple[Sign, ...] = ()
+
+    def over(self, site: "Standing") -> "Standing":
+        """The site's rules hold only for a sender of whom the user has none."""
+        has_rule = self.is_blocked or self.is_allowed or self.is_correspondent or self.is_pest
+        return self if has_rule else site._replace(signs=self.signs)
+
+
+def keys_for(facts: Facts) -> list[str]:
+    """List every row of the book that could bear on a message."""
+    keys = [key for sender in facts.senders for key in _list_keys(sender)]
+    keys += [TO + facts.sender, OWN + facts.sender, FROM + digest(facts.sender)]
+    return keys + _name_keys(facts) + [ID + parent for parent in facts.parents]
+
+
+def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Standing:
+    """`trusted` is the server whose Authentication-Results are believed."""
+    sender, has_failed = facts.sender, facts.has_failed(trusted)
+    tally, written = book.get(FROM + digest(sender)), book.get(TO + sender)
+    tally = tally if isinstance(tally, Tally) else Tally()
+    is_own = OWN + sender in book
+    is_allowed = _listed(sender, book)[:1] == [ALLOW]
+    is_known = is_own or is_allowed or bool(written)
+    signs = {
+        Sign.REPLY: any(ID + parent in book for parent in facts.parents),
+        Sign.BORROWED_NAME: any(key in book for key in _name_keys(facts))
+        and not (is_known or tally.kept),
+        Sign.DMARC_FAIL: has_failed and not is_known,
+        Sign.FORGED: has_failed and is_known,
+    }
+    return Standing(
+        is_blocked=any(_is_blocked(each, book, has_failed) for each in facts.senders),
+        is_allowed=is_allowed and not has_failed,
+        is_correspondent=is_protected(written, tally) and not (is_own or has_failed),
+        is_pest=len(tally.junked) >= tuning.PEST_JUNKINGS and not (tally.kept or is_own),
+        signs=tuple(sign for sign, is_shown in signs.items() if is_shown),
+    )
+
+
+def digest_password(model_name: str) -> str:
+    """Our own digest quotes spam, so it proves itself by answering a Message-ID that is secret."""
+    return f"{digest('digest ' + model_name)}@spamnb.invalid"
+
+
+def is_protected(written: Row | None, tally: Row | None) -> bool:
+    """Junking a correspondent's mail ends the protection, until the owner writes to them again."""
+    junked = tally.junked if isinstance(tally, Tally) else ()
+    return isinstance(written, Note) and written.time > max(junked, default=-1)
+
+
+@memo(1 << 15)
+def _list_keys(address: str) -> list[str]:
+    """An address outranks its domain, and a subdomain its parent."""
+    return [LIST + each for each in (address, *addresses.domains_of(address))] if address else []
+
+
+def _listed(address: str, book: Mapping[str, Row]) -> list[str]:
+    rows = map(book.get, _list_keys(address))
+    return [row.text for row in rows if isinstance(row, Note)]
+
+
+def _is_blocked(address: str, book: Mapping[str, Row], has_failed: bool) -> bool:
+    """When an allowance lapses, a wider block applies."""
+    listed = _listed(address, book)
+    return BLOCK in (listed if has_failed else listed[:1])
+
+
+def _name_keys(facts: Facts) -> list[str]:
+    """A name may also be a correspondent's address."""
+    if "@" in facts.name:
+        return [TO + each.address for each in addresses.parsed(facts.name)[:3]]
+    return [NAME + name] if (name := folded_name(facts.name)) else []

@@ -1,0 +1,193 @@
+"""Where requests are served, by whatever protocol they came.
+
+One thread reads whatever is waiting, a second scores what the first has read, and a third learns.
+"""
+
+import logging
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+from spamnb import service
+from spamnb.config import Config
+from spamnb.delivery.pipe import DEFAULT_DEADLINE
+from spamnb.errors import InputError, NoModel, cause_of
+from spamnb.labels import UNSURE
+from spamnb.model.admin.users import Users, name_of
+from spamnb.model.model import Model
+from spamnb.model.score.verdict import Judgement, Reason
+from spamnb.reading.document import Content, Document
+from spamnb.server.learner import Teacher
+from spamnb.server.metrics import Records
+from spamnb.server.pool import Pool
+from spamnb.sources import Item, bulk
+from spamnb.text.fields import fields_of
+from spamnb.text.transport import canonical
+
+_BATCH = 64  # requests
+_IDLE_SECONDS = 1  # after which no model is held open, so that its file may be replaced
+_NAMED_BYTES = 1 << 16  # in which to look for the Message-ID of mail that cannot be read
+_PROBE = b"Subject: probe\n\nIs anyone there?\n"
+_UNTAUGHT = Judgement(UNSURE, 0.5, 0.0, {}, False, Reason.NOT_READY)
+
+Judged = list[Judgement | InputError]
+
+log = logging.getLogger("spamnb")
+
+
+class _Job(NamedTuple):
+    user: str | None
+    contents: Sequence[Content]  # all mail, or all texts
+    is_recorded: bool
+    since: float
+    answer: Future[Judged]
+    read: Sequence[Document | InputError] = ()
+
+    def documents(self) -> list[Document]:
+        return [each for each in self.read if isinstance(each, Document)]
+
+
+class Desk:
+    """Any thread may call it. A user of None is the config's own model."""
+
+    def __init__(self, config: Config, users: Users | None) -> None:
+        self.config, self.users = config, users
+        self._pool = Pool(Model(config.db, config.scoring))
+        self.records, self._complaints = Records(self._pool.__len__), service.Complaints()
+        self._site_complaints = service.Complaints()
+        self._unread: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._unscored: queue.Queue[list[_Job]] = queue.Queue(1)
+        self._threads = [
+            threading.Thread(target=work, daemon=True)
+            for work in (self._read_forever, self._score_forever)
+        ]
+        self.teacher = Teacher(config, self.records)
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+        if self.users:
+            self._probe()  # so that a mistyped site model is logged at once
+
+    def is_alive(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def user_named(self, name: str | None) -> str | None:
+        return name_of(name) if name is not None and self.users else None
+
+    def judge(
+        self, user: str | None, contents: Sequence[Content], *, is_recorded: bool = True
+    ) -> Future[Judged]:
+        self._unread.put(job := _Job(user, contents, is_recorded, time.monotonic(), Future()))
+        return job.answer
+
+    def teach(
+        self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
+    ) -> Future[Future[list[str]]]:
+        db = self._db_of(user) or self.config.db
+        return self.teacher.teach(user, db, contents, label, reason)
+
+    def problem(self) -> str:
+        """Score a message, and say what is wrong if a new user's mail would get no verdict."""
+        try:
+            self._probe().result(DEFAULT_DEADLINE)
+            if site := self.config.scoring.site_db:
+                with Model(site) as model:
+                    model.require()
+        except TimeoutError:
+            return f"no verdict within {DEFAULT_DEADLINE:g} s"
+        except Exception as error:
+            return cause_of(error)
+        return ""
+
+    def _probe(self) -> Future[Judged]:
+        return self.judge(self.user_named("nobody"), [_PROBE], is_recorded=False)
+
+    def _read_forever(self) -> None:
+        while True:
+            jobs = [self._unread.get()]
+            while len(jobs) < _BATCH and not self._unread.empty():
+                jobs.append(self._unread.get())
+            jobs = [job for job in jobs if job.answer.set_running_or_notify_cancel()]
+            with self._failing(jobs):
+                read = iter(
+                    bulk.documents([Item("", each) for job in jobs for each in job.contents])
+                )
+                self._unscored.put(
+                    [j._replace(read=list(islice(read, len(j.contents)))) for j in jobs]
+                )
+            del jobs
+
+    def _score_forever(self) -> None:
+        while True:
+            try:
+                jobs = self._unscored.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                while self._unscored.empty() and self._pool.release_one():
+                    pass
+                jobs = self._unscored.get()
+            groups = defaultdict(list)
+            for job in jobs:
+                groups[job.user, any(isinstance(each, str) for each in job.contents)].append(job)
+            everything = [document for job in jobs for document in job.documents()]
+            with self._failing(jobs), self._pool.main.holding_site(everything) as has_site:
+                self._mind_site(has_site)
+                for group in groups.values():
+                    with self._failing(group):
+                        self._score(group)
+            del jobs, groups
+
+    def _mind_site(self, has_site: bool) -> None:
+        if has_site:
+            self._site_complaints.clear()
+        elif site := self._pool.main.site():
+            self._site_complaints.report(NoModel.at(site.location), "new users' mail is unsure")
+
+    def _score(self, jobs: list[_Job]) -> None:
+        user, documents = jobs[0].user, [each for job in jobs for each in job.documents()]
+        try:
+            judged = iter(self._pool.model_at(self._db_of(user)).judge(documents))
+        except NoModel:
+            if user is None:
+                raise
+            judged = iter([_UNTAUGHT] * len(documents))
+        self._complaints.clear(user)
+        for job in jobs:
+            results: Judged = []
+            for content, document in zip(job.contents, job.read, strict=True):
+                if isinstance(document, InputError):
+                    log.warning("%s passes unscored: %s", _name_of(content), document)
+                    self.records.unscored.inc()
+                    results.append(document)
+                    continue
+                results.append(judgement := next(judged))
+                if job.is_recorded:
+                    self.records.verdict(user, document.identity, judgement)
+            self.records.seconds.observe(time.monotonic() - job.since)
+            job.answer.set_result(results)
+
+    @contextmanager
+    def _failing(self, jobs: list[_Job]) -> Iterator[None]:
+        """One user's damaged model is no trouble of the others'."""
+        try:
+            yield
+        except Exception as error:
+            self._complaints.report(error, "mail passes unscored", jobs[0].user if jobs else None)
+            for job in (job for job in jobs if not job.answer.done()):
+                self.records.unscored.inc(len(job.contents) * job.is_recorded)
+                job.answer.set_exception(error)
+
+    def _db_of(self, user: str | None) -> str | None:
+        return self.users.db_of(user) if self.users and user else None
+
+
+def _name_of(content: Content) -> str:
+    head = canonical(content[:_NAMED_BYTES]) if isinstance(content, bytes) else b""
+    named = fields_of(head, ("message-id",)).get("message-id", [b"a message"])
+    return named[0][:200].decode(errors="replace")

@@ -1,0 +1,155 @@
+"""What `watch` and `serve` share: the log, systemd's protocol, and upkeep in the background."""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from spamnb.config import Config
+from spamnb.errors import cause_of, printable
+from spamnb.model.summary import Summary
+from spamnb.paths import data_folder
+from spamnb.store import is_url
+
+log = logging.getLogger("spamnb")
+_thread = threading.local()
+_MOST_COMPLAINERS = 10_000
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        record.account = getattr(_thread, "prefix", "")
+        return printable(super().format(record))
+
+
+def log_as(account: str) -> None:
+    """Begin this thread's lines with an account's name."""
+    _thread.prefix = f"{account}: " if account else ""
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler()
+    is_timed = "JOURNAL_STREAM" in os.environ
+    handler.setFormatter(
+        _OneLine(("" if is_timed else "%(asctime)s ") + "%(account)s%(message)s", "%F %T")
+    )
+    logging.raiseExceptions = False  # a full disk under the log must not stop the mail
+    logging.getLogger().addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
+class Complaints:
+    """Logs a lasting failure once a minute, not once a message."""
+
+    def __init__(self) -> None:
+        self._last: dict[str | None, tuple[str, float]] = {}  # for each user: the cause, and when
+
+    def report(self, error: Exception, consequence: str, user: str | None = None) -> None:
+        cause, (last, when) = cause_of(error), self._last.get(user, ("", 0.0))
+        if cause != last or time.monotonic() > when + 60:
+            if len(self._last) >= _MOST_COMPLAINERS:
+                self._last.clear()
+            self._last[user] = cause, time.monotonic()
+            log.error("%s (%s)", cause, consequence)
+
+    def clear(self, user: str | None = None) -> None:
+        if self._last.pop(user, None):
+            log.info("working again%s", f" for user={user}" if user else "")
+
+
+def is_supervised() -> bool:
+    return bool(os.environ.get("NOTIFY_SOCKET"))
+
+
+def notify(state: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+            sender.sendto(
+                state.encode(),
+                socket.MSG_DONTWAIT,
+                "\0" + address[1:] if address[0] == "@" else address,
+            )
+
+
+def heartbeat_seconds() -> float:
+    return min(5, int(os.environ.get("WATCHDOG_USEC") or 10**9) / 3e6)
+
+
+def to_keep(summary: Summary, most: int) -> int | None:
+    """Return how many messages upkeep should leave, or None if no upkeep is due."""
+    if sum(summary.messages) > most:
+        return most - most // 20  # so that it is not due again at once
+    return most if summary.refit_is_due() or summary.is_from_format_1 else None
+
+
+def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "spamnb", "expire", "--keep", str(keep)],
+        # In the environment, because a command line would show a URL's password.
+        env=os.environ | {"SPAMNB_DB": db, "SPAMNB_CONFIG": os.devnull},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        **options,
+    )
+
+
+def leave_refit_behind(db: str) -> None:
+    """Refit in a process that outlives this one. A lock that it inherits keeps it to one."""
+    import fcntl
+
+    folder = (
+        data_folder() if is_url(db) else os.path.dirname(os.path.realpath(os.path.expanduser(db)))
+    )
+    with suppress(BlockingIOError), ExitStack() as stack:
+        held = []
+        with suppress(FileNotFoundError, PermissionError):
+            held = [os.open(folder, os.O_RDONLY)]
+            stack.callback(os.close, held[0])
+            fcntl.flock(held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        start_upkeep(
+            db, sys.maxsize, stderr=subprocess.DEVNULL, pass_fds=held, start_new_session=True
+        )
+
+
+class Upkeep:
+    """Expires and refits in another process, so that no delivery waits and no memory lingers.
+
+    Threads may share one.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._lock = config, threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._db = ""  # the last process's
+        self._not_before: dict[str, float] = {}  # for models whose upkeep failed
+
+    def start_if_due(self, summary: Summary, db: str | None = None) -> None:
+        """`db` is the summary's model, if it is not the config's."""
+        db, keep = db or self._config.db, to_keep(summary, self._config.max_messages)
+        with self._lock:
+            if keep and not self.is_running() and time.monotonic() >= self._not_before.get(db, 0):
+                self._not_before.pop(db, None)
+                self._db, self._process = db, start_upkeep(db, keep)
+
+    def is_running(self) -> bool:
+        with self._lock:
+            if self._process and (status := self._process.poll()) is not None:
+                self._process = None
+                if status:
+                    self._not_before[self._db] = time.monotonic() + 60
+                    log.error(
+                        "upkeep of the model failed with status %d; it will be retried", status
+                    )
+            return self._process is not None
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._process:
+                self._process.terminate()
+                self._process.wait()
+                self._process = None

@@ -1,0 +1,76 @@
+"""The systemd units, fitted to this installation."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from spamnb.errors import ConfigError
+
+USER_UNIT = "spamnb.service"
+NAMES = (USER_UNIT, "spamnb@.service", "spamnb-serve.service", "spamnb-serve.socket")
+_PACKAGE = Path(__file__).parents[1]
+
+
+def render(
+    name: str,
+    maildirs: Sequence[str],
+    accounts: Sequence[str],
+    paths: Mapping[str, str],
+) -> str:
+    """`accounts` are the names in the config. The unit watches those and the `maildirs`.
+
+    `paths` are the options that name files, by their keys in the config.
+    """
+    folder = _PACKAGE / "systemd"  # in a checkout they lie beside the package instead
+    text = ((folder if folder.is_dir() else _PACKAGE.parent / "systemd") / name).read_text()
+    if name != USER_UNIT and (maildirs or paths):
+        raise ConfigError(f"only {USER_UNIT} takes paths; change this one with: systemctl edit")
+    for key in (key for key, path in paths.items() if "://" in path):
+        raise ConfigError(f"a unit is no place for a password; put the URL in the config as {key}")
+    if maildirs or accounts:
+        # With no argument it also watches the accounts that are added later.
+        named = [*map(_word, accounts), *map(_quoted, maildirs)] if maildirs else []
+        text = text.replace("watch %h/Maildir", " ".join(["watch", *named]))
+    options = [f"--{key.replace('_', '-')} {_quoted(path)}" for key, path in paths.items()]
+    command = " ".join([f"ExecStart={_quoted(sys.executable)} -P -m spamnb", *options])
+    return text.replace("ExecStart=/usr/bin/env spamnb", command)
+
+
+def _quoted(path: str) -> str:
+    return _word(os.path.abspath(os.path.expanduser(path)))
+
+
+def _word(word: str) -> str:
+    if not word.isprintable():
+        raise ConfigError(f"{word} has a control character, which no unit can hold; rename it")
+    escaped = re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("$", "$$")
+    return escaped if re.fullmatch(r"[\w/.+-]+", escaped) else f'"{escaped}"'
+
+
+def _destination(name: str) -> str:
+    if name != USER_UNIT:
+        return os.path.join("/etc/systemd/system", name)
+    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return os.path.join(home, "systemd", "user", name)
+
+
+def install(name: str, text: str, *, force: bool) -> str:
+    path = _destination(name)
+    if not force and os.path.exists(path) and Path(path).read_bytes() != text.encode():
+        raise ConfigError(
+            f"{path} exists and differs, so it is kept. One unit serves all accounts: name each "
+            "with --maildir or under [[accounts]] in the config, and replace it with: "
+            "spamnb unit --install --force"
+        )
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(text)
+    return path
+
+
+def start_command(name: str) -> str:
+    if name == USER_UNIT:
+        return "systemctl --user enable --now spamnb"
+    return "systemctl enable --now " + ("spamnb@USER" if "@" in name else "spamnb-serve.socket")

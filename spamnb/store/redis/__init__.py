@@ -1,0 +1,292 @@
+"""The shared store: one model in a few Redis keys, under one hash tag."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import redis
+
+from spamnb.errors import Busy, StoreError
+from spamnb.slicing import sliced
+from spamnb.store import Change, Conflict, Entry, Snapshot
+from spamnb.store.cells import Cells
+from spamnb.store.redis import buckets
+from spamnb.store.redis.buckets import MARKER
+from spamnb.store.redis.cluster import REFUSALS
+from spamnb.store.redis.lease import Lease
+from spamnb.store.redis.servers import cure_for, locate, servers_at
+from spamnb.store.vocabulary import NO_VOCABULARY, Vocabulary
+from spamnb.text.bag import Keys
+
+T = TypeVar("T")
+Row = tuple[str | bytes, str | bytes | None]  # a field of a hash; None deletes it
+
+_CHUNK, _BAGS_AT_ONCE = 5000, 500
+_MARK, _KEYS = "mark", "vocabulary"  # fields among the bags, so that one rename switches all
+
+# One atomic round trip. Joining the cells here spares the client a reply for each token.
+_SNAPSHOT = (
+    buckets.LOOK_UP
+    + """
+local format, cells = look_up(KEYS[3], ARGV[4], ARGV[1])
+local rows = {}
+for _, key in ipairs(cjson.decode(ARGV[3])) do
+  local row = redis.call('HGET', KEYS[4], key)
+  if row then rows[#rows + 1] = {key, row} end
+end
+return {redis.call('GET', KEYS[1]) or '', ARGV[2] == '1' and redis.call('GET', KEYS[2]) or '',
+        format, cells, rows}
+"""
+)
+
+
+class RedisStore:
+    batch_size = 250
+
+    def __init__(self, url: str, patience: float) -> None:
+        self._location = locate(url)
+        self.name = self._location.name
+        self._prefix, self._patience = f"spamnb:{{{self._location.model}}}:", patience
+        self._lease = Lease(self._location, self._prefix + "lock")
+        self._transaction: Any = None
+        self._vocabulary = NO_VOCABULARY
+
+    def snapshot(
+        self, keys: Keys, *, histogram: bool = False, book: Sequence[str] = ()
+    ) -> Snapshot:
+        names = [self._prefix + name for name in ("summary", "histogram", "counts", "book")]
+        given = keys.astype("<i8").tobytes(), int(histogram), json.dumps(book)
+        summary, counted, version, packed, rows = self._run(
+            lambda server: server.eval(_SNAPSHOT, 4, *names, *given, buckets.names(keys))
+        )
+        cells = Cells.of_format_1(packed, self.name) if version == 1 else Cells(keys, packed)
+        found = {key.decode(): row.decode(errors="replace") for key, row in rows}
+        return Snapshot(summary or None, counted or None, cells, found)
+
+    def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
+        found = self._fields("ledger", identities)
+        return {identity: self._entry(identity, packed) for identity, packed in found.items()}
+
+    def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
+        found = self._fields("bags", [_MARK, *identities])
+        if found.get(_MARK, self._vocabulary.mark) != self._vocabulary.mark:
+            found = self._fields("bags", [_MARK, _KEYS, *identities])
+            self._vocabulary = Vocabulary(found.get(_MARK, b"-"), found.get(_KEYS, b""))
+        return {each: self._vocabulary.loose(found[each]) for each in identities if each in found}
+
+    def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
+        found = {field: packed for chunk in self._scan("ledger") for field, packed in chunk.items()}
+        entries = (self._entry(field.decode(), packed) for field, packed in sorted(found.items()))
+        return (entry for entry in entries if entry.doubted or not only_doubted)
+
+    def all_cells(self) -> Iterator[Cells]:
+        return (buckets.cells_in(chunk, self.name) for chunk in self._scan("counts"))
+
+    def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
+        found = (self._fields("book", chunk) for chunk in sliced(keys, _CHUNK))
+        return {key: row.decode(errors="replace") for each in found for key, row in each.items()}
+
+    def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
+        found = {key: row for chunk in self._scan("book") for key, row in chunk.items()}
+        rows = ((key.decode(), row.decode(errors="replace")) for key, row in sorted(found.items()))
+        return (
+            r for r in rows if r[0].startswith(prefix) and holding.lower() in "".join(r).lower()
+        )
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with _explained(self.name):
+            if not self._lease.acquire(self._patience):
+                raise Busy(f"{self.name} is busy with another writer; try again soon")
+            try:
+                with self._run(self._begin) as self._transaction:
+                    yield
+            finally:
+                self._transaction = None
+                self._lease.release()
+
+    def commit(self, change: Change) -> None:
+        if not change.replaces_cells and self._is_format_1():
+            whole = chain(self.all_cells(), change.cells)
+            change = change._replace(cells=whole, replaces_cells=True)
+        entries = ((entry.identity, json.dumps(entry[1:])) for entry in change.entries)
+        rows: dict[str, Iterable[Row]] = {
+            "counts": self._buckets_after(change).items(),
+            "bags": change.bags,
+            "ledger": chain(entries, ((identity, None) for identity in change.dropped)),
+            "book": change.book,
+        }
+        drafts = {}
+        if change.replaces_cells:
+            drafts["counts"] = self._draft(sliced(rows.pop("counts"), _CHUNK))
+        if change.vocabulary:
+            bags = chain(zip((_MARK, _KEYS), change.vocabulary, strict=True), rows.pop("bags"))
+            drafts["bags"] = self._draft(sliced(bags, _BAGS_AT_ONCE))
+        with self._or_conflict():
+            (transaction := self._transaction).multi()
+        for name, draft in drafts.items():
+            transaction.unlink(self._prefix + name)  # frees the old table in the background
+            transaction.rename(draft, self._prefix + name).persist(self._prefix + name)
+        for name, changed in rows.items():
+            _update(transaction, self._prefix + name, list(changed))
+        transaction.set(self._prefix + "histogram", change.histogram)
+        transaction.set(self._prefix + "summary", change.summary)
+        with self._or_conflict(*{words[1] for words, _ in transaction.command_stack}):
+            transaction.execute()
+
+    def shrink(self) -> None:
+        """Redis frees what is deleted."""
+
+    def faults(self) -> list[str]:
+        return []
+
+    def risks(self) -> list[str]:
+        return self._run(self._risks_at)
+
+    def _risks_at(self, server: Any) -> list[str]:
+        server.exists(self._prefix + "summary")  # only a command with a key is redirected
+        try:
+            info = server.info()
+            persists = info["aof_enabled"] or server.config_get("save").get("save")
+        except redis.ResponseError:
+            return ["the server hides its settings; make sure that it persists and never evicts"]
+        risks = []
+        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+            risks.append(
+                f"the server may evict the model ({policy}); set maxmemory-policy noeviction"
+            )
+        if not persists:
+            risks.append(
+                "the server does not persist, so a restart loses the model; set appendonly yes"
+            )
+        return risks
+
+    def close(self) -> None:
+        """The connections stay: they are the process's, and other models use them."""
+        self._vocabulary = NO_VOCABULARY
+
+    def _is_format_1(self) -> bool:
+        """It converts in its first writer's transaction, and so wholly or not at all."""
+        key = self._prefix + "counts"
+        return bool(self._run(lambda at: not at.hexists(key, MARKER) and at.exists(key)))
+
+    def _buckets_after(self, change: Change) -> dict[bytes, bytes | None]:
+        after: dict[bytes, bytes] = {}
+        for cells in change.cells:
+            changed = list(buckets.changes(cells))
+            if not change.replaces_cells:
+                after |= self._fields("counts", list({c[0] for c in changed} - after.keys()))
+            for field, start, row in changed:
+                after[field] = buckets.updated(after.get(field, b""), start, row)
+        return {MARKER: b"2", **{field: bucket or None for field, bucket in after.items()}}
+
+    def _run(self, work: Callable[[Any], T]) -> T:
+        """Call `work` with the model's server. It must be safe to repeat."""
+        with _explained(self.name):
+            if self._transaction is not None:
+                self._lease.renew_if_due()
+            return self._location.run(work)
+
+    def _begin(self, server: Any) -> Any:
+        transaction = server.pipeline()
+        try:
+            transaction.watch(self._prefix + "summary")
+        except redis.RedisError:
+            transaction.reset()
+            raise
+        return transaction
+
+    @contextmanager
+    def _or_conflict(self, *keys: str) -> Iterator[None]:
+        """Guard a step of the transaction, which cannot follow its keys to another node."""
+        try:
+            yield
+        except redis.WatchError:
+            raise Conflict from None
+        except REFUSALS:
+            # Wait until one node has them all, or the caller's few tries would be spent at once.
+            self._run(lambda server: server.exists(self._prefix + "summary", *keys))
+            raise Conflict from None
+
+    def _draft(self, chunks: Iterable[Sequence[Row]]) -> str:
+        """Build a table out of sight, in small steps. It expires if this client dies."""
+        key, written = f"{self._prefix}draft:{os.urandom(8).hex()}", 0
+        for chunk in chunks:
+            if rows := [row for row in chunk if row[1]]:
+                self._run(partial(_add_to_draft, key, rows))
+                written += len(rows)
+        # EXEC does not roll back, so it must not begin if the draft has expired or been evicted.
+        with self._or_conflict(key):
+            self._transaction.watch(key)
+            if self._transaction.hlen(key) != written:
+                raise Conflict
+        return key
+
+    def _fields(self, name: str, fields: Sequence[T]) -> dict[T, bytes]:
+        key = self._prefix + name
+        values = self._run(lambda server: server.hmget(key, fields)) if fields else []
+        return {f: value for f, value in zip(fields, values, strict=True) if value is not None}
+
+    def _scan(self, name: str) -> Iterator[dict[bytes, bytes]]:
+        cursors: dict[object, int] = {}
+        seen: set[bytes] = set()  # the server may send a field more than once
+
+        def step(server: Any) -> dict[bytes, bytes]:
+            # A cursor means nothing to another node, so a table that has moved is read afresh.
+            nonlocal cursors
+            pool = server.connection_pool
+            cursor, chunk = server.hscan(self._prefix + name, cursors.get(pool, 0), count=_CHUNK)
+            cursors = {pool: cursor}
+            return dict(chunk)
+
+        while 0 not in cursors.values():
+            chunk = {field: value for field, value in self._run(step).items() if field not in seen}
+            seen.update(chunk)
+            yield chunk
+
+    def _entry(self, identity: str, packed: bytes) -> Entry:
+        try:
+            return Entry.stored([identity, *json.loads(packed)])
+        except (ValueError, TypeError) as error:
+            raise StoreError(
+                f"{self.name} has a damaged ledger; restore it from a backup"
+            ) from error
+
+
+def _update(pipeline: Any, key: str, rows: Sequence[Row]) -> None:
+    if kept := {field: value for field, value in rows if value is not None}:
+        pipeline.hset(key, mapping=kept)
+    if deleted := [field for field, value in rows if value is None]:
+        pipeline.hdel(key, *deleted)
+
+
+def _add_to_draft(key: str, rows: Sequence[Row], server: Any) -> None:
+    with server.pipeline() as step:
+        step.multi()
+        _update(step, key, rows)
+        step.expire(key, 600).execute()
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise StoreError(f"cannot use {name} ({str(error)[-200:]}); {cure_for(error)}") from None
+
+
+def models_at(url: str, prefix: str) -> list[str]:
+    """Fail, rather than list only some, if a master is out of reach."""
+    location, keys = locate(url), set()
+    with _explained(location.name):
+        # Twice, as a model may move from a master that is yet to be read to one that has been.
+        for _ in range(2):
+            for server in (masters := servers_at(location.place).masters()):
+                keys.update(server.scan_iter(f"spamnb:{{{prefix}*}}:summary", count=_CHUNK))
+            if len(masters) == 1:
+                break
+    return [key.decode().partition("{")[2].partition("}")[0] for key in keys]

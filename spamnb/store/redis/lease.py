@@ -1,0 +1,51 @@
+"""A lock on a Redis model, which lapses if its holder dies.
+
+It only saves writers from wasted work; WATCH on the summary is what keeps them correct.
+redis-py's Lock is tied to one server, and to the scripts that it has loaded there.
+"""
+
+import os
+import time
+from contextlib import suppress
+
+import redis
+
+from spamnb.store.redis.servers import Location
+
+_LEASE_MILLISECONDS, _RENEW_SECONDS, _PAUSE_SECONDS = 5000, 1, 0.005
+
+# Take, renew or, for no time at all, release. It may safely be sent twice.
+_HOLD = """
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[1] then return 0 end
+if ARGV[2] == '0' then return redis.call('DEL', KEYS[1]) end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1
+"""
+
+
+class Lease:
+    def __init__(self, location: Location, key: str) -> None:
+        self._location, self._key = location, key
+        self._token, self._renewed = b"", 0.0
+
+    def acquire(self, patience: float) -> bool:
+        self._token, deadline = os.urandom(16), time.monotonic() + patience
+        while not self._hold(_LEASE_MILLISECONDS):
+            if time.monotonic() + _PAUSE_SECONDS > deadline:
+                return False
+            time.sleep(_PAUSE_SECONDS)
+        return True
+
+    def renew_if_due(self) -> None:
+        if time.monotonic() > self._renewed + _RENEW_SECONDS:
+            self._hold(_LEASE_MILLISECONDS)
+
+    def release(self) -> None:
+        with suppress(redis.RedisError):
+            self._hold(0)
+
+    def _hold(self, milliseconds: int) -> bool:
+        self._renewed = time.monotonic()
+        words = (_HOLD, 1, self._key, self._token, milliseconds)
+        return bool(self._location.run(lambda server: server.eval(*words)))

@@ -1,0 +1,125 @@
+"""What a reader sees of an HTML part, where it links, and the tricks it plays."""
+
+import re
+from itertools import chain
+from typing import NamedTuple
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from spamnb.text import links
+from spamnb.text.html.cascade import remove_unseen
+from spamnb.text.html.selectors import RENAMED
+from spamnb.text.memo import memo
+
+# Building a tree takes time quadratic in its depth.
+MAX_TAGS = 10_000
+_MAX_LINKS, _MAX_ATTRIBUTES, _HARMLESS_BYTES = 500, 1000, 20_000
+
+_MAX_SHOWN_CHARS, _MOST_PAGES = 1 << 20, 4
+
+# Enough of a tag to tell whether it is one of those below.
+_TAG_OPENING = re.compile(rb"(</?+\w{1,11}+[\s/>]?+)")
+_BLOCK_TAG = re.compile(
+    rb"<(?=/?(?:p|div|br|hr|t[dhr]|table|li|d[dt]|[ou]l|h[1-6]|center|blockquote|pre|img|option"
+    rb"|section|article|header|footer|button|form|text)\b)",
+    re.I,
+)
+# HTML5 parsers copy each unclosed formatting tag into every later block, which lets a small
+# message fill the memory. Under another name they are plain inline elements. So are
+# <select> and <option>, which take quadratic time.
+_FORMATTING_TAG = re.compile(rb"</?(?=(?:%b)[\s/>])" % "|".join(sorted(RENAMED)).encode(), re.I)
+_WHOLE_TAG = re.compile(rb"""</?[a-zA-Z](?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))*+""")
+_ROOT_TAG = re.compile(rb"<(?=html|body)", re.I)
+_START_TAG = re.compile(rb"<([a-zA-Z][^<>]{0,300}+)")
+_ADDRESS_OR_PROSE = re.compile(rb"""=(?<=href=|.src=|.alt=|itle=)\s*(?:"[^"\n]*|'[^'\n]*|\S*)""")
+_OTHER_TARGET = re.compile(rb"""=(?:(?<=action=)|(?<=[; ]url=)|(?<=:href=))["']?(http[^\s"']++)""")
+_SPLIT_WORD = re.compile(
+    rb"<(?<=[a-z\x80-\xff]<)(?:!--[^<>]*+>|/?\w++[^<>]*+>(?:</[\w-]+>)?)[a-z\xc3-\xdf]", re.I
+)
+
+
+class Page(NamedTuple):
+    text: str
+    doubtful: str  # text that a reader may or may not see, and what stands in for pictures
+    markup: bytes  # tag names, attributes and styles
+    targets: list[str]  # of links, images and forms
+    tricks: list[str]
+
+
+def read(sources: list[str]) -> Page:
+    """Each part is a page of its own, or an open tag in one could hide the next."""
+    apart = [*sources[: _MOST_PAGES - 1], "".join(sources[_MOST_PAGES - 1 :])][: len(sources)]
+    pages = [_read(source, MAX_TAGS // len(apart)) for source in apart]
+    if len(pages) == 1:
+        return pages[0]
+    texts, doubtful, markup, targets, tricks = zip(*pages, strict=True)
+    return Page(
+        " ".join(texts),
+        " ".join(doubtful),
+        b" ".join(markup),
+        [*chain(*targets)],
+        [*chain(*tricks)],
+    )
+
+
+def _read(source: str, most_tags: int) -> Page:
+    html = source.encode(errors="replace")
+    if (size := html.count(b"<")) > most_tags:
+        html, size = b"<".join(html.split(b"<", most_tags)[:-1]), most_tags
+    if len(html) > _HARMLESS_BYTES:
+        html = _with_fewer_attributes(html)
+    pieces = _TAG_OPENING.split(html)
+    pieces[1::2] = map(_rewritten, pieces[1::2])
+    tree = LexborHTMLParser(spaced := b"".join(pieces))
+    sheet = "\n".join([_sheet(node) for node in tree.tags("style")])
+    tree.strip_tags(["style", "script", "title", "template"])
+    tags = b"\n".join(dict.fromkeys(_START_TAG.findall(html))).lower()
+    anchors = tree.css("[href]")[:_MAX_LINKS]
+    shown = _texts_of(anchors)
+    unseen = remove_unseen(tree, sheet, size)
+    tricks = ["split-word"] * bool(_SPLIT_WORD.search(spaced)) + ["hidden-text"] * unseen.has_hidden
+    targets = [_unbroken(node.attrs.sget("href")) for node in anchors]
+    tricks += ["link-mismatch"] * any(map(links.names_another_host, targets, shown))
+    targets += [node.attrs.sget("src") for node in tree.css("[src]")[:_MAX_LINKS]]
+    targets += [each.decode(errors="replace") for each in _OTHER_TARGET.findall(tags)[:_MAX_LINKS]]
+    alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
+    markup = _ADDRESS_OR_PROSE.sub(b"", tags)
+    text = tree.body.text() if tree.body else ""
+    return Page(text, " ".join(unseen.doubtful + alts), markup, targets, tricks)
+
+
+@memo(1 << 17)
+def _rewritten(opening: bytes) -> bytes:
+    """Rename a formatting tag, and put a space before a block."""
+    return _FORMATTING_TAG.sub(rb"\g<0>x-", _BLOCK_TAG.sub(b" <", opening))
+
+
+def _unbroken(link: str) -> str:
+    return link.replace("\t", "").replace("\n", "").replace("\r", "")
+
+
+def _sheet(style: LexborNode) -> str:
+    media = style.attrs.sget("media")
+    return f"@media {media} {{{style.text()}}}" if media else style.text()
+
+
+def _texts_of(anchors: list[LexborNode]) -> list[str]:
+    """Links that are left open hold one another, and each the whole rest of the page."""
+    texts, room = [], _MAX_SHOWN_CHARS
+    for anchor in anchors:
+        room -= len(text := anchor.text() if room > 0 else "")
+        texts.append(text[:200])
+    return texts
+
+
+def _with_fewer_attributes(html: bytes) -> bytes:
+    """An element's attributes take quadratic time, and each <body> adds its own to the first's."""
+    for tag in _WHOLE_TAG.findall(html):
+        if len(tag) > 2 * _MAX_ATTRIBUTES and _separators(tag) > _MAX_ATTRIBUTES:
+            html = html.replace(tag, b"<span")
+    pieces = _ROOT_TAG.split(html)
+    return b"<x-".join([b"<".join(pieces[:5]), *pieces[5:]])
+
+
+def _separators(tag: bytes) -> int:
+    return len(tag) - len(tag.translate(None, b" \t\n\r\f/\"'"))

@@ -1,0 +1,142 @@
+"""Find the elements that a CSS selector names, in time linear in the page.
+
+Lexbor matches each compound. We join them, as its own combinators backtrack, which on a deep page
+takes time exponential in the selector's length.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import tinycss2
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from spamnb.text.html.css import Tokens
+
+# html.py gives these another name.
+RENAMED = frozenset("a b big code em font i nobr option s select small strike strong tt u".split())
+
+_MOST_STEPS = 150_000
+_NODES_A_STEP = 20  # lexbor is about this much quicker than we are
+_PASSING = ("hover", "active", "focus", "visited", "target", "checked", "before", "after")
+_CHEAP = ("root", "first-child", "last-child", "only-child")
+
+
+class TooMuchWork(Exception):
+    pass
+
+
+class Selector(NamedTuple):
+    steps: list[tuple[str, str]]  # each compound, after the combinator that leads to it
+    specificity: tuple[int, int, int]
+    is_exact: bool  # false if a pseudo-class was left out, so that it may name too much
+
+
+def parsed(tokens: Tokens) -> Iterator[Selector]:
+    """Leave out those for a pseudo-element, or for a state such as :hover."""
+    own: Tokens = []
+    token: Any
+    for token in [*tokens, ","]:
+        if token != ",":
+            own += [token] * (token.type != "comment")
+            continue
+        if selector := _selector(own):
+            yield selector
+        own = []
+
+
+def _selector(tokens: Tokens) -> Selector | None:
+    steps, compound, combinator, weights, is_exact = [], "", " ", [0, 0, 0], True
+    remaining: Iterator[Any] = iter([*tokens, ">"])
+    for token in remaining:
+        if token in (">", "+", "~") or token.type == "whitespace":
+            if compound:
+                steps.append((combinator, compound))
+                compound, combinator = "", " "
+            combinator = next((each for each in ">+~" if token == each), combinator)
+        elif token == ":":
+            pseudo = next(remaining)
+            name = getattr(pseudo, "lower_value", "")
+            if pseudo in (":", ">") or name in _PASSING:
+                return None
+            weights[1] += 1
+            if (inner := _lone_argument(pseudo)) and not (compound and inner[0].isalpha()):
+                compound += inner
+                continue
+            is_exact &= name in (*_CHEAP, "link")
+            compound = (compound or "*") + (f":{name}" if name in _CHEAP else "")
+        elif token.type == "ident" and not compound:
+            weights[2] += 1
+            compound = "x-" * (token.lower_value in RENAMED) + token.serialize()
+        else:
+            weights[0] += token.type == "hash"
+            weights[1] += token == "." or token.type == "[] block"
+            compound += tinycss2.serialize([token])
+    return Selector(steps, (weights[0], weights[1], weights[2]), is_exact) if steps else None
+
+
+def _lone_argument(pseudo: Any) -> str | None:
+    """Of :is() or :where(), if that is one exact compound."""
+    if getattr(pseudo, "lower_name", "") not in ("is", "where"):
+        return None
+    inner = list(parsed(pseudo.arguments))
+    is_lone = len(inner) == 1 and len(inner[0].steps) == 1 and inner[0].is_exact
+    return inner[0].steps[0][1] if is_lone else None
+
+
+class Matcher:
+    def __init__(self, tree: LexborHTMLParser, size: int) -> None:
+        self._tree, self._search_cost, self._steps = tree, 5 + size // _NODES_A_STEP, 0
+        self._found: dict[str, list[LexborNode]] = {}
+
+    def nodes(self, selector: Selector) -> list[LexborNode]:
+        """May raise TooMuchWork."""
+        nodes = self._compound(selector.steps[0][1])
+        for combinator, compound in selector.steps[1:]:
+            step = self._previous_element if combinator in "+~" else _parent
+            known = dict.fromkeys((node.mem_id for node in nodes), True)
+            candidates = self._compound(compound) if nodes else []
+            nodes = [n for n in candidates if self._reaches(n, step, known, combinator in " ~")]
+        return nodes
+
+    def _compound(self, compound: str) -> list[LexborNode]:
+        if compound not in self._found:
+            self._spend(self._search_cost)
+            try:
+                self._found[compound] = self._tree.css(compound)
+            except SelectolaxError:
+                self._found[compound] = []
+        self._spend(2 * len(self._found[compound]))
+        return self._found[compound]
+
+    def _reaches(
+        self,
+        start: LexborNode,
+        step: Callable[[LexborNode], LexborNode | None],
+        known: dict[int, bool],
+        may_repeat: bool,
+    ) -> bool:
+        """Does `step` lead to a node that `known` holds true? The nodes on the way are added."""
+        node, passed = step(start), []
+        while may_repeat and node and node.mem_id not in known:
+            passed.append(node.mem_id)
+            node = step(node)
+        self._spend(len(passed))
+        is_reached = bool(node and known.get(node.mem_id))
+        known.update(dict.fromkeys(passed, is_reached))
+        return is_reached
+
+    def _previous_element(self, node: LexborNode) -> LexborNode | None:
+        previous = node.prev
+        while previous and not previous.is_element_node:
+            self._spend(1)
+            previous = previous.prev
+        return previous
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > _MOST_STEPS:
+            raise TooMuchWork
+
+
+def _parent(node: LexborNode) -> LexborNode | None:
+    return node.parent

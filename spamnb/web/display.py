@@ -1,0 +1,55 @@
+"""A message as text for a person, with the words that the model weighed picked out."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from spamnb.reading.document import Content
+from spamnb.text import html, mime, transport
+from spamnb.text.tokenizer import trimmed
+from spamnb.text.words import plain, words
+
+MAX_SHOWN_CHARS = 12_000
+
+_WORD = re.compile(r"([^\W_]+)")
+_BREAK = re.compile(r"<(?=br\b|/?(?:p|div|tr|li|h\d|table|blockquote)\b)", re.I)
+# They would let mail reorder or hide what is shown around it.
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NEW_LINE = "\ue000"
+
+
+class Piece(NamedTuple):
+    text: str
+    share: float = 0  # of the score, if it is a word that counted
+
+
+def text_of(content: Content) -> str:
+    if isinstance(content, str):
+        return _CONTROL.sub("", content[:MAX_SHOWN_CHARS])
+    texts = []
+    for part in mime.parse(transport.canonical(trimmed(content)), ()).parts[:20]:
+        if part.is_html and part.is_shown:
+            page = html.read([_BREAK.sub(_NEW_LINE + "<", part.text)])
+            texts.append(
+                re.sub(f" ?{_NEW_LINE} ?", "\n", " ".join(f"{page.text} {page.doubtful}".split()))
+            )
+        elif not part.is_html and (part.is_shown or not part.filename):
+            texts.append(part.text[:MAX_SHOWN_CHARS])
+        texts += [f"[Attached: {part.filename[:200]}]"] * bool(part.filename)
+    lines = "\n\n".join(texts)[: 4 * MAX_SHOWN_CHARS].splitlines()
+    text = re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, lines))).strip("\n")
+    return _CONTROL.sub("", text[:MAX_SHOWN_CHARS]) + " …" * (len(text) > MAX_SHOWN_CHARS)
+
+
+def pieces(text: str, shares: Mapping[str, float]) -> list[Piece]:
+    """
+    >>> pieces("Buy PILLS now", {"pills": 0.5})
+    [Piece(text='Buy ', share=0), Piece(text='PILLS', share=0.5), Piece(text=' now', share=0)]
+    """
+    found, start = [], 0
+    for word in _WORD.finditer(text):
+        tokens = words(plain(word[0][:200], [])).decode(errors="replace").split()
+        if share := sum(shares.get(token, 0) for token in tokens):
+            found += [Piece(text[start : word.start()]), Piece(word[0], share)]
+            start = word.end()
+    return [*found, Piece(text[start:])]

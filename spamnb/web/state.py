@@ -1,0 +1,67 @@
+"""What the page's requests share: the settings, and the little that is remembered between them."""
+
+import secrets
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from flask import current_app, g
+
+from spamnb import service
+from spamnb.config import Config
+from spamnb.errors import SpamnbError
+from spamnb.model.admin.estimate import Outlook
+from spamnb.model.model import Model
+
+_MOST_NOTICES, _PATIENCE = 200, 10
+
+
+class Notice(NamedTuple):
+    """What an action did, shown once the browser has been sent back."""
+
+    lines: list[str]
+    undo: Callable[[Model], list[str]] | None = None
+
+
+class Site:
+    def __init__(self, config: Config) -> None:
+        self.config, self.upkeep = config, service.Upkeep(config)
+        self.changing = threading.Lock()  # so that a double click cannot move a message twice
+        self.notices: dict[str, Notice] = {}
+        self._outlook: Outlook | None = None
+        self._estimating, self._estimated_for = threading.Lock(), ""
+
+    def post(self, notice: Notice) -> str:
+        self.notices[key := secrets.token_hex(8)] = notice
+        if len(self.notices) > _MOST_NOTICES:
+            del self.notices[next(iter(self.notices))]
+        return key
+
+    def outlook(self, model: Model) -> Outlook | None:
+        """It takes about a second, so the last one is shown while a new one is made."""
+        summary = model.summary()
+        if (state := f"{summary.name} {summary.slope} {summary.may_junk}") != self._estimated_for:
+            self._estimated_for = state
+            threading.Thread(target=self._estimate, daemon=True).start()
+        return self._outlook
+
+    def _estimate(self) -> None:
+        with self._estimating, suppress(SpamnbError), self.open_model() as model:
+            self._outlook = model.outlook()
+
+    def open_model(self) -> Model:
+        return Model(self.config.db, self.config.scoring, patience=_PATIENCE)
+
+
+def site() -> Site:
+    found: Site = current_app.extensions["site"]
+    return found
+
+
+def model() -> Model:
+    """Return this request's own, as threads cannot share one."""
+    if "model" not in g:
+        g.model = site().open_model()
+    opened: Model = g.model
+    return opened

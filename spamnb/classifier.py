@@ -99,7 +99,7 @@ class Classifier:
         names = list(map(_label, labels))
         if len(names) != len(contents):
             raise ValueError(f"{len(contents)} messages have {len(names)} labels; give one each")
-        if any(isinstance(each, bytes) and placeholders.is_stub(each) for each in contents):
+        if any(isinstance(each, bytes) and placeholders.is_placeholder(each) for each in contents):
             raise InputError("this is only mbsync's placeholder; fetch the message, and teach that")
         read = (document for chunk in sliced(contents, _CHUNK) for document in documents(chunk))
         taught = [each._replace(firm=correct) for each in map(lessons.lesson_of, read, names)]

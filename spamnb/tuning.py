@@ -84,7 +84,7 @@ LEAST_FROM_A_USER = 10
 # Senders. No public corpus has an owner's sent mail beside their spam, so these are judged, not
 # measured. Each shift is added to the log odds of spam, for which 0.95 is 2.9.
 
-PEST_JUNKINGS = 2  # by hand, with no mail kept, make a sender's mail spam
+REPEAT_SPAMMER_JUNKINGS = 2  # by hand, with no mail kept, make a sender's mail spam
 REPLY_SHIFT = -3.0  # no pass, since list archives publish Message-IDs
 # Small, as forges, networks and lists write under people's names, and lists break DMARC.
 BORROWED_NAME_SHIFT, DMARC_FAIL_SHIFT = 1.5, 1.5

@@ -18,7 +18,7 @@ import zstandard
 from spamnb.delivery.stamp import Stamp
 from spamnb.errors import InputError
 from spamnb.reading.document import documents, identity_of
-from spamnb.senders.sent import letter_of
+from spamnb.senders.sent import sent_message_of
 from spamnb.server import spamd
 from spamnb.sources import files, rows
 
@@ -140,7 +140,7 @@ def _repeated(piece, chance):
 
 def read_mail(data):
     documents([data])
-    letter_of(data)
+    sent_message_of(data)
 
 
 def read_html(data):

@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from spamnb.mailbox import Arrival, Changes, Fetched, Flag, Folder, MailboxError, NoSuchFolder
+from spamnb.mailbox import Arrival, Fetched, Flag, Folder, FolderChanges, MailboxError, NoSuchFolder
 
 
 class Mail(NamedTuple):
@@ -13,7 +13,7 @@ class Mail(NamedTuple):
     flags: Flag
     received: float
     arrival: Arrival
-    birthmark: str = ""
+    generation: str = ""
 
 
 class MemoryMailbox:
@@ -21,7 +21,7 @@ class MemoryMailbox:
 
     def __init__(self):
         self._numbers, self._woken = itertools.count(), threading.Event()
-        self.mail, self._birthmarks = {}, {}
+        self.mail, self._generations = {}, {}
         self.is_reachable, self._is_locked = True, False
         self.create(("INBOX",))
 
@@ -31,7 +31,7 @@ class MemoryMailbox:
         return key
 
     def replace_folder(self, name, mail):
-        self.mail[name], self._birthmarks[name] = mail, str(next(self._numbers))
+        self.mail[name], self._generations[name] = mail, str(next(self._numbers))
 
     def describe(self):
         return "memory"
@@ -40,24 +40,24 @@ class MemoryMailbox:
         if not self.is_reachable:
             raise MailboxError("out of reach")
         return [
-            Folder(name, name, tuple(name.split("/")), None, self._birthmarks[name])
+            Folder(name, name, tuple(name.split("/")), None, self._generations[name])
             for name in self.mail
         ]
 
     def create(self, levels):
         self.replace_folder(name := "/".join(levels), {})
-        return Folder(name, name, levels, None, self._birthmarks[name])
+        return Folder(name, name, levels, None, self._generations[name])
 
     def cautions(self, folder):
         return []
 
     def changes(self, folder, cursor):
-        return Changes({key: m.flags for key, m in self._in(folder).items()}, [], True, b"")
+        return FolderChanges({key: m.flags for key, m in self._in(folder).items()}, [], True, b"")
 
     def fetch(self, folder, keys):
         for key in keys:
             if mail := self.mail.get(folder, {}).get(key):
-                yield key, Fetched(mail.raw, mail.received, mail.arrival, mail.birthmark)
+                yield key, Fetched(mail.raw, mail.received, mail.arrival, mail.generation)
 
     def heads(self, folder, keys, fields):
         return ((key, mail.raw) for key, mail in self.fetch(folder, keys))

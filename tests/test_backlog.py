@@ -15,14 +15,14 @@ from spamnb.model.model import Model
 from spamnb.model.summary import Summary
 from spamnb.server import backlog
 from spamnb.server import learner as teaching
-from spamnb.server.metrics import Records
+from spamnb.server.metrics import Metrics
 
 DB, HAM = "model.db", message("ham", 500)
 
 
 @pytest.fixture
 def teacher():
-    yield (made := teaching.Teacher(merged({}, {"db": DB}), Records(int)))
+    yield (made := teaching.Learner(merged({}, {"db": DB}), Metrics(int)))
     made.stop()
 
 
@@ -53,7 +53,7 @@ def test_it_is_bounded_and_a_stop_stores_it(teacher, caplog):
 
 
 def test_a_stop_logs_what_it_drops(teacher, caplog, monkeypatch):
-    monkeypatch.setattr(teaching, "_PATIENCE_AT_STOP_SECONDS", 0)
+    monkeypatch.setattr(teaching, "_TIMEOUT_AT_STOP_SECONDS", 0)
     with busy():
         tell(teacher, "ham")
         teacher.stop()

@@ -14,7 +14,7 @@ from spamnb.config import Scoring
 from spamnb.labels import FOLDER
 from spamnb.model.model import Model
 from spamnb.reading.document import documents, identity_of
-from spamnb.store import Change
+from spamnb.store import Commit
 
 OLD_SPAM = [message("spam", n) for n in range(900, 912)]
 
@@ -86,7 +86,7 @@ def test_check_covers_doubts(untidy, damage):
     entry = untidy.entries([identity_of(OLD_SPAM[0])])[identity_of(OLD_SPAM[0])]
     summary, histogram, _, _ = untidy._store.snapshot(np.array([0]), histogram=True)
     with untidy._store.writing():
-        untidy._store.commit(Change(summary, histogram, (), [entry._replace(**damage)]))
+        untidy._store.commit(Commit(summary, histogram, (), [entry._replace(**damage)]))
     assert untidy.check(repair=True).faults and not untidy.check(repair=False).faults
 
 

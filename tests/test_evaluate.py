@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from synthetic import message
 
 from spamnb.evaluation import metrics
-from spamnb.evaluation.metrics import Outcome
+from spamnb.evaluation.metrics import Prediction
 
 
 def index(home, rows, name="index"):
@@ -41,10 +41,10 @@ def test_ranking_error_equals_scikit_learns():
 def test_figures_can_be_checked_on_paper():
     found = metrics.summarise(
         [
-            Outcome("ham", "ham", "ham", 0.0, -2),
-            Outcome("ham", "spam", "spam", 1.0, 1),
-            Outcome("spam", "spam", "spam", 1.0, 2),
-            Outcome("spam", "spam", "unsure", 0.6, 0),
+            Prediction("ham", "ham", "ham", 0.0, -2),
+            Prediction("ham", "spam", "spam", 1.0, 1),
+            Prediction("spam", "spam", "spam", 1.0, 2),
+            Prediction("spam", "spam", "unsure", 0.6, 0),
         ]
     )
     names = ("accuracy", "ham_lost", "spam_caught", "one_minus_roca_percent", "ece")
@@ -52,7 +52,7 @@ def test_figures_can_be_checked_on_paper():
 
 
 def test_mcnemars_test_is_exact():
-    right, wrong = (Outcome("ham", best, best, 0, 0) for best in ("ham", "spam"))
+    right, wrong = (Prediction("ham", best, best, 0, 0) for best in ("ham", "spam"))
     found = metrics.compare([right] * 9 + [wrong], [wrong] * 9 + [right])
     assert (found["mcnemar_p"], found["accuracy_difference"]) == pytest.approx((22 / 1024, 0.8))
 

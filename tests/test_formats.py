@@ -84,7 +84,7 @@ def at_each_step_of_the_store(action):
 
 def convert(location):
     # With so small a cache, SQLite writes to the disk long before it commits.
-    with Model(location, is_one_of_many=True) as model:
+    with Model(location, small_cache=True) as model:
         teach(model, "spam", LESSON)
 
 

@@ -208,7 +208,7 @@ def test_a_folder_made_again_has_another_birthmark(owner, mailbox):
     assert first in mailbox.folders()
     owner.remove_folder(first)
     threading.Event().wait(0.02)  # file times tick coarsely
-    assert mailbox.create(("Other",)).birthmark != first.birthmark
+    assert mailbox.create(("Other",)).generation != first.generation
 
 
 def test_a_mailbox_out_of_reach_never_looks_empty(owner, mailbox, inbox):

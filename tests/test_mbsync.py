@@ -56,7 +56,7 @@ def bodies_of(*mails):
 def watch_blind_to_stubs(*arguments):
     """Leave the journal that a release without the check would have left."""
     script = (
-        "from spamnb.text import placeholders; placeholders.is_stub = lambda raw: False\n"
+        "from spamnb.text import placeholders; placeholders.is_placeholder = lambda raw: False\n"
         "from spamnb.__main__ import main; main()"
     )
     subprocess.run([sys.executable, "-c", script, "watch", "--once", *arguments], check=True)

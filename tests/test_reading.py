@@ -32,7 +32,7 @@ def multipart(kind, *parts):
 
 def sight_of(word, raw):
     document, names = document_of(raw), bag.spelt(tokens_of(raw))
-    seen = {names[key] for key in (document.surely_seen or document.bag).keys.tolist()}
+    seen = {names[key] for key in (document.visible_bag or document.bag).keys.tolist()}
     return "seen" if word in seen else "doubtful" if word in names.values() else "hidden"
 
 
@@ -136,8 +136,8 @@ def test_visibility_follows_the_cascade(sight, page):
 def test_doubtful_text_counts_against_a_message_and_never_for_it(db, wrap):
     with Model(str(db)) as model:
 
-        def score(shown, doubtful):
-            judged, shares, _ = model.explain(wrap(doubtful).replace(b"{}", shown.encode()))
+        def score(shown, maybe_hidden):
+            judged, shares, _ = model.explain(wrap(maybe_hidden).replace(b"{}", shown.encode()))
             assert sum(dict(shares).values()) == pytest.approx(judged.score)
             return judged.score
 

@@ -12,7 +12,7 @@ from providers import LONG_AGO
 from synthetic import message
 
 from spamnb.journal.downloads import Allowance
-from spamnb.mailbox import Folder, Glance
+from spamnb.mailbox import Envelope, Folder
 from spamnb.mailbox.imap import tree
 
 SPAM, HAM = ([message(label, n) for n in range(500, 800)] for label in ("spam", "ham"))
@@ -265,7 +265,7 @@ def test_mail_that_was_rescued_unseen_is_not_junked_again(db, remote):
 
 
 def test_old_mail_is_downloaded_only_up_to_a_number_of_bytes():
-    allowance, old = Allowance(started=1000, messages=99, size=250), Glance(b"", 100, 999, None)
+    allowance, old = Allowance(started=1000, messages=99, size=250), Envelope(b"", 100, 999, None)
     assert [allowance.admits(old) for _ in range(3)] == [True, True, False]
     assert allowance.admits(old._replace(received=1000))
 

@@ -184,7 +184,7 @@ def test_a_wrong_slow_or_endless_answer_is_an_error_and_the_next_call_works(
 ):
     provider, proxy = remote()
     provider.add(SPAM[:1])
-    monkeypatch.setattr(connection, "PATIENCE", 2)
+    monkeypatch.setattr(connection, "TIMEOUT", 2)
     with opened(proxy) as mailbox:
         proxy.on_reply = lambda link, line: answer(link) if b" FETCH (" in line else line
         with pytest.raises(MailboxError):
@@ -196,7 +196,7 @@ def test_a_wrong_slow_or_endless_answer_is_an_error_and_the_next_call_works(
 @pytest.mark.parametrize("cause", ["silence", "sleep"])
 def test_dead_connections_are_found_out_and_replaced(remote, monkeypatch, cause):
     provider, proxy = remote()
-    monkeypatch.setattr(connection, "PATIENCE", 2)
+    monkeypatch.setattr(connection, "TIMEOUT", 2)
     monkeypatch.setattr(backend, "POLL_SECONDS", 1)
     with opened(proxy) as mailbox:
         mailbox.folders()

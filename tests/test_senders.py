@@ -18,7 +18,7 @@ from spamnb.model import address_book
 from spamnb.model.model import Model
 from spamnb.reading.document import document_of
 from spamnb.senders import lists
-from spamnb.senders.sent import letter_of
+from spamnb.senders.sent import sent_message_of
 
 ANN, FAIL = "Ann Lee <ann@friend.example>", "mx.home.example; dmarc=fail header.from=friend.example"
 
@@ -96,12 +96,12 @@ def test_sent_mail_protects_at_once_on_a_maildir_and_on_a_server(db, box, remote
     ],
 )
 def test_machines_and_reports_make_no_correspondent(to, fields):
-    assert letter_of(letter(to, **fields)).recipients == ()
+    assert sent_message_of(letter(to, **fields)).recipients == ()
 
 
 def test_groups_copies_and_encoded_names_are_read():
     fields = {"Cc": "Team: B+x@Bücher.example;", "Auto_Submitted": "no"}
-    read = letter_of(letter("=?utf-8?Q?Lee=2C_Ann?= <a@x.example>, undisclosed:;", **fields))
+    read = sent_message_of(letter("=?utf-8?Q?Lee=2C_Ann?= <a@x.example>, undisclosed:;", **fields))
     assert read.recipients == (("Lee, Ann", "a@x.example"), ("", "b@xn--bcher-kva.example"))
 
 
@@ -116,7 +116,7 @@ def test_groups_copies_and_encoded_names_are_read():
 def test_anothers_mail_in_sent_does_not_make_them_the_owner(fields):
     with Model(":memory:") as model:
         for raw in (letter(ANN), letter("you@home.example", 1, From=ANN, **fields)):
-            model.book.note_sent([letter_of(raw)])
+            model.book.note_sent([sent_message_of(raw)])
         assert model.judge_one(mail(ANN)).reason == "correspondent"
 
 
@@ -357,7 +357,9 @@ def test_the_oldest_correspondents_give_way(monkeypatch):
     with Model(":memory:") as model:
         model.book.set_list("allow", ["x.example"])
         for n in range(40):
-            model.book.note_sent([letter_of(letter(f"{n}@y.example", n, Date=formatdate(1e9 + n)))])
+            model.book.note_sent(
+                [sent_message_of(letter(f"{n}@y.example", n, Date=formatdate(1e9 + n)))]
+            )
         kept = model.book.notes()
     assert len(kept) <= 21 and {"list:x.example", "own:you@home.example", "to:39@y.example"} <= {
         *kept

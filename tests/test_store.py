@@ -19,7 +19,7 @@ from spamnb.labels import FOLDER, INFERRED, PERSON
 from spamnb.model.learn import fitting, lessons
 from spamnb.model.model import Model
 from spamnb.reading.document import documents
-from spamnb.store import Change, Conflict
+from spamnb.store import Commit, Conflict
 from spamnb.store.cells import Cells
 
 LABELS = ("ham", "receipts", "spam")
@@ -226,7 +226,7 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
         else [Cells(np.array([key]), b"\0" if damage == "cell" else b"odd\0")]
     )
     with model._store.writing():
-        model._store.commit(Change(b"{" if damage == "summary" else summary, histogram, broken))
+        model._store.commit(Commit(b"{" if damage == "summary" else summary, histogram, broken))
     assert "check --repair" in run("check", "--db", location, status=1).err
     run("check", "--repair", "--db", location)
     run("check", "--db", location)
@@ -238,7 +238,7 @@ def test_a_damaged_bag_is_never_dropped_in_silence(model, location):
     victim = next(model.all_entries()).identity
     summary, histogram, _, _ = model._store.snapshot(np.array([1]), histogram=True)
     with model._store.writing():
-        model._store.commit(Change(summary, histogram, [], bags=[(victim, b"damaged")]))
+        model._store.commit(Commit(summary, histogram, [], bags=[(victim, b"damaged")]))
     for command in (["refit"], ["forget", "--id", victim]):
         assert "check --repair" in run(*command, "--db", location, status=1).err
     salvage = run("export", "--db", location, status=1)

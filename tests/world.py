@@ -142,7 +142,7 @@ class World:
         self.wall += 0.001
         for name, mails in backup.items():
             kept = self.box.mail[name] if in_place else {}
-            remade = {key: mail._replace(birthmark=str(self.wall)) for key, mail in mails.items()}
+            remade = {key: mail._replace(generation=str(self.wall)) for key, mail in mails.items()}
             remade |= {key: mail for key, mail in kept.items() if mails.get(key) == mail}
             if in_place:
                 self.box.mail[name] = remade

@@ -43,7 +43,7 @@ WEIGHT_UNIT = 2.0**-24
 _VOUCHED = -1.0
 
 
-class Evidence(NamedTuple):
+class TokenEvidence(NamedTuple):
     """What each token says, before a message's length is allowed for."""
 
     naive: Floats
@@ -64,7 +64,7 @@ class Evidence(NamedTuple):
         scores += scales[:, 1:] * batch.sums(self.learned)
         return scores
 
-    def tempered(self, label: int, belief: Floats) -> "Evidence":
+    def tempered(self, label: int, belief: Floats) -> "TokenEvidence":
         """Keep only the share `belief` of each token's lead for `label` over the others."""
 
         def temper(terms: Floats) -> Floats:
@@ -101,9 +101,11 @@ class Naive(NamedTuple):
     fresh_value: Floats
     known: Floats
 
-    def weighted(self, won: Ints, lost: Ints) -> Evidence:
+    def weighted(self, won: Ints, lost: Ints) -> TokenEvidence:
         value = _worn(self.fresh_value, won)
-        return Evidence(self.terms, (won - lost) * (value * (WEIGHT_UNIT / 2)), value, self.known)
+        return TokenEvidence(
+            self.terms, (won - lost) * (value * (WEIGHT_UNIT / 2)), value, self.known
+        )
 
     def scores(self, spans: Batch) -> Floats:
         """Return this part of each message's scores, in rows."""
@@ -123,7 +125,7 @@ def naive(messages: Ints, totals: Ints, vocabulary: int, alpha: float) -> Naive:
 
 def evidence(
     messages: Ints, won: Ints, lost: Ints, totals: Ints, vocabulary: int, alpha: float
-) -> Evidence:
+) -> TokenEvidence:
     return naive(messages, totals, vocabulary, alpha).weighted(won, lost)
 
 

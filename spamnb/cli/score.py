@@ -155,7 +155,7 @@ def explain(
         click.echo(f"{part.in_words().capitalize()}.")
     if alone and round(alone.probability - judgement.parts[0].probability, 4):
         click.echo(f"For a user who has taught nothing, the site gives {alone.probability:.4f}.")
-    if judgement.ignores_doubtful:
+    if judgement.ignores_hidden_text:
         click.echo("Its attachments, and text that may be invisible, are not let speak for it.")
     for flag in judgement.signs:
         click.echo(f"Flagged as {flag}: {SIGNS_IN_WORDS[flag]}.")

@@ -72,7 +72,7 @@ def serve(
     from spamnb import service
     from spamnb.model.admin.users import Users
     from spamnb.server import connections, running, sockets
-    from spamnb.server.dispatcher import Desk
+    from spamnb.server.dispatcher import Dispatcher
 
     config, token = settings(), os.environ.get("SPAMNB_TOKEN", "").strip()
     if http and not token:
@@ -80,7 +80,7 @@ def serve(
     if http and len(token) < _SHORTEST_TOKEN:
         complain("warning", f"SPAMNB_TOKEN could be guessed; use {_SHORTEST_TOKEN} characters")
     service.start_logging()
-    desk = Desk(config, Users(config.users) if config.users else None)
+    dispatcher = Dispatcher(config, Users(config.users) if config.users else None)
     with ExitStack() as stack:
         web = stack.enter_context(sockets.tcp(http, "--http")) if http else None
         if not (listeners := sockets.inherited()):
@@ -89,7 +89,7 @@ def serve(
                 unix = sockets.unix(path or paths.socket_path(), int(socket_mode, 8))
                 listeners.append(stack.enter_context(unix))
         options = connections.Options(allow_tell, max_size, timeout)
-        asyncio.run(running.run(desk, options, listeners, web, token))
+        asyncio.run(running.run(dispatcher, options, listeners, web, token))
 
 
 @click.command()

@@ -24,7 +24,7 @@ from spamnb.model.learn.bulk import Intake
 from spamnb.model.model import Model
 from spamnb.reading.document import Document
 from spamnb.review import journals
-from spamnb.senders.sent import Letter
+from spamnb.senders.sent import SentMessage
 from spamnb.sources import Item, LeftOut, bulk, parallel
 
 _UNREADABLE = "unreadable"
@@ -168,9 +168,9 @@ def _readable(
 def _note_sent(model: Model, items: Iterable[Item]) -> int:
     """Return how many were unreadable."""
     read = added = unreadable = 0
-    letters: list[Letter] = []
+    letters: list[SentMessage] = []
     for item, letter in parallel.mapped(bulk.letters, items):
-        if isinstance(letter, Letter):
+        if isinstance(letter, SentMessage):
             letters.append(letter)
             read += 1
         elif letter and not isinstance(letter, LeftOut):
@@ -183,7 +183,7 @@ def _note_sent(model: Model, items: Iterable[Item]) -> int:
     return unreadable
 
 
-def _from_few(letters: list[Letter]) -> list[Letter]:
+def _from_few(letters: list[SentMessage]) -> list[SentMessage]:
     authors = {each.author.address for each in letters if each.author}
     if len(authors) > max(_MOST_AUTHORS, len(letters) / 4):
         raise InputError(

@@ -10,7 +10,7 @@ from spamnb.daemon import policy
 from spamnb.daemon.clock import Clock
 from spamnb.daemon.correspondence import Correspondence
 from spamnb.daemon.logbook import Voice
-from spamnb.daemon.policy import Moment
+from spamnb.daemon.policy import Context
 from spamnb.daemon.refresher import Refresher
 from spamnb.daemon.scanner import Hooks, Scanner
 from spamnb.daemon.sorter import Round, Sorter
@@ -26,7 +26,7 @@ from spamnb.model.model import Model
 
 RETRY_SECONDS = 2
 _PRUNE_SECONDS = 6 * 3600
-_TIMED = (State.RETURNING, State.HELD, State.RESCUED, State.RIPENING)
+_TIMED = (State.RETURNING, State.HELD, State.RESCUED, State.GRACE_PERIOD)
 _RETRIED = (State.MOVING, State.UNSCORED)
 
 log = logging.getLogger("spamnb")
@@ -43,29 +43,29 @@ class Account:
         config: Config,
         *,
         tend: Tend,
-        pulse: Callable[[], None] = lambda: None,
+        heartbeat: Callable[[], None] = lambda: None,
         voice: Voice | None = None,
     ) -> None:
-        """`pulse` is called between batches, and may raise to stop the work."""
+        """`heartbeat` is called between batches, and may raise to stop the work."""
         self._mailbox, self._journal, self._model, self._config = mailbox, journal, model, config
         self._tend, self._voice = tend, voice or Voice()
         hooks = Hooks(
-            pulse,
+            heartbeat,
             self._fail,
             self._may_use_model,
             self._look_again,
             self._tend_model,
             self._read_sent,
         )
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self._sent = Correspondence(mailbox, journal, model, self._voice, config.max_messages)
         sorter = Sorter(mailbox, journal, model, self._voice)
         teacher = Teacher(journal, model, self._voice)
         self._scanner = Scanner(mailbox, journal, sorter, teacher, hooks, config.max_messages)
         survey = Survey(mailbox, journal, model, self._scanner, config.max_messages // 4)
         self._stocktaking = Stocktaking(journal, model, self._scanner, survey, self._voice)
-        self._refresher = Refresher(journal, model, self._scanner.shelf)
-        self._clock, self._complaints = Clock(journal), service.Complaints()
+        self._refresher = Refresher(journal, model, self._scanner.cache)
+        self._clock, self._failure_log = Clock(journal), service.FailureLog()
         self._plan: Plan
         self._started = self._crowded_until = self._model_rests_until = self._next_pruning = 0.0
         self._must_look_again = self._has_missed_changes = self._was_unready = False
@@ -133,7 +133,7 @@ class Account:
         if self._refresher.has_work:
             self._refresh()
         if not self.has_failed:
-            self._complaints.clear()
+            self._failure_log.clear()
         if time.monotonic() > self._next_pruning:
             self._next_pruning = time.monotonic() + _PRUNE_SECONDS
             now = self._clock.now()
@@ -160,7 +160,7 @@ class Account:
 
     def _round(self, *, scores: bool = True, **circumstances: bool) -> Round:
         now, wait = self._clock.now(), self._config.infer_after_days * policy.DAY
-        moment = Moment(now, self._started, self._config.infer, wait, **circumstances)
+        moment = Context(now, self._started, self._config.infer, wait, **circumstances)
         moment = moment._replace(is_remote=self._mailbox.is_remote)
         return Round(self._plan, moment, scores=scores)
 
@@ -183,7 +183,7 @@ class Account:
                 self._tend_model(False)
         except (StoreError, MailboxError) as error:
             self._fail(error, "older lessons are refreshed later")
-        self._pulse()
+        self._heartbeat()
 
     def _queue_unread(self) -> None:
         moment, sources = self._round().moment, self._plan.watched
@@ -245,7 +245,7 @@ class Account:
     def _read_sent(self) -> bool:
         try:
             if self._sent.unread and self._may_use_model():
-                self._sent.read(self._plan.sent, self._pulse)
+                self._sent.read(self._plan.sent, self._heartbeat)
         except NoSuchFolder:
             self._look_again()
         except StoreError as error:
@@ -259,7 +259,7 @@ class Account:
         return not is_resting
 
     def _fail(self, error: Exception, consequence: str) -> None:
-        self._complaints.report(error, consequence)
+        self._failure_log.report(error, consequence)
         self.has_failed = True
         if isinstance(error, StoreError) and not isinstance(error, Busy):
             self._model_rests_until = time.monotonic() + RETRY_SECONDS / 2

@@ -27,7 +27,7 @@ class Correspondence:
         self.unread: set[str] = set()  # folders. No mail is scored until they have been read.
         self._trusts_cursors = True  # false after a reading that broke off
 
-    def read(self, folders: Collection[str], pulse: Callable[[], None]) -> None:
+    def read(self, folders: Collection[str], heartbeat: Callable[[], None]) -> None:
         """Catch up with those of `unread` that are still among the sent `folders`."""
         self.unread &= set(folders)
         for folder in sorted(self.unread):
@@ -41,7 +41,7 @@ class Correspondence:
             wanted = {key for key in new[-self._most :] if not found.new[key] & Flag.DRAFT}
             for keys in sliced(new, _BATCH):
                 heads = self._mailbox.heads(folder, [k for k in keys if k in wanted], sent.FIELDS)
-                letters = {key: sent.letter_of(head) for key, head in heads}
+                letters = {key: sent.sent_message_of(head) for key, head in heads}
                 added += self._model.book.note_sent(list(filter(None, letters.values())))
                 done = [key for key in keys if key in letters or key not in wanted]
                 later = later if len(done) == len(keys) else b""  # so the rest are asked for again
@@ -49,7 +49,7 @@ class Correspondence:
                     self._journal.add_copies(
                         Sighting(folder, k, PASSED_OVER, found.new[k]) for k in done
                     )
-                pulse()
+                heartbeat()
             if found.gone or found.reflagged or (later or None) != known.cursor:
                 with self._journal.transaction():
                     self._journal.remove_copies((folder, seen.key) for seen in found.gone)

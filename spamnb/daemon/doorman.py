@@ -7,7 +7,7 @@ from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.sorter import Round
 from spamnb.errors import StoreError
 from spamnb.journal.records import State
-from spamnb.mailbox import Changes, Mailbox
+from spamnb.mailbox import FolderChanges, Mailbox
 from spamnb.model.model import Model
 from spamnb.slicing import sliced
 
@@ -21,7 +21,7 @@ class Doorman:
         model: Model,
         scanner: Scanner,
         round_: Round,
-        listings: dict[str, Changes],
+        listings: dict[str, FolderChanges],
     ) -> None:
         """Mail is new if it is not in `listings`, which are those of the inboxes."""
         self._mailbox, self._model, self._scanner, self._round = mailbox, model, scanner, round_
@@ -43,8 +43,8 @@ class Doorman:
                 break
             now = self._round.moment._replace(now=max(time.time(), self._round.moment.now))
             for keys in sliced(new, BATCH):
-                shelf = self._scanner.shelf().sight(folder, {k: changes.present[k] for k in keys})
-                self._scanner.take_in(self._round._replace(moment=now), shelf)
+                cache = self._scanner.cache().sight(folder, {k: changes.present[k] for k in keys})
+                self._scanner.take_in(self._round._replace(moment=now), cache)
             seen.update(new)
             self._cursors[folder] = changes.cursor
         self._not_before = time.monotonic() + _REST_SECONDS

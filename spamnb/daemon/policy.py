@@ -4,13 +4,13 @@
 |-----------|-------------------------------------------|-----------------------|------------------|
 | SETTLED   | needs nothing                             | a copy changes        | any state        |
 | UNSCORED  | is new and unread, in a source or Junk    | the model answers     | Move, or SETTLED |
-| MOVING    | is being moved by us                      | it is in the target   | RIPENING         |
+| MOVING    | is being moved by us | it is in the target   | GRACE_PERIOD |
 | RETURNING | is being moved by `undo` or `mark`        | it has arrived        | SETTLED          |
 | HELD      | is in a new place, and still in its old:  | the old copy goes     | a person's move  |
 |           | half of a move, or a second delivery      | or time runs out      | a duplicate      |
 | RESCUED   | was taken out of a target by a person     | a moment has passed   | Teach ham        |
 |           |                                           | or a crowd follows it | weakly, if read  |
-| RIPENING  | lies in a target, or is read and kept     | its wait is over      | Teach, weakly    |
+| GRACE_PERIOD | lies in a target, or is read and kept | its wait is over      | Teach, weakly    |
 
 Only a person's move gives a firm lesson, and `_is_a_persons_move` says what proves one. Every
 other lesson is weak, so the model may doubt it.
@@ -51,7 +51,7 @@ _READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
 _TOUCHED = _READ | Flag.DRAFT | Flag.DELETED
 
 
-class Moment(NamedTuple):
+class Context(NamedTuple):
     """The circumstances in which a message is looked at."""
 
     now: float
@@ -69,7 +69,7 @@ class Moment(NamedTuple):
     is_remote: bool = False  # a client's upload cannot be told from a delivery
 
 
-def due(moment: Moment) -> dict[State, float]:
+def due(moment: Context) -> dict[State, float]:
     """Map each state that time can end to the latest `since` at which it needs another look."""
     crowd_is_known = moment.is_crowded or moment.is_caught_up
     return {
@@ -77,7 +77,7 @@ def due(moment: Moment) -> dict[State, float]:
         State.RETURNING: moment.now - SLOW_MOVE_SECONDS,
         State.HELD: math.inf if moment.is_last_chance else moment.now - QUICK_MOVE_SECONDS,
         State.RESCUED: math.inf if crowd_is_known else moment.now - CROWD_SECONDS,
-        State.RIPENING: moment.now - moment.wait if moment.infers else -math.inf,
+        State.GRACE_PERIOD: moment.now - moment.wait if moment.infers else -math.inf,
         State.UNSCORED: math.inf,
     }
 
@@ -86,7 +86,7 @@ def is_a_crowd(rescued: Iterable[Record]) -> bool:
     return sum(record.left == JUNK for record in rescued) >= CROWD
 
 
-def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+def observe(record: Record, copies: list[Copy], moment: Context) -> Decision:
     """Bring a record up to date with the message's copies."""
     copies = _live(copies)
     if moment.is_disturbed:
@@ -99,14 +99,14 @@ def observe(record: Record, copies: list[Copy], moment: Moment) -> Decision:
         record = record._replace(tag=tag)
         if tag and was_known and moment.knows_old_tags and not actions and tag != record.taught:
             record, actions = _teach(record, Teach(tag, FOLDER, "tagged in", copies[0]))
-    if record.state in (State.SETTLED, State.RIPENING) and not moment.is_first_look:
+    if record.state in (State.SETTLED, State.GRACE_PERIOD) and not moment.is_first_look:
         record, more = _infer(record, copies, moment)
         return Decision(record, actions + more)
     return Decision(record, actions or ((Score(),) if record.state == State.UNSCORED else ()))
 
 
 def judged(
-    record: Record, copies: list[Copy], verdict: str, targets: Mapping[str, Place], moment: Moment
+    record: Record, copies: list[Copy], verdict: str, targets: Mapping[str, Place], moment: Context
 ) -> Decision:
     """Take the model's verdict. `targets` maps the verdicts that move mail to their places."""
     record = _enter(record, State.SETTLED, moment)._replace(verdict=verdict)
@@ -115,7 +115,7 @@ def judged(
     return _infer(record, _live(copies), moment)
 
 
-def moved(record: Record, copies: list[Copy], moment: Moment) -> Record:
+def moved(record: Record, copies: list[Copy], moment: Context) -> Record:
     """Our move is done. The new copy may not be among `copies` yet."""
     target = record.moving_to
     assert target
@@ -123,23 +123,23 @@ def moved(record: Record, copies: list[Copy], moment: Moment) -> Record:
     if movable(record, copies, target):  # a copy is left over, or came meanwhile
         state = State.MOVING
     else:
-        state = State.RIPENING if target.label else State.SETTLED
+        state = State.GRACE_PERIOD if target.label else State.SETTLED
     record = _enter(_accounted(record, copies), state, moment)
     return record._replace(places=record.places | {target}, waited=False)
 
 
-def abandoned(record: Record, moment: Moment) -> Record:
+def abandoned(record: Record, moment: Context) -> Record:
     """The config no longer has the place that it was to be moved to."""
     return _enter(record, State.SETTLED, moment) if record.state == State.MOVING else record
 
 
-def queued(record: Record, copies: list[Copy], moment: Moment) -> Record:
+def queued(record: Record, copies: list[Copy], moment: Context) -> Record:
     """The owner asks for older unread mail to be sorted too."""
     is_idle = record.state == State.SETTLED and movable(record, copies)
     return _enter(record, State.UNSCORED, moment) if is_idle else record
 
 
-def returning(record: Record, moment: Moment) -> Record:
+def returning(record: Record, moment: Context) -> Record:
     """`undo` or `mark` is about to move it, which must not pass for a drag."""
     return _enter(record, State.RETURNING, moment)._replace(pinned=True)
 
@@ -162,7 +162,7 @@ def movable(record: Record, copies: list[Copy], to: Place = JUNK) -> tuple[Copy,
 # Following a message from place to place
 
 
-def _follow(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+def _follow(record: Record, copies: list[Copy], moment: Context) -> Decision:
     if _may_have_come_back(record, copies):
         record = record._replace(pinned=True)
     if record.state == State.MOVING:
@@ -192,7 +192,7 @@ def _may_have_come_back(record: Record, copies: list[Copy]) -> bool:
     return was_sorted and any(not _looks_delivered(record, copy) for copy in new)
 
 
-def _follow_our_move(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+def _follow_our_move(record: Record, copies: list[Copy], moment: Context) -> Decision:
     """The move failed, or the daemon died before it could record the result."""
     target = record.moving_to
     assert target
@@ -204,18 +204,18 @@ def _follow_our_move(record: Record, copies: list[Copy], moment: Moment) -> Deci
     return _follow(_enter(record, State.SETTLED, moment), copies, moment)  # the owner came first
 
 
-def _found(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+def _found(record: Record, copies: list[Copy], moment: Context) -> Decision:
     """Take a folder's mail as it lies. Mail both in Junk and elsewhere counts as good."""
     was_in_target = any(place.is_target for place in record.places)
     was_in_this_folder = any(copy.place in record.places for copy in copies)
     record = _accounted(record, copies)
     copy = _foremost([copy for copy in copies if copy.place != JUNK] or copies)
     if label := copy.place.label:
-        if record.state == State.RIPENING and record.moving_to == copy.place:
+        if record.state == State.GRACE_PERIOD and record.moving_to == copy.place:
             return Decision(record)
-        if copy.mark == label and not record.pinned:  # our own verdict is no evidence yet
+        if copy.stamp == label and not record.pinned:  # our own verdict is no evidence yet
             since = min(copy.received, moment.now)
-            return Decision(record._replace(state=State.RIPENING, since=since))
+            return Decision(record._replace(state=State.GRACE_PERIOD, since=since))
         is_denied = label == SPAM and _tag(copies) == HAM
         return (
             Decision(record)
@@ -228,19 +228,19 @@ def _found(record: Record, copies: list[Copy], moment: Moment) -> Decision:
         is_new = Flag.RECENT in copy.flags or copy.received >= moment.started
         is_to_sort = copy.place.is_source and is_new and not record.verdict
         return Decision(_enter(record, State.UNSCORED, moment) if is_to_sort else record)
-    is_marked = copy.place.is_source and copy.mark == SPAM and not record.pinned
+    is_marked = copy.place.is_source and copy.stamp == SPAM and not record.pinned
     if is_marked or copy.place.role == Role.UNSURE or _tag(copies) == SPAM:
         return Decision(record)
     return _teach(record, Teach(HAM, FOLDER, "found in", copy))
 
 
-def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+def _first_seen(record: Record, copies: list[Copy], moment: Context) -> Decision:
     copy = _foremost(copies)
     # A remote mailbox's mail may be unknown only because the first look passed it over.
     is_old = copy.received < moment.started - (SYNC_SECONDS if moment.is_remote else DAY)
     if label := copy.place.label:
         # A filter files mail that is new and unread. Other mail was probably put here by hand.
-        is_filed = copy.mark in (label, FLAGGED) or not copy.flags & _READ
+        is_filed = copy.stamp in (label, FLAGGED) or not copy.flags & _READ
         if (is_filed and not is_old) or (label == SPAM and _tag(copies) == HAM):
             # It is scored only so that `review` can offer the other filter's mistakes.
             return Decision(_enter(record, State.UNSCORED, moment) if label == SPAM else record)
@@ -248,7 +248,7 @@ def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     if not movable(record, copies):
         return Decision(record)
     # A rule may have filed marked spam, and the owner rescued it, while we were not looking.
-    was_junked = copy.mark == SPAM or (moment.is_remote and _tag(copies) == HAM)
+    was_junked = copy.stamp == SPAM or (moment.is_remote and _tag(copies) == HAM)
     may_be_rescued = was_junked and not moment.is_live
     if Flag.RECENT in copy.flags and not moment.is_remote:  # a server says so of moved mail too
         is_new = not (may_be_rescued and copy.arrival == Arrival.PLACED)
@@ -257,7 +257,9 @@ def _first_seen(record: Record, copies: list[Copy], moment: Moment) -> Decision:
     return Decision(_enter(record, State.UNSCORED, moment) if is_new else record)
 
 
-def _turned_up(record: Record, copies: list[Copy], arrived: list[Copy], moment: Moment) -> Decision:
+def _turned_up(
+    record: Record, copies: list[Copy], arrived: list[Copy], moment: Context
+) -> Decision:
     """A known message has a copy in a new place.
 
     | the new copy is   | and the old one has left   | or is still there                    |
@@ -304,7 +306,7 @@ def _is_reported(record: Record, copy: Copy) -> bool:
     return bool(copy.place.label) and is_copy and not may_be_restored
 
 
-def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: Moment) -> bool:
+def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: Context) -> bool:
     """One copy has left and another has come. A second delivery or a restore can do that too."""
     was_held_too_long = record.state == State.HELD and moment.now - record.since > SLOW_MOVE_SECONDS
     if record.is_displaced or was_held_too_long or _is_restored(record, copy):
@@ -321,18 +323,18 @@ def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: 
     return is_passed_on or saw_both_halves
 
 
-def _left_lately(record: Record, moment: Moment) -> bool:
+def _left_lately(record: Record, moment: Context) -> bool:
     return record.gone is None or moment.now - record.gone < SYNC_SECONDS
 
 
-def _may_be_half_a_move(record: Record, copy: Copy, moment: Moment) -> bool:
+def _may_be_half_a_move(record: Record, copy: Copy, moment: Context) -> bool:
     held = moment.now - record.since if record.state == State.HELD else 0
     if _looks_delivered(record, copy):
         return held < QUICK_MOVE_SECONDS and not moment.is_last_chance
     return held < SLOW_MOVE_SECONDS
 
 
-def _confirm_rescue(record: Record, copy: Copy, moment: Moment) -> Decision:
+def _confirm_rescue(record: Record, copy: Copy, moment: Context) -> Decision:
     origin, record = record.left, _enter(record, State.SETTLED, moment)
     assert origin
     if moment.is_crowded and origin == JUNK:
@@ -345,14 +347,16 @@ def _confirm_rescue(record: Record, copy: Copy, moment: Moment) -> Decision:
     return _teach(record, Teach(HAM, PERSON, reason, copy, firm=True))
 
 
-def _delivered_again(record: Record, copies: list[Copy], origin: Place, moment: Moment) -> Decision:
+def _delivered_again(
+    record: Record, copies: list[Copy], origin: Place, moment: Context
+) -> Decision:
     if record.taught and (own := movable(record, copies, origin)):
         return _move(record, own, origin, moment)
     return Decision(_enter(record, State.UNSCORED, moment) if movable(record, copies) else record)
 
 
 def _refiled(
-    record: Record, copies: list[Copy], copy: Copy, departed: frozenset[Place], moment: Moment
+    record: Record, copies: list[Copy], copy: Copy, departed: frozenset[Place], moment: Context
 ) -> Decision:
     """It has moved between folders of good mail, or has come to a second one."""
     is_delivery = _looks_delivered(record, copy) and not departed
@@ -373,7 +377,7 @@ def _refiled(
 # What staying implies
 
 
-def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
+def _infer(record: Record, copies: list[Copy], moment: Context) -> Decision:
     labels = {copy.place.label for copy in copies}
     good = [copy for copy in copies if copy.place.role != Role.UNSURE and copy.flags & _READ]
     lesson = None
@@ -389,11 +393,11 @@ def _infer(record: Record, copies: list[Copy], moment: Moment) -> Decision:
         if not record.pinned and not is_denied:
             lesson = Teach(label, INFERRED, "stayed in", copies[0])
     if not lesson or record.waited or record.reason in FORCED:
-        is_ripening = record.state == State.RIPENING
+        is_ripening = record.state == State.GRACE_PERIOD
         return Decision(_enter(record, State.SETTLED, moment) if is_ripening else record)
-    if record.state != State.RIPENING:
-        record = _enter(record, State.RIPENING, moment)
-    if record.since > due(moment)[State.RIPENING]:
+    if record.state != State.GRACE_PERIOD:
+        record = _enter(record, State.GRACE_PERIOD, moment)
+    if record.since > due(moment)[State.GRACE_PERIOD]:
         return Decision(record)
     return _teach(record._replace(waited=True), lesson)
 
@@ -415,7 +419,7 @@ def _live(copies: list[Copy]) -> list[Copy]:
     return [copy for copy in copies if Flag.DELETED not in copy.flags]
 
 
-def _enter(record: Record, state: State, moment: Moment) -> Record:
+def _enter(record: Record, state: State, moment: Context) -> Record:
     return record._replace(state=state, since=moment.now)
 
 
@@ -426,7 +430,7 @@ def _accounted(record: Record, copies: list[Copy]) -> Record:
     return record._replace(places=places, trail=latest, gone=None, is_displaced=False)
 
 
-def _move(record: Record, own: tuple[Copy, ...], to: Place, moment: Moment) -> Decision:
+def _move(record: Record, own: tuple[Copy, ...], to: Place, moment: Context) -> Decision:
     record = _enter(record, State.MOVING, moment)._replace(moving_to=to, home=own[0].folder)
     return Decision(record, (Move(own, to),))
 
@@ -434,7 +438,7 @@ def _move(record: Record, own: tuple[Copy, ...], to: Place, moment: Moment) -> D
 def _teach(record: Record, lesson: Teach) -> Decision:
     """A lesson that may yet be dropped must not stand in the way of a later one."""
     taught = record.taught if lesson.unless_spam else lesson.label
-    state = State.SETTLED if record.state in (State.RIPENING, State.UNSCORED) else record.state
+    state = State.SETTLED if record.state in (State.GRACE_PERIOD, State.UNSCORED) else record.state
     return Decision(record._replace(taught=taught, state=state), (lesson,))
 
 

@@ -4,20 +4,22 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from spamnb.journal.cache import Shelf
+from spamnb.journal.cache import MessageCache
 
 T = TypeVar("T")
 
 
-def shelves(batches: Iterable[T], shelve: Callable[[T], Shelf]) -> Iterator[tuple[T, Shelf]]:
-    """Pair each batch with its shelf. Parsing is half the work of sorting."""
+def shelves(
+    batches: Iterable[T], shelve: Callable[[T], MessageCache]
+) -> Iterator[tuple[T, MessageCache]]:
+    """Pair each batch with its cache. Parsing is half the work of sorting."""
     held = None
     with ThreadPoolExecutor(1) as waiter:  # a single batch starts no thread
         for batch in batches:
-            shelf = shelve(batch)
+            cache = shelve(batch)
             if held:
-                shelf.parse_meanwhile(waiter)
+                cache.parse_meanwhile(waiter)
                 yield held
-            held = batch, shelf
+            held = batch, cache
         if held:
             yield held

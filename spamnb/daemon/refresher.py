@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 
-from spamnb.journal.cache import Shelf
+from spamnb.journal.cache import MessageCache
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Place
 from spamnb.mailbox import MailboxError
@@ -15,7 +15,9 @@ log = logging.getLogger("spamnb")
 
 
 class Refresher:
-    def __init__(self, journal: Journal, model: Model, new_shelf: Callable[[], Shelf]) -> None:
+    def __init__(
+        self, journal: Journal, model: Model, new_shelf: Callable[[], MessageCache]
+    ) -> None:
         self._journal, self._model, self._new_shelf = journal, model, new_shelf
         self._stale: list[str] | None = [] if journal.is_scratch else None
         self._refreshed = 0
@@ -32,15 +34,15 @@ class Refresher:
                 self._stale = [k for k, own in self._journal.copies(stale, places).items() if own]
         with self._journal.reading():
             copies = self._journal.copies(self._stale[-_BATCH:], places)
-        shelf = self._new_shelf()
+        cache = self._new_shelf()
         try:
-            documents = shelf.documents(copies)
+            documents = cache.documents(copies)
         except MailboxError:
             self._stale = []  # until the next start, so that it holds up no new mail
             raise
         self._refreshed += self._model.refresh(list(documents.values()))
         with self._journal.transaction():
-            self._journal.add_copies(shelf.corrections)
+            self._journal.add_copies(cache.corrections)
             self._journal.name(documents)
         del self._stale[-_BATCH:]
         if is_done := bool(self._refreshed and not self._stale):

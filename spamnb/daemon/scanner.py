@@ -11,9 +11,9 @@ from spamnb.daemon import policy, readahead
 from spamnb.daemon.sorter import Round, Sorter, Work
 from spamnb.daemon.teacher import Teacher
 from spamnb.errors import StoreError
-from spamnb.journal.cache import Shelf
+from spamnb.journal.cache import MessageCache
 from spamnb.journal.differences import Differences, differences
-from spamnb.journal.downloads import Allowance, shelf_for
+from spamnb.journal.downloads import Allowance, cache_for
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Record, State
 from spamnb.mailbox import CannotMove, Key, Mailbox, NoSuchFolder
@@ -26,7 +26,7 @@ _LONGEST_REST_SECONDS = 300
 class Hooks(NamedTuple):
     """How the scanner reaches the account that runs it."""
 
-    pulse: Callable[[], None]  # called between batches; it may raise to stop the work
+    heartbeat: Callable[[], None]  # called between batches; it may raise to stop the work
     fail: Callable[[Exception, str], None]  # some work must be tried again
     may_use_model: Callable[[], bool]
     look_again: Callable[[], None]  # the folders or the model are not what they were
@@ -93,14 +93,14 @@ class Scanner:
         if self._sorter.may_have_broken_off:
             self._try_moving(lambda: self._sorter.finish_moves(round_))
 
-    def shelf(self, allowance: Allowance | None = None) -> Shelf:
-        return shelf_for(self._mailbox, self._journal, allowance)
+    def cache(self, allowance: Allowance | None = None) -> MessageCache:
+        return cache_for(self._mailbox, self._journal, allowance)
 
     def allowance(self, round_: Round) -> Allowance:
         return Allowance.half_of_the_rest(self._journal, round_.moment.started, self._most_messages)
 
-    def take_in(self, round_: Round, shelf: Shelf) -> None:
-        self._carry_out(round_, self._sorter.observe(round_, new=shelf.sighted), shelf)
+    def take_in(self, round_: Round, cache: MessageCache) -> None:
+        self._carry_out(round_, self._sorter.observe(round_, new=cache.sighted), cache)
 
     def revisit(self, round_: Round, identities: Sequence[str]) -> None:
         for batch in sliced(identities, BATCH):
@@ -113,19 +113,19 @@ class Scanner:
 
     def teach(self, round_: Round) -> int:
         """Give the model every waiting lesson, and return how many there were."""
-        self.teacher.read_lessons(self.shelf(), round_.plan.watched)
+        self.teacher.read_lessons(self.cache(), round_.plan.watched)
         total = 0
         try:
             while self.hooks.may_use_model() and (count := self.teacher.teach()):
                 total += count
-                self.hooks.pulse()
+                self.hooks.heartbeat()
         except StoreError as error:
             self.hooks.fail(error, "lessons are kept for later")
         return total
 
-    def _carry_out(self, round_: Round, work: Work, shelf: Shelf | None = None) -> None:
+    def _carry_out(self, round_: Round, work: Work, cache: MessageCache | None = None) -> None:
         """A model or a folder that fails holds up only the work that needs it."""
-        shelf = shelf or self.shelf()
+        cache = cache or self.cache()
         has_lessons = work.has_lessons
         if work.moves:  # unlike a verdict's, these intentions have not been synced
             self._journal.sync()
@@ -133,14 +133,14 @@ class Scanner:
         if (
             round_.scores
             and work.to_score
-            and (scored := self._score(round_, work.to_score, shelf))
+            and (scored := self._score(round_, work.to_score, cache))
         ):
             moves, has_lessons = moves | scored.moves, has_lessons or scored.has_lessons
         if moves:
             self._try_moving(lambda: self._sorter.move(round_, moves), is_progress=True)
         if has_lessons:
-            self.teacher.read_lessons(shelf, round_.plan.watched)
-        self.hooks.pulse()
+            self.teacher.read_lessons(cache, round_.plan.watched)
+        self.hooks.heartbeat()
 
     def _try_moving(self, move: Callable[[], None], *, is_progress: bool = False) -> None:
         """A server that refuses, when it is full say, is asked ever more seldom."""
@@ -170,29 +170,29 @@ class Scanner:
         if round_.moment.is_disturbed:
             allowance = Allowance(round_.moment.started)
 
-        def shelve(batch: Sequence[tuple[str, Key]]) -> Shelf:
-            shelf = self.shelf(allowance)
+        def shelve(batch: Sequence[tuple[str, Key]]) -> MessageCache:
+            cache = self.cache(allowance)
             for folder, copies in groupby(batch, key=itemgetter(0)):
-                shelf.sight(folder, {key: found[folder].new[key] for _, key in copies})
-            return shelf
+                cache.sight(folder, {key: found[folder].new[key] for _, key in copies})
+            return cache
 
-        for batch, shelf in readahead.shelves(sliced(new, BATCH), shelve):
+        for batch, cache in readahead.shelves(sliced(new, BATCH), shelve):
             replaced = [rewritten[copy] for copy in batch if copy in rewritten]
             # A file that was opened for writing may hold just what it did.
             same = {(seen.folder, seen.key, seen.identity) for seen in replaced}
             work = self._sorter.observe(
                 round_,
-                new=[s for s in shelf.sighted if (s.folder, s.key, s.identity) not in same],
-                reflagged=[s for s in shelf.sighted if (s.folder, s.key, s.identity) in same],
+                new=[s for s in cache.sighted if (s.folder, s.key, s.identity) not in same],
+                reflagged=[s for s in cache.sighted if (s.folder, s.key, s.identity) in same],
                 gone=replaced,
             )
-            self._carry_out(round_, work, shelf)
+            self._carry_out(round_, work, cache)
 
-    def _score(self, round_: Round, identities: list[str], shelf: Shelf) -> Work | None:
+    def _score(self, round_: Round, identities: list[str], cache: MessageCache) -> Work | None:
         if not (self.hooks.may_use_model() and self.hooks.read_sent()):
             return None
         try:
-            work = self._sorter.score(round_, identities, shelf)
+            work = self._sorter.score(round_, identities, cache)
         except StoreError as error:
             self.hooks.fail(error, "mail stays where it is")
             return None

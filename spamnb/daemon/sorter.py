@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from spamnb.daemon import policy
 from spamnb.daemon.logbook import Voice
-from spamnb.daemon.policy import Moment
+from spamnb.daemon.policy import Context
 from spamnb.errors import NoModel
-from spamnb.journal.cache import Shelf
-from spamnb.journal.downloads import shelf_for
+from spamnb.journal.cache import MessageCache
+from spamnb.journal.downloads import cache_for
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import UNREADY, Copy, Decision, Move, NoteMove, Record, State, Teach
 from spamnb.journal.rows import KEPT, MOVED, Event, Queued, Sighting, verdict_event
@@ -28,7 +28,7 @@ class Round(NamedTuple):
     """What holds for all the batches of one look at the mailbox."""
 
     plan: Plan
-    moment: Moment
+    moment: Context
     leaving: Collection[tuple[str, Key]] = ()  # copies that have gone, but are still in the journal
     scores: bool = True  # false while the model has yet to learn what we are finding
     learns: bool = True  # false for the older part of a very large folder
@@ -75,11 +75,11 @@ class Sorter:
         self._voice.announce(events)
         return work
 
-    def score(self, round_: Round, identities: Sequence[str], shelf: Shelf) -> Work | None:
+    def score(self, round_: Round, identities: Sequence[str], cache: MessageCache) -> Work | None:
         """Return None if the model is not the one that the journal knows."""
         with self._journal.reading():
             copies, known_model = self._copies(round_, identities), self._journal.get("model")
-        documents = shelf.documents(copies)
+        documents = cache.documents(copies)
         try:
             judged = dict(zip(documents, self._model.judge(list(documents.values())), strict=True))
         except NoModel:
@@ -92,8 +92,8 @@ class Sorter:
         with self._journal.transaction(
             is_durable=any(map(round_.plan.targets.get, verdicts.values()))
         ):
-            self._journal.add_copies(shelf.corrections)
-            wanted = list(identities) if shelf.corrections else list(documents)
+            self._journal.add_copies(cache.corrections)
+            wanted = list(identities) if cache.corrections else list(documents)
             records, copies = self._journal.records(wanted), self._copies(round_, wanted)
             decisions = []
             for identity, record in records.items():
@@ -212,10 +212,10 @@ class Sorter:
 
     def _recheck(self, copies: Mapping[str, Sequence[Copy]]) -> None:
         """A copy that would not move has vanished, or is not the message that we took it for."""
-        shelf = shelf_for(self._mailbox, self._journal)
-        shelf.documents(copies)
+        cache = cache_for(self._mailbox, self._journal)
+        cache.documents(copies)
         with self._journal.transaction():
-            self._journal.add_copies(shelf.corrections)
+            self._journal.add_copies(cache.corrections)
 
 
 def relocate(journal: Journal, folder: str, moved: Mapping[Key, Key | None], to: str) -> list[str]:

@@ -65,7 +65,7 @@ class Stocktaking:
             if not old:
                 # A plain folder made since is the owner's doing, and what moves into it is no find.
                 is_find = looks_at_new or place.role == Role.LABEL
-                new = KnownFolder(key, folder.name, place, folder.birthmark, None, not is_find)
+                new = KnownFolder(key, folder.name, place, folder.generation, None, not is_find)
             elif _meaning(old.place) == _meaning(place):
                 new = old._replace(name=folder.name, place=place)
             else:
@@ -98,7 +98,7 @@ class Stocktaking:
                 self._journal.clear_folder(folder)
                 self._journal.drop_folder(folder)
             for key, known in self._journal.folders().items():
-                self._journal.save_folder(known._replace(birthmark=plan.folders[key].birthmark))
+                self._journal.save_folder(known._replace(generation=plan.folders[key].generation))
 
     def _notice_a_new_model(self) -> None:
         """If the model was deleted or replaced, what it was taught must be taught again."""
@@ -142,6 +142,6 @@ def _is_disturbed(known: Mapping[str, KnownFolder], plan: Plan) -> bool:
     for key, old in known.items():
         if key not in plan.folders and old.place.is_target:
             return True
-        if key in plan.watched and old.birthmark not in ("", plan.folders[key].birthmark):
+        if key in plan.watched and old.generation not in ("", plan.folders[key].generation):
             return True
     return False

@@ -20,7 +20,7 @@ from spamnb.mailbox.recording import RecordingMailbox
 from spamnb.model.model import Model
 from spamnb.reading import reader
 
-_STUCK_SECONDS = 60  # without a pulse
+_STUCK_SECONDS = 60  # without a heartbeat
 _STOP_SECONDS = 20
 
 log = logging.getLogger("spamnb")
@@ -74,7 +74,7 @@ class Supervisor:
     def _next_signal(self) -> int:
         while True:
             # One stuck account must not have systemd kill the others.
-            if any(time.monotonic() < w.last_pulse + _STUCK_SECONDS for w in self._workers):
+            if any(time.monotonic() < w.last_heartbeat + _STUCK_SECONDS for w in self._workers):
                 service.notify("WATCHDOG=1")
             with suppress(queue.Empty):
                 return self._signals.get(timeout=service.heartbeat_seconds())
@@ -124,12 +124,12 @@ def run_once(
     """Catch up with each account in turn, and return whether all the work was done."""
     is_done, scratch = True, _ScratchModels() if is_dry_run else None
     reader.start()
-    with _stopping_between_steps() as pulse:
+    with _stopping_between_steps() as heartbeat:
         for account in accounts:
             service.log_as(account.name if len(accounts) > 1 else "")
             try:
-                is_done &= _catch_up(account, scratch, pulse, sort_unread=sort_unread)
-                pulse()
+                is_done &= _catch_up(account, scratch, heartbeat, sort_unread=sort_unread)
+                heartbeat()
             except Stopped:
                 on_stop()
                 break
@@ -145,7 +145,7 @@ def run_once(
 def _stopping_between_steps() -> Iterator[Callable[[], None]]:
     signals: list[int] = []
 
-    def pulse() -> None:
+    def heartbeat() -> None:
         if signals:
             raise Stopped
 
@@ -153,7 +153,7 @@ def _stopping_between_steps() -> Iterator[Callable[[], None]]:
         for number in (signal.SIGTERM, signal.SIGINT):
             before = signal.signal(number, lambda number, _: signals.append(number))
             stack.callback(signal.signal, number, before)
-        yield pulse
+        yield heartbeat
 
 
 class _ScratchModels(dict[str, Model]):
@@ -167,12 +167,16 @@ class _ScratchModels(dict[str, Model]):
 
 
 def _catch_up(
-    config: Config, scratch: _ScratchModels | None, pulse: Callable[[], None], *, sort_unread: bool
+    config: Config,
+    scratch: _ScratchModels | None,
+    heartbeat: Callable[[], None],
+    *,
+    sort_unread: bool,
 ) -> bool:
     is_dry_run = scratch is not None
     with ExitStack() as stack:
-        mailbox = stack.enter_context(closing(open_mailbox(config, pulse)))
-        model = stack.enter_context(Model(config.db, config.scoring, patience=60))
+        mailbox = stack.enter_context(closing(open_mailbox(config, heartbeat)))
+        model = stack.enter_context(Model(config.db, config.scoring, timeout=60))
         path = journal.path_for(model.location, mailbox.name)
         if scratch is not None:
             mailbox, model = RecordingMailbox(mailbox), scratch.copy_of(model)
@@ -186,7 +190,9 @@ def _catch_up(
 
         memory = stack.enter_context(closing(journal.Journal(path, scratch=is_dry_run)))
         voice = Voice(is_dry_run=is_dry_run)
-        account = Account(mailbox, memory, model, config, tend=tend, pulse=pulse, voice=voice)
+        account = Account(
+            mailbox, memory, model, config, tend=tend, heartbeat=heartbeat, voice=voice
+        )
         account.start(sort_unread=sort_unread)
         account.finish()
         account.say_what_is_missing()

@@ -9,13 +9,13 @@ from spamnb.daemon.doorman import Doorman
 from spamnb.daemon.scanner import BATCH, Scanner
 from spamnb.daemon.sorter import Round
 from spamnb.errors import StoreError
-from spamnb.journal.cache import Shelf
+from spamnb.journal.cache import MessageCache
 from spamnb.journal.differences import differences
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import INBOX, JUNK
 from spamnb.journal.rows import PASSED_OVER, KnownFolder, Sighting
 from spamnb.labels import SPAM
-from spamnb.mailbox import Changes, Flag, Key, Mailbox
+from spamnb.mailbox import Flag, FolderChanges, Key, Mailbox
 from spamnb.mailbox.roles import Role
 from spamnb.model.model import Model
 from spamnb.slicing import sliced
@@ -39,7 +39,7 @@ class Survey:
         self._scanner, self._most = scanner, most
         self._refitted_at = 0  # messages
         self._reported = time.monotonic()
-        self._listings: dict[str, Changes] = {}
+        self._listings: dict[str, FolderChanges] = {}
         self._doorman: Doorman | None = None
 
     def run(self, round_: Round, folders: list[KnownFolder]) -> set[str]:
@@ -84,7 +84,12 @@ class Survey:
         self._doorman.sort_new_mail()
 
     def _learn(
-        self, round_: Round, folder: KnownFolder, changes: Changes, *, only_newest: bool = False
+        self,
+        round_: Round,
+        folder: KnownFolder,
+        changes: FolderChanges,
+        *,
+        only_newest: bool = False,
     ) -> bool:
         with self._journal.reading():
             new = differences(self._journal, folder.id, changes).new
@@ -97,12 +102,12 @@ class Survey:
             waiting = waiting[: size if only_newest else max(self._most - done, 0)]
         shelves = readahead.shelves(
             sliced(waiting, size),
-            lambda keys: self._scanner.shelf(allowance).sight(folder.id, {k: new[k] for k in keys}),
+            lambda keys: self._scanner.cache(allowance).sight(folder.id, {k: new[k] for k in keys}),
         )
-        for number, (keys, shelf) in enumerate(shelves, 1):
-            if number == 1 and is_audited and self._is_spam(round_, folder, shelf):
+        for number, (keys, cache) in enumerate(shelves, 1):
+            if number == 1 and is_audited and self._is_spam(round_, folder, cache):
                 return False
-            self._scanner.take_in(round_._replace(learns=done < self._most), shelf)
+            self._scanner.take_in(round_._replace(learns=done < self._most), cache)
             if number % _BATCHES_A_LESSON == 0:
                 self._scanner.teach(round_)
             if self._doorman:
@@ -120,11 +125,11 @@ class Survey:
             self._journal.add_copies(Sighting(folder.id, k, PASSED_OVER, f) for k, f in copies)
         log.info("the oldest %d messages of %s are not downloaded", len(copies), folder.name)
 
-    def _is_spam(self, round_: Round, folder: KnownFolder, shelf: Shelf) -> bool:
+    def _is_spam(self, round_: Round, folder: KnownFolder, cache: MessageCache) -> bool:
         """Judge a folder before it is learned: afterwards its spam would vouch for itself."""
-        if folder.id in round_.plan.stated or len(shelf.sighted) < tuning.FEWEST_AUDITED:
+        if folder.id in round_.plan.stated or len(cache.sighted) < tuning.FEWEST_AUDITED:
             return False
-        documents = shelf.documents({seen.identity: () for seen in shelf.sighted if seen.identity})
+        documents = cache.documents({seen.identity: () for seen in cache.sighted if seen.identity})
         try:
             if self._model.summary().missing():
                 return False

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from spamnb import tuning
 from spamnb.daemon.logbook import Voice
 from spamnb.errors import NoModel
-from spamnb.journal.cache import Shelf
+from spamnb.journal.cache import MessageCache
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Place
 from spamnb.journal.rows import Queued, lesson_event
@@ -26,7 +26,7 @@ class Teacher:
         self._found: Counter[tuple[str, str]] = Counter()  # by first looks: by reason and label
         self._withdrawn = 0
 
-    def read_lessons(self, shelf: Shelf, places: Mapping[str, Place]) -> None:
+    def read_lessons(self, cache: MessageCache, places: Mapping[str, Place]) -> None:
         """Keep the words of each new lesson, as its message may be deleted before it is taught."""
         while True:
             with self._journal.reading():
@@ -34,16 +34,16 @@ class Teacher:
                 copies = self._journal.copies([each.identity for each in unread.values()], places)
             if not unread:
                 return
-            documents = shelf.documents(copies)
-            settled = {(seen.folder, seen.key) for seen in shelf.corrections}
+            documents = cache.documents(copies)
+            settled = {(seen.folder, seen.key) for seen in cache.corrections}
             missing = {k: own[::-1] for k, own in copies.items() if own and k not in documents}
             if renamed := {k: own for k, own in missing.items() if own[0][:2] not in settled}:
-                documents |= shelf.documents(renamed)  # try another copy, or the same once more
+                documents |= cache.documents(renamed)  # try another copy, or the same once more
             with self._journal.transaction():
                 self._journal.attach(
                     {n: documents.get(each.identity) for n, each in unread.items()}
                 )
-                self._journal.add_copies(shelf.corrections)
+                self._journal.add_copies(cache.corrections)
                 self._journal.name(documents)
 
     def teach(self) -> int:

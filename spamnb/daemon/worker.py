@@ -17,7 +17,7 @@ from spamnb.mailbox import LoginRefused, Mailbox, Unreachable
 from spamnb.mailbox.accounts import mailbox_name, open_mailbox
 from spamnb.model.model import Model
 
-_PATIENCE = 0.25  # new mail waits while the daemon waits for another writer
+_TIMEOUT_SECONDS = 0.25  # new mail waits while the daemon waits for another writer
 _LONGEST_REST_SECONDS, _LONGEST_REMOTE_REST_SECONDS = 30, 120
 _AFTER_REFUSAL_SECONDS, _LONGEST_AFTER_REFUSAL_SECONDS = 300, 6 * 3600
 
@@ -35,12 +35,12 @@ class Worker(threading.Thread):
         super().__init__(daemon=True)
         self.config, self._upkeep = config, upkeep
         self._prefix, self._sort_unread = prefix, sort_unread
-        self._stopping, self._complaints = threading.Event(), service.Complaints()
+        self._stopping, self._failure_log = threading.Event(), service.FailureLog()
         self._mailbox: Mailbox | None = None
         self._failures = self._refusals = 0  # in a row
         self._has_worked_before = False
-        self._beacon = health.Beacon(Model(config.db).location, mailbox_name(config))
-        self.last_pulse = time.monotonic()
+        self._health = health.HealthFile(Model(config.db).location, mailbox_name(config))
+        self.last_heartbeat = time.monotonic()
         self.has_opened = False
         self.refusal: Exception | None = None  # why it has never opened
         self.is_patient = False  # that is no reason to exit
@@ -52,16 +52,16 @@ class Worker(threading.Thread):
 
     def run(self) -> None:
         service.log_as(self._prefix)
-        with suppress(Stopped), closing(self._beacon):
+        with suppress(Stopped), closing(self._health):
             while True:
                 with self._surviving(), ExitStack() as stack:
                     self._mailbox = mailbox = stack.enter_context(
-                        closing(open_mailbox(self.config, self._pulse))
+                        closing(open_mailbox(self.config, self._heartbeat))
                     )
                     stack.enter_context(mailbox.exclusive())
                     config = self.config
                     model = stack.enter_context(
-                        Model(config.db, config.scoring, patience=_PATIENCE)
+                        Model(config.db, config.scoring, timeout=_TIMEOUT_SECONDS)
                     )
                     path = journal.path_for(model.location, mailbox.name)
                     memory = stack.enter_context(closing(journal.Journal(path)))
@@ -80,11 +80,11 @@ class Worker(threading.Thread):
                 while wait and self._upkeep.is_running():
                     self._rest(0.02)
 
-        account = Account(mailbox, memory, model, self.config, tend=tend, pulse=self._pulse)
+        account = Account(mailbox, memory, model, self.config, tend=tend, heartbeat=self._heartbeat)
         mailbox.wait(0)  # so that it listens before it looks
         account.check_folders()
         self.has_opened, is_started = True, False
-        self._beacon.show(health.STARTING)
+        self._health.show(health.STARTING)
         while not is_started:
             with self._surviving():
                 account.start(sort_unread=self._sort_unread)
@@ -101,7 +101,7 @@ class Worker(threading.Thread):
                         tend(False)
                     model.release()
                 hinted = mailbox.wait(next_tick - time.monotonic())
-                self._pulse()
+                self._heartbeat()
                 account.react(hinted)
                 if hinted != set():
                     next_tick = min(next_tick, time.monotonic() + account.seconds_to_tick())
@@ -119,17 +119,17 @@ class Worker(threading.Thread):
                 self.is_patient, self.refusal = self._is_worth_waiting(error), error
                 self._rest(0.2)  # the supervisor exits, and says why, if no account has opened
             if self.has_opened or self.config.url:  # a mistyped path should leave nothing behind
-                self._beacon.show(health.FAILING, cause_of(error))
+                self._health.show(health.FAILING, cause_of(error))
             seconds = self._back_off(error) * random.uniform(0.8, 1.2)
             pause = f"; the next try is in {seconds / 60:.0f} minutes, or at a reload"
-            self._complaints.report(
+            self._failure_log.report(
                 error, "mail stays where it is" + pause * isinstance(error, LoginRefused)
             )
             self._rest(seconds)
         else:
-            self._beacon.show(health.CONNECTED)
+            self._health.show(health.CONNECTED)
             self._failures = self._refusals = 0
-            self._complaints.clear()
+            self._failure_log.clear()
 
     def _back_off(self, error: Exception) -> float:
         if isinstance(error, LoginRefused):
@@ -145,16 +145,16 @@ class Worker(threading.Thread):
         is_offline = isinstance(error, Unreachable) and self._has_worked_before
         return bool(self.config.url) and (is_offline or service.is_supervised())
 
-    def _pulse(self) -> None:
+    def _heartbeat(self) -> None:
         if self._stopping.is_set():
             raise Stopped
-        self.last_pulse = time.monotonic()
+        self.last_heartbeat = time.monotonic()
 
     def _rest(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             self._stopping.wait(min(left, 1))
-            self._pulse()
+            self._heartbeat()
 
 
 def _return_free_memory() -> None:

@@ -75,7 +75,7 @@ def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
     return [message[:start], ours, _OURS.sub(b"", message[start:end]), memoryview(message)[end:]]
 
 
-def mark_of(message: bytes) -> str | None:
+def verdict_in(message: bytes) -> str | None:
     """Return the verdict that `filter` gave this message, or FLAGGED for a bare X-Spam-Flag."""
     start, end = _head(message)
     head = message[start:end]

@@ -28,12 +28,12 @@ class Experiment(NamedTuple):
                 model, self.testing, mistakes_only=self.mistakes_only, observe=observe
             )
 
-    def run(self, scoring: Scoring, observe: Observer | None = None) -> list[metrics.Outcome]:
+    def run(self, scoring: Scoring, observe: Observer | None = None) -> list[metrics.Prediction]:
         labels = [example.label for example in self.testing]
         return metrics.outcomes(labels, self.judgements(scoring, observe))
 
     def learning_curve(
-        self, scoring: Scoring, run: list[metrics.Outcome]
+        self, scoring: Scoring, run: list[metrics.Prediction]
     ) -> list[tuple[int, float]]:
         """Return error rates by messages learned: along a stream, or for parts of the training."""
         if self.training is None:

@@ -16,7 +16,7 @@ _RESAMPLES, _BINS = 1000, 10
 Flags = NDArray[np.bool_]
 
 
-class Outcome(NamedTuple):
+class Prediction(NamedTuple):
     label: str
     best: str  # the likeliest label, whatever the cutoffs
     verdict: str
@@ -24,9 +24,9 @@ class Outcome(NamedTuple):
     score: float
 
 
-def outcomes(labels: Sequence[str], judgements: Sequence[Judgement]) -> list[Outcome]:
+def outcomes(labels: Sequence[str], judgements: Sequence[Judgement]) -> list[Prediction]:
     return [
-        Outcome(
+        Prediction(
             label,
             max(each.chances, key=each.chances.__getitem__, default=UNSURE),
             each.verdict,
@@ -79,7 +79,7 @@ def reliability(probabilities: Floats, happened: Flags) -> tuple[list[dict[str, 
     return rows, gaps / len(bins)
 
 
-def summarise(run: Sequence[Outcome]) -> dict[str, Any]:
+def summarise(run: Sequence[Prediction]) -> dict[str, Any]:
     labels, best, verdicts, probabilities, scores = map(np.array, zip(*run, strict=True))
     correct, is_spam, size = labels == best, labels == SPAM, len(run)
     has_spam = bool(is_spam.any())
@@ -108,7 +108,7 @@ def summarise(run: Sequence[Outcome]) -> dict[str, Any]:
     return found
 
 
-def compare(ours: Sequence[Outcome], theirs: Sequence[Outcome]) -> dict[str, Any]:
+def compare(ours: Sequence[Prediction], theirs: Sequence[Prediction]) -> dict[str, Any]:
     """Differences are ours less theirs, over the same resampled messages."""
     from scipy.stats import binomtest
 

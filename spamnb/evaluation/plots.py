@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spamnb.evaluation.metrics import Outcome
+from spamnb.evaluation.metrics import Prediction
 from spamnb.labels import SPAM
 
 
@@ -27,7 +27,7 @@ def _svg(axes: Axes) -> bytes:
     return image.getvalue()
 
 
-def roc(run: Sequence[Outcome], *, has_spam: bool) -> bytes:
+def roc(run: Sequence[Prediction], *, has_spam: bool) -> bytes:
     """Without spam, show how well the score tells right answers from wrong ones."""
     names = ("ham lost, %", "spam caught, %") if has_spam else ("wrong kept, %", "right kept, %")
     axes = _axes("ROC", *names)

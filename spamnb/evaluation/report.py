@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from spamnb.errors import InputError, printable
 from spamnb.evaluation import plots, wording
-from spamnb.evaluation.metrics import Outcome
+from spamnb.evaluation.metrics import Prediction
 from spamnb.evaluation.replay import Example
 from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement
@@ -71,7 +71,7 @@ class Collector:
             push(self._worst, _Mistake(wrongness, row))
 
     def page(
-        self, figures: wording.Figures, run: Sequence[Outcome], curve: list[tuple[int, float]]
+        self, figures: wording.Figures, run: Sequence[Prediction], curve: list[tuple[int, float]]
     ) -> str:
         has_spam = "ham_lost" in figures
         images = {

@@ -6,24 +6,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spamnb.errors import InputError, printable
-from spamnb.evaluation.metrics import Outcome
+from spamnb.evaluation.metrics import Prediction
 from spamnb.evaluation.replay import Example
 from spamnb.labels import HAM, SPAM
 from spamnb.sources import texts
 
 
-class Row(NamedTuple):
+class ScoreLine(NamedTuple):
     label: str
     score: float
     source: str
 
 
-def written(examples: Sequence[Example], run: Sequence[Outcome]) -> str:
+def written(examples: Sequence[Example], run: Sequence[Prediction]) -> str:
     pairs = zip(examples, run, strict=True)
     return "".join(f"{e.label}\t{o.score!r}\t{printable(e.item.source)}\n" for e, o in pairs)
 
 
-def read(path: str) -> list[Row]:
+def read(path: str) -> list[ScoreLine]:
     try:
         lines = texts.read_text(path, "utf-8").splitlines()
     except InputError as error:
@@ -33,7 +33,7 @@ def read(path: str) -> list[Row]:
         if line.strip():
             label, score, source, *_ = [*line.split(None, 2), "", ""]
             try:
-                rows.append(Row(label.casefold(), float(score), source.strip()))
+                rows.append(ScoreLine(label.casefold(), float(score), source.strip()))
                 if math.isnan(rows[-1].score):
                     raise ValueError
             except ValueError as error:
@@ -45,7 +45,9 @@ def read(path: str) -> list[Row]:
     return rows
 
 
-def matched(rows: list[Row], examples: Sequence[Example], cutoff: float | None) -> list[Outcome]:
+def matched(
+    rows: list[ScoreLine], examples: Sequence[Example], cutoff: float | None
+) -> list[Prediction]:
     """Pair rows with messages by the ends of their paths, or by order if the file names none."""
     if not {example.label for example in examples} <= {SPAM, HAM}:
         raise InputError("a score file tells only spam from ham; use --compare for other labels")
@@ -64,11 +66,11 @@ def matched(rows: list[Row], examples: Sequence[Example], cutoff: float | None) 
                 f"no score is for {example.item.source} as {example.label}; score the same mail"
             )
         verdict = SPAM if row.score > cutoff else HAM
-        outcomes.append(Outcome(example.label, verdict, verdict, math.nan, row.score))
+        outcomes.append(Prediction(example.label, verdict, verdict, math.nan, row.score))
     return outcomes
 
 
-def _lookup(named: dict[str, Row], source: str) -> Row | None:
+def _lookup(named: dict[str, ScoreLine], source: str) -> ScoreLine | None:
     parts = os.path.abspath(source).split(os.sep)
     endings = [os.path.normpath(source), *(os.sep.join(parts[n:]) for n in range(len(parts)))]
     return next((named[ending] for ending in endings if ending in named), None)

@@ -18,7 +18,7 @@ _MOST_BYTES = 8 << 20
 log = logging.getLogger("spamnb")
 
 
-class Shelf:
+class MessageCache:
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._raw: dict[str, bytes] = {}  # not yet parsed
@@ -73,9 +73,9 @@ class Shelf:
         if self._size > _MOST_BYTES:  # a document is far smaller than its message
             self._parse(list(self._raw))
             self._size = 0
-        mark = stamp.mark_of(mail.raw)
+        mark = stamp.verdict_in(mail.raw)
         return Sighting(
-            folder, key, identity, flags, mail.received, mail.arrival, mark, mail.birthmark
+            folder, key, identity, flags, mail.received, mail.arrival, mark, mail.generation
         )
 
     def _parse(self, identities: list[str]) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from spamnb.journal.journal import Journal
 from spamnb.journal.rows import Sighting
-from spamnb.mailbox import Changes, Flag, Key
+from spamnb.mailbox import Flag, FolderChanges, Key
 
 
 class Differences(NamedTuple):
@@ -14,7 +14,7 @@ class Differences(NamedTuple):
     rewritten: list[Sighting]  # gone, but their keys are among the new
 
 
-def differences(journal: Journal, folder: str, changes: Changes) -> Differences:
+def differences(journal: Journal, folder: str, changes: FolderChanges) -> Differences:
     new, gone = dict(changes.present), set(changes.gone)
     if changes.is_whole:
         # Most copies are as they were, so sift them out by the cheapest test.

@@ -7,11 +7,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from spamnb.journal.cache import Shelf
+from spamnb.journal.cache import MessageCache
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Copy
 from spamnb.journal.rows import PASSED_OVER, Download, Sighting
-from spamnb.mailbox import Flag, Glance, Key, Mailbox
+from spamnb.mailbox import Envelope, Flag, Key, Mailbox
 from spamnb.reading.document import Document
 
 OLD_BYTES = 500 << 20  # a fifth of what Gmail allows in a day
@@ -31,48 +31,56 @@ class Allowance:
             messages, size = journal.downloaded_before(started)
         return cls(started, (most_messages - messages) / 2, (OLD_BYTES - size) / 2)
 
-    def admits(self, glance: Glance) -> bool:
-        if glance.received >= self._started:
+    def admits(self, envelope: Envelope) -> bool:
+        if envelope.received >= self._started:
             return True
-        if self._messages < 1 or glance.size > min(self._size, LARGEST_OLD_BYTES):
+        if self._messages < 1 or envelope.size > min(self._size, LARGEST_OLD_BYTES):
             return False
-        self._messages, self._size = self._messages - 1, self._size - glance.size
+        self._messages, self._size = self._messages - 1, self._size - envelope.size
         return True
 
 
-def shelf_for(mailbox: Mailbox, journal: Journal, allowance: Allowance | None = None) -> Shelf:
+def cache_for(
+    mailbox: Mailbox, journal: Journal, allowance: Allowance | None = None
+) -> MessageCache:
     if mailbox.is_remote:
-        return RemoteShelf(mailbox, journal, allowance or Allowance(-math.inf))
-    return Shelf(mailbox)
+        return DownloadCache(mailbox, journal, allowance or Allowance(-math.inf))
+    return MessageCache(mailbox)
 
 
-class RemoteShelf(Shelf):
+class DownloadCache(MessageCache):
     def __init__(self, mailbox: Mailbox, journal: Journal, allowance: Allowance) -> None:
         super().__init__(mailbox)
         self._journal, self._allowance = journal, allowance
 
     def sight(self, folder: str, flags: Mapping[Key, Flag]) -> Self:
-        glances = self._mailbox.glance(folder, list(flags))
+        envelopes = self._mailbox.envelopes(folder, list(flags))
         with self._journal.reading():
-            known = self._journal.downloads([each.fingerprint for each in glances.values()])
-        firsts = {glance.fingerprint: key for key, glance in reversed(list(glances.items()))}
+            known = self._journal.downloads([each.fingerprint for each in envelopes.values()])
+        firsts = {envelope.fingerprint: key for key, envelope in reversed(list(envelopes.items()))}
         wanted = [
             key
-            for key, glance in glances.items()
-            if glance.fingerprint not in known
-            and firsts[glance.fingerprint] == key
-            and self._allowance.admits(glance)
+            for key, envelope in envelopes.items()
+            if envelope.fingerprint not in known
+            and firsts[envelope.fingerprint] == key
+            and self._allowance.admits(envelope)
         ]
-        fetched = self._download(folder, wanted, glances, known)
-        vanished = {glances[key].fingerprint for key in wanted} - fetched
-        for key, glance in glances.items():
-            if glance.fingerprint not in vanished:
-                unread = None if glance.fingerprint in fetched else PASSED_OVER
-                found = known.get(glance.fingerprint)
-                identity, mark = (found.identity, found.mark) if found else (unread, None)
+        fetched = self._download(folder, wanted, envelopes, known)
+        vanished = {envelopes[key].fingerprint for key in wanted} - fetched
+        for key, envelope in envelopes.items():
+            if envelope.fingerprint not in vanished:
+                unread = None if envelope.fingerprint in fetched else PASSED_OVER
+                found = known.get(envelope.fingerprint)
+                identity, stamp = (found.identity, found.stamp) if found else (unread, None)
                 self.sighted.append(
                     Sighting(
-                        folder, key, identity, flags[key], glance.received, glance.arrival, mark
+                        folder,
+                        key,
+                        identity,
+                        flags[key],
+                        envelope.received,
+                        envelope.arrival,
+                        stamp,
                     )
                 )
         return self
@@ -91,23 +99,23 @@ class RemoteShelf(Shelf):
         self,
         folder: str,
         keys: list[Key],
-        glances: Mapping[Key, Glance],
+        envelopes: Mapping[Key, Envelope],
         known: dict[bytes, Download],
     ) -> set[bytes]:
         """Add to `known`, and return the fingerprints of all that came, readable or not."""
         fetched, new = set(), []
         try:
             for key, mail in self._mailbox.fetch(folder, keys) if keys else ():
-                glance, seen = glances[key], self._shelve(folder, key, Flag.NONE, mail)
-                fetched.add(glance.fingerprint)
+                envelope, seen = envelopes[key], self._shelve(folder, key, Flag.NONE, mail)
+                fetched.add(envelope.fingerprint)
                 if seen.identity:
                     new.append(
                         Download(
-                            glance.fingerprint,
+                            envelope.fingerprint,
                             seen.identity,
-                            seen.mark,
-                            glance.size,
-                            glance.received,
+                            seen.stamp,
+                            envelope.size,
+                            envelope.received,
                         )
                     )
         finally:  # what came before a lost connection is not asked for again

@@ -46,7 +46,7 @@ def read(model: str, mailbox: str) -> Health:
     return Health()
 
 
-class Beacon:
+class HealthFile:
     """Nothing that goes wrong here may stop the mail."""
 
     def __init__(self, model: str, mailbox: str) -> None:

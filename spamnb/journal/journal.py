@@ -34,7 +34,7 @@ from spamnb.store import database
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 KEEP_DAYS, MAX_EVENTS = 90, 100_000
-_PATIENCE, _CACHE_KIB = 10, 2000
+_TIMEOUT_SECONDS, _CACHE_KIB = 10, 2000
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -59,10 +59,10 @@ class Journal:
         self.path, self.is_scratch = path, scratch
         with database.explaining(path, SCHEMA):
             where = store.IN_MEMORY if scratch else path
-            opened = database.connect(where, SCHEMA, create=True, patience=_PATIENCE)
+            opened = database.connect(where, SCHEMA, create=True, timeout=_TIMEOUT_SECONDS)
             assert opened
             self._db: sqlite3.Connection = opened
-            if scratch and (real := database.connect(path, SCHEMA, create=False, patience=10)):
+            if scratch and (real := database.connect(path, SCHEMA, create=False, timeout=10)):
                 with closing(real):
                     real.backup(self._db)
             self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
@@ -72,7 +72,9 @@ class Journal:
     def for_reading(cls, path: str) -> "Journal":
         """An older daemon may still be using the file, so a reader never converts it."""
         with database.explaining(path, SCHEMA):
-            if not (found := database.connect(path, SCHEMA, create=False, patience=_PATIENCE)):
+            if not (
+                found := database.connect(path, SCHEMA, create=False, timeout=_TIMEOUT_SECONDS)
+            ):
                 return cls(path, scratch=True)
             with closing(found):
                 return cls(path, scratch=database.version_of(found) < SCHEMA.version)
@@ -127,7 +129,8 @@ class Journal:
         return {key: folder.place for key, folder in self.folders().items()}
 
     def save_folder(self, folder: KnownFolder) -> None:
-        self._insert("folders", [{**folder._asdict(), **folder_fields(folder)}])
+        row = {**folder._asdict(), **folder_fields(folder)}
+        self._db.execute("REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?, ?)", list(row.values()))
 
     def drop_folder(self, folder: str) -> None:
         self._db.execute("DELETE FROM folders WHERE id = ?", [os.fsencode(folder)])

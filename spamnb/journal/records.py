@@ -53,14 +53,14 @@ class Copy(NamedTuple):
     flags: Flag
     received: float
     arrival: Arrival
-    mark: str | None = None  # the verdict that a filter wrote into its headers
-    birthmark: str = ""
+    stamp: str | None = None  # the verdict that a filter wrote into its headers
+    generation: str = ""
     is_new: bool = False  # first seen just now
 
     @property
     def trace(self) -> "Trace":
         name = zlib.crc32(self.key, zlib.crc32(self.folder.encode(errors="replace")))
-        return Trace(self.received, name, zlib.crc32(self.birthmark.encode()))
+        return Trace(self.received, name, zlib.crc32(self.generation.encode()))
 
 
 class Trace(NamedTuple):
@@ -68,7 +68,7 @@ class Trace(NamedTuple):
 
     received: float
     name: int = 0  # a digest of its folder and key
-    birthmark: int = 0
+    generation: int = 0
 
 
 class State(StrEnum):
@@ -80,7 +80,7 @@ class State(StrEnum):
     RETURNING = "returning"
     HELD = "held"
     RESCUED = "rescued"
-    RIPENING = "ripening"
+    GRACE_PERIOD = "ripening"
 
 
 class Record(NamedTuple):

@@ -37,7 +37,7 @@ class KnownFolder(NamedTuple):
     id: str
     name: str
     place: Place
-    birthmark: str = ""
+    generation: str = ""
     cursor: bytes | None = None
     is_surveyed: bool = False  # it has had its first look, in that place
     is_suspect: bool = False  # its mail was found to be mostly spam
@@ -52,8 +52,8 @@ class Sighting(NamedTuple):
     flags: Flag
     received: float = 0
     arrival: Arrival = Arrival.UNKNOWN
-    mark: str | None = None
-    birthmark: str = ""
+    stamp: str | None = None
+    generation: str = ""
 
     def at(self, place: Place) -> Copy:
         return Copy(self.folder, self.key, place, *self[3:])
@@ -62,7 +62,7 @@ class Sighting(NamedTuple):
 class Download(NamedTuple):
     fingerprint: bytes
     identity: str
-    mark: str | None
+    stamp: str | None
     size: int
     received: float
 
@@ -172,9 +172,9 @@ def document_row(document: Document) -> tuple[Any, ...]:
 
 
 def sighting_from(row: Sequence[Any]) -> Sighting:
-    folder, key, identity, flags, received, arrival, mark, birthmark = row
+    folder, key, identity, flags, received, arrival, stamp, generation = row
     folder, flags, arrival = os.fsdecode(folder), Flag(flags), Arrival(arrival)
-    return Sighting(folder, key, identity, flags, received, arrival, mark, birthmark)
+    return Sighting(folder, key, identity, flags, received, arrival, stamp, generation)
 
 
 def sighting_row(seen: Any) -> Any:

@@ -55,10 +55,10 @@ class Folder(NamedTuple):
     name: str  # to show
     levels: tuple[str, ...]  # empty for the inbox
     use: str | None = None  # its special-use attribute, such as \Junk
-    birthmark: str = ""  # differs once another folder has taken this one's name
+    generation: str = ""  # differs once another folder has taken this one's name
 
 
-class Changes(NamedTuple):
+class FolderChanges(NamedTuple):
     present: Mapping[Key, Flag]  # oldest first. It may include copies that have not changed.
     gone: Sequence[Key]  # a key that is also present has new content
     is_whole: bool  # `present` is the whole folder
@@ -69,10 +69,10 @@ class Fetched(NamedTuple):
     raw: bytes  # uncompressed
     received: float
     arrival: Arrival
-    birthmark: str = ""  # where keys can return: differs if the copy was made anew
+    generation: str = ""  # where keys can return: differs if the copy was made anew
 
 
-class Glance(NamedTuple):
+class Envelope(NamedTuple):
     """What a remote mailbox tells of a copy without sending it."""
 
     fingerprint: bytes  # copies that share one are the same message
@@ -118,10 +118,10 @@ class Mailbox(Protocol):
     def cautions(self, folder: str) -> list[str]:
         """Say why the owner might not find mail that is moved to a folder."""
 
-    def changes(self, folder: str, cursor: bytes | None) -> Changes:
+    def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
         """Report on a folder since a cursor, or without one on all of it. Reads no mail."""
 
-    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
         """Only a remote mailbox answers. Copies that have vanished are omitted."""
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:

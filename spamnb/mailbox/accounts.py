@@ -44,12 +44,12 @@ def mailbox_name(account: Config) -> str:
     return root_of(name) if account.maildir and os.path.isdir(name) else name
 
 
-def open_mailbox(account: Config, pulse: Callable[[], None] = lambda: None) -> Mailbox:
-    """A remote mailbox calls `pulse` while it waits for its server."""
+def open_mailbox(account: Config, heartbeat: Callable[[], None] = lambda: None) -> Mailbox:
+    """A remote mailbox calls `heartbeat` while it waits for its server."""
     if account.url:
         from spamnb.mailbox.imap.backend import Imap
 
-        return Imap(account, pulse)
+        return Imap(account, heartbeat)
     from spamnb.mailbox.maildir.backend import Maildir  # watchdog is slow to import
 
     assert account.maildir

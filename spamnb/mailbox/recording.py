@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from spamnb.errors import InputError
-from spamnb.mailbox import Changes, Fetched, Folder, Glance, Key, Mailbox
+from spamnb.mailbox import Envelope, Fetched, Folder, FolderChanges, Key, Mailbox
 
 
 class RecordingMailbox:
@@ -27,13 +27,13 @@ class RecordingMailbox:
     def cautions(self, folder: str) -> list[str]:
         return [] if folder in self._created else self._real.cautions(folder)
 
-    def changes(self, folder: str, cursor: bytes | None) -> Changes:
+    def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
         if folder in self._created:
-            return Changes({}, [], is_whole=False, cursor=b"")
+            return FolderChanges({}, [], is_whole=False, cursor=b"")
         return self._real.changes(folder, cursor)
 
-    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
-        return self._real.glance(folder, keys)
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
+        return self._real.envelopes(folder, keys)
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         return self._real.fetch(folder, keys)

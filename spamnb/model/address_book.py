@@ -23,12 +23,12 @@ from spamnb.senders import (
     Tally,
     authresults,
 )
-from spamnb.senders.facts import Facts, digest, folded_name
-from spamnb.senders.reputation import Standing, is_protected, keys_for, standing
-from spamnb.store import Change, Entry, Store
+from spamnb.senders.facts import Facts, folded_name, short_hash
+from spamnb.senders.reputation import Reputation, is_protected, keys_for, standing
+from spamnb.store import Commit, Entry, Store
 
 if TYPE_CHECKING:
-    from spamnb.senders.sent import Letter
+    from spamnb.senders.sent import SentMessage
 
 MAX_FROM_SENT, MAX_LISTED = 500_000, 200_000  # rows. Past the first, the oldest are dropped.
 _NOTES = (LIST, TO, OWN, NAME, ID)
@@ -40,7 +40,7 @@ T = TypeVar("T")
 Writes = dict[str, Any]  # rows by key; None deletes one
 
 
-class Book:
+class AddressBook:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -49,11 +49,11 @@ class Book:
         batch: Sequence[Facts | None],
         trusted: str | None,
         stored: Mapping[str, str] | None = None,
-    ) -> list[Standing]:
+    ) -> list[Reputation]:
         """`stored` saves a round trip, if the rows for `keys_of` the batch are fetched already."""
         stored = self._store.book_rows(keys_of(batch)) if stored is None else stored
         rows = {key: self._sound(key, row) for key, row in stored.items()}
-        return [standing(facts, rows, trusted) if facts else Standing() for facts in batch]
+        return [standing(facts, rows, trusted) if facts else Reputation() for facts in batch]
 
     def rows(self, keys: Iterable[str]) -> dict[str, Row]:
         """A damaged row is an error: to pass over it could junk a correspondent's mail."""
@@ -76,7 +76,7 @@ class Book:
 
     def unprotected(self, notes: Mapping[str, Note]) -> set[str]:
         """Pick out the correspondents whose mail the owner has junked."""
-        keys = {k: FROM + digest(k.removeprefix(TO)) for k in notes if k.startswith(TO)}
+        keys = {k: FROM + short_hash(k.removeprefix(TO)) for k in notes if k.startswith(TO)}
         tallies = self.rows(keys.values())
         return {k for k, tally in keys.items() if not is_protected(notes[k], tallies.get(tally))}
 
@@ -106,7 +106,7 @@ class Book:
 
         return self._write(change)
 
-    def note_sent(self, letters: "Sequence[Letter]") -> int:
+    def note_sent(self, letters: "Sequence[SentMessage]") -> int:
         """Return how many correspondents are new. A letter that was read before renews nobody."""
         now = time.time()
         people = {p.address for each in letters for p in (each.author, *each.recipients) if p}
@@ -148,9 +148,13 @@ class Book:
 
         def change(writes: Writes) -> bool:
             named = [key for key, note in self.notes(NAME).items() if note.text == address]
-            keys = [*(kind + address for kind in (LIST, TO, OWN)), FROM + digest(address), *named]
+            keys = [
+                *(kind + address for kind in (LIST, TO, OWN)),
+                FROM + short_hash(address),
+                *named,
+            ]
             writes |= dict.fromkeys(self._store.book_rows(keys))
-            theirs = (e for e in self._store.all_entries() if e.sender == digest(address))
+            theirs = (e for e in self._store.all_entries() if e.sender == short_hash(address))
             entries[:] = [entry._replace(sender="") for entry in theirs]
             return bool(writes)
 
@@ -186,7 +190,7 @@ class Book:
                 table = Table.load(self._store, NO_KEYS, histogram=True)
                 histogram = histograms.pack(table.stored_histogram)
                 self._store.commit(
-                    Change(table.summary.pack(), histogram, (), entries, book=packed(writes))
+                    Commit(table.summary.pack(), histogram, (), entries, book=packed(writes))
                 )
             return result
 
@@ -232,7 +236,7 @@ def _housekeeping(store: Store, key: str, kind: type[T]) -> T:
     return value if isinstance(value, kind) else kind()
 
 
-def _notes_of(letter: "Letter", when: float) -> dict[str, Note]:
+def _notes_of(letter: "SentMessage", when: float) -> dict[str, Note]:
     notes = {OWN + letter.author.address: Note(when, letter.author.name)} if letter.author else {}
     for name, address in letter.recipients:
         if OWN + address not in notes:

@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from spamnb.config import Scoring
 from spamnb.errors import NoModel
-from spamnb.model.address_book import Book
+from spamnb.model.address_book import AddressBook
 from spamnb.model.ledger import stored_bags, whole_bags
-from spamnb.model.score.batch import Hearing
+from spamnb.model.score.batch import BatchScorer
 from spamnb.model.score.counts import Counts
 from spamnb.model.score.scorers import shortfall
 from spamnb.model.score.verdict import Judgement
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.reading.document import Content, Document, document_of, tokens_of
-from spamnb.senders.facts import digest
+from spamnb.senders.facts import short_hash
 from spamnb.store import IN_MEMORY, Entry, is_same_place, open_store
 from spamnb.text.bag import Bag, spelt
 
 if TYPE_CHECKING:
     from spamnb.model.admin.check import Findings
-    from spamnb.model.admin.estimate import Outlook
+    from spamnb.model.admin.estimate import Estimate
     from spamnb.model.learn.bulk import Intake
     from spamnb.model.learn.lessons import Lesson
 
@@ -48,21 +48,21 @@ class Model:
         db: str,
         scoring: Scoring | None = None,
         *,
-        patience: float = 300,
-        is_one_of_many: bool = False,
+        timeout: float = 300,
+        small_cache: bool = False,
     ) -> None:
-        self._store = open_store(db, patience=patience, is_one_of_many=is_one_of_many)
-        self.scoring, self.book = scoring or Scoring(), Book(self._store)
+        self._store = open_store(db, timeout=timeout, small_cache=small_cache)
+        self.scoring, self.book = scoring or Scoring(), AddressBook(self._store)
         self.location = self._store.name  # safe to show: it holds no password
         self.batch_size = self._store.batch_size  # lessons that one transaction holds
         self._counts, self._site = Counts(self._store), None
         if self.scoring.site_db:
-            site = open_store(self.scoring.site_db, patience=patience)
+            site = open_store(self.scoring.site_db, timeout=timeout)
             self._site = None if is_same_place(site.name, self.location) else Counts(site)
 
     def beside(self, db: str) -> "Model":
         """Open one of many users' models, which shares this one's settings and site model."""
-        other = Model(db, self.scoring._replace(site_db=None), patience=0, is_one_of_many=True)
+        other = Model(db, self.scoring._replace(site_db=None), timeout=0, small_cache=True)
         other._site = self._site
         return other
 
@@ -107,7 +107,7 @@ class Model:
             return None
         site = copy(self)
         site._store, site._counts, site._site = self._site.store, self._site, None
-        site.location, site.book = site._store.name, Book(site._store)
+        site.location, site.book = site._store.name, AddressBook(site._store)
         return site
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
@@ -124,7 +124,7 @@ class Model:
             list(self._store.all_entries(only_doubted=True)) if any(self.summary().doubted) else []
         )
 
-    def outlook(self) -> "Outlook | None":
+    def outlook(self) -> "Estimate | None":
         """Estimate its catch and loss, if it is a margin model that is ready to call spam."""
         from spamnb.model.admin.estimate import estimate
 
@@ -162,8 +162,8 @@ class Model:
     def explain(self, content: Content) -> Explanation:
         document, names = document_of(content), spelt(tokens_of(content))
         [judgement] = (hearing := self._hearing([document])).judgements()
-        if judgement.ignores_doubtful and document.surely_seen:
-            hearing = self._hearing([document._replace(bag=document.surely_seen)])
+        if judgement.ignores_hidden_text and document.visible_bag:
+            hearing = self._hearing([document._replace(bag=document.visible_bag)])
         whole, of_the_site = (
             {names[key] if isinstance(key, int) else key: share for key, share in each.items()}
             for each in hearing.shares(judgement)
@@ -247,8 +247,8 @@ class Model:
         """Forged mail counts neither for nor against the address that it bears."""
         facts, lesson = lesson.facts, lesson._replace(is_over_site=bool(self._site))
         if facts and facts.sender and not facts.has_failed(self.scoring.authserv_id):
-            return lesson._replace(sender=digest(facts.sender))
+            return lesson._replace(sender=short_hash(facts.sender))
         return lesson
 
-    def _hearing(self, batch: Sequence[Document]) -> Hearing:
-        return Hearing(self._counts, self._site, self.scoring, batch)
+    def _hearing(self, batch: Sequence[Document]) -> BatchScorer:
+        return BatchScorer(self._counts, self._site, self.scoring, batch)

@@ -15,7 +15,7 @@ from spamnb.model import histogram as histograms
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
 from spamnb.slicing import sliced
-from spamnb.store import Change, Entry, Store
+from spamnb.store import Commit, Entry, Store
 from spamnb.store.vocabulary import Vocabulary
 from spamnb.text.bag import Bag
 
@@ -109,7 +109,7 @@ class Spool:
             table.add(*chunk)
         return table
 
-    def whole_change(self, table: Table) -> Change:
+    def whole_change(self, table: Table) -> Commit:
         """Return what stores these entries, in place of all counts and bags. `table` is theirs."""
         vocabulary = Vocabulary.of(table.keys)
 
@@ -119,7 +119,7 @@ class Spool:
                 yield from zip(identities, vocabulary.packed(bags, table.batch(bags)), strict=True)
 
         summary, histogram = table.summary.pack(), histograms.pack(table.histogram())
-        change = Change(summary, histogram, table.cells(), self.entries(), packed())
+        change = Commit(summary, histogram, table.cells(), self.entries(), packed())
         return change._replace(replaces_cells=True, vocabulary=vocabulary)
 
     def _chunk(self, rows: list[Any]) -> Chunk:

@@ -177,7 +177,7 @@ class Table:
         """Return the row of each label in `summary.learned()`."""
         return [self.summary.labels.index(label) for label in self.summary.learned()]
 
-    def evidence(self) -> margin.Evidence:
+    def evidence(self) -> margin.TokenEvidence:
         """Return what tokens say about each label in `summary.learned()`."""
         summary, rows = self.summary, self.rows()
         messages, won, lost = self.counts[:CORRECTIONS].take(rows, axis=1)

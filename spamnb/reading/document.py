@@ -20,7 +20,7 @@ class Document(NamedTuple):
     subject: str = ""  # of a text, its opening. Like `sender`, it is short and safe to show.
     sender: str = ""
     facts: Facts | None = None  # of mail
-    surely_seen: Bag | None = None  # `bag` without the text of doubtful visibility, if it has any
+    visible_bag: Bag | None = None  # `bag` without the text of doubtful visibility, if it has any
 
 
 def documents(contents: Sequence[Content], repeats: Sequence[int] = ()) -> list[Document]:
@@ -33,7 +33,7 @@ def documents(contents: Sequence[Content], repeats: Sequence[int] = ()) -> list[
 def unnamed(contents: Sequence[Content]) -> list[Document]:
     """As `documents`, for uncompressed contents, and with no identities."""
     read = _tokenized(contents)
-    bags = bags_of([each.runs for each in read], [each.doubtful for each in read])
+    bags = bags_of([each.runs for each in read], [each.maybe_hidden for each in read])
     return [
         Document(
             "",
@@ -55,7 +55,7 @@ def document_of(content: Content) -> Document:
 def tokens_of(content: Content) -> list[Run]:
     plain = content if isinstance(content, str) else transport.decompress(content)
     [read] = _tokenized([plain])
-    return read.runs + read.doubtful
+    return read.runs + read.maybe_hidden
 
 
 def identity_of(content: Content, repeat: int = 0) -> str:

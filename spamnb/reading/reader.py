@@ -24,7 +24,7 @@ from spamnb.text import tokenizer
 # Seconds of processor time, which a busy machine does not stretch. The heaviest mail known takes
 # about half of one.
 _GROUP_SECONDS, _ALONE_SECONDS = 1, 2
-_PATIENCE = 20  # seconds by the clock, for a child that is stuck without working
+_TIMEOUT_SECONDS = 20  # seconds by the clock, for a child that is stuck without working
 _MOST_MEMORY = 1 << 30  # more than it starts with
 _GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
 
@@ -55,7 +55,7 @@ class _Child:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             _send(contents, self._requests)
             (poller := select.poll()).register(self._answers, select.POLLIN)
-            if poller.poll(1000 * _PATIENCE):
+            if poller.poll(1000 * _TIMEOUT_SECONDS):
                 answer: list[Document] | None = pickle.load(self._answers)
                 return answer
         return None

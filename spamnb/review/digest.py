@@ -10,7 +10,7 @@ from spamnb.config import Config
 from spamnb.errors import printable
 from spamnb.model.model import Model
 from spamnb.review import figures, queue
-from spamnb.senders.reputation import digest_password
+from spamnb.senders.reputation import digest_message_id
 
 _MOST_LISTED, _MOST_COUNTED = 20, 1000  # in each group
 _LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")
@@ -52,7 +52,7 @@ def message(model: Model, title: str, body: str, to: str | None) -> bytes:
         make_msgid(domain="spamnb.invalid"),
         "auto-generated",
     )
-    mail["References"] = f"<{digest_password(model.summary().name)}>"
+    mail["References"] = f"<{digest_message_id(model.summary().name)}>"
     mail.set_content(body, cte="quoted-printable")
     return bytes(mail)
 

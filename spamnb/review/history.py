@@ -14,12 +14,12 @@ from spamnb.review import journals
 RUN_GAP_SECONDS = 60
 
 
-class Row(NamedTuple):
+class HistoryRow(NamedTuple):
     event: Event
     account: str = ""
 
 
-def everything(model: Model, config: Config) -> list[Row]:
+def everything(model: Model, config: Config) -> list[HistoryRow]:
     """Oldest first. The ledger supplies the lessons that no daemon logged one by one."""
     now, ranked = time.time(), []
     described: dict[str, tuple[str, str, str]] = {}
@@ -32,7 +32,7 @@ def everything(model: Model, config: Config) -> list[Row]:
                 latest = min(max(latest, event.time), now)
                 if not event.sender and event.identity in described:  # from the first release
                     event = event._replace(sender=described[event.identity][1])
-                ranked.append((latest, Row(event, kept.name)))
+                ranked.append((latest, HistoryRow(event, kept.name)))
     logged = {
         (row.event.identity, row.event.time)
         for _, row in ranked
@@ -43,19 +43,19 @@ def everything(model: Model, config: Config) -> list[Row]:
             subject, sender, account = described.get(entry.identity, ("", "", ""))
             action, label = LEARNED if entry.label else FORGOT, entry.label or ""
             event = Event(entry.time, action, label, entry.identity, entry.reason, subject, sender)
-            ranked.append((entry.time if entry.time <= now else 0, Row(event, account)))
+            ranked.append((entry.time if entry.time <= now else 0, HistoryRow(event, account)))
     return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def page(
     model: Model, config: Config, *, search: str, verdict: str, before: Position | None, size: int
-) -> list[Row]:
+) -> list[HistoryRow]:
     """Newest first, and quick, as it leaves out what was taught in bulk."""
     rows = []
     for kept in journals.each(model, config):
         with kept.journal.reading():
             rows += [
-                Row(e, kept.name)
+                HistoryRow(e, kept.name)
                 for e in queries.events(kept.journal, search, verdict, before, size)
             ]
     return sorted(rows, key=lambda row: queries.position(row.event), reverse=True)[:size]

@@ -19,7 +19,7 @@ _BY_HAND = ""  # the mailbox of a journal for the mail that `train` was given
 MOST_DESCRIBED = 100_000
 
 
-class Kept(NamedTuple):
+class AccountJournal(NamedTuple):
     journal: Journal
     account: Config | None  # None for what `train` was given
 
@@ -28,18 +28,18 @@ class Kept(NamedTuple):
         return self.account.name if self.account else ""
 
 
-def each(model: Model, config: Config) -> Iterator[Kept]:
+def each(model: Model, config: Config) -> Iterator[AccountJournal]:
     """Each is open for reading until the next is asked for."""
     folder = glob.escape(storage.folder_for(model.location))
     for path in sorted(glob.glob(os.path.join(folder, "*.db"))):
         with closing(Journal.for_reading(path)) as journal:
             with journal.reading():
                 name = journal.get("mailbox")
-            yield Kept(journal, account_named(name, config) if name else None)
+            yield AccountJournal(journal, account_named(name, config) if name else None)
 
 
 @contextmanager
-def opened(kept: Kept) -> Iterator[tuple[Mailbox, Journal]]:
+def opened(kept: AccountJournal) -> Iterator[tuple[Mailbox, Journal]]:
     """Open an account for changes."""
     assert kept.account
     with closing(open_mailbox(kept.account)) as mailbox:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
-from spamnb.journal.downloads import shelf_for
+from spamnb.journal.downloads import cache_for
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import INBOX, Copy, Record
 from spamnb.journal.rows import MARKED, Before, lesson_event
@@ -65,7 +65,7 @@ class _Marker:
         if levels := plan.missing.get(plan.targets.get(self._label, INBOX)):
             mailbox.create(levels)
             plan = planning.plan(mailbox.folders(), account)
-        records = self.teach(journal, identities, shelf_for(mailbox, journal).documents(copies))
+        records = self.teach(journal, identities, cache_for(mailbox, journal).documents(copies))
         results, failure = [], ""
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)

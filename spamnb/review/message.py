@@ -36,7 +36,7 @@ def find(model: Model, config: Config, identity: str) -> Found:
     return best
 
 
-def _fetched(kept: journals.Kept, record: Record) -> Found:
+def _fetched(kept: journals.AccountJournal, record: Record) -> Found:
     assert kept.account
     found, journal = Found(record, kept.name), kept.journal
     with journal.reading():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from spamnb.daemon import policy
 from spamnb.daemon.sorter import relocate
 from spamnb.journal.differences import differences
-from spamnb.journal.downloads import shelf_for
+from spamnb.journal.downloads import cache_for
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import INBOX, JUNK, Copy, State
 from spamnb.journal.rows import UNDONE, Event, Outcome
@@ -52,7 +52,7 @@ def carry(
     for copy in copies:
         with journal.transaction(is_durable=True):
             record = journal.records([identity])[identity]
-            journal.save([policy.returning(record, policy.Moment(time.time()))])
+            journal.save([policy.returning(record, policy.Context(time.time()))])
         route = copy.folder, [copy.key], to
         # An earlier command may have broken off in one move. Any other twin is the owner's.
         may_be_half_done = record.state == State.RETURNING and not has_worked
@@ -101,7 +101,7 @@ def present_copies(
     lost = {identity for identity, own in copies.items() if not own}
     for folder, each in found.items() if lost else ():
         newest = dict(list(each.new.items())[-_MOST_SOUGHT:])
-        for seen in shelf_for(mailbox, journal).sight(folder, newest).sighted if newest else ():
+        for seen in cache_for(mailbox, journal).sight(folder, newest).sighted if newest else ():
             if seen.identity in lost and is_wanted(seen.identity, seen.at(places[folder])):
                 copies[seen.identity].append(seen.at(places[folder]))
                 if is_noted:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
 from spamnb.journal import queries
-from spamnb.journal.cache import Shelf
+from spamnb.journal.cache import MessageCache
 from spamnb.journal.records import Record
 from spamnb.labels import SPAM, UNSURE
 from spamnb.mailbox.accounts import open_mailbox
@@ -34,7 +34,7 @@ TITLES = {
 }
 
 
-class Item(NamedTuple):
+class ReviewItem(NamedTuple):
     id: str
     label: str  # that it has, or that its folder would give it
     verdict: str
@@ -52,7 +52,7 @@ class Item(NamedTuple):
         return Group.DOUBTED if self.label else Group.UNSURE
 
 
-def items(model: Model, config: Config, most: int) -> list[Item]:
+def items(model: Model, config: Config, most: int) -> list[ReviewItem]:
     """List up to `most` of each kind. In each group the likeliest mistakes come first."""
     found = _doubted(model, most)
     for kept in journals.each(model, config):
@@ -66,30 +66,32 @@ def items(model: Model, config: Config, most: int) -> list[Item]:
     return sorted(found.values(), key=_urgency)
 
 
-def _urgency(item: Item) -> tuple[Group, float, str]:
+def _urgency(item: ReviewItem) -> tuple[Group, float, str]:
     chance = 0.5 if item.probability is None else item.probability
     return item.group, chance if item.label == SPAM else -chance, item.id
 
 
-def _doubted(model: Model, most: int) -> dict[str, Item]:
+def _doubted(model: Model, most: int) -> dict[str, ReviewItem]:
     newest = sorted(model.doubted(), key=lambda entry: (entry.label != SPAM, -entry.time))[:most]
     labels = {entry.identity: entry.label or "" for entry in newest}
     return {
-        key: Item(key, labels[key], each.verdict, each.probability, f"doubted as {labels[key]}")
+        key: ReviewItem(
+            key, labels[key], each.verdict, each.probability, f"doubted as {labels[key]}"
+        )
         for chunk in sliced(list(labels), _CHUNK)
         for key, each in model.judge_learned(chunk).items()
     }
 
 
-def _item(record: Record) -> Item:
+def _item(record: Record) -> ReviewItem:
     if not any(place.label == SPAM for place in record.places):
         label, reason = "", UNSURE
     else:
         label, reason = SPAM, "close call" if record.moving_to else "junked by another filter"
-    return Item(record.identity, label, record.verdict or "", record.probability, reason)
+    return ReviewItem(record.identity, label, record.verdict or "", record.probability, reason)
 
 
-def _located(kept: journals.Kept, found: dict[str, Item]) -> dict[str, Item]:
+def _located(kept: journals.AccountJournal, found: dict[str, ReviewItem]) -> dict[str, ReviewItem]:
     """Add what one journal knows of the messages."""
     journal, account = kept
     with journal.reading():
@@ -102,7 +104,7 @@ def _located(kept: journals.Kept, found: dict[str, Item]) -> dict[str, Item]:
     unnamed = {key: copies[key] for key in known if copies[key] and not known[key].sender}
     if unnamed and account and account.maildir:
         with suppress(SpamnbError), closing(open_mailbox(account)) as mailbox:
-            known |= Shelf(mailbox).documents(unnamed)
+            known |= MessageCache(mailbox).documents(unnamed)
     return {
         key: found[key]._replace(
             sender=each.sender,

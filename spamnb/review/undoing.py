@@ -50,7 +50,7 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
         raise failures[0]
 
 
-def _move_back(kept: journals.Kept, moves: Mapping[str, Event]) -> dict[str, str]:
+def _move_back(kept: journals.AccountJournal, moves: Mapping[str, Event]) -> dict[str, str]:
     with kept.journal.reading():
         ours = {k: moves[k] for k, r in kept.journal.records(list(moves)).items() if r.moving_to}
     if not (kept.account and ours):
@@ -59,7 +59,7 @@ def _move_back(kept: journals.Kept, moves: Mapping[str, Event]) -> dict[str, str
         return moving.move_back(mailbox, journal, ours)
 
 
-def _put_back(kept: journals.Kept, taught: Mapping[str, Event]) -> set[str]:
+def _put_back(kept: journals.AccountJournal, taught: Mapping[str, Event]) -> set[str]:
     """Take each copy from where a mark put it to its own folder. Return those that had left."""
     marks = {e.identity: e for e in _recorded(kept.journal, taught) if e.origin}
     homes = {key: Before.unpack(event.origin or "").copies for key, event in marks.items()}

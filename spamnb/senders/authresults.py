@@ -15,18 +15,18 @@ _DOMAIN = re.compile(r"\sheader\.from\s*+=\s*+(?:[^\s@]*+@)?([\w.-]+)")
 _ID = re.compile(r'\s*+"?([\w.-]{1,255}+)(?![\w.-]|\s*+=)')
 
 
-class Result(NamedTuple):
+class AuthResult(NamedTuple):
     server: str
     dmarc: str = ""  # such as pass, fail or none
     domain: str = ""  # that it judged
 
 
-def parsed(field: str, *, is_topmost: bool) -> Result:
+def parsed(field: str, *, is_topmost: bool) -> AuthResult:
     """
     >>> parsed("MX.example/7; arc=no (; dmarc=pass); dmarc=fail header.from=A.org", is_topmost=True)
-    Result(server='mx.example', dmarc='fail', domain='a.org')
+    AuthResult(server='mx.example', dmarc='fail', domain='a.org')
     >>> parsed("spf=pass (ok) smtp.mailfrom=a.org; a.org; dmarc=pass", is_topmost=True)
-    Result(server='mx.microsoft.com', dmarc='pass', domain='')
+    AuthResult(server='mx.microsoft.com', dmarc='pass', domain='')
     """
     field = field.lower()
     bare = _without_comments(field)
@@ -34,13 +34,13 @@ def parsed(field: str, *, is_topmost: bool) -> Result:
     server = named[1] if named else MICROSOFT if is_topmost else ""
     clauses = _DMARC.findall(";" + bare)
     if not clauses:
-        return Result(server)
+        return AuthResult(server)
     result, rest = min(clauses, key=lambda clause: clause[0] != "fail")
     judged = _DOMAIN.search(rest)
-    return Result(server, result, judged[1].rstrip(".") if judged else "")
+    return AuthResult(server, result, judged[1].rstrip(".") if judged else "")
 
 
-def believed(results: Sequence[Result], trusted: str | None) -> Result | None:
+def believed(results: Sequence[AuthResult], trusted: str | None) -> AuthResult | None:
     """Return what the topmost run of the trusted server's fields says of DMARC.
 
     The hosts below `trusted` count too, as some providers name each of their machines.
@@ -67,7 +67,7 @@ def usual(counts: Mapping[str, int]) -> list[str]:
     least = max(_USUAL_SHARE * sum(counts.values()), _FEWEST_USUAL)
     families: dict[str, list[str]] = {}
     for server in filter(None, counts):
-        families.setdefault(suffixes.site_of(server) or server, []).append(server)
+        families.setdefault(suffixes.registrable_domain(server) or server, []).append(server)
     return [
         own[0] if len(own) == 1 else site
         for site, own in families.items()
@@ -76,7 +76,9 @@ def usual(counts: Mapping[str, int]) -> list[str]:
 
 
 def unbelieved(servers: Sequence[str], trusted: Sequence[str | None]) -> list[str]:
-    return [s for s in servers if not any(believed([Result(s, "none")], each) for each in trusted)]
+    return [
+        s for s in servers if not any(believed([AuthResult(s, "none")], each) for each in trusted)
+    ]
 
 
 def advice(server: str) -> str:

@@ -30,7 +30,7 @@ class Facts(NamedTuple):
     senders: tuple[str, ...] = ()  # every address in From. One that is unreadable is "".
     name: str = ""  # the first one's, decoded
     parents: tuple[str, ...] = ()  # digests of the Message-IDs that it answers
-    results: tuple[authresults.Result, ...] = ()  # topmost first
+    results: tuple[authresults.AuthResult, ...] = ()  # topmost first
 
     @property
     def sender(self) -> str:
@@ -60,7 +60,7 @@ class Facts(NamedTuple):
     def unpack(cls, packed: str) -> Self:
         senders, name, parents, results = json.loads(packed)
         return cls(
-            tuple(senders), name, tuple(parents), tuple(map(authresults.Result._make, results))
+            tuple(senders), name, tuple(parents), tuple(map(authresults.AuthResult._make, results))
         )
 
 
@@ -75,7 +75,7 @@ def facts_of(fields: Fields) -> Facts:
     return Facts(
         tuple(senders),
         decoded(named[0].name) if named else "",
-        tuple(map(digest, dict.fromkeys(message_ids(answered)[-_MOST_PARENTS:]))),
+        tuple(map(short_hash, dict.fromkeys(message_ids(answered)[-_MOST_PARENTS:]))),
         tuple(authresults.parsed(field, is_topmost=not number) for number, field in results),
     )
 
@@ -108,5 +108,5 @@ def folded_name(name: str) -> str:
 
 
 @memo(1 << 15)
-def digest(text: str) -> str:
+def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

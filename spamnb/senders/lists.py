@@ -133,7 +133,7 @@ def _pattern(word: str) -> str:
         raise InputError(
             f"{word[:80]} is no address or domain; write it as ann@example.org or example.org"
         )
-    if whole and not suffixes.site_of(plain):
+    if whole and not suffixes.registrable_domain(plain):
         raise InputError(
             f"{plain} is a public suffix or no full domain, so it would cover strangers; "
             "name a whole domain, such as example.co.uk"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spamnb import tuning
 from spamnb.senders import ALLOW, BLOCK, FROM, ID, LIST, NAME, OWN, TO, Note, Row, Tally
-from spamnb.senders.facts import Facts, digest, folded_name
+from spamnb.senders.facts import Facts, folded_name, short_hash
 from spamnb.text import addresses
 from spamnb.text.memo import memo
 
@@ -34,30 +34,32 @@ SIGNS_IN_WORDS = {
 }
 
 
-class Standing(NamedTuple):
+class Reputation(NamedTuple):
     is_blocked: bool = False
     is_allowed: bool = False
     is_correspondent: bool = False
-    is_pest: bool = False
+    is_repeat_spammer: bool = False
     signs: tuple[Sign, ...] = ()
 
-    def over(self, site: "Standing") -> "Standing":
+    def over(self, site: "Reputation") -> "Reputation":
         """The site's rules hold only for a sender of whom the user has none."""
-        has_rule = self.is_blocked or self.is_allowed or self.is_correspondent or self.is_pest
+        has_rule = (
+            self.is_blocked or self.is_allowed or self.is_correspondent or self.is_repeat_spammer
+        )
         return self if has_rule else site._replace(signs=self.signs)
 
 
 def keys_for(facts: Facts) -> list[str]:
     """List every row of the book that could bear on a message."""
     keys = [key for sender in facts.senders for key in _list_keys(sender)]
-    keys += [TO + facts.sender, OWN + facts.sender, FROM + digest(facts.sender)]
+    keys += [TO + facts.sender, OWN + facts.sender, FROM + short_hash(facts.sender)]
     return keys + _name_keys(facts) + [ID + parent for parent in facts.parents]
 
 
-def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Standing:
+def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Reputation:
     """`trusted` is the server whose Authentication-Results are believed."""
     sender, has_failed = facts.sender, facts.has_failed(trusted)
-    tally, written = book.get(FROM + digest(sender)), book.get(TO + sender)
+    tally, written = book.get(FROM + short_hash(sender)), book.get(TO + sender)
     tally = tally if isinstance(tally, Tally) else Tally()
     is_own = OWN + sender in book
     is_allowed = _listed(sender, book)[:1] == [ALLOW]
@@ -69,18 +71,19 @@ def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Stan
         Sign.DMARC_FAIL: has_failed and not is_known,
         Sign.FORGED: has_failed and is_known,
     }
-    return Standing(
+    return Reputation(
         is_blocked=any(_is_blocked(each, book, has_failed) for each in facts.senders),
         is_allowed=is_allowed and not has_failed,
         is_correspondent=is_protected(written, tally) and not (is_own or has_failed),
-        is_pest=len(tally.junked) >= tuning.PEST_JUNKINGS and not (tally.kept or is_own),
+        is_repeat_spammer=len(tally.junked) >= tuning.REPEAT_SPAMMER_JUNKINGS
+        and not (tally.kept or is_own),
         signs=tuple(sign for sign, is_shown in signs.items() if is_shown),
     )
 
 
-def digest_password(model_name: str) -> str:
+def digest_message_id(model_name: str) -> str:
     """Our own digest quotes spam, so it proves itself by answering a Message-ID that is secret."""
-    return f"{digest('digest ' + model_name)}@spamnb.invalid"
+    return f"{short_hash('digest ' + model_name)}@spamnb.invalid"
 
 
 def is_protected(written: Row | None, tally: Row | None) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from spamnb.senders.facts import decoded, digest, message_ids, raw_texts
+from spamnb.senders.facts import decoded, message_ids, raw_texts, short_hash
 from spamnb.text import addresses
 from spamnb.text.addresses import Named
 from spamnb.text.fields import fields_of
@@ -46,7 +46,7 @@ _MACHINE = re.compile(
 _ON_DELIVERY = ("delivered-to", "x-original-to", "authentication-results")
 
 
-class Letter(NamedTuple):
+class SentMessage(NamedTuple):
     id: str  # a digest, which a reply names among its parents
     time: float
     author: Named | None
@@ -62,7 +62,7 @@ class Letter(NamedTuple):
         return not (self.was_delivered or (self.has_travelled and is_to_owner))
 
 
-def letter_of(raw: bytes) -> Letter | None:
+def sent_message_of(raw: bytes) -> SentMessage | None:
     """Read a message or its head. Return None for one that was only redirected."""
     head = fields_of(canonical(raw[:_HEAD_BYTES]), FIELDS)
     fields = {name: raw_texts(head, name) for name in FIELDS if name in head}
@@ -92,8 +92,8 @@ def letter_of(raw: bytes) -> Letter | None:
     is_own_copy = author and author.address in {
         each.address for each in _people(spelt("delivered-to"))
     }
-    return Letter(
-        digest(named[0] if named else repr(fields)),
+    return SentMessage(
+        short_hash(named[0] if named else repr(fields)),
         _time(first("date")),
         author,
         () if is_automatic or is_report else _people(addressed),

@@ -1,1 +1,1 @@
-"""`spamnb serve`: spamd's protocol and HTTP, over one desk that scores and teaches."""
+"""`spamnb serve`: spamd's protocol and HTTP, over one dispatcher that scores and teaches."""

@@ -20,7 +20,7 @@ from spamnb.errors import ConfigError, InputError, SpamnbError, cause_of
 from spamnb.model.learn import lessons
 from spamnb.reading.document import Content
 from spamnb.server.connections import Options
-from spamnb.server.dispatcher import Desk
+from spamnb.server.dispatcher import Dispatcher
 from spamnb.slicing import sliced
 
 MAX_TEXTS, MAX_JSON_BYTES, DEADLINE_SECONDS = 1000, 4 << 20, 30
@@ -32,9 +32,9 @@ T = TypeVar("T")
 log = logging.getLogger("spamnb")
 
 
-def server(desk: Desk, options: Options, listener: socket.socket, token: str) -> Any:
+def server(dispatcher: Dispatcher, options: Options, listener: socket.socket, token: str) -> Any:
     made = waitress.create_server(
-        application(desk, options, token),
+        application(dispatcher, options, token),
         sockets=[listener],
         ident="",
         threads=_THREADS,
@@ -59,7 +59,7 @@ class _JsonError(ErrorTask):  # type: ignore[misc]
         self.write(body)
 
 
-def application(desk: Desk, options: Options, token: str) -> Flask:
+def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.register_error_handler(Exception, _error)
     waiting_room = threading.Semaphore(_MOST_WAITING)
@@ -75,8 +75,8 @@ def application(desk: Desk, options: Options, token: str) -> Flask:
 
     @app.post("/v1/classify")
     def classify() -> Response:
-        user, contents = _user(desk), _contents(options.max_size)
-        return _answer(contents, _verdicts(desk, user, contents, is_recorded=True))
+        user, contents = _user(dispatcher), _contents(options.max_size)
+        return _answer(contents, _verdicts(dispatcher, user, contents, is_recorded=True))
 
     @app.post("/v1/learn")
     def learn() -> Response:
@@ -84,24 +84,24 @@ def application(desk: Desk, options: Options, token: str) -> Flask:
             abort(403, "start the server with --allow-tell")
         if "label" not in request.args:
             abort(400, "name the label, as in /v1/learn?label=spam")
-        user, label = _user(desk, "label"), _label()
+        user, label = _user(dispatcher, "label"), _label()
         contents = _contents(options.max_size)
-        stored = _awaited(desk.teach(user, contents, label, "HTTP"))
+        stored = _awaited(dispatcher.teach(user, contents, label, "HTTP"))
         outcomes = _outcomes(stored, waiting_room)
-        verdicts = _verdicts(desk, user, contents, is_recorded=False)
+        verdicts = _verdicts(dispatcher, user, contents, is_recorded=False)
         named = [lessons.KNOWN if each == lessons.CORRECTED else each for each in outcomes]
         return _answer(contents, [v | {"outcome": o} for v, o in zip(verdicts, named, strict=True)])
 
     @app.get("/healthz")
     def healthz() -> tuple[Response, int]:
-        if problem := desk.problem():  # it names paths, and anyone may ask
+        if problem := dispatcher.problem():  # it names paths, and anyone may ask
             log.error("unhealthy: %s", problem)
             return jsonify(error="the server gives no verdicts; see its log"), 503
         return jsonify(status="ok"), 200
 
     @app.get("/metrics")
     def metrics() -> Response:
-        text = prometheus_client.generate_latest(desk.records.registry)
+        text = prometheus_client.generate_latest(dispatcher.metrics.registry)
         return Response(text, content_type=prometheus_client.CONTENT_TYPE_LATEST)
 
     @app.get("/openapi.json")
@@ -112,14 +112,14 @@ def application(desk: Desk, options: Options, token: str) -> Flask:
     return app
 
 
-def _user(desk: Desk, *others: str) -> str | None:
+def _user(dispatcher: Dispatcher, *others: str) -> str | None:
     """A misspelt or doubled parameter would otherwise reach another user's model."""
     for name, values in request.args.lists():
         if name not in ("user", *others) or len(values) > 1:
             abort(400, f"give only {' and '.join(('user', *others))}, once")
-    if "user" in request.args and not desk.users:
+    if "user" in request.args and not dispatcher.users:
         abort(400, "this server has one model; drop ?user=, or start it with --users")
-    return desk.user_named(request.args.get("user"))
+    return dispatcher.user_named(request.args.get("user"))
 
 
 def _label() -> str:
@@ -150,11 +150,11 @@ def _contents(max_size: int) -> list[Content]:
 
 
 def _verdicts(
-    desk: Desk, user: str | None, contents: list[Content], *, is_recorded: bool
+    dispatcher: Dispatcher, user: str | None, contents: list[Content], *, is_recorded: bool
 ) -> list[dict[str, object]]:
     results = []
     for turn in sliced(contents, _TEXTS_A_TURN):
-        for judged in _awaited(desk.judge(user, turn, is_recorded=is_recorded)):
+        for judged in _awaited(dispatcher.judge(user, turn, is_recorded=is_recorded)):
             if isinstance(judged, InputError):
                 raise judged
             results.append(judged.public(source="-"))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
 from spamnb.server import spamd, verbs
-from spamnb.server.dispatcher import Desk
+from spamnb.server.dispatcher import Dispatcher
 from spamnb.server.spamd import Refusal, Request
 
 MAX_CONNECTIONS = 512
@@ -65,10 +65,10 @@ class _Connection(asyncio.Protocol):
         self._server.release(self)
 
     async def _answer(self, request: Request) -> None:
-        desk, peer = self._server.desk, self._transport.get_extra_info("socket")
+        dispatcher, peer = self._server.dispatcher, self._transport.get_extra_info("socket")
         try:
             reply = await verbs.reply_to(
-                request, desk, peer, may_teach=self._server.options.allow_tell
+                request, dispatcher, peer, may_teach=self._server.options.allow_tell
             )
         except Refusal as refusal:
             reply = refusal.reply
@@ -91,8 +91,8 @@ class _Connection(asyncio.Protocol):
 
 
 class Connections:
-    def __init__(self, desk: Desk, options: Options) -> None:
-        self.desk, self.options = desk, options
+    def __init__(self, dispatcher: Dispatcher, options: Options) -> None:
+        self.dispatcher, self.options = dispatcher, options
         self._connections: dict[_Connection, None] = {}  # oldest first
         self._buffered = 0
 

@@ -23,8 +23,8 @@ from spamnb.model.admin.users import Users, name_of
 from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement, Reason
 from spamnb.reading.document import Content, Document
-from spamnb.server.learner import Teacher
-from spamnb.server.metrics import Records
+from spamnb.server.learner import Learner
+from spamnb.server.metrics import Metrics
 from spamnb.server.pool import Pool
 from spamnb.sources import Item, bulk
 from spamnb.text.fields import fields_of
@@ -53,21 +53,21 @@ class _Job(NamedTuple):
         return [each for each in self.read if isinstance(each, Document)]
 
 
-class Desk:
+class Dispatcher:
     """Any thread may call it. A user of None is the config's own model."""
 
     def __init__(self, config: Config, users: Users | None) -> None:
         self.config, self.users = config, users
         self._pool = Pool(Model(config.db, config.scoring))
-        self.records, self._complaints = Records(self._pool.__len__), service.Complaints()
-        self._site_complaints = service.Complaints()
+        self.metrics, self._failure_log = Metrics(self._pool.__len__), service.FailureLog()
+        self._site_failure_log = service.FailureLog()
         self._unread: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._unscored: queue.Queue[list[_Job]] = queue.Queue(1)
         self._threads = [
             threading.Thread(target=work, daemon=True)
             for work in (self._read_forever, self._score_forever)
         ]
-        self.teacher = Teacher(config, self.records)
+        self.learner = Learner(config, self.metrics)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -91,7 +91,7 @@ class Desk:
         self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
     ) -> Future[Future[list[str]]]:
         db = self._db_of(user) or self.config.db
-        return self.teacher.teach(user, db, contents, label, reason)
+        return self.learner.teach(user, db, contents, label, reason)
 
     def problem(self) -> str:
         """Score a message, and say what is wrong if a new user's mail would get no verdict."""
@@ -145,9 +145,9 @@ class Desk:
 
     def _mind_site(self, has_site: bool) -> None:
         if has_site:
-            self._site_complaints.clear()
+            self._site_failure_log.clear()
         elif site := self._pool.main.site():
-            self._site_complaints.report(NoModel.at(site.location), "new users' mail is unsure")
+            self._site_failure_log.report(NoModel.at(site.location), "new users' mail is unsure")
 
     def _score(self, jobs: list[_Job]) -> None:
         user, documents = jobs[0].user, [each for job in jobs for each in job.documents()]
@@ -157,19 +157,19 @@ class Desk:
             if user is None:
                 raise
             judged = iter([_UNTAUGHT] * len(documents))
-        self._complaints.clear(user)
+        self._failure_log.clear(user)
         for job in jobs:
             results: Judged = []
             for content, document in zip(job.contents, job.read, strict=True):
                 if isinstance(document, InputError):
                     log.warning("%s passes unscored: %s", _name_of(content), document)
-                    self.records.unscored.inc()
+                    self.metrics.unscored.inc()
                     results.append(document)
                     continue
                 results.append(judgement := next(judged))
                 if job.is_recorded:
-                    self.records.verdict(user, document.identity, judgement)
-            self.records.seconds.observe(time.monotonic() - job.since)
+                    self.metrics.verdict(user, document.identity, judgement)
+            self.metrics.seconds.observe(time.monotonic() - job.since)
             job.answer.set_result(results)
 
     @contextmanager
@@ -178,9 +178,9 @@ class Desk:
         try:
             yield
         except Exception as error:
-            self._complaints.report(error, "mail passes unscored", jobs[0].user if jobs else None)
+            self._failure_log.report(error, "mail passes unscored", jobs[0].user if jobs else None)
             for job in (job for job in jobs if not job.answer.done()):
-                self.records.unscored.inc(len(job.contents) * job.is_recorded)
+                self.metrics.unscored.inc(len(job.contents) * job.is_recorded)
                 job.answer.set_exception(error)
 
     def _db_of(self, user: str | None) -> str | None:

@@ -15,16 +15,16 @@ from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.reading.document import Content
 from spamnb.server.backlog import Backlog, Task
-from spamnb.server.metrics import Records
+from spamnb.server.metrics import Metrics
 from spamnb.sources import Item, bulk
 
 # A drag comes as a run of lessons, and the mail client waits for each. Reopening the model, or
 # refitting it, between them would cost more than they do.
 _PAUSE_SECONDS = 1
 _LONGEST_RUN_SECONDS = 30  # after which upkeep waits for no pause
-_PATIENCE_SECONDS = 0.25  # for another writer, while every user's lessons wait
+_TIMEOUT_SECONDS = 0.25  # for another writer, while every user's lessons wait
 _TURN_SECONDS = 0.2  # for the backlog, after which new lessons have theirs
-_PATIENCE_AT_STOP_SECONDS = 5
+_TIMEOUT_AT_STOP_SECONDS = 5
 
 log = logging.getLogger("spamnb")
 
@@ -42,9 +42,9 @@ class _Run(NamedTuple):
         return self.has_paused() or self.last > self.first + _LONGEST_RUN_SECONDS
 
 
-class Teacher:
-    def __init__(self, config: Config, records: Records) -> None:
-        self._scoring, self._records = config.scoring, records
+class Learner:
+    def __init__(self, config: Config, metrics: Metrics) -> None:
+        self._scoring, self._metrics = config.scoring, metrics
         self._thread, self._upkeep = ThreadPoolExecutor(1), service.Upkeep(config)
         self._runs: dict[str, _Run] = {}  # by model, the oldest first
         self._open: tuple[str, Model] | None = None  # the last one taught
@@ -82,9 +82,9 @@ class Teacher:
         self._thread.shutdown(cancel_futures=True)
         self._close()
         self._upkeep.stop()
-        deadline = time.monotonic() + _PATIENCE_AT_STOP_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_AT_STOP_SECONDS
         for db in self._backlog.models():
-            self._catch_up(db, patience=max(deadline - time.monotonic(), 0), until=math.inf)
+            self._catch_up(db, timeout=max(deadline - time.monotonic(), 0), until=math.inf)
             while task := self._backlog.first(db):
                 self._report(task.user, len(task.lessons), "its model was busy at the stop")
                 self._backlog.drop_first(db)
@@ -100,9 +100,9 @@ class Teacher:
         self._backlog.add(db, task)
         return task.stored
 
-    def _catch_up(self, db: str, *, patience: float, until: float) -> None:
+    def _catch_up(self, db: str, *, timeout: float, until: float) -> None:
         """Its clients have had their answers, so a lesson outlasts a passing fault of the store."""
-        with Model(db, self._scoring, patience=patience) as model:
+        with Model(db, self._scoring, timeout=timeout) as model:
             while time.monotonic() < until and (task := self._backlog.first(db)):
                 try:
                     self._apply(task, db, model)
@@ -120,19 +120,19 @@ class Teacher:
         else:
             outcomes = [lessons.UNKNOWN] * len(task.lessons)
         for lesson, outcome in zip(task.lessons, outcomes, strict=True):
-            self._records.lesson(task.user, lesson.identity, lesson.label, outcome)
+            self._metrics.lesson(task.user, lesson.identity, lesson.label, outcome)
         now = time.monotonic()
         self._runs[db] = self._runs.get(db, _Run(now, now))._replace(last=now)
         task.stored.set_result(outcomes)
 
     def _report(self, user: str | None, messages: int, cause: str) -> None:
         log.error("cannot learn for user=%s: %s", user or "-", cause)
-        self._records.unlearned.inc(messages)
+        self._metrics.unlearned.inc(messages)
 
     def _model_at(self, db: str) -> Model:
         if not self._open or self._open[0] != db:
             self._close()
-            self._open = db, Model(db, self._scoring, patience=_PATIENCE_SECONDS)
+            self._open = db, Model(db, self._scoring, timeout=_TIMEOUT_SECONDS)
         return self._open[1]
 
     def _close(self) -> None:
@@ -145,7 +145,7 @@ class Teacher:
         for db in self._backlog.models():
             if time.monotonic() < until:
                 self._backlog.send_to_back(db)
-                self._catch_up(db, patience=0, until=until)
+                self._catch_up(db, timeout=0, until=until)
         if self._open and (not (run := self._runs.get(self._open[0])) or run.has_paused()):
             self._close()
         for db in [db for db, run in self._runs.items() if run.is_over()]:

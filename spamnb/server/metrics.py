@@ -13,7 +13,7 @@ _SECONDS = (0.005, 0.025, 0.1, 0.5, 2, 5)
 log = logging.getLogger("spamnb")
 
 
-class Records:
+class Metrics:
     def __init__(self, open_models: Callable[[], int]) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

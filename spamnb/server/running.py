@@ -1,4 +1,4 @@
-"""Start the desk and its listeners, and run until told to stop."""
+"""Start the dispatcher and its listeners, and run until told to stop."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from contextlib import suppress
 from spamnb import service
 from spamnb.reading import reader
 from spamnb.server.connections import Connections, Options
-from spamnb.server.dispatcher import Desk
+from spamnb.server.dispatcher import Dispatcher
 
 _TEND_SECONDS = 0.2
 
@@ -18,31 +18,37 @@ log = logging.getLogger("spamnb")
 
 
 async def run(
-    desk: Desk, options: Options, spamd: list[socket.socket], http: socket.socket | None, token: str
+    dispatcher: Dispatcher,
+    options: Options,
+    spamd: list[socket.socket],
+    http: socket.socket | None,
+    token: str,
 ) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, lambda: None)
     reader.start()
-    desk.start()
-    connections = Connections(desk, options)
+    dispatcher.start()
+    connections = Connections(dispatcher, options)
     servers = [await connections.listen(listener) for listener in spamd]
     addresses = [str(each.getsockname()) for each in spamd]
     if http:
         from spamnb.server import api
 
-        threading.Thread(target=api.server(desk, options, http, token).run, daemon=True).start()
+        threading.Thread(
+            target=api.server(dispatcher, options, http, token).run, daemon=True
+        ).start()
         addresses.append("http://{}:{}".format(*http.getsockname()))
     log.info("listening on %s", ", ".join(addresses))
     service.notify("READY=1")
-    while not stopping.is_set() and desk.is_alive():
+    while not stopping.is_set() and dispatcher.is_alive():
         service.notify("WATCHDOG=1")
-        desk.teacher.tend()
+        dispatcher.learner.tend()
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), min(service.heartbeat_seconds(), _TEND_SECONDS))
     service.notify("STOPPING=1")
     for server in servers:
         server.close()
     await connections.finish()
-    desk.teacher.stop()
+    dispatcher.learner.stop()

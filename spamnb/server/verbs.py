@@ -15,7 +15,7 @@ from spamnb.errors import InputError, SpamnbError
 from spamnb.mailbox import planning
 from spamnb.model.learn import lessons
 from spamnb.server import spamd
-from spamnb.server.dispatcher import Desk
+from spamnb.server.dispatcher import Dispatcher
 from spamnb.server.spamd import Refusal, Request
 from spamnb.store import is_same_place
 
@@ -24,51 +24,55 @@ T = TypeVar("T")
 log = logging.getLogger("spamnb")
 
 
-async def reply_to(request: Request, desk: Desk, peer: socket.socket, *, may_teach: bool) -> bytes:
+async def reply_to(
+    request: Request, dispatcher: Dispatcher, peer: socket.socket, *, may_teach: bool
+) -> bytes:
     """Raise only Refusal."""
     if request.verb in spamd.FIXED_REPLIES:
         return spamd.FIXED_REPLIES[request.verb]
     if request.verb == "HEALTH":
-        if problem := await asyncio.to_thread(desk.problem):
+        if problem := await asyncio.to_thread(dispatcher.problem):
             raise Refusal("EX_UNAVAILABLE", problem)
         return spamd.reply([])
     try:
-        user = desk.user_named(request.fields.get("user"))
+        user = dispatcher.user_named(request.fields.get("user"))
     except InputError as error:
         log.warning("refused a request: %s", error)
         raise Refusal("EX_NOUSER", str(error)) from None
     if request.verb != "TELL":
-        return await _verdict(request, desk, user, peer)
+        return await _verdict(request, dispatcher, user, peer)
     if not may_teach:
         raise Refusal("EX_UNAVAILABLE", "start the server with --allow-tell")
-    return await _tell(request, desk, user)
+    return await _tell(request, dispatcher, user)
 
 
-async def _verdict(request: Request, desk: Desk, user: str | None, peer: socket.socket) -> bytes:
+async def _verdict(
+    request: Request, dispatcher: Dispatcher, user: str | None, peer: socket.socket
+) -> bytes:
     is_for_filter = "settings" in request.fields
-    if is_for_filter and not _scores_alike(request.fields["settings"], desk.config, peer):
+    if is_for_filter and not _scores_alike(request.fields["settings"], dispatcher.config, peer):
         raise Refusal("EX_UNAVAILABLE", "this server has another user, model or settings")
     stamp = None
     try:
-        [judged] = await _in_time(desk.judge(user, [request.message]))
+        [judged] = await _in_time(dispatcher.judge(user, [request.message]))
         if not isinstance(judged, InputError):
-            stamp = stamp_of(judged, desk.config.scoring.spam_cutoff)
+            stamp = stamp_of(judged, dispatcher.config.scoring.spam_cutoff)
     except TimeoutError:
         log.warning("no answer within %g s; the message passes unscored", DEFAULT_DEADLINE)
-    except Exception:  # the desk has logged it
+    except Exception:  # the dispatcher has logged it
         pass
     if is_for_filter and not stamp:
         raise Refusal("EX_TEMPFAIL", "there is no verdict")
     return spamd.verdict_reply(request, stamp)
 
 
-async def _tell(request: Request, desk: Desk, user: str | None) -> bytes:
+async def _tell(request: Request, dispatcher: Dispatcher, user: str | None) -> bytes:
     try:
         if "folder" not in request.fields:
             label = spamd.label_told(request)
-        elif not (label := planning.label_of(request.fields["folder"], desk.config)):
+        elif not (label := planning.label_of(request.fields["folder"], dispatcher.config)):
             return spamd.reply([])
-        stored = await _in_time(desk.teach(user, [request.message], label, "TELL"))
+        stored = await _in_time(dispatcher.teach(user, [request.message], label, "TELL"))
         # A mail client is waiting, so a lesson in the backlog counts as taken.
         outcome = stored.result()[0] if stored.done() else lessons.NEW
     except Refusal:

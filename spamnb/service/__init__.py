@@ -43,7 +43,7 @@ def start_logging() -> None:
     log.setLevel(logging.INFO)
 
 
-class Complaints:
+class FailureLog:
     """Logs a lasting failure once a minute, not once a message."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading import reader
 from spamnb.reading.document import Content, Document, identity_of
-from spamnb.senders.sent import Letter, letter_of
+from spamnb.senders.sent import SentMessage, sent_message_of
 from spamnb.sources import Item, LeftOut, files
 from spamnb.text import placeholders
 
@@ -36,16 +36,16 @@ def teachable(chunk: list[Item]) -> list[Document | InputError]:
     """As `documents`, but a stub is LeftOut: its words are mbsync's, not the sender's."""
 
     def load(item: Item) -> Content:
-        if isinstance(content := files.load(item), bytes) and placeholders.is_stub(content):
+        if isinstance(content := files.load(item), bytes) and placeholders.is_placeholder(content):
             raise LeftOut("that mbsync holds only as a placeholder")
         return content
 
     return documents(chunk, load)
 
 
-def letters(chunk: list[Item]) -> list[Letter | InputError | None]:
-    def read(item: Item) -> Letter | None:
-        return letter_of(content) if isinstance(content := files.load(item), bytes) else None
+def letters(chunk: list[Item]) -> list[SentMessage | InputError | None]:
+    def read(item: Item) -> SentMessage | None:
+        return sent_message_of(content) if isinstance(content := files.load(item), bytes) else None
 
     return [_attempt(read, item) for item in chunk]
 

@@ -30,7 +30,7 @@ class Columns(NamedTuple):
     label: str | None = None
 
 
-class _Row(NamedTuple):
+class _TableRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -129,7 +129,7 @@ def _csv_rows(
             yield line, cells[text], cells[label]
 
 
-def _parse(file: IO[str], sample: str) -> Iterator[_Row]:
+def _parse(file: IO[str], sample: str) -> Iterator[_TableRow]:
     csv.field_size_limit(MAX_TEXT_BYTES)
     if hint := re.match(r'"?sep=(.)"?\r?(?=\n)', sample):  # Excel's
         delimiter, sample = hint[1], sample[hint.end() :]
@@ -138,12 +138,12 @@ def _parse(file: IO[str], sample: str) -> Iterator[_Row]:
         delimiter = max("\t,;|", key=lambda candidate: _evenness(sample[: 1 << 18], candidate))
     if delimiter == "\t" and (cell := _plain_tsv(sample)):
         for number, text in enumerate(file, 1):
-            yield _Row(number, list(map(cell, text.rstrip("\r\n").split("\t"))))
+            yield _TableRow(number, list(map(cell, text.rstrip("\r\n").split("\t"))))
         return
     reader, line = _reader(file, delimiter, strict=True), 1
     try:
         for cells in reader:
-            yield _Row(line, cells)
+            yield _TableRow(line, cells)
             line = reader.line_num + 1  # type: ignore[attr-defined]
     except csv.Error as error:
         raise InputError(
@@ -167,7 +167,7 @@ def _evenness(sample: str, delimiter: str) -> float:
 def _plain_tsv(content: str) -> Callable[[str], str] | None:
     """If each line is a row, so that a lone quote is only a character, say how to read a cell."""
     lines = enumerate(_LINE_END.split(content), 1)
-    rows = [_Row(number, line.split("\t")) for number, line in lines if line.strip()]
+    rows = [_TableRow(number, line.split("\t")) for number, line in lines if line.strip()]
     width = _usual_width(rows)
     uneven = [row for row in rows if len(row.cells) != width]
     cut = any(cell.count('"') % 2 for row in uneven for cell in row.cells)
@@ -190,12 +190,12 @@ def _unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"') if quoted else cell
 
 
-def _usual_width(rows: list[_Row]) -> int:
+def _usual_width(rows: list[_TableRow]) -> int:
     widths = Counter(len(row.cells) for row in rows)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _find_headings(rows: list[_Row], columns: Columns) -> tuple[int, int, int] | None:
+def _find_headings(rows: list[_TableRow], columns: Columns) -> tuple[int, int, int] | None:
     """Return the number of rows up to and including the headings, and the two columns."""
     for number, (_, cells) in enumerate(rows[:_TITLE_ROWS], 1):
         text = _locate(cells, columns.text, _TEXT_NAMES)
@@ -226,7 +226,7 @@ def _numbered(wanted: str | None, width: int) -> int | None:
 
 
 def _guess_columns(
-    rows: list[_Row], columns: Columns, say: Callable[[str], None]
+    rows: list[_TableRow], columns: Columns, say: Callable[[str], None]
 ) -> tuple[int, int, int]:
     """Without known headings there must be numbers, two columns, or one of spam and ham."""
     width = _usual_width(rows)

@@ -55,7 +55,7 @@ class Snapshot(NamedTuple):
     book: Mapping[str, str] = {}
 
 
-class Change(NamedTuple):
+class Commit(NamedTuple):
     """What one transaction writes."""
 
     summary: bytes
@@ -102,7 +102,7 @@ class Store(Protocol):
     def writing(self) -> AbstractContextManager[None]:
         """Keep other writers out while the caller reads, then commits at most once."""
 
-    def commit(self, change: Change) -> None:
+    def commit(self, change: Commit) -> None:
         """Write all of `change` or none of it. May raise Conflict."""
 
     def shrink(self) -> None:
@@ -128,16 +128,16 @@ def is_same_place(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
-def open_store(db: str, *, patience: float, is_one_of_many: bool = False) -> Store:
-    """Return the store at a path or URL, untouched until used. Writers wait `patience` seconds."""
+def open_store(db: str, *, timeout: float, small_cache: bool = False) -> Store:
+    """Return the store at a path or URL, untouched until used. Writers wait `timeout` seconds."""
     if not is_url(db):
         from spamnb.store.sqlite import SqliteStore
 
-        return SqliteStore(os.path.expanduser(db), patience, is_one_of_many=is_one_of_many)
+        return SqliteStore(os.path.expanduser(db), timeout, small_cache=small_cache)
     _require_redis(db)
     from spamnb.store.redis import RedisStore
 
-    return RedisStore(db, patience)
+    return RedisStore(db, timeout)
 
 
 def url_of_model(url: str, model: str) -> str:

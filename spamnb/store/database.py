@@ -43,7 +43,7 @@ def connect(
     schema: Schema,
     *,
     create: bool,
-    patience: float,
+    timeout: float,
     cache_kib: int = 16_000,
     access: str = "",
 ) -> sqlite3.Connection | None:
@@ -62,14 +62,14 @@ def connect(
         )
     name = f"file://{quote(os.fsencode(os.path.abspath(path)))}?{access}" if access else path
     connection = sqlite3.connect(
-        name, timeout=patience, isolation_level=None, check_same_thread=False, uri=bool(access)
+        name, timeout=timeout, isolation_level=None, check_same_thread=False, uri=bool(access)
     )
     try:
         if not _is_ours(connection, path, schema):
             if not create:
                 connection.close()
                 return None
-            _create(connection, path, schema, patience)
+            _create(connection, path, schema, timeout)
         connection.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
             f"PRAGMA cache_size = -{cache_kib};"
@@ -90,7 +90,7 @@ def _make(path: str, schema: Schema) -> None:
         with closing(
             sqlite3.connect(draft := os.path.join(private, "db"), isolation_level=None)
         ) as new:
-            _create(new, draft, schema, patience=0)
+            _create(new, draft, schema, timeout=0)
         try:
             os.link(draft, path)
         except OSError:  # a rival was first, or the file system has no links
@@ -128,10 +128,10 @@ def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:
     return True
 
 
-def _create(connection: sqlite3.Connection, path: str, schema: Schema, patience: float) -> None:
+def _create(connection: sqlite3.Connection, path: str, schema: Schema, timeout: float) -> None:
     if path != IN_MEMORY:
         os.chmod(path, 0o600)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:  # a change of journal mode does not wait for a rival creator by itself
         try:
             connection.execute("PRAGMA journal_mode = WAL")

@@ -11,9 +11,9 @@ from operator import itemgetter
 import numpy as np
 
 from spamnb.errors import StoreError
-from spamnb.store import FORMAT_VERSION, Change, Entry, Snapshot, database
+from spamnb.store import FORMAT_VERSION, Commit, Entry, Snapshot, database
 from spamnb.store.cells import END, Cells
-from spamnb.store.sqlite_file import File
+from spamnb.store.sqlite_file import ModelFile
 from spamnb.store.vocabulary import NO_VOCABULARY, Vocabulary
 from spamnb.text.bag import Keys
 
@@ -53,10 +53,10 @@ _FREE_SHARE = 0.02  # of the pages, below which the file is not worth rewriting
 class SqliteStore:
     batch_size = 4000
 
-    def __init__(self, path: str, patience: float, *, is_one_of_many: bool = False) -> None:
+    def __init__(self, path: str, timeout: float, *, small_cache: bool = False) -> None:
         self.name, self._vocabulary = path, NO_VOCABULARY
-        cache = _SMALL_CACHE_KIB if is_one_of_many else _CACHE_KIB
-        self._file = File(path, _SCHEMA, patience=patience, cache_kib=cache)
+        cache = _SMALL_CACHE_KIB if small_cache else _CACHE_KIB
+        self._file = ModelFile(path, _SCHEMA, timeout=timeout, cache_kib=cache)
 
     def snapshot(
         self, keys: Keys, *, histogram: bool = False, book: Sequence[str] = ()
@@ -94,7 +94,7 @@ class SqliteStore:
         def read(connection: sqlite3.Connection) -> list[tuple[str, bytes]]:
             if not _is_format_1(connection):
                 query = "SELECT mark, CAST(keys AS BLOB) FROM vocabulary WHERE mark != ?"
-                for newer in connection.execute(query, [self._vocabulary.mark]).fetchall():
+                for newer in connection.execute(query, [self._vocabulary.id]).fetchall():
                     self._vocabulary = Vocabulary(*newer)
             query = f"SELECT identity, CAST(bag AS BLOB) FROM {_LISTED} bags ON identity = value"
             return connection.execute(query, [json.dumps(identities)]).fetchall()
@@ -135,7 +135,7 @@ class SqliteStore:
     def writing(self) -> AbstractContextManager[None]:
         return self._file.writing()
 
-    def commit(self, change: Change) -> None:
+    def commit(self, change: Commit) -> None:
         connection = self._file.writer
         write = connection.executemany
         if _is_format_1(connection):
@@ -186,7 +186,7 @@ class SqliteStore:
     def _is_converted(self) -> bool:
         return self._file.read(_is_format_1) is False
 
-    def _converted(self, connection: sqlite3.Connection, change: Change) -> Change:
+    def _converted(self, connection: sqlite3.Connection, change: Commit) -> Commit:
         """Format 1 converts in its first writer's transaction, and so wholly or not at all."""
         old = [] if change.replaces_cells else list(self.all_cells())
         database.add_columns(connection, "ledger", _NEWER_COLUMNS)

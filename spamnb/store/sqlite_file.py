@@ -14,7 +14,7 @@ _ROWS, _TRIES = 5000, 5
 T = TypeVar("T")
 
 
-class File:
+class ModelFile:
     """SQLite can lock a WAL file only through the -shm file, which a mere reader cannot make.
 
     So while no writer has made one, such a reader goes without locks, and looks afterwards whether
@@ -22,9 +22,9 @@ class File:
     """
 
     def __init__(
-        self, path: str, schema: database.Schema, *, patience: float, cache_kib: int
+        self, path: str, schema: database.Schema, *, timeout: float, cache_kib: int
     ) -> None:
-        self._path, self._schema, self._patience, self._cache = path, schema, patience, cache_kib
+        self._path, self._schema, self._timeout, self._cache = path, schema, timeout, cache_kib
         self._connection: sqlite3.Connection | None = None
         self._is_read_only = False
         self._opened: tuple[int, ...] = ()
@@ -74,7 +74,7 @@ class File:
             # Emptying the log waits for readers, while it holds up writers.
             self.writer.executescript(
                 "PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE);"
-                f"PRAGMA busy_timeout = {int(1000 * self._patience)}"
+                f"PRAGMA busy_timeout = {int(1000 * self._timeout)}"
             )
 
     def close(self) -> None:
@@ -101,7 +101,7 @@ class File:
             self._path,
             self._schema,
             create=create,
-            patience=self._patience,
+            timeout=self._timeout,
             cache_kib=self._cache,
             access=("immutable=1" if len(before) > 1 else "mode=ro") if self._is_read_only else "",
         )

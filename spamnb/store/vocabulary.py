@@ -15,16 +15,16 @@ from spamnb.bayes import Batch
 from spamnb.store import varints
 from spamnb.text.bag import Bag, Keys
 
-_MARK_BYTES = 8
+_ID_BYTES = 8
 
 
 class Vocabulary(NamedTuple):
-    mark: bytes  # random. It begins each bag that is packed by this list.
+    id: bytes  # random. It begins each bag that is packed by this list.
     keys: bytes  # ascending
 
     @classmethod
     def of(cls, keys: Keys) -> "Vocabulary":
-        return cls(os.urandom(_MARK_BYTES), keys.astype("<i8").tobytes())
+        return cls(os.urandom(_ID_BYTES), keys.astype("<i8").tobytes())
 
     def packed(self, bags: Sequence[Bag], places: Batch) -> list[bytes]:
         """An even number is twice the step to the next token's place.
@@ -40,14 +40,14 @@ class Vocabulary(NamedTuple):
             np.insert(2 * steps, repeated + 1, 2 * repeats[repeated] + 1)
         )
         cuts = np.append(0, ends)[bounds + repeated.searchsorted(bounds)]
-        return [self.mark + packed[start:end] for start, end in pairwise(cuts.tolist())]
+        return [self.id + packed[start:end] for start, end in pairwise(cuts.tolist())]
 
     def loose(self, stored: bytes) -> bytes:
         """What is loose already, or is damaged, comes back as it is."""
-        if stored[:_MARK_BYTES] != self.mark:
+        if stored[:_ID_BYTES] != self.id:
             return stored
         try:
-            numbers = varints.decoded(stored[_MARK_BYTES:])
+            numbers = varints.decoded(stored[_ID_BYTES:])
             is_repeat = (numbers & 1).astype(bool)
             keys = np.frombuffer(self.keys, "<i8")[(numbers[~is_repeat] >> 1).cumsum()]
             repeats, repeated = np.ones(len(keys), np.uint16), is_repeat.nonzero()[0]

@@ -98,9 +98,9 @@ def bag_of(runs: list[Run]) -> Bag:
     return _counted(_hashed(runs)[0])
 
 
-def bags_of(sure: list[list[Run]], doubtful: list[list[Run]]) -> list[tuple[Bag, Bag | None]]:
+def bags_of(sure: list[list[Run]], maybe_hidden: list[list[Run]]) -> list[tuple[Bag, Bag | None]]:
     """Return each message's whole bag, and if it has doubtful runs the bag without those."""
-    pieces = [runs for pair in zip(sure, doubtful, strict=True) for runs in pair]
+    pieces = [runs for pair in zip(sure, maybe_hidden, strict=True) for runs in pair]
     keys, firsts = _hashed([run for runs in pieces for run in runs])
     bounds, bags = firsts[[0, *accumulate(map(len, pieces))]].tolist(), []
     for start, middle, end in zip(bounds[::2], bounds[1::2], bounds[2::2], strict=False):

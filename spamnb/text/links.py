@@ -115,7 +115,7 @@ def _host(link: str) -> str:
 
 
 def _site(host: str) -> str:
-    return host if host[-1:].isdigit() else suffixes.site_of(host) or host
+    return host if host[-1:].isdigit() else suffixes.registrable_domain(host) or host
 
 
 def _respelt(link: str) -> str:

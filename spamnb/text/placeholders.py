@@ -19,7 +19,7 @@ _FOLDER_DATA_SUBJECT = re.compile(
 _FOLDER_DATA_ORIGIN = re.compile(rb"\AFrom MAILER[-_]DAEMON|^X-IMAP(?:base)?:", re.M)
 
 
-def is_stub(raw: bytes) -> bool:
+def is_placeholder(raw: bytes) -> bool:
     """Is this uncompressed message what mbsync stores in place of one over its MaxSize?
 
     A stub has the original's headers with a marked subject, and mbsync's notice as its whole

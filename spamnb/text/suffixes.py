@@ -4,10 +4,10 @@ from functools import cache
 from typing import Any
 
 
-def site_of(host: str) -> str | None:
+def registrable_domain(host: str) -> str | None:
     """Return the part of a host that one owner registered, or None if it is only a suffix.
 
-    >>> site_of("www.bank.gov.uk"), site_of("gov.uk")
+    >>> registrable_domain("www.bank.gov.uk"), registrable_domain("gov.uk")
     ('bank.gov.uk', None)
     """
     site: str | None = _list(_has_punycode(host)).privatesuffix(host)

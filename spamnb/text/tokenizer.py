@@ -24,7 +24,7 @@ _FIELDS = tuple(dict.fromkeys(headers.FIELDS + facts.FIELDS))
 
 class Tokenized(NamedTuple):
     runs: list[Run]  # of what a reader surely sees
-    doubtful: list[Run]
+    maybe_hidden: list[Run]
     subject: str
     sender: str = ""
     facts: Facts | None = None
@@ -42,9 +42,9 @@ def read_mails(raws: Iterable[bytes]) -> list[Tokenized]:
     pages = [_page(mail, is_shown=True) for mail in mails]
     bodies = list(map(_body_runs, mails, [head.subject for head in heads], pages, tricks))
     return [
-        Tokenized(head.runs + body, doubtful, head.subject, head.sender, known)
-        for head, body, doubtful, known in zip(
-            heads, bodies, map(_doubtful_runs, mails, pages), facts, strict=True
+        Tokenized(head.runs + body, maybe_hidden, head.subject, head.sender, known)
+        for head, body, maybe_hidden, known in zip(
+            heads, bodies, map(_maybe_hidden_runs, mails, pages), facts, strict=True
         )
     ]
 
@@ -92,14 +92,14 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
     return runs + _text_runs("\n".join(texts), _targets(page), tricks)
 
 
-def _doubtful_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
+def _maybe_hidden_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
     """Only words and links: the message's opening and length are those of what is surely seen."""
     if not page and all(part.is_shown for part in mail.parts):
         return []
     texts = [part.text for part in mail.parts if not (part.is_shown or part.is_html)]
     attached = _page(mail, is_shown=False)
-    texts += [attached.text, attached.doubtful] if attached else []
-    text = "\n".join([page.doubtful if page else "", *texts])[:MAX_TEXT_CHARS]
+    texts += [attached.text, attached.maybe_hidden] if attached else []
+    text = "\n".join([page.maybe_hidden if page else "", *texts])[:MAX_TEXT_CHARS]
     if not (attached or text.strip()):
         return []
     readable, found = links.extracted(plain(text, []))

@@ -15,7 +15,7 @@ from spamnb.labels import HAM, SPAM
 from spamnb.model.model import Model
 from spamnb.review import history, marking, undoing
 from spamnb.senders import ALLOW, BLOCK, LIST, lists
-from spamnb.web.state import Notice, model, site
+from spamnb.web.state import Notice, model, state
 
 blueprint = Blueprint("actions", __name__)
 
@@ -28,12 +28,12 @@ def _action(change: Callable[[], Notice]) -> Callable[[], Response]:
 
     @wraps(change)
     def view() -> Response:
-        with site().changing:
+        with state().changing:
             try:
                 notice = change()
             except SpamnbError as error:
                 notice = Notice([f"That did not work: {error}."])
-            key = site().post(notice)
+            key = state().post(notice)
         back = request.form.get("back", "")
         return redirect(f"{back if _OUR_PAGE.fullmatch(back) else '/review'}?done={key}", 303)
 
@@ -51,8 +51,8 @@ def mark() -> Notice:
     if not identities:
         return Notice(["Choose some messages first."])
     began = time.time()
-    results = marking.mark(model(), site().config, label, identities)
-    site().upkeep.start_if_due(model().summary())
+    results = marking.mark(model(), state().config, label, identities)
+    state().upkeep.start_if_due(model().summary())
     taught = [each.identity for each in results if each.is_taught]
     folders = sorted({each.moved_to for each in results if each.moved_to})
     lines = [f"{_count(len(taught))} marked as {'spam' if label == SPAM else 'not spam'}"] * bool(
@@ -66,7 +66,7 @@ def mark() -> Notice:
     ]
     marks = {
         e.identity: e
-        for e in history.about(model(), site().config, taught)
+        for e in history.about(model(), state().config, taught)
         if e.origin and e.time >= began
     }
     return Notice(lines, partial(_take_back, list(marks.values())) if marks else None)
@@ -77,13 +77,13 @@ def mark() -> Notice:
 def undo() -> Notice:
     """Of an action that was just taken, or else of the last thing done to a message."""
     if identity := request.form.get("id"):
-        events = history.standing(history.about(model(), site().config, [identity]), model())
+        events = history.standing(history.about(model(), state().config, [identity]), model())
         return Notice(_take_back(events[-1:], model()))
-    notice = site().notices.get(key := request.form.get("done", ""))
+    notice = state().notices.get(key := request.form.get("done", ""))
     if not (notice and notice.undo):
         return Notice(["There is nothing to undo."])
     lines = notice.undo(model())
-    site().notices[key] = notice._replace(undo=None)
+    state().notices[key] = notice._replace(undo=None)
     return Notice(lines)
 
 
@@ -113,7 +113,7 @@ def _set_lists(wanted: Mapping[str, str], model: Model) -> list[str]:
 
 def _take_back(events: list[Event], model: Model) -> list[str]:
     """An event that something later has replaced is left alone."""
-    config = site().config
+    config = state().config
     standing = history.standing(history.about(model, config, [e.identity for e in events]), model)
     undone = list(undoing.undo(model, config, [event for event in events if event in standing]))
     failed = len(events) - len({each.event.identity for each in undone if each.has_worked})

@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 from spamnb.config import Config
 from spamnb.errors import SpamnbError, cause_of
 from spamnb.web import actions, guard, pages
-from spamnb.web.state import Site, site
+from spamnb.web.state import PageState, state
 
 MAX_REQUEST_BYTES = 4 << 20
 
@@ -21,13 +21,13 @@ log = logging.getLogger("spamnb")
 def create(config: Config, token: str, host_names: Collection[str]) -> Flask:
     app = Flask(__name__)
     app.config.update(MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BYTES)
-    app.extensions["site"] = shared = Site(config)
+    app.extensions["state"] = shared = PageState(config)
     app.jinja_env.filters.update(when=_when, percent=_percent)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     guard.protect(app, token, host_names)
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(actions.blueprint)
-    app.context_processor(lambda: {"notice": site().notices.get(request.args.get("done", ""))})
+    app.context_processor(lambda: {"notice": state().notices.get(request.args.get("done", ""))})
     app.register_error_handler(Exception, _explain)
     app.teardown_appcontext(lambda _: g.pop("model").release() if "model" in g else None)
     for name in app.jinja_env.list_templates():  # now, and not while someone waits

@@ -31,7 +31,9 @@ def text_of(content: Content) -> str:
         if part.is_html and part.is_shown:
             page = html.read([_BREAK.sub(_NEW_LINE + "<", part.text)])
             texts.append(
-                re.sub(f" ?{_NEW_LINE} ?", "\n", " ".join(f"{page.text} {page.doubtful}".split()))
+                re.sub(
+                    f" ?{_NEW_LINE} ?", "\n", " ".join(f"{page.text} {page.maybe_hidden}".split())
+                )
             )
         elif not part.is_html and (part.is_shown or not part.filename):
             texts.append(part.text[:MAX_SHOWN_CHARS])

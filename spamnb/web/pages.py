@@ -18,7 +18,7 @@ from spamnb.senders import LIST, TO
 from spamnb.senders.reputation import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk
 from spamnb.web import charts, display
-from spamnb.web.state import model, site
+from spamnb.web.state import model, state
 
 blueprint = Blueprint("pages", __name__)
 
@@ -29,8 +29,8 @@ _HEADER = re.compile(r"^(?:from|to|subject|received|date|message-id):", re.I | r
 
 @blueprint.get("/")
 def overview() -> str:
-    config, summary = site().config, model().summary()
-    days, outlook = figures.days(model(), config, _DAYS), site().outlook(model())
+    config, summary = state().config, model().summary()
+    days, outlook = figures.days(model(), config, _DAYS), state().outlook(model())
     needs = model().shortfall()
     return render_template(
         "overview.html",
@@ -49,7 +49,7 @@ def overview() -> str:
 
 @blueprint.get("/review")
 def review() -> str:
-    items = queue.items(model(), site().config, _MOST_REVIEWED)
+    items = queue.items(model(), state().config, _MOST_REVIEWED)
     groups = [(queue.TITLES[group], list(own)) for group, own in groupby(items, lambda i: i.group)]
     has_accounts = len({item.account for item in items}) > 1
     return render_template(
@@ -59,7 +59,7 @@ def review() -> str:
 
 @blueprint.get("/message/<prefix>")
 def one_message(prefix: str) -> str:
-    config = site().config
+    config = state().config
     try:
         identity = journals.identity_starting(prefix, model(), config)
     except InputError:
@@ -84,7 +84,7 @@ def past() -> str:
     if found := re.fullmatch(r"([\d.]{1,30})_(\w+)_(\w+)", request.args.get("before", "")):
         before = float(".".join(found[1].split(".")[:2]).strip(".") or 0), found[2], found[3]
     rows = history.page(
-        model(), site().config, search=search, verdict=verdict, before=before, size=_PAGE + 1
+        model(), state().config, search=search, verdict=verdict, before=before, size=_PAGE + 1
     )
     older = "{!r}_{}_{}".format(*queries.position(rows[_PAGE - 1].event)) if rows[_PAGE:] else None
     return render_template(

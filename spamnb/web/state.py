@@ -11,10 +11,10 @@ from flask import current_app, g
 from spamnb import service
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
-from spamnb.model.admin.estimate import Outlook
+from spamnb.model.admin.estimate import Estimate
 from spamnb.model.model import Model
 
-_MOST_NOTICES, _PATIENCE = 200, 10
+_MOST_NOTICES, _TIMEOUT_SECONDS = 200, 10
 
 
 class Notice(NamedTuple):
@@ -24,12 +24,12 @@ class Notice(NamedTuple):
     undo: Callable[[Model], list[str]] | None = None
 
 
-class Site:
+class PageState:
     def __init__(self, config: Config) -> None:
         self.config, self.upkeep = config, service.Upkeep(config)
         self.changing = threading.Lock()  # so that a double click cannot move a message twice
         self.notices: dict[str, Notice] = {}
-        self._outlook: Outlook | None = None
+        self._outlook: Estimate | None = None
         self._estimating, self._estimated_for = threading.Lock(), ""
 
     def post(self, notice: Notice) -> str:
@@ -38,11 +38,11 @@ class Site:
             del self.notices[next(iter(self.notices))]
         return key
 
-    def outlook(self, model: Model) -> Outlook | None:
+    def outlook(self, model: Model) -> Estimate | None:
         """It takes about a second, so the last one is shown while a new one is made."""
         summary = model.summary()
-        if (state := f"{summary.name} {summary.slope} {summary.may_junk}") != self._estimated_for:
-            self._estimated_for = state
+        if (fit := f"{summary.name} {summary.slope} {summary.may_junk}") != self._estimated_for:
+            self._estimated_for = fit
             threading.Thread(target=self._estimate, daemon=True).start()
         return self._outlook
 
@@ -51,17 +51,17 @@ class Site:
             self._outlook = model.outlook()
 
     def open_model(self) -> Model:
-        return Model(self.config.db, self.config.scoring, patience=_PATIENCE)
+        return Model(self.config.db, self.config.scoring, timeout=_TIMEOUT_SECONDS)
 
 
-def site() -> Site:
-    found: Site = current_app.extensions["site"]
+def state() -> PageState:
+    found: PageState = current_app.extensions["state"]
     return found
 
 
 def model() -> Model:
     """Return this request's own, as threads cannot share one."""
     if "model" not in g:
-        g.model = site().open_model()
+        g.model = state().open_model()
     opened: Model = g.model
     return opened

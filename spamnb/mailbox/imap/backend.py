@@ -11,13 +11,22 @@ from contextlib import contextmanager
 from spamnb import imapurl
 from spamnb.config import Config
 from spamnb.errors import InputError
-from spamnb.mailbox import Changes, Fetched, Folder, Glance, Key, MailboxError, NoSuchFolder, roles
+from spamnb.mailbox import (
+    Envelope,
+    Fetched,
+    Folder,
+    FolderChanges,
+    Key,
+    MailboxError,
+    NoSuchFolder,
+    roles,
+)
 from spamnb.mailbox.imap.connection import Connection, Refused, Status
 from spamnb.mailbox.imap.idling import Idler
 from spamnb.mailbox.imap.listing import Listing, cursor_of
 from spamnb.mailbox.imap.moving import Mover
 from spamnb.mailbox.imap.reading import Reader
-from spamnb.mailbox.imap.tree import INBOX, Tree
+from spamnb.mailbox.imap.tree import INBOX, FolderTree
 from spamnb.paths import data_folder
 from spamnb.store.database import make_private_folder
 
@@ -33,18 +42,18 @@ log = logging.getLogger("spamnb")
 class Imap:
     is_remote = True
 
-    def __init__(self, account: Config, pulse: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, account: Config, heartbeat: Callable[[], None] = lambda: None) -> None:
         """It connects when first asked, and again after any failure."""
         assert account.url
         self.name = account.url
         self._connection, self._idler = (
-            Connection(account, pulse),
-            Idler(Connection(account, pulse)),
+            Connection(account, heartbeat),
+            Idler(Connection(account, heartbeat)),
         )
-        self._tree, self._reader = Tree(self._connection), Reader(self._connection)
+        self._tree, self._reader = FolderTree(self._connection), Reader(self._connection)
         self._mover = Mover(self._connection, self._reader)
         self._folders: list[Folder] = []
-        self._birthmarks: dict[str, str] = {}
+        self._generations: dict[str, str] = {}
         self._listings: dict[str, Listing] = {}
         self._reported: dict[str, Status] = {}  # of the folders that were asked about
         self._unused: dict[str, Status] = {}  # fresh enough to answer the next question
@@ -61,13 +70,13 @@ class Imap:
     def folders(self) -> list[Folder]:
         self._folders = self._tree.folders()
         self._unused = self._connection.statuses([folder.id for folder in self._folders])
-        self._birthmarks |= {key: str(status.validity) for key, status in self._unused.items()}
+        self._generations |= {key: str(status.validity) for key, status in self._unused.items()}
         guessed = {each.id: roles.guess(each.levels, each.use) for each in self._folders}
         self._busy |= {key for key, role in guessed.items() if role == roles.Role.JUNK}
         self._sent = [key for key, role in guessed.items() if role == roles.Role.SENT]
         self._reviewed = time.monotonic()
         self._next_poll = self._reviewed + max(POLL_SECONDS, len(self._reported))
-        return [f._replace(birthmark=self._birthmarks.get(f.id, "")) for f in self._folders]
+        return [f._replace(generation=self._generations.get(f.id, "")) for f in self._folders]
 
     def create(self, levels: tuple[str, ...]) -> Folder:
         created = self._tree.create(levels).id
@@ -81,7 +90,7 @@ class Imap:
             "flagged as deleted, until a mail client expunges it"
         ]
 
-    def changes(self, folder: str, cursor: bytes | None) -> Changes:
+    def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
         """A cursor is the folder's status when it was last listed."""
         status = self._unused.pop(folder, None)
         try:
@@ -89,7 +98,7 @@ class Imap:
             selection = self._connection.selection
             if not (status and (is_unchanged or (selection and selection[:2] == (folder, status)))):
                 status = self._connection.select(folder).status
-            if self._birthmarks.setdefault(folder, str(status.validity)) != str(status.validity):
+            if self._generations.setdefault(folder, str(status.validity)) != str(status.validity):
                 raise NoSuchFolder(f"{folder} was renumbered")
             changes = self._changes(folder, status, cursor)
         except Refused as error:
@@ -98,12 +107,12 @@ class Imap:
             if folder == INBOX:
                 raise
             log.warning("cannot list %s: %s", folder, error)
-            return Changes({}, [], False, b"")
+            return FolderChanges({}, [], False, b"")
         self._reported[folder] = status
         return changes
 
-    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
-        return self._reader.glance(folder, keys)
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
+        return self._reader.envelopes(folder, keys)
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         return self._reader.fetch(folder, keys)
@@ -161,9 +170,9 @@ class Imap:
         self._idler.close()
         self._connection.close()
 
-    def _changes(self, folder: str, status: Status, cursor: bytes | None) -> Changes:
+    def _changes(self, folder: str, status: Status, cursor: bytes | None) -> FolderChanges:
         if status.modseq and cursor_of(status) == cursor:
-            return Changes({}, [], False, cursor_of(status))
+            return FolderChanges({}, [], False, cursor_of(status))
         listing = self._listings.get(folder)
         if listing and cursor_of(listing.status) == cursor and listing.status[0] == status.validity:
             return listing.since(status)

@@ -14,8 +14,8 @@ from spamnb.mailbox.imap import login
 from spamnb.mailbox.imap.wire import Client
 from spamnb.slicing import sliced
 
-PATIENCE = 30.0  # seconds of silence. It doubles after a timeout, for a server that is just slow.
-_MOST_PATIENCE = 240
+TIMEOUT = 30.0  # seconds of silence. It doubles after a timeout, for a server that is just slow.
+_LONGEST_TIMEOUT = 240
 _USUAL_BYTES = 4 << 20
 _PIPELINED = 50
 
@@ -53,15 +53,15 @@ class Selection(NamedTuple):
 
 
 class Connection:
-    def __init__(self, account: Config, pulse: Callable[[], None]) -> None:
-        """`pulse` is called while an answer is awaited, and may raise to give up."""
-        self._account, self._pulse, self._patience = account, pulse, PATIENCE
+    def __init__(self, account: Config, heartbeat: Callable[[], None]) -> None:
+        """`heartbeat` is called while an answer is awaited, and may raise to give up."""
+        self._account, self._heartbeat, self._timeout = account, heartbeat, TIMEOUT
         self._client: Client | None = None
         self.selection: Selection | None = None
 
     def connect(self) -> Client:
         if not self._client:
-            self._client = login.logged_in(self._account, self._patience)
+            self._client = login.logged_in(self._account, self._timeout)
             if self.can("CONDSTORE") and self.can("ENABLE"):
                 with suppress(Refused), self.talking() as client:
                     client.enable("CONDSTORE")
@@ -77,8 +77,8 @@ class Connection:
         A write is awaited for longer, and is not given up for a stop.
         """
         client, started = self.connect(), time.monotonic()
-        client.wire.allow(size + _USUAL_BYTES, self._patience * (4 if is_writing else 1))
-        client.wire.pulse = (lambda: None) if is_writing else self._pulse
+        client.wire.allow(size + _USUAL_BYTES, self._timeout * (4 if is_writing else 1))
+        client.wire.heartbeat = (lambda: None) if is_writing else self._heartbeat
         try:
             yield client
         except BaseException as error:
@@ -89,15 +89,15 @@ class Connection:
                 raise refusal(f"{client.host} refused: {said}") from error
             self.drop()
             if isinstance(error, TimeoutError):
-                self._patience = min(2 * self._patience, _MOST_PATIENCE)
+                self._timeout = min(2 * self._timeout, _LONGEST_TIMEOUT)
             if isinstance(error, OSError | IMAPClientAbortError):
                 raise Unreachable(f"lost the connection to {client.host}: {said}") from error
             if isinstance(error, Exception):  # the parser fails in many ways
                 raise MailboxError(f"{client.host} answered in an unknown form: {said}") from error
             raise
         else:
-            self._patience = max(PATIENCE, self._patience * 0.98, 2 * (time.monotonic() - started))
-            self._patience = min(self._patience, _MOST_PATIENCE)
+            self._timeout = max(TIMEOUT, self._timeout * 0.98, 2 * (time.monotonic() - started))
+            self._timeout = min(self._timeout, _LONGEST_TIMEOUT)
         finally:
             if client.wire.untagged_responses.keys() & {"BYE"}:
                 self.drop()
@@ -164,7 +164,7 @@ class Connection:
     def close(self) -> None:
         if self._client:
             self._client.wire.allow(_USUAL_BYTES, 1)
-            self._client.wire.pulse = lambda: None
+            self._client.wire.heartbeat = lambda: None
             with suppress(Exception):
                 self._client.logout()
         self.drop()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from functools import lru_cache
 
-from spamnb.mailbox import Changes, Flag, flag_for_keyword
+from spamnb.mailbox import Flag, FolderChanges, flag_for_keyword
 from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Status, folder_id
 from spamnb.mailbox.imap.keys import key_of
 
@@ -45,7 +45,7 @@ class Listing:
         self._flags: dict[int, Flag | None] = {}  # by UID. None is hidden.
         self._listed = 0.0
 
-    def whole(self, status: Status) -> Changes:
+    def whole(self, status: Status) -> FolderChanges:
         self._listed = time.monotonic()
         found: dict[int, Flag | None] = {}
         if status.count > _SLICE:
@@ -60,7 +60,7 @@ class Listing:
         self._flags, self.status = found, status
         return self._changes(found, [], is_whole=True)
 
-    def since(self, status: Status) -> Changes:
+    def since(self, status: Status) -> FolderChanges:
         """Try the cheapest question first, until the folder's count of messages is explained."""
         before = self.status
         has_modseqs = bool(before.modseq and status.modseq >= before.modseq)
@@ -87,12 +87,12 @@ class Listing:
 
     def _changes(
         self, found: dict[int, Flag | None], gone: Iterable[int], *, is_whole: bool = False
-    ) -> Changes:
+    ) -> FolderChanges:
         validity = self.status.validity
         hidden = [] if is_whole else [uid for uid in found if found[uid] is None]
         present = {key_of(validity, uid): each for uid, each in found.items() if each is not None}
         keys = [key_of(validity, uid) for uid in (*gone, *hidden)]
-        return Changes(present, keys, is_whole, cursor_of(self.status))
+        return FolderChanges(present, keys, is_whole, cursor_of(self.status))
 
 
 def _shown(said: Attributes) -> Flag | None:

@@ -18,12 +18,12 @@ PASSING = re.compile(r"\[(?:UNAVAILABLE|LIMIT|INUSE|THROTTLED)\]|too many simult
 _SHOWN_CHARS = 200
 
 
-def logged_in(account: Config, patience: float) -> Client:
+def logged_in(account: Config, timeout: float) -> Client:
     url = imapurl.parse(account.url or "")
     tls, word = _context(account.ca_file), secret.read(account)
-    client = _secure(url, tls, patience)
+    client = _secure(url, tls, timeout)
     try:
-        client.wire.allow(1 << 16, patience)
+        client.wire.allow(1 << 16, timeout)
         _log_in(client, url.user, word, is_token=bool(account.token_command))
         client.capabilities()
         return client
@@ -54,10 +54,10 @@ def _context(ca_file: str | None) -> ssl.SSLContext:
         ) from error
 
 
-def _secure(url: ImapUrl, tls: ssl.SSLContext, patience: float) -> Client:
+def _secure(url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> Client:
     client, where = None, f"{url.host}:{url.port}"
     try:
-        client = Client(url, tls, patience)
+        client = Client(url, tls, timeout)
         if url.scheme == "imaps":
             return client
         if client.wire.state == "NONAUTH" and client.has_capability("STARTTLS"):

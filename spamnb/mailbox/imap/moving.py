@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
-from spamnb.mailbox import CannotMove, Fetched, Flag, Glance, Key, NoSuchFolder
+from spamnb.mailbox import CannotMove, Envelope, Fetched, Flag, Key, NoSuchFolder
 from spamnb.mailbox.imap.connection import Connection, Refused, uid_set
 from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current, key_of
 from spamnb.mailbox.imap.listing import flags_of
@@ -97,7 +97,7 @@ class Mover:
 
     def _twins(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key]:
         """Pair originals with live copies in the target that have their date and very bytes."""
-        if not (originals := self._reader.glance(folder, keys)):
+        if not (originals := self._reader.envelopes(folder, keys)):
             return {}
         validity = self._connection.select(to).status.validity
         earliest = max(min(each.received for each in originals.values()) - _DAY, 0)
@@ -105,7 +105,7 @@ class Mover:
             uids = client.search(
                 ["UNDELETED", "SINCE", datetime.fromtimestamp(earliest, UTC).date()]
             )
-        theirs = self._reader.glance(to, [key_of(validity, uid) for uid in sorted(uids)])
+        theirs = self._reader.envelopes(to, [key_of(validity, uid) for uid in sorted(uids)])
         shared = set(map(_outline, originals.values())) & set(map(_outline, theirs.values()))
         copies: dict[bytes, list[Key]] = {}
         for key, digest in self._digests(to, theirs, shared):
@@ -114,7 +114,7 @@ class Mover:
         return {key: copies[digest].pop() for key, digest in own if copies.get(digest)}
 
     def _digests(
-        self, folder: str, glances: dict[Key, Glance], outlines: set[tuple[float, int]]
+        self, folder: str, glances: dict[Key, Envelope], outlines: set[tuple[float, int]]
     ) -> list[tuple[Key, bytes]]:
         keys = [key for key, each in glances.items() if _outline(each) in outlines]
         return [
@@ -124,8 +124,8 @@ class Mover:
         ]
 
 
-def _outline(glance: Glance) -> tuple[float, int]:
-    return glance.received, glance.size
+def _outline(envelopes: Envelope) -> tuple[float, int]:
+    return envelopes.received, envelopes.size
 
 
 def _copied(report: bytes | None, asked: list[int]) -> list[tuple[int, Key]]:

@@ -1,4 +1,4 @@
-"""Glance at mail and download it. Every item is a PEEK, since any other would mark it read."""
+"""Fetch envelopes and whole messages. Every item is a PEEK, since any other would set \\Seen."""
 
 import hashlib
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from spamnb.errors import InputError
 from spamnb.limits import MAX_MESSAGE_BYTES
-from spamnb.mailbox import Arrival, Fetched, Flag, Glance, Key, MailboxError, NoSuchFolder
+from spamnb.mailbox import Arrival, Envelope, Fetched, Flag, Key, MailboxError, NoSuchFolder
 from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Throttled, uid_set
 from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current
 from spamnb.mailbox.imap.listing import flags_of
@@ -28,9 +28,9 @@ log = logging.getLogger("spamnb")
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._latest: dict[tuple[str, Key], Glance] = {}  # saves a download a round trip
+        self._latest: dict[tuple[str, Key], Envelope] = {}  # saves a download a round trip
 
-    def glance(self, folder: str, keys: Sequence[Key]) -> dict[Key, Glance]:
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> dict[Key, Envelope]:
         uids, found = self._uids(folder, keys), {}
         for batch in sliced(list(uids), UIDS_A_COMMAND):
             said = self._ask(folder, batch, _GLANCE)
@@ -49,19 +49,21 @@ class Reader:
             yield from ((uids[uid], _head(said[uid])) for uid in batch if uid in said)
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
-        glances = {key: self._latest[folder, key] for key in keys if (folder, key) in self._latest}
-        if len(glances) < len(keys):
-            glances = self.glance(folder, keys)
-        for batch in _by_size(glances):
-            if glances[batch[0]].size > MAX_MESSAGE_BYTES:
+        envelopes = {
+            key: self._latest[folder, key] for key in keys if (folder, key) in self._latest
+        }
+        if len(envelopes) < len(keys):
+            envelopes = self.envelopes(folder, keys)
+        for batch in _by_size(envelopes):
+            if envelopes[batch[0]].size > MAX_MESSAGE_BYTES:
                 yield batch[0], _unreadable(folder, batch[0], "it is over the size limit")
                 continue
             try:
-                yield from self._download(folder, {key: glances[key] for key in batch})
+                yield from self._download(folder, {key: envelopes[key] for key in batch})
             except (NoSuchFolder, Throttled):
                 raise
             except MailboxError:
-                yield from self._one_by_one(folder, {key: glances[key] for key in batch})
+                yield from self._one_by_one(folder, {key: envelopes[key] for key in batch})
 
     def _ask(self, folder: str, uids: Sequence[int], items: str) -> dict[int, Attributes]:
         """One damaged message makes a server refuse them all, so it is sought by halving."""
@@ -81,14 +83,14 @@ class Reader:
         return said
 
     def _one_by_one(
-        self, folder: str, glances: dict[Key, Glance]
+        self, folder: str, envelopes: dict[Key, Envelope]
     ) -> Iterator[tuple[Key, Fetched | InputError]]:
         """A server may refuse a damaged message, or hang up on it. That must not stop the rest."""
         drops = 0
-        for key, glance in glances.items():
+        for key, envelope in envelopes.items():
             self._uids(folder, [])  # if this fails too, no message is to blame
             try:
-                yield from self._download(folder, {key: glance})
+                yield from self._download(folder, {key: envelope})
                 drops = 0
             except MailboxError as error:
                 drops += not isinstance(error, Refused)
@@ -98,17 +100,17 @@ class Reader:
                 yield key, _unreadable(folder, key, str(error))
 
     def _download(
-        self, folder: str, glances: dict[Key, Glance]
+        self, folder: str, envelopes: dict[Key, Envelope]
     ) -> list[tuple[Key, Fetched | InputError]]:
-        if not (uids := self._uids(folder, list(glances))):
+        if not (uids := self._uids(folder, list(envelopes))):
             return []
-        size = 2 * sum(each.size for each in glances.values())  # Exchange only estimates sizes
+        size = 2 * sum(each.size for each in envelopes.values())  # Exchange only estimates sizes
         said = self._connection.fetch(uid_set(list(uids)), "(BODY.PEEK[])", size)
         bodies = {
             key: said[uid][b"BODY[]"] for uid, key in uids.items() if b"BODY[]" in said.get(uid, ())
         }
         return [
-            (key, Fetched(raw, glances[key].received, glances[key].arrival))
+            (key, Fetched(raw, envelopes[key].received, envelopes[key].arrival))
             if raw and isinstance(raw, bytes)
             else (key, _unreadable(folder, key, "the server sends it empty"))
             for key, raw in bodies.items()
@@ -127,7 +129,7 @@ def _head(said: Attributes) -> bytes:
     return next((head for head in heads if isinstance(head, bytes)), b"")
 
 
-def _glance(said: Attributes, folder: str, key: Key) -> Glance:
+def _glance(said: Attributes, folder: str, key: Key) -> Envelope:
     date, size = said.get(b"INTERNALDATE"), said[b"RFC822.SIZE"]
     head = _head(said)
     if not isinstance(size, int):
@@ -139,18 +141,18 @@ def _glance(said: Attributes, folder: str, key: Key) -> Glance:
     is_unread = Flag.SEEN not in flags_of(said.get(b"FLAGS") or ())
     is_delivery = is_unread and time.time() - received < _DELIVERY_SECONDS
     arrival = Arrival.DELIVERED if is_delivery else Arrival.UNKNOWN
-    return Glance(digest.digest()[:16], size, received, arrival)
+    return Envelope(digest.digest()[:16], size, received, arrival)
 
 
-def _by_size(glances: dict[Key, Glance]) -> Iterator[list[Key]]:
+def _by_size(envelopes: dict[Key, Envelope]) -> Iterator[list[Key]]:
     batch: list[Key] = []
     size = 0
-    for key, glance in glances.items():
-        if batch and (size + glance.size > _BYTES_A_COMMAND or len(batch) == UIDS_A_COMMAND):
+    for key, envelope in envelopes.items():
+        if batch and (size + envelope.size > _BYTES_A_COMMAND or len(batch) == UIDS_A_COMMAND):
             yield batch
             batch, size = [], 0
         batch.append(key)
-        size += glance.size
+        size += envelope.size
     if batch:
         yield batch
 

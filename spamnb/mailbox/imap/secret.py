@@ -18,7 +18,7 @@ from spamnb.errors import ConfigError
 from spamnb.mailbox import LoginRefused, MailboxError
 
 VARIABLE = "SPAMNB_PASSWORD"
-_PATIENCE = 90  # seconds, in which an owner can unlock a keyring
+_TIMEOUT_SECONDS = 90  # seconds, in which an owner can unlock a keyring
 _LONGEST = 1 << 16
 
 _typed: dict[str, str] = {}  # by account, for as long as this process lives
@@ -92,11 +92,11 @@ def _output_of(command: str, key: str) -> str:
         stderr=subprocess.DEVNULL,
     ) as process:
         try:
-            output, _ = process.communicate(timeout=_PATIENCE)
+            output, _ = process.communicate(timeout=_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             process.kill()
             raise MailboxError(
-                f"{key} took over {_PATIENCE} s; run it by hand to see why"
+                f"{key} took over {_TIMEOUT_SECONDS} s; run it by hand to see why"
             ) from None
     if status := process.returncode:
         raise MailboxError(f"{key} failed with status {status}; run it by hand to see why")

@@ -29,13 +29,13 @@ class Namespaces(NamedTuple):
     foreign: tuple[str, ...]
 
 
-class Tree:
+class FolderTree:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._separator = connection, "/"
         self.all_mail: set[str] = set()  # Gmail's, which the listing reduces to archived mail
 
     def folders(self) -> list[Folder]:
-        """Without their birthmarks."""
+        """Without their generations."""
         namespaces, is_gmail = self._namespaces, self._connection.can("X-GM-EXT-1")
         found = {}
         with self._connection.talking() as client:

@@ -18,17 +18,17 @@ _CHUNK = 1 << 16
 class Wire(imaplib.IMAP4):
     """imaplib's own reader waits for as long as bytes trickle in, and takes any amount."""
 
-    def __init__(self, url: ImapUrl, tls: ssl.SSLContext, patience: float) -> None:
+    def __init__(self, url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> None:
         self._tls = tls if url.scheme == "imaps" else None
         self._buffer, self._source = bytearray(), None
-        self.pulse: Callable[[], None] = lambda: None  # called every second of a wait
-        self.allow(_CHUNK, patience)
-        super().__init__(url.host, url.port, patience)
+        self.heartbeat: Callable[[], None] = lambda: None  # called every second of a wait
+        self.allow(_CHUNK, timeout)
+        super().__init__(url.host, url.port, timeout)
 
-    def allow(self, size: int, patience: float) -> None:
+    def allow(self, size: int, timeout: float) -> None:
         """Set the limits for the next answer."""
-        self._left, self._patience = size, patience
-        self._deadline = time.monotonic() + 2 * patience
+        self._left, self._timeout = size, timeout
+        self._deadline = time.monotonic() + 2 * timeout
 
     def has_input(self) -> bool:
         """Bytes that were read ahead do not show on the socket."""
@@ -64,10 +64,10 @@ class Wire(imaplib.IMAP4):
         return taken
 
     def _receive(self) -> None:
-        deadline = min(self._deadline, time.monotonic() + self._patience)
+        deadline = min(self._deadline, time.monotonic() + self._timeout)
         chunk = None
         while chunk is None:
-            self.pulse()
+            self.heartbeat()
             if time.monotonic() > deadline:
                 raise TimeoutError("timed out")
             self.sock.settimeout(1)
@@ -76,7 +76,7 @@ class Wire(imaplib.IMAP4):
             except TimeoutError:
                 continue
             finally:
-                self.sock.settimeout(self._patience)
+                self.sock.settimeout(self._timeout)
         if not chunk:
             raise self.abort("it closed the connection")
         self._left -= len(chunk)
@@ -89,9 +89,9 @@ class Wire(imaplib.IMAP4):
 class Client(IMAPClient):  # type: ignore[misc]
     """Folders are named as the server spells them, and dates keep their zones."""
 
-    def __init__(self, url: ImapUrl, tls: ssl.SSLContext, patience: float) -> None:
-        self.wire: Any = Wire(url, tls, patience)
-        super().__init__(url.host, url.port, ssl=url.scheme == "imaps", timeout=patience)
+    def __init__(self, url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> None:
+        self.wire: Any = Wire(url, tls, timeout)
+        super().__init__(url.host, url.port, ssl=url.scheme == "imaps", timeout=timeout)
         self.wire.debug = 0  # or it formats every message for a log that nobody reads
         self.folder_encode = self.normalise_times = False
 

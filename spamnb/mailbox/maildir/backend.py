@@ -12,18 +12,18 @@ from spamnb.errors import InputError
 from spamnb.mailbox import (
     Arrival,
     CannotMove,
-    Changes,
+    Envelope,
     Fetched,
     Flag,
     Folder,
-    Glance,
+    FolderChanges,
     Key,
     MailboxError,
     NoSuchFolder,
 )
 from spamnb.mailbox.maildir import disk, dovecot, names
 from spamnb.mailbox.maildir.index import Index
-from spamnb.mailbox.maildir.tree import LAYOUTS, Tree, root_of
+from spamnb.mailbox.maildir.tree import LAYOUTS, DirectoryTree, root_of
 from spamnb.mailbox.maildir.watching import Watch
 from spamnb.sources import Item, files
 from spamnb.text import placeholders, transport
@@ -40,9 +40,9 @@ class Maildir:
 
     def __init__(self, path: str, layout: str | None = None, control: str | None = None) -> None:
         self.name = root_of(path)
-        self._tree = Tree(self.name, layout, control)
+        self._tree = DirectoryTree(self.name, layout, control)
         self._index, self._watch = Index(self._tree), Watch(self.name)
-        self._birthmark = disk.birthmark(self.name)
+        self._generation = disk.generation(self.name)
         self._lock: int | None = None
 
     def describe(self) -> str:
@@ -60,7 +60,7 @@ class Maildir:
     def cautions(self, folder: str) -> list[str]:
         return self._tree.cautions(folder)
 
-    def changes(self, folder: str, cursor: bytes | None) -> Changes:
+    def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
         """A cursor is the watch's epoch, and the folder's times when it was last listed."""
         epoch, _, listed_times = (cursor or b"").partition(b":")
         hints = self._watch.pending.pop(folder, [])
@@ -69,19 +69,19 @@ class Maildir:
             raise NoSuchFolder(f"{self._tree.directory(folder)} has gone")
         if cursor and epoch and epoch == self._watch.epoch:
             paths, gone = self._index.follow(folder, hints)
-            return Changes(self._flags(folder, paths), [*gone, *rewritten], False, cursor)
+            return FolderChanges(self._flags(folder, paths), [*gone, *rewritten], False, cursor)
         times = self._times(folder)
         cursor = self._watch.epoch + b":" + times
         if times and times == listed_times and self._watch.trusts_times and not rewritten:
-            return Changes({}, [], False, cursor)
+            return FolderChanges({}, [], False, cursor)
         try:
             paths = self._index.relist(folder)
         except OSError as error:
             log.warning("cannot list %s: %s", error.filename, error.strerror)
-            return Changes({}, [], False, b"")
-        return Changes(self._flags(folder, paths), rewritten, True, cursor)
+            return FolderChanges({}, [], False, b"")
+        return FolderChanges(self._flags(folder, paths), rewritten, True, cursor)
 
-    def glance(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Glance]:
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
         return {}
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
@@ -90,8 +90,8 @@ class Maildir:
             try:
                 status = os.stat(full)
                 if stat.S_ISREG(status.st_mode) and status.st_size:  # else still being written
-                    arrival, birthmark = _arrival(path, status), disk.birthmark(full)
-                    yield key, Fetched(_load(full), status.st_mtime, arrival, birthmark)
+                    arrival, generation = _arrival(path, status), disk.generation(full)
+                    yield key, Fetched(_load(full), status.st_mtime, arrival, generation)
             except (InputError, OSError) as error:
                 if os.path.exists(full):
                     yield key, InputError(f"{full} stays where it is: {error}")
@@ -129,14 +129,14 @@ class Maildir:
 
     def wait(self, seconds: float) -> set[str] | None:
         try:
-            birthmark = disk.birthmark(self.name)
+            generation = disk.generation(self.name)
         except OSError as error:
             raise MailboxError(f"cannot use {self.name}: {error.strerror}") from error
-        if birthmark != self._birthmark:  # swapped or restored
+        if generation != self._generation:  # swapped or restored
             self._watch.stop()
             if self._lock is not None:
                 self._take_lock()
-            self._birthmark = birthmark
+            self._generation = generation
         hinted = self._watch.wait(seconds)
         if not hinted:
             self._index.clear()
@@ -226,7 +226,7 @@ class Maildir:
 def _load(path: str) -> bytes:
     raw = files.load(Item(path, None))
     assert isinstance(raw, bytes)
-    if placeholders.is_stub(raw):
+    if placeholders.is_placeholder(raw):
         raise InputError("it is mbsync's placeholder; flag it and sync to fetch the message")
     return raw
 
@@ -236,7 +236,7 @@ def _holds_stub(path: str) -> bool:
     with suppress(OSError, InputError):
         if os.path.getsize(path) <= _LARGEST_STUB:
             with open(path, "rb") as file:
-                return placeholders.is_stub(transport.decompress(file.read()))
+                return placeholders.is_placeholder(transport.decompress(file.read()))
     return False
 
 

@@ -37,7 +37,7 @@ def sync(directory: str) -> None:
             os.close(descriptor)
 
 
-def birthmark(path: str) -> str:
+def generation(path: str) -> str:
     """An inode is soon reused, so add the time of birth where the file system keeps one."""
     mark, status = str(os.stat(path).st_ino), ctypes.create_string_buffer(_STATX_BYTES)
     if (

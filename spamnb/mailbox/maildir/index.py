@@ -7,7 +7,7 @@ from contextlib import suppress
 from spamnb.mailbox import Key
 from spamnb.mailbox.maildir import names
 from spamnb.mailbox.maildir.events import Hint
-from spamnb.mailbox.maildir.tree import Tree
+from spamnb.mailbox.maildir.tree import DirectoryTree
 
 Form = tuple[str, str]  # what stands before and after a key in a path, as in ("cur/", ":2,S")
 _USUAL: list[Form] = [("new/", ""), ("cur/", ":2,S"), ("cur/", ":2,"), ("new/", ":2,")]
@@ -16,7 +16,7 @@ _USUAL: list[Form] = [("new/", ""), ("cur/", ":2,S"), ("cur/", ":2,"), ("new/", 
 class Index:
     """Remembers the names seen lately. Any of them may be stale, so each is checked before use."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: DirectoryTree) -> None:
         self._tree = tree
         self._forms: dict[str, dict[Key, Form]] = {}
 

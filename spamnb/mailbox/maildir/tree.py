@@ -53,7 +53,7 @@ def _walk(root: str, below: str, depth: int = 0) -> Iterator[str]:
                 yield from _walk(root, path, depth + 1)
 
 
-class Tree:
+class DirectoryTree:
     def __init__(self, root: str, layout: str | None, control: str | None) -> None:
         """`layout` is guessed if None. `control` is where Dovecot keeps its control files."""
         self.root, self._stated, self._control = root, layout, control
@@ -151,4 +151,4 @@ class Tree:
     def _folder(self, path: str) -> Folder:
         name = decode_name(path.removeprefix("."))
         levels = tuple(name.split("." if path.startswith(".") else "/")) if name else ()
-        return Folder(path, name or "INBOX", levels, None, disk.birthmark(self.directory(path)))
+        return Folder(path, name or "INBOX", levels, None, disk.generation(self.directory(path)))

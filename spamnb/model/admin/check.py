@@ -13,7 +13,7 @@ from spamnb.model.spool import Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.senders import FROM
-from spamnb.store import Change, Store
+from spamnb.store import Commit, Store
 
 
 class Findings(NamedTuple):
@@ -64,7 +64,7 @@ def check(store: Store, *, repair: bool) -> Findings:
             )
         if repair and faults:
             histogram, bags = histograms.pack(table.histogram()), [(key, None) for key in lost]
-            change = Change(summary.pack(), histogram, table.cells(), list(mended.values()), bags)
+            change = Commit(summary.pack(), histogram, table.cells(), list(mended.values()), bags)
             store.commit(
                 change._replace(
                     dropped=lost, replaces_cells=True, book=address_book.packed(mendings)

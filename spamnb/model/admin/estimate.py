@@ -19,7 +19,7 @@ from spamnb.store import Entry, Store
 _MOST_SPAM, _MOST_GOOD, _CHUNK = 500, 2000, 250
 
 
-class Outlook(NamedTuple):
+class Estimate(NamedTuple):
     """Counts of learned messages, each scored as if it had not been taught."""
 
     spam: int
@@ -38,7 +38,7 @@ class Outlook(NamedTuple):
         return words
 
 
-def estimate(store: Store, scoring: Scoring) -> Outlook | None:
+def estimate(store: Store, scoring: Scoring) -> Estimate | None:
     """Return None if there is no spam to catch. The model must be ready."""
     entries = list(learned_entries(store))  # their order is as good as random
     spam = [e for e in entries if e.label == SPAM and not e.doubted][:_MOST_SPAM]
@@ -48,7 +48,7 @@ def estimate(store: Store, scoring: Scoring) -> Outlook | None:
     junked = [e for chunk in sliced(spam + good, _CHUNK) for e in _junked(store, scoring, chunk)]
     caught = sum(entry.label == SPAM for entry in junked)
     doubted = sum(entry.doubted for entry in junked)
-    return Outlook(len(spam), caught, len(good), len(junked) - caught - doubted, doubted)
+    return Estimate(len(spam), caught, len(good), len(junked) - caught - doubted, doubted)
 
 
 def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entry]:
@@ -64,7 +64,7 @@ def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entr
     return [e for e, chance in zip(entries, chances, strict=True) if chance >= scoring.spam_cutoff]
 
 
-def advice(outlook: Outlook | None, summary: Summary) -> list[str]:
+def advice(outlook: Estimate | None, summary: Summary) -> list[str]:
     """Say what would help a model that is ready. An empty list means that it is not weak."""
     learned = summary.learned()
     spam = learned.get(SPAM, 0)

@@ -96,7 +96,7 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
             store.commit(spool.whole_change(table)._replace(entries=entries, book=rows))
             return True
 
-        address_book.Book(store).merge(notes)
+        address_book.AddressBook(store).merge(notes)
         if lessons.atomically(store, restore_if_empty):
             return Counter({lessons.NEW: sum(bool(entry.label) for entry in entries)})
         outcomes: Counter[str] = Counter()

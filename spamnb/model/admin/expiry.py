@@ -10,7 +10,7 @@ from spamnb.model.learn.lessons import Lesson, atomically, teach
 from spamnb.model.learn.refit import refit
 from spamnb.model.ledger import learned_entries
 from spamnb.model.table import NO_KEYS, Table
-from spamnb.store import Change, Entry, Store
+from spamnb.store import Commit, Entry, Store
 
 EXPIRED = "expire"
 MAX_TOMBSTONES = 200_000
@@ -57,7 +57,7 @@ def expire(store: Store, *, keep: int | None, age: float | None) -> int:
         if dropped := [entry.identity for entry in dead[:-MAX_TOMBSTONES]]:
             table = Table.load(store, NO_KEYS, histogram=True)
             histogram = histograms.pack(table.stored_histogram)
-            store.commit(Change(table.summary.pack(), histogram, cells=(), dropped=dropped))
+            store.commit(Commit(table.summary.pack(), histogram, cells=(), dropped=dropped))
 
     if chosen:
         atomically(store, drop_oldest_tombstones)

@@ -16,7 +16,7 @@ from spamnb.model.table import Table, union
 from spamnb.reading.document import Document
 from spamnb.senders.facts import Facts
 from spamnb.slicing import sliced
-from spamnb.store import Change, Conflict, Entry, Store
+from spamnb.store import Commit, Conflict, Entry, Store
 from spamnb.text.bag import Bag
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
@@ -243,7 +243,7 @@ def _recount(
     ledger: dict[str, Entry],
     recounted: dict[str, Bag | None],
     singled_out: dict[str, bool],
-) -> tuple[Change, list[str]]:
+) -> tuple[Commit, list[str]]:
     """Bring the counts from the `stored` entries to those in `ledger`, and name the corrections.
 
     A firm lesson is a correction if the model, as it stood, gave another verdict, or if
@@ -286,7 +286,7 @@ def _recount(
         summary.changes[summary.labels.index(ledger[key].label or "")] += tuning.CORRECTION_CHANGES
 
     changed = [entry for key, entry in ledger.items() if entry != stored.get(key)]
-    change = Change(
+    change = Commit(
         summary.pack(),
         histograms.pack(histograms.updated(table.stored_histogram, before, table.histogram())),
         table.cells(),

@@ -7,7 +7,7 @@ from spamnb.model import histogram as histograms
 from spamnb.model.learn.lessons import Lesson, atomically
 from spamnb.model.ledger import stored_bags
 from spamnb.model.table import Table, union
-from spamnb.store import Change, Entry, Store
+from spamnb.store import Commit, Entry, Store
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 
@@ -34,7 +34,7 @@ def refresh(store: Store, readings: Sequence[Lesson]) -> int:
             table.summary.changes[table.summary.labels.index(entry.label or "")] += 1
         histogram = histograms.updated(table.stored_histogram, before, table.histogram())
         bags = [(key, bag.pack()) for key, bag in zip(old_bags, new_bags, strict=True)]
-        change = Change(table.summary.pack(), histograms.pack(histogram), table.cells(), new, bags)
+        change = Commit(table.summary.pack(), histograms.pack(histogram), table.cells(), new, bags)
         store.commit(change._replace(book=address_book.packed(tallies.retallied(store, old, new))))
         return len(new)
 

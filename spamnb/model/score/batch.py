@@ -6,21 +6,21 @@ from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.errors import NoModel
 from spamnb.labels import SPAM
-from spamnb.model.address_book import Book, keys_of
+from spamnb.model.address_book import AddressBook, keys_of
 from spamnb.model.ledger import whole_bags
 from spamnb.model.score import near_copies
 from spamnb.model.score.counts import Counts
-from spamnb.model.score.over_site import SITE, Layers
+from spamnb.model.score.over_site import SITE, SiteScorer
 from spamnb.model.score.scorers import Scorer
 from spamnb.model.score.verdict import Judgement
 from spamnb.model.table import CORRECTIONS
 from spamnb.reading.document import Document
-from spamnb.senders.facts import digest
-from spamnb.senders.reputation import Standing, digest_password
+from spamnb.senders.facts import short_hash
+from spamnb.senders.reputation import Reputation, digest_message_id
 from spamnb.text.bag import Bag
 
 
-class Hearing:
+class BatchScorer:
     """One batch, of all mail or all texts, before a model and any site model under it."""
 
     def __init__(
@@ -30,14 +30,14 @@ class Hearing:
         self._bags, self._is_text = [d.bag for d in batch], any(d.is_text for d in batch)
         self._table, shared = own.table(batch, scoring), site and site.table(batch, scoring)
         self._standings = self._own_standings()
-        self._scorer: Scorer | Layers
+        self._scorer: Scorer | SiteScorer
         if site and shared and shared.is_stored:
-            self._scorer = Layers(self._table, shared, scoring)
+            self._scorer = SiteScorer(self._table, shared, scoring)
             facts = [each.facts for each in batch]
             # The server fetches the site's rows for many users' mail at once.
             rows = {key: shared.book[key] for key in keys_of(facts) if key in shared.book}
-            at_site = Book(site.store).standings(facts, scoring.authserv_id, rows)
-            self._standings = list(map(Standing.over, self._standings, at_site))
+            at_site = AddressBook(site.store).standings(facts, scoring.authserv_id, rows)
+            self._standings = list(map(Reputation.over, self._standings, at_site))
         elif self._table.is_stored:
             self._scorer = Scorer(self._table, scoring)
         else:
@@ -46,7 +46,7 @@ class Hearing:
     def judgements(self) -> list[Judgement]:
         scorer, bags, standings = self._scorer, self._bags, self._standings
         judged = scorer.judge(bags, is_text=self._is_text, standings=standings)
-        if isinstance(scorer, Layers):
+        if isinstance(scorer, SiteScorer):
             copied = self._copies_of_corrections(scorer.own, judged)
         else:
             copied = self._copies_of_spam(judged)
@@ -59,19 +59,19 @@ class Hearing:
         """Split the only message's score among token keys and named terms; then the site's part."""
         [bag], scorer = self._bags, self._scorer
         shares, terms = scorer.explain(bag)
-        terms |= scorer.terms(Standing(signs=judged.signs))
+        terms |= scorer.terms(Reputation(signs=judged.signs))
         whole = dict(zip(bag.keys.tolist(), shares.tolist(), strict=True)) | terms
-        if not isinstance(scorer, Layers):
+        if not isinstance(scorer, SiteScorer):
             return whole, {}
         shares, terms = scorer.part_of(SITE, bag)
         return whole, dict(zip(bag.keys.tolist(), shares.tolist(), strict=True)) | terms
 
-    def _own_standings(self) -> list[Standing]:
+    def _own_standings(self) -> list[Reputation]:
         facts, table = [each.facts for each in self._batch], self._table
-        found = Book(self._store).standings(facts, self._scoring.authserv_id, table.book)
-        password = digest(digest_password(table.summary.name))
+        found = AddressBook(self._store).standings(facts, self._scoring.authserv_id, table.book)
+        password = short_hash(digest_message_id(table.summary.name))
         return [
-            Standing(is_allowed=True) if own and password in own.parents else standing
+            Reputation(is_allowed=True) if own and password in own.parents else standing
             for own, standing in zip(facts, found, strict=True)
         ]
 
@@ -124,7 +124,7 @@ class Hearing:
         So return the judgements without it, where those are worse, unless a person said otherwise.
         """
         batch = self._batch
-        seen = {n: each.surely_seen for n, each in enumerate(batch) if each.surely_seen}
+        seen = {n: each.visible_bag for n, each in enumerate(batch) if each.visible_bag}
         if not seen or SPAM not in judged[0].chances:
             return {}
         standings = [self._standings[number] for number in seen]
@@ -134,4 +134,4 @@ class Hearing:
         for identity, entry in self._store.entries(list(changed)).items() if changed else ():
             if entry.firm and entry.label != SPAM:
                 del worse[changed[identity]]
-        return {number: each._replace(ignores_doubtful=True) for number, each in worse.items()}
+        return {number: each._replace(ignores_hidden_text=True) for number, each in worse.items()}

@@ -19,16 +19,16 @@ from spamnb.bayes import Floats
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM
 from spamnb.model.score.scorers import Opinion, Scorer, judgement_of
-from spamnb.model.score.verdict import Case, Judgement, Part
+from spamnb.model.score.verdict import Case, Judgement, ModelShare
 from spamnb.model.table import DOUBTED, MESSAGES, Table
-from spamnb.senders.reputation import Standing
+from spamnb.senders.reputation import Reputation
 from spamnb.text.bag import Bag
 
 OWN, SITE = "own", "site"
 _LEAST_CHANCE = 1e-300
 
 
-class Layers:
+class SiteScorer:
     """Has a Scorer's methods. Both tables hold the same tokens."""
 
     def __init__(self, own: Table, site: Table, settings: Scoring) -> None:
@@ -46,7 +46,7 @@ class Layers:
         bags: Sequence[Bag],
         *,
         is_text: bool,
-        standings: Sequence[Standing],
+        standings: Sequence[Reputation],
         copied: Mapping[int, str] = {},
     ) -> list[Judgement]:
         cases = [
@@ -54,7 +54,7 @@ class Layers:
             for number, standing in enumerate(standings)
         ]
         # The sender's signs must count once.
-        unsigned = [case._replace(standing=Standing()) for case in cases]
+        unsigned = [case._replace(standing=Reputation()) for case in cases]
         is_own_heard = self.weights[OWN] or self._own_divides
         owns = self.own.opinions(bags, cases) if is_own_heard else map(Opinion, cases)
         sites = self.site.opinions(bags, unsigned if self.weights[OWN] else cases)
@@ -74,7 +74,7 @@ class Layers:
         )
         return weight * shares, {key: weight * term for key, term in terms.items()}
 
-    def terms(self, standing: Standing) -> dict[str, float]:
+    def terms(self, standing: Reputation) -> dict[str, float]:
         return (self.own if self.weights[OWN] else self.site).terms(standing)
 
     def _judgement(self, own: Opinion, site: Opinion) -> Judgement:
@@ -90,8 +90,8 @@ class Layers:
                 sum(weight * each.score for weight, each in weighed),
             )
         parts = (
-            Part(SITE, site.probability, self.weights[SITE]),
-            Part(OWN, own.probability, self.weights[OWN]),
+            ModelShare(SITE, site.probability, self.weights[SITE]),
+            ModelShare(OWN, own.probability, self.weights[OWN]),
         )
         judged = judgement_of(joined, self._learned, self._settings, is_ready=self.is_ready)
         return judged._replace(parts=parts)

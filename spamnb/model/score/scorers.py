@@ -13,7 +13,7 @@ from spamnb.labels import SPAM
 from spamnb.model.score.verdict import Case, Judgement, decide
 from spamnb.model.summary import Summary
 from spamnb.model.table import CORRECTIONS, MESSAGES, OCCURRENCES, Table
-from spamnb.senders.reputation import SHIFTS, Standing
+from spamnb.senders.reputation import SHIFTS, Reputation
 from spamnb.text.bag import Bag, is_form
 
 
@@ -76,11 +76,11 @@ class Scorer:
         bags: Sequence[Bag],
         *,
         is_text: bool,
-        standings: Sequence[Standing] = (),
+        standings: Sequence[Reputation] = (),
         copied: Mapping[int, str] = {},
     ) -> list[Judgement]:
         """`copied` gives, by position, the label of the firm lesson that a bag nearly copies."""
-        standings = standings or [Standing()] * len(bags)
+        standings = standings or [Reputation()] * len(bags)
         cases = [
             Case({}, is_text, copied_label=copied.get(number), standing=standing)
             for number, standing in enumerate(standings)
@@ -113,7 +113,7 @@ class Scorer:
             opinions.append(Opinion(case, chances[label], own[label] - own[rival]))
         return opinions
 
-    def terms(self, standing: Standing) -> dict[str, float]:
+    def terms(self, standing: Reputation) -> dict[str, float]:
         """Return each sign's share of the score of spam."""
         if len(self.labels) < 2 or self._spam is None:
             return {}
@@ -137,7 +137,7 @@ class Scorer:
         return shares[label] - shares[rival], others
 
     @cached_property
-    def _evidence(self) -> margin.Evidence:
+    def _evidence(self) -> margin.TokenEvidence:
         """Worked out late, as a young model over a site's is seldom asked."""
         evidence = self._table.evidence()
         if self._belief is None or self._spam is None:

@@ -25,7 +25,7 @@ from typing import NamedTuple
 from spamnb import labels, tuning
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM, UNSURE
-from spamnb.senders.reputation import SIGNS_IN_WORDS, Sign, Standing
+from spamnb.senders.reputation import SIGNS_IN_WORDS, Reputation, Sign
 
 
 class Reason(StrEnum):
@@ -70,10 +70,10 @@ class Case(NamedTuple):
     has_known_words: bool = True
     is_padded: bool = False
     copied_label: str | None = None  # that of a firm lesson which it nearly copies
-    standing: Standing = Standing()
+    standing: Reputation = Reputation()
 
 
-class Part(NamedTuple):
+class ModelShare(NamedTuple):
     """What one of two models said."""
 
     model: str  # "site" or "own"
@@ -95,8 +95,8 @@ class Judgement(NamedTuple):
     ready: bool  # whether enough is learned to judge mail
     reason: Reason
     signs: tuple[Sign, ...] = ()
-    ignores_doubtful: bool = False  # text that may be invisible would have spoken for it
-    parts: tuple[Part, ...] = ()  # if there is a site model
+    ignores_hidden_text: bool = False  # text that may be invisible would have spoken for it
+    parts: tuple[ModelShare, ...] = ()  # if there is a site model
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
@@ -128,7 +128,7 @@ def decide(
     if standing.is_allowed or standing.is_correspondent:
         label = _good_label(case, learned)[0] if is_ready and chances else HAM
         return label, Reason.ALLOWED if standing.is_allowed else Reason.CORRESPONDENT
-    if standing.is_pest:
+    if standing.is_repeat_spammer:
         return SPAM, Reason.JUNKED_SENDER
     if case.copied_label:
         return case.copied_label, Reason.NEAR_COPY

@@ -12,7 +12,7 @@ import redis
 
 from spamnb.errors import Busy, StoreError
 from spamnb.slicing import sliced
-from spamnb.store import Change, Conflict, Entry, Snapshot
+from spamnb.store import Commit, Conflict, Entry, Snapshot
 from spamnb.store.cells import Cells
 from spamnb.store.redis import buckets
 from spamnb.store.redis.buckets import MARKER
@@ -26,7 +26,7 @@ T = TypeVar("T")
 Row = tuple[str | bytes, str | bytes | None]  # a field of a hash; None deletes it
 
 _CHUNK, _BAGS_AT_ONCE = 5000, 500
-_MARK, _KEYS = "mark", "vocabulary"  # fields among the bags, so that one rename switches all
+_ID, _KEYS = "mark", "vocabulary"  # fields among the bags, so that one rename switches all
 
 # One atomic round trip. Joining the cells here spares the client a reply for each token.
 _SNAPSHOT = (
@@ -47,10 +47,10 @@ return {redis.call('GET', KEYS[1]) or '', ARGV[2] == '1' and redis.call('GET', K
 class RedisStore:
     batch_size = 250
 
-    def __init__(self, url: str, patience: float) -> None:
+    def __init__(self, url: str, timeout: float) -> None:
         self._location = locate(url)
         self.name = self._location.name
-        self._prefix, self._patience = f"spamnb:{{{self._location.model}}}:", patience
+        self._prefix, self._timeout = f"spamnb:{{{self._location.model}}}:", timeout
         self._lease = Lease(self._location, self._prefix + "lock")
         self._transaction: Any = None
         self._vocabulary = NO_VOCABULARY
@@ -72,10 +72,10 @@ class RedisStore:
         return {identity: self._entry(identity, packed) for identity, packed in found.items()}
 
     def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
-        found = self._fields("bags", [_MARK, *identities])
-        if found.get(_MARK, self._vocabulary.mark) != self._vocabulary.mark:
-            found = self._fields("bags", [_MARK, _KEYS, *identities])
-            self._vocabulary = Vocabulary(found.get(_MARK, b"-"), found.get(_KEYS, b""))
+        found = self._fields("bags", [_ID, *identities])
+        if found.get(_ID, self._vocabulary.id) != self._vocabulary.id:
+            found = self._fields("bags", [_ID, _KEYS, *identities])
+            self._vocabulary = Vocabulary(found.get(_ID, b"-"), found.get(_KEYS, b""))
         return {each: self._vocabulary.loose(found[each]) for each in identities if each in found}
 
     def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
@@ -100,7 +100,7 @@ class RedisStore:
     @contextmanager
     def writing(self) -> Iterator[None]:
         with _explained(self.name):
-            if not self._lease.acquire(self._patience):
+            if not self._lease.acquire(self._timeout):
                 raise Busy(f"{self.name} is busy with another writer; try again soon")
             try:
                 with self._run(self._begin) as self._transaction:
@@ -109,7 +109,7 @@ class RedisStore:
                 self._transaction = None
                 self._lease.release()
 
-    def commit(self, change: Change) -> None:
+    def commit(self, change: Commit) -> None:
         if not change.replaces_cells and self._is_format_1():
             whole = chain(self.all_cells(), change.cells)
             change = change._replace(cells=whole, replaces_cells=True)
@@ -124,7 +124,7 @@ class RedisStore:
         if change.replaces_cells:
             drafts["counts"] = self._draft(sliced(rows.pop("counts"), _CHUNK))
         if change.vocabulary:
-            bags = chain(zip((_MARK, _KEYS), change.vocabulary, strict=True), rows.pop("bags"))
+            bags = chain(zip((_ID, _KEYS), change.vocabulary, strict=True), rows.pop("bags"))
             drafts["bags"] = self._draft(sliced(bags, _BAGS_AT_ONCE))
         with self._or_conflict():
             (transaction := self._transaction).multi()
@@ -174,7 +174,7 @@ class RedisStore:
         key = self._prefix + "counts"
         return bool(self._run(lambda at: not at.hexists(key, MARKER) and at.exists(key)))
 
-    def _buckets_after(self, change: Change) -> dict[bytes, bytes | None]:
+    def _buckets_after(self, change: Commit) -> dict[bytes, bytes | None]:
         after: dict[bytes, bytes] = {}
         for cells in change.cells:
             changed = list(buckets.changes(cells))

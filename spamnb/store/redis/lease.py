@@ -29,8 +29,8 @@ class Lease:
         self._location, self._key = location, key
         self._token, self._renewed = b"", 0.0
 
-    def acquire(self, patience: float) -> bool:
-        self._token, deadline = os.urandom(16), time.monotonic() + patience
+    def acquire(self, timeout: float) -> bool:
+        self._token, deadline = os.urandom(16), time.monotonic() + timeout
         while not self._hold(_LEASE_MILLISECONDS):
             if time.monotonic() + _PAUSE_SECONDS > deadline:
                 return False

@@ -33,7 +33,7 @@ _UNREACHABLE = (redis.ConnectionError, redis.TimeoutError)
 T = TypeVar("T")
 
 
-class Place(NamedTuple):
+class Endpoint(NamedTuple):
     """All of a URL but its model. Models with equal places share their connections."""
 
     seeds: tuple[Address, ...]
@@ -45,7 +45,7 @@ class Place(NamedTuple):
 
 
 class Location(NamedTuple):
-    place: Place
+    place: Endpoint
     model: str
     name: str  # safe to show
 
@@ -82,7 +82,7 @@ def locate(url: str) -> Location:
             options = parse_url(one)  # type: ignore[no-untyped-call]
             seeds.append((options.pop("host", "localhost"), options.pop("port", 6379)))
         hashable = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-        place = Place(tuple(seeds), tuple(sorted(hashable.items())), timeout)
+        place = Endpoint(tuple(seeds), tuple(sorted(hashable.items())), timeout)
         servers_at(place)  # rejects unknown options
     except (ValueError, TypeError, redis.RedisError):
         raise ConfigError(  # the cause is withheld because it may quote the password
@@ -121,7 +121,7 @@ class Servers:
     It needs no lock: the layout is replaced whole, and one that is out of date is soon corrected.
     """
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Endpoint) -> None:
         self._place, self._known = place, list(place.seeds)
         self._clients: dict[Address, Any] = {}
         self._layout: Layout | None = None  # of a cluster
@@ -217,11 +217,11 @@ class Servers:
         return self._clients[address]
 
 
-def servers_at(place: Place) -> Servers:
+def servers_at(place: Endpoint) -> Servers:
     # A forked child must not use its parent's sockets, nor a lock that a parent's thread held.
     return _servers_at(place, os.getpid())
 
 
 @lru_cache(maxsize=32)
-def _servers_at(place: Place, _process: int) -> Servers:
+def _servers_at(place: Endpoint, _process: int) -> Servers:
     return Servers(place)

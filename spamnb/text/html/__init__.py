@@ -40,7 +40,7 @@ _SPLIT_WORD = re.compile(
 
 class Page(NamedTuple):
     text: str
-    doubtful: str  # text that a reader may or may not see, and what stands in for pictures
+    maybe_hidden: str  # text that a reader may or may not see, and what stands in for pictures
     markup: bytes  # tag names, attributes and styles
     targets: list[str]  # of links, images and forms
     tricks: list[str]
@@ -52,10 +52,10 @@ def read(sources: list[str]) -> Page:
     pages = [_read(source, MAX_TAGS // len(apart)) for source in apart]
     if len(pages) == 1:
         return pages[0]
-    texts, doubtful, markup, targets, tricks = zip(*pages, strict=True)
+    texts, maybe_hidden, markup, targets, tricks = zip(*pages, strict=True)
     return Page(
         " ".join(texts),
-        " ".join(doubtful),
+        " ".join(maybe_hidden),
         b" ".join(markup),
         [*chain(*targets)],
         [*chain(*tricks)],
@@ -85,7 +85,7 @@ def _read(source: str, most_tags: int) -> Page:
     alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
     markup = _ADDRESS_OR_PROSE.sub(b"", tags)
     text = tree.body.text() if tree.body else ""
-    return Page(text, " ".join(unseen.doubtful + alts), markup, targets, tricks)
+    return Page(text, " ".join(unseen.maybe_hidden + alts), markup, targets, tricks)
 
 
 @memo(1 << 17)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from spamnb.text.html import css, selectors
-from spamnb.text.html.computed import Look, Sight, Style, sight_of, styled
+from spamnb.text.html.computed import ComputedStyle, Style, Visibility, styled, visibility_of
 from spamnb.text.html.css import Declared, Length
 from spamnb.text.memo import memo
 
@@ -19,7 +19,7 @@ MAX_CSS_CHARS = 100_000  # in the sheets, and again in the distinct style attrib
 
 _MOST_POSSIBLE = 8  # conditional rules that are tried on one element
 _MOST_COLOUR_CHARS = 40
-_CANVAS, _LINK_COLOUR = Look(), "#00e"
+_CANVAS, _LINK_COLOUR = ComputedStyle(), "#00e"
 # Their text shows only at times.
 _FALLBACKS = (
     "noembed",
@@ -47,25 +47,33 @@ _TELLING = frozenset(_FALLBACKS + _RESETTING + _NO_BOXES + _PAINTED)  # other ta
 
 class Unseen(NamedTuple):
     has_hidden: bool
-    doubtful: list[str]
+    maybe_hidden: list[str]
 
 
 def remove_unseen(tree: LexborHTMLParser, sheet: str, size: int) -> Unseen:
     """`size` is about the number of elements. A page too costly to work out is all doubtful."""
     try:
-        page = _Page(tree, sheet, size)
-        unseen = [(node, sight) for node in page.styled.values() if (sight := page.sight(node))]
-        found = [(sight, page.content(node, unseen)) for node, sight in unseen]  # which it extends
+        page = _StyledPage(tree, sheet, size)
+        unseen = [
+            (node, visibility)
+            for node in page.styled.values()
+            if (visibility := page.visibility(node))
+        ]
+        found = [
+            (visibility, page.content(node, unseen)) for node, visibility in unseen
+        ]  # which it extends
     except (selectors.TooMuchWork, RecursionError, ValueError, OverflowError):
-        found = [(Sight.DOUBTFUL, _content(tree.root, lambda _: False))] if tree.root else []
-    has_hidden, doubtful = False, []
-    for sight, nodes in found:
+        found = (
+            [(Visibility.MAYBE_HIDDEN, _content(tree.root, lambda _: False))] if tree.root else []
+        )
+    has_hidden, maybe_hidden = False, []
+    for visibility, nodes in found:
         texts = [node.text_content or "" for node in nodes]
         for node, text in zip(nodes, texts, strict=True):
             node.replace_with(" " * any(map(str.isspace, text)))
-        has_hidden |= sight == Sight.HIDDEN and any(map(str.isalnum, "".join(texts)))
-        doubtful += ["".join(texts)] * (sight == Sight.DOUBTFUL)
-    return Unseen(has_hidden, doubtful)
+        has_hidden |= visibility == Visibility.HIDDEN and any(map(str.isalnum, "".join(texts)))
+        maybe_hidden += ["".join(texts)] * (visibility == Visibility.MAYBE_HIDDEN)
+    return Unseen(has_hidden, maybe_hidden)
 
 
 class _Attributes(NamedTuple):
@@ -79,19 +87,19 @@ class _Attributes(NamedTuple):
     is_hidden: bool
 
 
-class _Rule(NamedTuple):
+class _MatchedRule(NamedTuple):
     selector: selectors.Selector
     declared: Declared
     is_sure: bool  # to apply to all that the selector finds
 
 
-class _Page:
+class _StyledPage:
     def __init__(self, tree: LexborHTMLParser, sheet: str, size: int) -> None:
         self.styled = {node.mem_id: node for node in tree.css(_STYLED)}
-        self._sheet: list[_Rule] = []
+        self._sheet: list[_MatchedRule] = []
         self._rules: dict[int, list[int]] = {}  # places in the sheet
         self._possible: dict[int, list[int]] = {}  # rules that may or may not apply
-        self._looks: dict[int, Look] = {}
+        self._looks: dict[int, ComputedStyle] = {}
         self._inline: dict[str, Declared] = {}
         self._styles: dict[tuple[object, ...], Style] = {}  # as many elements are styled alike
         self._room = MAX_CSS_CHARS
@@ -101,27 +109,29 @@ class _Page:
         if sheet:
             self._match(selectors.Matcher(tree, size), sheet)
 
-    def sight(self, start: LexborNode) -> Sight:
+    def visibility(self, start: LexborNode) -> Visibility:
         node: LexborNode | None = start
         unknown = []
         while node and (key := node.mem_id) not in self._looks:
             unknown.append((key, node))
             node = node.parent
-        look = self._looks[key] if node else _CANVAS
+        computed = self._looks[key] if node else _CANVAS
         for key, node in reversed(unknown):
             if key in self.styled or node.tag in _RESETTING:
-                look = self._look(node, key, look)
-            self._looks[key] = look
-        return sight_of(look)
+                computed = self._look(node, key, computed)
+            self._looks[key] = computed
+        return visibility_of(computed)
 
-    def content(self, top: LexborNode, unseen: list[tuple[LexborNode, Sight]]) -> list[LexborNode]:
+    def content(
+        self, top: LexborNode, unseen: list[tuple[LexborNode, Visibility]]
+    ) -> list[LexborNode]:
         """List the text that has the look of `top`. Add to `unseen` what has another."""
 
         def is_boundary(node: LexborNode) -> bool:
             if node.mem_id in self.styled or node.tag not in _RESETTING:
                 return node.mem_id in self.styled
-            if sight := self.sight(node):
-                unseen.append((node, sight))
+            if visibility := self.visibility(node):
+                unseen.append((node, visibility))
             return True
 
         return _content(top, is_boundary)
@@ -134,7 +144,7 @@ class _Page:
                 self.styled[node.mem_id] = node
                 found.setdefault(node.mem_id, []).append(place)
 
-    def _look(self, node: LexborNode, key: int, parent: Look) -> Look:
+    def _look(self, node: LexborNode, key: int, parent: ComputedStyle) -> ComputedStyle:
         tag, get = node.tag or "", node.attributes.get
         colour = get("color") if tag == "x-font" else get("text") if tag == "body" else None
         colour = self._link_colour if tag == "x-a" and get("href") else colour
@@ -149,22 +159,24 @@ class _Page:
         inline, places = get("style") or "", self._rules.get(key, ())
         if (style := self._styles.get(alike := (own, inline, *places))) is None:
             style = self._styles[alike] = _merged(self._layers(_Attributes(*own), places, inline))
-        look = styled(parent, style)
+        computed = styled(parent, style)
         if key not in self._possible:
-            return look
+            return computed
         *below, top = self._layers(_Attributes(*own), places, inline)
         sheets = css.cascaded(below)
         for number, place in enumerate(self._possible[key]):
             other = styled(parent, _merged([sheets, self._sheet[place].declared, top]))
-            if number > _MOST_POSSIBLE or (sight_of(other), other.floor) != (
-                sight_of(look),
-                look.floor,
+            if number > _MOST_POSSIBLE or (visibility_of(other), other.floor) != (
+                visibility_of(computed),
+                computed.floor,
             ):
-                surest = min(look, other, key=sight_of)
-                return surest._replace(floor=max(parent.floor, Sight.DOUBTFUL))
-            if other.background != look.background:  # what lies behind its children is not known
-                look = look._replace(has_picture=True)
-        return look
+                surest = min(computed, other, key=visibility_of)
+                return surest._replace(floor=max(parent.floor, Visibility.MAYBE_HIDDEN))
+            if (
+                other.background != computed.background
+            ):  # what lies behind its children is not known
+                computed = computed._replace(has_picture=True)
+        return computed
 
     def _layers(self, own: _Attributes, places: Sequence[int], inline: str) -> list[Declared]:
         """List what surely applies to an element, the weakest first."""
@@ -178,9 +190,9 @@ class _Page:
 
 
 @memo(1 << 18)
-def _ordered(sheet: str) -> list[_Rule]:
+def _ordered(sheet: str) -> list[_MatchedRule]:
     rules = [
-        _Rule(selector, rule.declared, selector.is_exact and not rule.is_conditional)
+        _MatchedRule(selector, rule.declared, selector.is_exact and not rule.is_conditional)
         for rule in css.rules(sheet)
         for selector in selectors.parsed(rule.selectors)
     ]

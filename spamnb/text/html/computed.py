@@ -23,25 +23,25 @@ _MARGINS, _OFFSETS = (
 Style = frozenset[tuple[str, Any]]
 
 
-class Sight(IntEnum):
-    SEEN = 0
-    DOUBTFUL = 1
+class Visibility(IntEnum):
+    VISIBLE = 0
+    MAYBE_HIDDEN = 1
     HIDDEN = 2
 
 
-class Look(NamedTuple):
+class ComputedStyle(NamedTuple):
     colour: Colour = (0, 0, 0, 1)
     background: Colour = (1, 1, 1, 1)
     has_picture: bool = False  # behind the text
     font_size: float = 16
     opacity: float = 1
     is_invisible: bool = False  # which a child can undo
-    floor: Sight = Sight.SEEN  # which it cannot
+    floor: Visibility = Visibility.VISIBLE  # which it cannot
     fill: Colour | None = None  # in some clients it replaces the colour
 
 
 @lru_cache(4096)
-def styled(parent: Look, style: Style) -> Look:
+def styled(parent: ComputedStyle, style: Style) -> ComputedStyle:
     own = dict(style)
     colour = own.get("color", CURRENT)
     colour = parent.colour if colour == CURRENT else colour
@@ -51,7 +51,7 @@ def styled(parent: Look, style: Style) -> Look:
     inherited = max(parent.font_size, _TINY_FONT + 1) if "may_reset" in own else parent.font_size
     font_size = min(own.get("font-size", Length(ems=1)).at(inherited), 1e4)
     visibility, fill = own.get("visibility"), own.get("fill", parent.fill)
-    return Look(
+    return ComputedStyle(
         colour,
         _over(behind, parent.background),
         own.get(PICTURE, False) or "has_shadow" in own or (parent.has_picture and behind[3] < 1),
@@ -64,20 +64,20 @@ def styled(parent: Look, style: Style) -> Look:
 
 
 @lru_cache(1024)
-def sight_of(look: Look) -> Sight:
-    if look.is_invisible:
-        return Sight.HIDDEN
-    if look.floor:  # what we could not work out may as well bring the text back
-        return look.floor
-    if look.font_size <= _TINY_FONT:
-        return Sight.HIDDEN
-    by_colour = _of_the_colour(look, look.colour)
-    if look.fill and _of_the_colour(look, look.fill) != by_colour:
-        by_colour = Sight.DOUBTFUL
-    return max(by_colour, Sight(look.font_size < _SMALL_FONT))
+def visibility_of(computed: ComputedStyle) -> Visibility:
+    if computed.is_invisible:
+        return Visibility.HIDDEN
+    if computed.floor:  # what we could not work out may as well bring the text back
+        return computed.floor
+    if computed.font_size <= _TINY_FONT:
+        return Visibility.HIDDEN
+    by_colour = _of_the_colour(computed, computed.colour)
+    if computed.fill and _of_the_colour(computed, computed.fill) != by_colour:
+        by_colour = Visibility.MAYBE_HIDDEN
+    return max(by_colour, Visibility(computed.font_size < _SMALL_FONT))
 
 
-def _of_the_box(own: dict[str, Any], font_size: float) -> Sight:
+def _of_the_box(own: dict[str, Any], font_size: float) -> Visibility:
     def pixels(names: tuple[str, ...]) -> list[float]:
         return [own[name].at(font_size) for name in names if name in own]
 
@@ -92,22 +92,22 @@ def _of_the_box(own: dict[str, Any], font_size: float) -> Sight:
         or is_off
         or (box <= _TINY_BOX and not may_grow)
     ):
-        return Sight.HIDDEN
-    return Sight(
+        return Visibility.HIDDEN
+    return Visibility(
         "doubt" in own or box < _SMALL_BOX or not _ASIDE < min(shifts) <= max(shifts) < _FAR_BEYOND
     )
 
 
-def _of_the_colour(look: Look, colour: Colour) -> Sight:
-    if (alpha := colour[3] * look.opacity) <= _FAINT:
-        return Sight.HIDDEN
-    shown = _over((*colour[:3], alpha), look.background)
-    darker, lighter = sorted((_luminance(shown), _luminance(look.background)))
+def _of_the_colour(computed: ComputedStyle, colour: Colour) -> Visibility:
+    if (alpha := colour[3] * computed.opacity) <= _FAINT:
+        return Visibility.HIDDEN
+    shown = _over((*colour[:3], alpha), computed.background)
+    darker, lighter = sorted((_luminance(shown), _luminance(computed.background)))
     if (contrast := (lighter + 0.05) / (darker + 0.05)) >= _LOW_CONTRAST:
-        return Sight.SEEN
-    is_alike = all(abs(a - b) < _SAME_HUE for a, b in zip(shown, look.background, strict=True))
-    is_lost = contrast < _NO_CONTRAST and is_alike and not look.has_picture
-    return Sight.HIDDEN if is_lost else Sight.DOUBTFUL
+        return Visibility.VISIBLE
+    is_alike = all(abs(a - b) < _SAME_HUE for a, b in zip(shown, computed.background, strict=True))
+    is_lost = contrast < _NO_CONTRAST and is_alike and not computed.has_picture
+    return Visibility.HIDDEN if is_lost else Visibility.MAYBE_HIDDEN
 
 
 def _over(top: Colour, below: Colour) -> Colour:

@@ -146,8 +146,10 @@ class Classifier:
 
 def _result(judgement: Judgement) -> Result:
     result = Result(judgement.verdict, judgement.probability, judgement.score)
-    result.reason, result.flags = str(judgement.reason), tuple(map(str, judgement.signs))
-    result.probabilities, result.ready = judgement.chances, judgement.ready
+    result.reason = str(judgement.reason)
+    result.flags = tuple(map(str, judgement.signs))
+    result.probabilities = judgement.chances
+    result.ready = judgement.ready
     return result
 
 

@@ -57,7 +57,8 @@ def load_in(
     account: str | None,
     options: Mapping[str, object],
 ) -> Config:
-    path, usual = path or environment.get("SPAMNB_CONFIG"), config_path(environment)
+    path = path or environment.get("SPAMNB_CONFIG")
+    usual = config_path(environment)
     values = _read(path or usual) if path or os.path.exists(usual) else {}
     values.setdefault("db", os.path.join(data_folder(environment), "model.db"))
     if db := environment.get("SPAMNB_DB"):

@@ -50,8 +50,11 @@ def parse(text: str) -> ImapUrl:
             "leave it out, and use SPAMNB_PASSWORD or: spamnb setup"
         )
     try:
-        parts, scheme, user = urlsplit("//" + server), scheme.lower(), unquote(user)
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port or _PORTS[scheme]
+        parts = urlsplit("//" + server)
+        scheme = scheme.lower()
+        user = unquote(user)
+        host = (parts.hostname or "").encode("idna").decode()
+        port = parts.port or _PORTS[scheme]
     except (ValueError, KeyError) as error:
         raise ConfigError(f"the IMAP URL has no usable host and port; {_FORM}") from error
     if not (user and user.isprintable() and re.fullmatch(r"[\w.:-]+", host)):

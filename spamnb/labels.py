@@ -1,6 +1,7 @@
 """The labels that have a meaning of their own, and who can give a label."""
 
-SPAM, HAM = "spam", "ham"
+SPAM = "spam"
+HAM = "ham"
 UNSURE = "unsure"  # a verdict, never a label
 FLAGGED = "(flagged)"  # the mark of mail that some filter gave only an X-Spam-Flag
 
@@ -8,5 +9,7 @@ FLAGGED = "(flagged)"  # the mark of mail that some filter gave only an X-Spam-F
 BLOCKED, ALLOWED, JUNKED_SENDER = FORCED = "blocked", "allowed", "junked-sender"
 
 # A lesson's source. A person outranks a folder, which outranks an inference.
-PERSON, FOLDER, INFERRED = "person", "folder", "inferred"
+PERSON = "person"
+FOLDER = "folder"
+INFERRED = "inferred"
 RANK = {INFERRED: 0, FOLDER: 1, PERSON: 2}

@@ -17,7 +17,8 @@ class Batch:
     """Messages as the rows of a sparse matrix: the columns of each, one row after another."""
 
     def __init__(self, columns: Ints, sizes: list[int]) -> None:
-        self.columns, self.sizes = columns, sizes
+        self.columns = columns
+        self.sizes = sizes
         self._bounds = np.cumsum([0, *sizes])
 
     def spans(self) -> list[slice]:
@@ -34,7 +35,8 @@ class Batch:
     def sums(self, terms: Floats, weights: NDArray[np.uint16] | None = None) -> Floats:
         """Total each message's terms, giving a row for each message and a column for each label."""
         starts = self._bounds[:-1]
-        filled, totals = starts < self._bounds[1:], np.zeros((len(starts), len(terms)))
+        filled = starts < self._bounds[1:]
+        totals = np.zeros((len(starts), len(terms)))
         for label, row in enumerate(terms):
             taken = row[self.columns] if weights is None else row[self.columns] * weights
             totals[filled, label] = np.add.reduceat(taken, starts[filled])

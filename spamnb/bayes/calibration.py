@@ -35,12 +35,15 @@ def fit(scores: Floats, labels: Ints, settled: Mapping[int, Floats] = {}) -> Cal
     given = np.eye(width)[labels]
     expected = np.full((width, width), tuning.SLIP_RATE / (width - 1))
     np.fill_diagonal(expected, 1 - tuning.SLIP_RATE)
-    fitted, shares = _prior_centre(width), expected  # shares: of each true class, in each label
-    rows, known = list(settled), np.array(list(settled.values())).reshape(-1, width)
+    fitted = _prior_centre(width)
+    shares = expected  # shares: of each true class, in each label
+    rows = list(settled)
+    known = np.array(list(settled.values())).reshape(-1, width)
     for _ in range(_MOST_STEPS):
         truth = softmax(fitted[0] * scores + fitted[1:] + np.log(shares)[labels])
         truth[rows] = known
-        before, shares = shares, given.T @ truth + tuning.SLIP_RATE_MESSAGES * expected
+        before = shares
+        shares = given.T @ truth + tuning.SLIP_RATE_MESSAGES * expected
         shares /= shares.sum(axis=1, keepdims=True)
         move = _newton_step(fitted, scores, truth)
         fitted = fitted - move
@@ -59,7 +62,8 @@ def _newton_step(fitted: Floats, scores: Floats, truth: Floats) -> Floats:
 
     By hand, because importing scipy.optimize takes longer than the whole fit.
     """
-    width, sizes = scores.shape[1], truth.sum(axis=0)
+    width = scores.shape[1]
+    sizes = truth.sum(axis=0)
     precision = np.array([tuning.SLOPE_PRECISION] + [tuning.BIAS_PRECISION] * width)
     chances = softmax(fitted[0] * scores + fitted[1:] + np.log(sizes + 1e-9))
     centred = scores - (chances * scores).sum(axis=1, keepdims=True)

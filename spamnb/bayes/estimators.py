@@ -26,7 +26,9 @@ class _Estimator(Base, ABC):
     class_count_: Floats = np.zeros(0)
 
     _layers = 1  # tables of one number for each label and column
-    _discrete, _positive_only, _categorical = True, False, False  # for scikit-learn's tags
+    _discrete = True
+    _positive_only = False
+    _categorical = False  # for scikit-learn's tags
 
     def __init__(self, *, class_prior: ArrayLike | None = None) -> None:
         self.class_prior = class_prior
@@ -41,7 +43,8 @@ class _Estimator(Base, ABC):
         X, y, weights = self._read_examples(X, y, sample_weight)
         if len(weights) and not weights.any():
             raise ValueError("sample_weight is zero for every row; give some row a weight")
-        self.classes_, self.class_count_ = np.array([]), np.zeros(0)
+        self.classes_ = np.array([])
+        self.class_count_ = np.zeros(0)
         self._clear_tables()
         self._admit(y)
         self._learn_examples(X, y, weights)
@@ -123,7 +126,8 @@ class _Estimator(Base, ABC):
         return joint
 
     def _clear_tables(self) -> None:
-        self._tables, self._width = np.zeros((self._layers, 0, 0)), 0
+        self._tables = np.zeros((self._layers, 0, 0))
+        self._width = 0
 
     def _admit(self, labels: NDArray[Any]) -> None:
         classes = np.union1d(self.classes_, labels) if len(self.classes_) else np.unique(labels)
@@ -335,7 +339,8 @@ def _add_to_moments(moments: Floats, X: Floats, weights: Floats) -> None:
         return
     seen, mean, squares = moments
     added_mean = np.average(X, axis=0, weights=weights)
-    shift, share = added_mean - mean, added / (seen + added)
+    shift = added_mean - mean
+    share = added / (seen + added)
     squares += weights @ (X - added_mean) ** 2 + shift**2 * seen * share
     mean += shift * share
     seen += added

@@ -32,5 +32,6 @@ def bernoulli_all_absent(
 
     `tokens` says how many tokens have each of the non-zero `counts`.
     """
-    counts, tokens = np.append(counts, 0), np.append(tokens, vocabulary - tokens.sum())
+    counts = np.append(counts, 0)
+    tokens = np.append(tokens, vocabulary - tokens.sum())
     return float(bernoulli_absent(counts[None], np.array([messages]), alpha)[0] @ tokens)

@@ -98,7 +98,8 @@ def evaluate(
     Each message is scored and only then learned. Your own model is not touched. An index is
     replayed in its order; folders and tables are mixed, the same way every time.
     """
-    reading, scoring = inputs.Reading(**options), settings().scoring
+    reading = inputs.Reading(**options)
+    scoring = settings().scoring
     is_split = bool(split or test_index)
     for is_wrong, problem in (
         (not (words or index_file or reading.tables), "give --index, --table or labelled paths"),
@@ -160,7 +161,8 @@ def evaluate(
 
 
 def _examples(items: Iterable[Item], unreadable: list[Item]) -> list[Example]:
-    examples, left_out = [], Counter[str]()
+    examples = []
+    left_out = Counter[str]()
     for item, document in parallel.mapped(bulk.documents, items):
         if isinstance(document, LeftOut):
             left_out[str(document)] += 1

@@ -93,7 +93,8 @@ class Reading(NamedTuple):
         """Check the tables now, so that a fault in one stops the command before it learns."""
         from spamnb.sources import rows as tables
 
-        columns, readings = tables.Columns(self.text_column, self.label_column), []
+        columns = tables.Columns(self.text_column, self.label_column)
+        readings = []
         for path in self.tables:
             try:
                 spool = texts.spooled(path, self.encoding, tables.MAX_TABLE_BYTES)
@@ -199,7 +200,8 @@ def _unless_gmail_disagrees(item: Item) -> Item:
 
 def only_item(path: str, reading: Reading) -> Item:
     found = reading.items(unlabelled([path]))
-    item, another = next(found, None), next(found, None)
+    item = next(found, None)
+    another = next(found, None)
     if not item or another:
         raise InputError(
             f"{path} holds {'several messages' if item else 'no message'}; name just one"

@@ -22,7 +22,9 @@ from spamnb.model.model import Model
 from spamnb.review import history as past
 from spamnb.review import journals, marking, queue, undoing
 
-_UNASKED, _MOST_REVIEWED, _WIDE = 20, 2000, 110
+_UNASKED = 20
+_MOST_REVIEWED = 2000
+_WIDE = 110
 
 
 @click.command()
@@ -68,7 +70,8 @@ def history(limit: int | None, since: float | None, verdict: str | None, as_json
     When piped, the columns are time, id, action, label or folder, reason, subject, sender and
     probability. Good mail that stayed where it was is listed only by --verdict.
     """
-    config, earliest = settings(), -math.inf if since is None else time.time() - since
+    config = settings()
+    earliest = -math.inf if since is None else time.time() - since
     with Model(config.db) as model:
         if verdict is not None:
             verdict = UNSURE if verdict.lower() == UNSURE else _known_label(verdict, model, config)
@@ -235,7 +238,8 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
 
 
 def _say(undone: undoing.Undone) -> None:
-    event, identity = undone.event, undone.event.identity[:12]
+    event = undone.event
+    identity = undone.event.identity[:12]
     if not undone.has_worked:
         or_stub = ", or only as a placeholder or a deleted copy" * (event.action == MOVED)
         complain(identity, f"it is no longer in {event.object}{or_stub}")

@@ -52,7 +52,8 @@ def classify(
 
     The probability is that of spam, or of the best label if the model has no spam.
     """
-    config, failed = settings(), False
+    config = settings()
+    failed = False
     wanted = {UNSURE if label.lower() == UNSURE else label_named(label) for label in keep}
     with Model(config.db, config.scoring) as model:
         model.judge([])  # a missing model or a wrong option should fail at once
@@ -133,7 +134,8 @@ def explain(
         judgement, shares, of_the_site = (
             model.explain(content) if content is not None else _by_id(model, config, prefix or "")
         )
-        needs, shared = model.shortfall(), model.site()
+        needs = model.shortfall()
+        shared = model.site()
         alone = shared.judge_one(content) if shared and judgement.parts and content else None
     if as_json:
         listed = [

@@ -135,7 +135,8 @@ def _matches(search: str, key: str, note: Note) -> bool:
 
 
 def _row(key: str, note: Note, is_ended: bool) -> tuple[str, str, str, str]:
-    prefix, address = key[: key.index(":") + 1], key.partition(":")[2]
+    prefix = key[: key.index(":") + 1]
+    address = key.partition(":")[2]
     kind = "junked" if is_ended else _KINDS.get(prefix, note.text)
     day = date.fromtimestamp(note.time).isoformat() if note.time else ""
     return kind, address, day, "" if prefix == LIST else note.text

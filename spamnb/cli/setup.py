@@ -30,7 +30,8 @@ from spamnb.text.transport import canonical
 
 _PREVIEWED = 500  # messages of each folder on a server, as they will be downloaded again
 _VOUCHING = ("authentication-results",)
-_SAMPLED, _TRIES = 100, 3
+_SAMPLED = 100
+_TRIES = 3
 
 
 @click.command("setup")

@@ -10,7 +10,9 @@ from spamnb import paths
 from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
 from spamnb.errors import ConfigError, SpamnbError, printable
 
-_SHORTEST_TOKEN, _HEALTH_SECONDS, _CRITICAL = 16, 10, 2
+_SHORTEST_TOKEN = 16
+_HEALTH_SECONDS = 10
+_CRITICAL = 2
 
 _users_option = setting(
     "--users", type=PATH, metavar="DIR|URL", help="Where each user's model is kept."
@@ -74,7 +76,8 @@ def serve(
     from spamnb.server import connections, running, sockets
     from spamnb.server.dispatcher import Dispatcher
 
-    config, token = settings(), os.environ.get("SPAMNB_TOKEN", "").strip()
+    config = settings()
+    token = os.environ.get("SPAMNB_TOKEN", "").strip()
     if http and not token:
         raise ConfigError("--http needs a token; set SPAMNB_TOKEN=$(openssl rand -hex 24)")
     if http and len(token) < _SHORTEST_TOKEN:

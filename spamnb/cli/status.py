@@ -21,10 +21,15 @@ def status(as_json: bool) -> None:
     """Show what it has learned, how it has done, and what it lacks."""
     config = settings()
     with Model(config.db, config.scoring) as model:
-        summary, exists, needs = model.summary(), bool(model.name()), model.shortfall()
-        stale, site = len(model.stale()), model.site()
+        summary = model.summary()
+        exists = bool(model.name())
+        needs = model.shortfall()
+        stale = len(model.stale())
+        site = model.site()
         at_site = site.summary().learned() if site else {}
-        outlook, people, servers = model.outlook(), model.book.people(), model.book.usual_servers()
+        outlook = model.outlook()
+        people = model.book.people()
+        servers = model.book.usual_servers()
         recent = figures.totals(figures.days(model, config, _DAYS))
         accounts = figures.accounts(model, config)
     book = {
@@ -34,7 +39,8 @@ def status(as_json: bool) -> None:
     }
     trusted = [each.scoring.authserv_id for each in (config, *config.accounts)]
     suggested = authresults.unbelieved(servers, trusted)
-    learned, doubted = summary.learned(), sum(summary.doubted)
+    learned = summary.learned()
+    doubted = sum(summary.doubted)
     helps = [] if needs else advice(outlook, summary)
     if as_json:
         fields = {

@@ -9,7 +9,8 @@ from wcwidth import wcswidth, wcwidth
 
 from spamnb.errors import printable
 
-_GAP, _NARROWEST = "  ", 6
+_GAP = "  "
+_NARROWEST = 6
 
 
 def show(headings: Sequence[str], rows: Sequence[Sequence[str]], *, whole: int) -> None:

@@ -47,12 +47,14 @@ def train(words: tuple[str, ...], **options: Any) -> None:
 
     Example: spamnb train --spam ~/Maildir/.Junk --ham ~/Maildir
     """
-    reading, config = inputs.Reading(**options), settings()
+    reading = inputs.Reading(**options)
+    config = settings()
     if not words and not reading.tables:
         raise click.UsageError("say what to learn, with --spam, --ham, --label, --table or --sent")
     found = inputs.labelled(words, is_mail=not reading.as_text, takes_sent=True)
     sent = [pair for pair in found if pair[0] == inputs.SENT]
-    found, rows = [pair for pair in found if pair[0] != inputs.SENT], reading.rows()
+    found = [pair for pair in found if pair[0] != inputs.SENT]
+    rows = reading.rows()
     if sent and reading.as_text:
         raise click.UsageError("--sent reads mail, so it cannot go with --text")
     with Model(config.db, config.scoring) as model:
@@ -177,7 +179,8 @@ def _note_sent(model: Model, items: Iterable[Item]) -> int:
             complain(item.source, letter)
             unreadable += 1
         if len(letters) >= model.batch_size:
-            added, letters = added + model.book.note_sent(_from_few(letters)), []
+            added = added + model.book.note_sent(_from_few(letters))
+            letters = []
     added += model.book.note_sent(_from_few(letters))
     click.echo(f"{read} sent messages, {added} new correspondents, {unreadable} unreadable")
     return unreadable

@@ -14,7 +14,8 @@ from spamnb.cli.options import complain, scoring_options, settings
 from spamnb.errors import ConfigError
 from spamnb.server import sockets
 
-_DEFAULT, _SHORTEST_TOKEN = "127.0.0.1:8025", 16
+_DEFAULT = "127.0.0.1:8025"
+_SHORTEST_TOKEN = 16
 
 
 @click.command()
@@ -33,7 +34,8 @@ def web(listen: str | None) -> None:
     from spamnb.reading import reader
     from spamnb.web import app
 
-    config, token = settings(), os.environ.get("SPAMNB_TOKEN") or secrets.token_urlsafe(24)
+    config = settings()
+    token = os.environ.get("SPAMNB_TOKEN") or secrets.token_urlsafe(24)
     if len(token) < _SHORTEST_TOKEN:
         raise ConfigError(
             f"SPAMNB_TOKEN could be guessed; make it {_SHORTEST_TOKEN} characters or more"

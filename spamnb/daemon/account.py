@@ -47,8 +47,12 @@ class Account:
         voice: Voice | None = None,
     ) -> None:
         """`heartbeat` is called between batches, and may raise to stop the work."""
-        self._mailbox, self._journal, self._model, self._config = mailbox, journal, model, config
-        self._tend, self._voice = tend, voice or Voice()
+        self._mailbox = mailbox
+        self._journal = journal
+        self._model = model
+        self._config = config
+        self._tend = tend
+        self._voice = voice or Voice()
         hooks = Hooks(
             heartbeat,
             self._fail,
@@ -65,7 +69,8 @@ class Account:
         survey = Survey(mailbox, journal, model, self._scanner, config.max_messages // 4)
         self._stocktaking = Stocktaking(journal, model, self._scanner, survey, self._voice)
         self._refresher = Refresher(journal, model, self._scanner.cache)
-        self._clock, self._failure_log = Clock(journal), service.FailureLog()
+        self._clock = Clock(journal)
+        self._failure_log = service.FailureLog()
         self._plan: Plan
         self._started = self._crowded_until = self._model_rests_until = self._next_pruning = 0.0
         self._must_look_again = self._has_missed_changes = self._was_unready = False
@@ -94,7 +99,8 @@ class Account:
 
     def finish(self) -> None:
         """Before a single run exits: end the short waits, and try once more whatever failed."""
-        self.has_failed, self._model_rests_until = False, 0
+        self.has_failed = False
+        self._model_rests_until = 0
         if self._must_look_again:
             self._arrange(creates=True)
         self._resume(_TIMED + _RETRIED, is_live=False, is_caught_up=True, is_last_chance=True)
@@ -104,7 +110,8 @@ class Account:
 
     def react(self, hinted: Collection[str] | None) -> None:
         """Deal with changes in some folders, or with None in any."""
-        is_live, self._has_missed_changes = not self._has_missed_changes, True
+        is_live = not self._has_missed_changes
+        self._has_missed_changes = True
         try:
             if hinted is None or self._must_look_again or not is_live:
                 self._arrange(creates=False)
@@ -159,7 +166,8 @@ class Account:
             self._fail(error, "mail stays where it is")
 
     def _round(self, *, scores: bool = True, **circumstances: bool) -> Round:
-        now, wait = self._clock.now(), self._config.infer_after_days * policy.DAY
+        now = self._clock.now()
+        wait = self._config.infer_after_days * policy.DAY
         moment = Context(now, self._started, self._config.infer, wait, **circumstances)
         moment = moment._replace(is_remote=self._mailbox.is_remote)
         return Round(self._plan, moment, scores=scores)
@@ -186,7 +194,8 @@ class Account:
         self._heartbeat()
 
     def _queue_unread(self) -> None:
-        moment, sources = self._round().moment, self._plan.watched
+        moment = self._round().moment
+        sources = self._plan.watched
         with self._journal.transaction():
             for folder in (key for key, place in sources.items() if place.is_source):
                 identities = self._journal.unscored_in(folder)

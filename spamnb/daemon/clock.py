@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from spamnb.journal.journal import Journal
 
-_SLACK_SECONDS, _SAVE_SECONDS = 300, 3600
+_SLACK_SECONDS = 300
+_SAVE_SECONDS = 3600
 
 log = logging.getLogger("spamnb")
 
@@ -43,9 +44,12 @@ class Clock:
         self._steady = self._saved = 0.0
 
     def now(self) -> float:
-        now, steady, elapsed = time.time(), _steady_time(), None
+        now = time.time()
+        steady = _steady_time()
+        elapsed = None
         if self._memory:
-            before, elapsed = self._memory, steady - self._steady
+            before = self._memory
+            elapsed = steady - self._steady
         else:
             with self._journal.reading():
                 before = Memory(*json.loads(self._journal.get("clock") or "[]"))
@@ -60,7 +64,8 @@ class Clock:
             self._saved = now
         if has_jumped:
             log.warning("the clock has jumped; no wait is shortened by that")
-        self._memory, self._steady = memory, steady
+        self._memory = memory
+        self._steady = steady
         return now
 
 

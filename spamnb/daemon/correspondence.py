@@ -22,8 +22,11 @@ class Correspondence:
         self, mailbox: Mailbox, journal: Journal, model: Model, voice: Voice, most: int
     ) -> None:
         """Of each folder, it reads the newest `most` messages."""
-        self._mailbox, self._journal, self._model = mailbox, journal, model
-        self._voice, self._most = voice, most
+        self._mailbox = mailbox
+        self._journal = journal
+        self._model = model
+        self._voice = voice
+        self._most = most
         self.unread: set[str] = set()  # folders. No mail is scored until they have been read.
         self._trusts_cursors = True  # false after a reading that broke off
 
@@ -33,11 +36,14 @@ class Correspondence:
         for folder in sorted(self.unread):
             with self._journal.reading():
                 known = self._journal.folders()[folder]
-            cursor, self._trusts_cursors = known.cursor if self._trusts_cursors else None, False
+            cursor = known.cursor if self._trusts_cursors else None
+            self._trusts_cursors = False
             changes = self._mailbox.changes(folder, cursor)
             with self._journal.reading():
                 found = differences(self._journal, folder, changes)
-            new, added, later = list(found.new), 0, changes.cursor
+            new = list(found.new)
+            added = 0
+            later = changes.cursor
             wanted = {key for key in new[-self._most :] if not found.new[key] & Flag.DRAFT}
             for keys in sliced(new, _BATCH):
                 heads = self._mailbox.heads(folder, [k for k in keys if k in wanted], sent.FIELDS)

@@ -24,10 +24,14 @@ class Doorman:
         listings: dict[str, FolderChanges],
     ) -> None:
         """Mail is new if it is not in `listings`, which are those of the inboxes."""
-        self._mailbox, self._model, self._scanner, self._round = mailbox, model, scanner, round_
+        self._mailbox = mailbox
+        self._model = model
+        self._scanner = scanner
+        self._round = round_
         self._seen = {key: set(each.present) for key, each in listings.items() if each.is_whole}
         self._cursors = {key: each.cursor for key, each in listings.items()}
-        self._not_before, self._is_first = 0.0, True
+        self._not_before = 0.0
+        self._is_first = True
 
     def sort_new_mail(self) -> None:
         """Each message is scored only once, so it waits until the model is ready."""

@@ -271,7 +271,8 @@ def _turned_up(
     With no proof, or once the holding is over, a second delivery is sorted again. Any other copy
     is left alone.
     """
-    copy, departed = _foremost(arrived), record.places - {each.place for each in copies}
+    copy = _foremost(arrived)
+    departed = record.places - {each.place for each in copies}
     origin = min((place for place in record.places if place.is_target), default=None)
     if not copy.place.label and not origin:
         return _refiled(record, copies, copy, departed, moment)
@@ -335,7 +336,8 @@ def _may_be_half_a_move(record: Record, copy: Copy, moment: Context) -> bool:
 
 
 def _confirm_rescue(record: Record, copy: Copy, moment: Context) -> Decision:
-    origin, record = record.left, _enter(record, State.SETTLED, moment)
+    origin = record.left
+    record = _enter(record, State.SETTLED, moment)
     assert origin
     if moment.is_crowded and origin == JUNK:
         return Decision(record)  # until it is read

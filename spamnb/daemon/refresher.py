@@ -18,7 +18,9 @@ class Refresher:
     def __init__(
         self, journal: Journal, model: Model, new_shelf: Callable[[], MessageCache]
     ) -> None:
-        self._journal, self._model, self._new_shelf = journal, model, new_shelf
+        self._journal = journal
+        self._model = model
+        self._new_shelf = new_shelf
         self._stale: list[str] | None = [] if journal.is_scratch else None
         self._refreshed = 0
 

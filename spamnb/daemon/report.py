@@ -28,7 +28,8 @@ def say_what_was_found(found: Mapping[tuple[str, str], int], verb: str) -> None:
 def say_what_is_doubted(model: Model, journal: Journal, plan: Plan) -> None:
     labels = {entry.identity: entry.label for entry in model.doubted()}
     with journal.reading():
-        records, copies = journal.records(list(labels)), journal.copies(list(labels), plan.watched)
+        records = journal.records(list(labels))
+        copies = journal.copies(list(labels), plan.watched)
     if not (homes := {key: plan.name_of(own[0].folder) for key, own in copies.items() if own}):
         return
     doubted = Counter(own[0].folder for own in copies.values() if own)

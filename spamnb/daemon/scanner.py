@@ -45,8 +45,11 @@ class Scanner:
         most_messages: int,
     ) -> None:
         self._most_messages = most_messages
-        self._mailbox, self._journal, self.hooks = mailbox, journal, hooks
-        self._sorter, self.teacher = sorter, teacher
+        self._mailbox = mailbox
+        self._journal = journal
+        self.hooks = hooks
+        self._sorter = sorter
+        self.teacher = teacher
         self._refusal: CannotMove | None = None
         self._rest = self._not_before = 0.0
         self._trusts_cursors = True  # false after a scan that broke off, with changes in hand
@@ -57,7 +60,9 @@ class Scanner:
         with self._journal.reading():
             known = self._journal.folders()
         found: dict[str, Differences] = {}
-        cursors, trusts_cursors, self._trusts_cursors = {}, self._trusts_cursors, False
+        cursors = {}
+        trusts_cursors = self._trusts_cursors
+        self._trusts_cursors = False
         for folder in folders:
             changes = self._mailbox.changes(
                 folder, known[folder].cursor if trusts_cursors else None
@@ -135,7 +140,8 @@ class Scanner:
             and work.to_score
             and (scored := self._score(round_, work.to_score, cache))
         ):
-            moves, has_lessons = moves | scored.moves, has_lessons or scored.has_lessons
+            moves = moves | scored.moves
+            has_lessons = has_lessons or scored.has_lessons
         if moves:
             self._try_moving(lambda: self._sorter.move(round_, moves), is_progress=True)
         if has_lessons:
@@ -156,7 +162,8 @@ class Scanner:
             self.hooks.look_again()
             self.hooks.fail(error, "mail stays where it is")
             if self._mailbox.is_remote:
-                self._refusal, self._rest = error, min(2 * self._rest + 4, _LONGEST_REST_SECONDS)
+                self._refusal = error
+                self._rest = min(2 * self._rest + 4, _LONGEST_REST_SECONDS)
                 self._not_before = time.monotonic() + self._rest * random.uniform(0.8, 1.2)
 
     def _deal_with(self, round_: Round, found: dict[str, Differences]) -> None:

@@ -44,7 +44,10 @@ class Work(NamedTuple):
 
 class Sorter:
     def __init__(self, mailbox: Mailbox, journal: Journal, model: Model, voice: Voice) -> None:
-        self._mailbox, self._journal, self._model, self._voice = mailbox, journal, model, voice
+        self._mailbox = mailbox
+        self._journal = journal
+        self._model = model
+        self._voice = voice
         self.may_have_broken_off = mailbox.is_remote  # a move, in this run or the last
 
     def observe(
@@ -63,7 +66,8 @@ class Sorter:
         with self._journal.transaction():
             self._journal.remove_copies((seen.folder, seen.key) for seen in gone)
             self._journal.add_copies([*new, *reflagged])
-            records, copies = self._journal.records(identities), self._copies(round_, identities)
+            records = self._journal.records(identities)
+            copies = self._copies(round_, identities)
             decisions = []
             for identity, record in records.items():
                 own = [
@@ -78,7 +82,8 @@ class Sorter:
     def score(self, round_: Round, identities: Sequence[str], cache: MessageCache) -> Work | None:
         """Return None if the model is not the one that the journal knows."""
         with self._journal.reading():
-            copies, known_model = self._copies(round_, identities), self._journal.get("model")
+            copies = self._copies(round_, identities)
+            known_model = self._journal.get("model")
         documents = cache.documents(copies)
         try:
             judged = dict(zip(documents, self._model.judge(list(documents.values())), strict=True))
@@ -94,7 +99,8 @@ class Sorter:
         ):
             self._journal.add_copies(cache.corrections)
             wanted = list(identities) if cache.corrections else list(documents)
-            records, copies = self._journal.records(wanted), self._copies(round_, wanted)
+            records = self._journal.records(wanted)
+            copies = self._copies(round_, wanted)
             decisions = []
             for identity, record in records.items():
                 if identity not in documents or record.state != State.UNSCORED:
@@ -102,7 +108,8 @@ class Sorter:
                     continue
                 record = _described(record, documents[identity], judged.get(identity))
                 record = record._replace(pinned=record.pinned or identity in vouched)
-                verdict, targets = verdicts[identity], round_.plan.targets
+                verdict = verdicts[identity]
+                targets = round_.plan.targets
                 decisions.append(
                     policy.judged(record, copies[identity], verdict, targets, round_.moment)
                 )
@@ -113,7 +120,8 @@ class Sorter:
                 if record.identity in documents and record.identity not in work.moves
                 if (own := [copy for copy in copies[record.identity] if copy.place.is_source])
             ]
-            now, name_of = round_.moment.now, round_.plan.name_of
+            now = round_.moment.now
+            name_of = round_.plan.name_of
             self._journal.add_events(verdict_event(now, KEPT, name_of(f), r) for r, f in kept)
         for record, _ in kept:
             if record.remarks:
@@ -151,7 +159,8 @@ class Sorter:
         routes: dict[tuple[str, str], list[Key]] = defaultdict(list)
         with self._journal.reading():
             moving = self._journal.in_state(State.MOVING)
-            records, copies = self._journal.records(moving), self._copies(round_, moving)
+            records = self._journal.records(moving)
+            copies = self._copies(round_, moving)
         for identity, record in records.items():
             if record.moving_to and (to := round_.plan.destinations.get(record.moving_to)):
                 for copy in (copy for copy in copies[identity] if copy.place.is_source):
@@ -172,7 +181,10 @@ class Sorter:
     def _record(
         self, round_: Round, before: Mapping[str, Record], decisions: list[Decision]
     ) -> tuple[Work, list[Event]]:
-        to_score, moves, lessons, events = [], {}, [], []
+        to_score = []
+        moves = {}
+        lessons = []
+        events = []
         for record, actions in decisions:
             for action in actions:
                 if isinstance(action, Move):
@@ -193,7 +205,8 @@ class Sorter:
     ) -> None:
         with self._journal.transaction():
             identities = relocate(self._journal, folder, moved, to)
-            records, copies = self._journal.records(identities), self._copies(round_, identities)
+            records = self._journal.records(identities)
+            copies = self._copies(round_, identities)
             ours = [record for record in records.values() if record.state == State.MOVING]
             self._journal.save(policy.moved(r, copies[r.identity], round_.moment) for r in ours)
             self._journal.add_events(events := [_move_event(round_, r, to) for r in ours])
@@ -259,7 +272,8 @@ def _move_event(round_: Round, record: Record, folder: str) -> Event:
 
 
 def _queued(round_: Round, record: Record, lesson: Teach) -> Queued:
-    moment, received = round_.moment, max(trace.received for trace in record.trail)
+    moment = round_.moment
+    received = max(trace.received for trace in record.trail)
     # Mail found in a folder counts as taught when it was received, so the oldest expires first.
     when = max(min(received, moment.now), 1) if moment.is_first_look else moment.now
     return Queued(

@@ -26,14 +26,18 @@ class Stocktaking:
     def __init__(
         self, journal: Journal, model: Model, scanner: Scanner, survey: Survey, voice: Voice
     ) -> None:
-        self._journal, self._model, self._voice = journal, model, voice
-        self._scanner, self._survey = scanner, survey
+        self._journal = journal
+        self._model = model
+        self._voice = voice
+        self._scanner = scanner
+        self._survey = survey
 
     def run(self, round_: Round) -> Plan:
         """Return the plan, less any folder that turned out to hold spam."""
         self._notice_a_new_model()
         with self._journal.reading():
-            known, is_first = self._journal.folders(), not self._journal.get("surveyed")
+            known = self._journal.folders()
+            is_first = not self._journal.get("surveyed")
         is_disturbed = _is_disturbed(known, round_.plan)
         moment = round_.moment._replace(is_disturbed=is_disturbed, knows_old_tags=not is_first)
         round_ = round_._replace(moment=moment)
@@ -59,9 +63,11 @@ class Stocktaking:
     def _relist(
         self, known: Mapping[str, KnownFolder], round_: Round, *, looks_at_new: bool
     ) -> list[KnownFolder]:
-        plan, listed = round_.plan, []
+        plan = round_.plan
+        listed = []
         for key, folder in plan.folders.items():
-            place, old = plan.places[key], known.get(key)
+            place = plan.places[key]
+            old = known.get(key)
             if not old:
                 # A plain folder made since is the owner's doing, and what moves into it is no find.
                 is_find = looks_at_new or place.role == Role.LABEL

@@ -28,7 +28,8 @@ log = logging.getLogger("spamnb")
 
 class Supervisor:
     def __init__(self, load: Callable[[], list[Config]], *, sort_unread: bool) -> None:
-        self._load, self._sort_unread = load, sort_unread
+        self._load = load
+        self._sort_unread = sort_unread
         self._workers: list[Worker] = []
         self._upkeeps: dict[str, service.Upkeep] = {}  # one for each model
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -122,7 +123,8 @@ def run_once(
     on_stop: Callable[[], None] = lambda: log.info("stopped"),
 ) -> bool:
     """Catch up with each account in turn, and return whether all the work was done."""
-    is_done, scratch = True, _ScratchModels() if is_dry_run else None
+    is_done = True
+    scratch = _ScratchModels() if is_dry_run else None
     reader.start()
     with _stopping_between_steps() as heartbeat:
         for account in accounts:
@@ -179,7 +181,8 @@ def _catch_up(
         model = stack.enter_context(Model(config.db, config.scoring, timeout=60))
         path = journal.path_for(model.location, mailbox.name)
         if scratch is not None:
-            mailbox, model = RecordingMailbox(mailbox), scratch.copy_of(model)
+            mailbox = RecordingMailbox(mailbox)
+            model = scratch.copy_of(model)
         stack.enter_context(mailbox.exclusive())
 
         def tend(wait: bool) -> None:

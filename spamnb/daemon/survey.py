@@ -35,8 +35,11 @@ class Survey:
         self, mailbox: Mailbox, journal: Journal, model: Model, scanner: Scanner, most: int
     ) -> None:
         """Of each folder, it learns the newest `most` messages."""
-        self._mailbox, self._journal, self._model = mailbox, journal, model
-        self._scanner, self._most = scanner, most
+        self._mailbox = mailbox
+        self._journal = journal
+        self._model = model
+        self._scanner = scanner
+        self._most = most
         self._refitted_at = 0  # messages
         self._reported = time.monotonic()
         self._listings: dict[str, FolderChanges] = {}
@@ -47,8 +50,10 @@ class Survey:
         sorting = round_._replace(scores=True)
         round_ = round_._replace(moment=round_.moment._replace(is_first_look=True), scores=False)
         folders = sorted(folders, key=lambda folder: _ORDER.index(folder.place.role))
-        suspects, self._reported = set(), time.monotonic()
-        self._listings, self._doorman = {}, None
+        suspects = set()
+        self._reported = time.monotonic()
+        self._listings = {}
+        self._doorman = None
         if folders and self._mailbox.is_remote:
             self._begin_with_the_newest(round_, sorting, folders)
         for folder in folders:
@@ -61,7 +66,8 @@ class Survey:
             with self._journal.transaction():
                 is_suspect = folder.id in suspects
                 self._journal.save_folder(folder._replace(is_surveyed=True, is_suspect=is_suspect))
-        self._listings, self._doorman = {}, None
+        self._listings = {}
+        self._doorman = None
         return suspects
 
     def _begin_with_the_newest(
@@ -96,7 +102,8 @@ class Survey:
         total = len(changes.present)
         done = total - len(new)
         is_audited = folder.place.role in (Role.KEEP, Role.ARCHIVE) and not done
-        waiting, allowance = list(reversed(new)), self._scanner.allowance(round_)
+        waiting = list(reversed(new))
+        allowance = self._scanner.allowance(round_)
         size = min(_REMOTE_BATCH if self._mailbox.is_remote else BATCH, self._most)
         if self._mailbox.is_remote:  # what is not learned is not downloaded either
             waiting = waiting[: size if only_newest else max(self._most - done, 0)]

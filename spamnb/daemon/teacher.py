@@ -22,7 +22,9 @@ _BATCH = 1000
 
 class Teacher:
     def __init__(self, journal: Journal, model: Model, voice: Voice) -> None:
-        self._journal, self._model, self._voice = journal, model, voice
+        self._journal = journal
+        self._model = model
+        self._voice = voice
         self._found: Counter[tuple[str, str]] = Counter()  # by first looks: by reason and label
         self._withdrawn = 0
 
@@ -84,7 +86,8 @@ class Teacher:
     def take_tally(self) -> tuple[Counter[tuple[str, str]], int]:
         """Return what first looks have taught, and how much was withdrawn, since the last call."""
         tally = +self._found, self._withdrawn
-        self._found, self._withdrawn = Counter(), 0
+        self._found = Counter()
+        self._withdrawn = 0
         return tally
 
     def _not_forced(self, queued: list[Queued]) -> list[Queued]:

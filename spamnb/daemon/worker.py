@@ -18,8 +18,10 @@ from spamnb.mailbox.accounts import mailbox_name, open_mailbox
 from spamnb.model.model import Model
 
 _TIMEOUT_SECONDS = 0.25  # new mail waits while the daemon waits for another writer
-_LONGEST_REST_SECONDS, _LONGEST_REMOTE_REST_SECONDS = 30, 120
-_AFTER_REFUSAL_SECONDS, _LONGEST_AFTER_REFUSAL_SECONDS = 300, 6 * 3600
+_LONGEST_REST_SECONDS = 30
+_LONGEST_REMOTE_REST_SECONDS = 120
+_AFTER_REFUSAL_SECONDS = 300
+_LONGEST_AFTER_REFUSAL_SECONDS = 6 * 3600
 
 log = logging.getLogger("spamnb")
 
@@ -33,9 +35,12 @@ class Worker(threading.Thread):
         self, config: Config, upkeep: service.Upkeep, *, prefix: str, sort_unread: bool
     ) -> None:
         super().__init__(daemon=True)
-        self.config, self._upkeep = config, upkeep
-        self._prefix, self._sort_unread = prefix, sort_unread
-        self._stopping, self._failure_log = threading.Event(), service.FailureLog()
+        self.config = config
+        self._upkeep = upkeep
+        self._prefix = prefix
+        self._sort_unread = sort_unread
+        self._stopping = threading.Event()
+        self._failure_log = service.FailureLog()
         self._mailbox: Mailbox | None = None
         self._failures = self._refusals = 0  # in a row
         self._has_worked_before = False
@@ -83,7 +88,8 @@ class Worker(threading.Thread):
         account = Account(mailbox, memory, model, self.config, tend=tend, heartbeat=self._heartbeat)
         mailbox.wait(0)  # so that it listens before it looks
         account.check_folders()
-        self.has_opened, is_started = True, False
+        self.has_opened = True
+        is_started = False
         self._health.show(health.STARTING)
         while not is_started:
             with self._surviving():
@@ -116,7 +122,8 @@ class Worker(threading.Thread):
             if account:
                 account.miss_changes()
             if not self.has_opened:
-                self.is_patient, self.refusal = self._is_worth_waiting(error), error
+                self.is_patient = self._is_worth_waiting(error)
+                self.refusal = error
                 self._rest(0.2)  # the supervisor exits, and says why, if no account has opened
             if self.has_opened or self.config.url:  # a mistyped path should leave nothing behind
                 self._health.show(health.FAILING, cause_of(error))

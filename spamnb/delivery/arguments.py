@@ -8,7 +8,9 @@ def parse(
     arguments: list[str], names: tuple[str, ...], flags: tuple[str, ...] = ()
 ) -> tuple[dict[str, str], str | None]:
     """Return the options and the first mistake, past which it reads on."""
-    options, problem, words = {}, None, arguments[::-1]
+    options = {}
+    problem = None
+    words = arguments[::-1]
     while words:
         word = words.pop()
         name, equals, value = word.removeprefix("--").partition("=")

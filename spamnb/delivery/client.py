@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from socket import socket
 
 MOST_BYTES = 4 << 20  # of a message that `filter` sends; a larger one costs more than a start
-_PATHS, _VARIABLES = ("db", "site-db"), ("SPAMNB_DB", "XDG_DATA_HOME")
+_PATHS = ("db", "site-db")
+_VARIABLES = ("SPAMNB_DB", "XDG_DATA_HOME")
 
 
 def ask(

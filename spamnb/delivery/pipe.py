@@ -12,7 +12,8 @@ from spamnb.errors import ConfigError, cause_of
 from spamnb.limits import MAX_MESSAGE_BYTES
 
 DEFAULT_DEADLINE = 5.0  # Sieve gives up after 10 s, and LMTP then crashes
-EX_TEMPFAIL, ERROR_STATUS = 75, 3
+EX_TEMPFAIL = 75
+ERROR_STATUS = 3
 _SERVER_SECONDS = 0.5  # past which it is quicker to judge here
 _STATUS = {"spam": 0, "unsure": 2}
 _SETTINGS = (

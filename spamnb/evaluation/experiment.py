@@ -81,7 +81,8 @@ def choose_alpha(
     """Pick by accuracy, then log loss, on part of the training data. Test data stays unseen."""
     mixed = sorted(whole.training or [], key=lambda example: example.document.identity)
     trial = plan(mixed, 1 - _VALIDATION_SHARE, None, mistakes_only=False)
-    labels, tried = [example.label for example in trial.testing], []
+    labels = [example.label for example in trial.testing]
+    tried = []
     for alpha in alphas:
         judgements = trial.judgements(scoring._replace(alpha=alpha))
         run = metrics.outcomes(labels, judgements)

@@ -11,7 +11,8 @@ from spamnb.bayes import Floats, Ints
 from spamnb.labels import SPAM, UNSURE
 from spamnb.model.score.verdict import Judgement
 
-_RESAMPLES, _BINS = 1000, 10
+_RESAMPLES = 1000
+_BINS = 10
 
 Flags = NDArray[np.bool_]
 
@@ -55,7 +56,8 @@ def ranking_error(is_spam: Flags, scores: Floats) -> Callable[[Ints], float]:
     ranks = np.unique(scores, return_inverse=True)[1]
 
     def measure(weights: Ints) -> float:
-        spam, ham = np.bincount(ranks, weights * is_spam), np.bincount(ranks, weights * ~is_spam)
+        spam = np.bincount(ranks, weights * is_spam)
+        ham = np.bincount(ranks, weights * ~is_spam)
         pairs = spam.sum() * ham.sum()
         return float(100 * ham @ (spam.cumsum() - spam / 2) / pairs) if pairs else np.nan
 
@@ -81,7 +83,9 @@ def reliability(probabilities: Floats, happened: Flags) -> tuple[list[dict[str, 
 
 def summarise(run: Sequence[Prediction]) -> dict[str, Any]:
     labels, best, verdicts, probabilities, scores = map(np.array, zip(*run, strict=True))
-    correct, is_spam, size = labels == best, labels == SPAM, len(run)
+    correct = labels == best
+    is_spam = labels == SPAM
+    size = len(run)
     has_spam = bool(is_spam.any())
     table, error = reliability(probabilities, is_spam if has_spam else correct)
     confusion: dict[str, dict[str, int]] = {}
@@ -112,11 +116,13 @@ def compare(ours: Sequence[Prediction], theirs: Sequence[Prediction]) -> dict[st
     """Differences are ours less theirs, over the same resampled messages."""
     from scipy.stats import binomtest
 
-    size, is_spam = len(ours), np.array([outcome.label == SPAM for outcome in ours])
+    size = len(ours)
+    is_spam = np.array([outcome.label == SPAM for outcome in ours])
     gain = np.array(
         [(a.best == a.label) - (b.best == b.label) for a, b in zip(ours, theirs, strict=True)]
     )
-    wins, losses = int((gain > 0).sum()), int((gain < 0).sum())
+    wins = int((gain > 0).sum())
+    losses = int((gain < 0).sum())
     found = {
         "accuracy_difference": float(gain.mean()),
         "accuracy_difference_interval": interval(lambda drawn: float(drawn @ gain) / size, size),

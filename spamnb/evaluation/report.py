@@ -15,7 +15,8 @@ from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement
 from spamnb.sources import files
 
-_MISTAKES, _TOKENS = 15, 8
+_MISTAKES = 15
+_TOKENS = 8
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy"

@@ -15,7 +15,8 @@ class Differences(NamedTuple):
 
 
 def differences(journal: Journal, folder: str, changes: FolderChanges) -> Differences:
-    new, gone = dict(changes.present), set(changes.gone)
+    new = dict(changes.present)
+    gone = set(changes.gone)
     if changes.is_whole:
         # Most copies are as they were, so sift them out by the cheapest test.
         values = {flags: flags.value for flags in set(new.values())}

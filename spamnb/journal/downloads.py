@@ -22,7 +22,9 @@ class Allowance:
     """What may yet be downloaded of the mail from before the first start."""
 
     def __init__(self, started: float, messages: float = 0, size: float = 0) -> None:
-        self._started, self._messages, self._size = started, messages, size
+        self._started = started
+        self._messages = messages
+        self._size = size
 
     @classmethod
     def half_of_the_rest(cls, journal: Journal, started: float, most_messages: int) -> Self:
@@ -36,7 +38,8 @@ class Allowance:
             return True
         if self._messages < 1 or envelope.size > min(self._size, LARGEST_OLD_BYTES):
             return False
-        self._messages, self._size = self._messages - 1, self._size - envelope.size
+        self._messages = self._messages - 1
+        self._size = self._size - envelope.size
         return True
 
 
@@ -51,7 +54,8 @@ def cache_for(
 class DownloadCache(MessageCache):
     def __init__(self, mailbox: Mailbox, journal: Journal, allowance: Allowance) -> None:
         super().__init__(mailbox)
-        self._journal, self._allowance = journal, allowance
+        self._journal = journal
+        self._allowance = allowance
 
     def sight(self, folder: str, flags: Mapping[Key, Flag]) -> Self:
         envelopes = self._mailbox.envelopes(folder, list(flags))
@@ -103,10 +107,12 @@ class DownloadCache(MessageCache):
         known: dict[bytes, Download],
     ) -> set[bytes]:
         """Add to `known`, and return the fingerprints of all that came, readable or not."""
-        fetched, new = set(), []
+        fetched = set()
+        new = []
         try:
             for key, mail in self._mailbox.fetch(folder, keys) if keys else ():
-                envelope, seen = envelopes[key], self._shelve(folder, key, Flag.NONE, mail)
+                envelope = envelopes[key]
+                seen = self._shelve(folder, key, Flag.NONE, mail)
                 fetched.add(envelope.fingerprint)
                 if seen.identity:
                     new.append(

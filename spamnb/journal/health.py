@@ -14,7 +14,10 @@ from typing import NamedTuple
 from spamnb.journal import journal
 from spamnb.store.database import make_private_folder
 
-STARTING, CONNECTED, FAILING, STOPPED = "starting", "connected", "failing", "stopped"
+STARTING = "starting"
+CONNECTED = "connected"
+FAILING = "failing"
+STOPPED = "stopped"
 
 
 class Health(NamedTuple):
@@ -50,7 +53,8 @@ class HealthFile:
     """Nothing that goes wrong here may stop the mail."""
 
     def __init__(self, model: str, mailbox: str) -> None:
-        self._path, self._last = _path(model, mailbox), ("", "")
+        self._path = _path(model, mailbox)
+        self._last = ("", "")
         self._descriptor: int | None = None
 
     def show(self, state: str, problem: str = "") -> None:

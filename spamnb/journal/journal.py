@@ -33,8 +33,10 @@ from spamnb.reading.document import Document
 from spamnb.store import database
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
-KEEP_DAYS, MAX_EVENTS = 90, 100_000
-_TIMEOUT_SECONDS, _CACHE_KIB = 10, 2000
+KEEP_DAYS = 90
+MAX_EVENTS = 100_000
+_TIMEOUT_SECONDS = 10
+_CACHE_KIB = 2000
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
@@ -56,7 +58,8 @@ def path_for(model: str, mailbox: str) -> str:
 class Journal:
     def __init__(self, path: str, *, scratch: bool = False) -> None:
         """With `scratch`, work on a copy in memory, and leave the file as it is."""
-        self.path, self.is_scratch = path, scratch
+        self.path = path
+        self.is_scratch = scratch
         with database.explaining(path, SCHEMA):
             where = store.IN_MEMORY if scratch else path
             opened = database.connect(where, SCHEMA, create=True, timeout=_TIMEOUT_SECONDS)
@@ -325,5 +328,6 @@ class Journal:
 
     def _insert(self, table: str, rows: list[dict[str, Any]]) -> None:
         if rows:
-            names, marks = ", ".join(rows[0]), ", ".join(f":{name}" for name in rows[0])
+            names = ", ".join(rows[0])
+            marks = ", ".join(f":{name}" for name in rows[0])
             self._db.executemany(f"REPLACE INTO {table} ({names}) VALUES ({marks})", rows)

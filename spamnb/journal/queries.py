@@ -19,10 +19,8 @@ def events(
     journal: Journal, search: str, verdict: str, before: Position | None, most: int
 ) -> list[Event]:
     """Newest first. Each word of `search` must be in the sender, the subject or the id."""
-    conditions, values = (
-        ["(time, identity, action) < (?, ?, ?)"],
-        list[object](before or (1e18, "", "")),
-    )
+    conditions = ["(time, identity, action) < (?, ?, ?)"]
+    values = list[object](before or (1e18, "", ""))
     for word in search.split()[:8]:
         conditions.append(
             r"(sender LIKE ? ESCAPE '\' OR subject LIKE ? ESCAPE '\' OR identity GLOB ?)"

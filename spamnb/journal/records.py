@@ -41,7 +41,8 @@ class Place(NamedTuple):
         return cls(Role(role), label)
 
 
-INBOX, JUNK = Place(Role.INBOX), Place(Role.JUNK)
+INBOX = Place(Role.INBOX)
+JUNK = Place(Role.JUNK)
 
 
 class Copy(NamedTuple):

@@ -17,7 +17,11 @@ from spamnb.text.bag import Bag
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 # An event's action.
-KEPT, MOVED, UNDONE, LEARNED, FORGOT = "kept", "moved", "undone", "learned", "forgot"
+KEPT = "kept"
+MOVED = "moved"
+UNDONE = "undone"
+LEARNED = "learned"
+FORGOT = "forgot"
 WITHDRAWN = "withdrawn"  # in place of the outcome of a lesson that was undone
 MARKED = "mark"  # the reason of a lesson that `mark` or the web page gave
 PASSED_OVER = ""  # in place of the identity of a copy that is never to be read
@@ -173,12 +177,16 @@ def document_row(document: Document) -> tuple[Any, ...]:
 
 def sighting_from(row: Sequence[Any]) -> Sighting:
     folder, key, identity, flags, received, arrival, stamp, generation = row
-    folder, flags, arrival = os.fsdecode(folder), Flag(flags), Arrival(arrival)
+    folder = os.fsdecode(folder)
+    flags = Flag(flags)
+    arrival = Arrival(arrival)
     return Sighting(folder, key, identity, flags, received, arrival, stamp, generation)
 
 
 def sighting_row(seen: Any) -> Any:
-    folder, flags, arrival = os.fsencode(seen.folder), seen.flags.value, str(seen.arrival)
+    folder = os.fsencode(seen.folder)
+    flags = seen.flags.value
+    arrival = str(seen.arrival)
     return seen._replace(folder=folder, flags=flags, arrival=arrival)
 
 

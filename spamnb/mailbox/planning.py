@@ -49,7 +49,8 @@ def plan(folders: Sequence[Folder], config: Config, suspects: Collection[str] = 
         )
     # The first name given for a target is where its mail goes.
     wanted = {place: name for name, place in reversed(named) if place.is_target}
-    destinations, missing = {}, {}
+    destinations = {}
+    missing = {}
     if JUNK not in wanted:
         junk = [folder for folder in folders if places[folder.id] == JUNK]
         if junk:  # Gmail's own Spam comes first, since a folder beside it is only a label
@@ -110,7 +111,8 @@ def _named(config: Config) -> list[tuple[str, Place]]:
 
 def _stated_place(folder: Folder, named: list[tuple[str, Place]]) -> Place | None:
     """The most exact name wins. Sorting does not reach Junk or Trash below a sorted folder."""
-    levels, covering = roles.folded(folder.levels), []
+    levels = roles.folded(folder.levels)
+    covering = []
     for name, place in named:
         own = roles.folded([name])
         if levels == own:

@@ -11,7 +11,9 @@ class RecordingMailbox:
     """Good for one look at each folder: it would show mail that it "moved" a second time."""
 
     def __init__(self, real: Mailbox) -> None:
-        self._real, self.name, self.is_remote = real, real.name, real.is_remote
+        self._real = real
+        self.name = real.name
+        self.is_remote = real.is_remote
         self._created: dict[str, Folder] = {}
 
     def describe(self) -> str:

@@ -30,7 +30,8 @@ from spamnb.store import Commit, Entry, Store
 if TYPE_CHECKING:
     from spamnb.senders.sent import SentMessage
 
-MAX_FROM_SENT, MAX_LISTED = 500_000, 200_000  # rows. Past the first, the oldest are dropped.
+MAX_FROM_SENT = 500_000
+MAX_LISTED = 200_000  # rows. Past the first, the oldest are dropped.
 _NOTES = (LIST, TO, OWN, NAME, ID)
 _SIZE, _SERVERS = HOUSEKEEPING = "size", "servers"  # two rows that are about no one
 _END_OF_TIME = 1e11

@@ -52,10 +52,12 @@ class Model:
         small_cache: bool = False,
     ) -> None:
         self._store = open_store(db, timeout=timeout, small_cache=small_cache)
-        self.scoring, self.book = scoring or Scoring(), AddressBook(self._store)
+        self.scoring = scoring or Scoring()
+        self.book = AddressBook(self._store)
         self.location = self._store.name  # safe to show: it holds no password
         self.batch_size = self._store.batch_size  # lessons that one transaction holds
-        self._counts, self._site = Counts(self._store), None
+        self._counts = Counts(self._store)
+        self._site = None
         if self.scoring.site_db:
             site = open_store(self.scoring.site_db, timeout=timeout)
             self._site = None if is_same_place(site.name, self.location) else Counts(site)
@@ -98,7 +100,8 @@ class Model:
 
     def shortfall(self) -> str:
         """Say what it lacks before mail gets a verdict, or "" if it is ready."""
-        needs, site = shortfall(self.summary(), self.scoring), self.site()
+        needs = shortfall(self.summary(), self.scoring)
+        site = self.site()
         return "" if site and not shortfall(site.summary(), self.scoring) else needs
 
     def site(self) -> "Model | None":
@@ -106,8 +109,11 @@ class Model:
         if not self._site:
             return None
         site = copy(self)
-        site._store, site._counts, site._site = self._site.store, self._site, None
-        site.location, site.book = site._store.name, AddressBook(site._store)
+        site._store = self._site.store
+        site._counts = self._site
+        site._site = None
+        site.location = site._store.name
+        site.book = AddressBook(site._store)
         return site
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
@@ -160,7 +166,8 @@ class Model:
         return dict(zip(bags, self.judge(batch), strict=True))
 
     def explain(self, content: Content) -> Explanation:
-        document, names = document_of(content), spelt(tokens_of(content))
+        document = document_of(content)
+        names = spelt(tokens_of(content))
         [judgement] = (hearing := self._hearing([document])).judgements()
         if judgement.ignores_hidden_text and document.visible_bag:
             hearing = self._hearing([document._replace(bag=document.visible_bag)])
@@ -245,7 +252,8 @@ class Model:
 
     def _attributed(self, lesson: "Lesson") -> "Lesson":
         """Forged mail counts neither for nor against the address that it bears."""
-        facts, lesson = lesson.facts, lesson._replace(is_over_site=bool(self._site))
+        facts = lesson.facts
+        lesson = lesson._replace(is_over_site=bool(self._site))
         if facts and facts.sender and not facts.has_failed(self.scoring.authserv_id):
             return lesson._replace(sender=short_hash(facts.sender))
         return lesson

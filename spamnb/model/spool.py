@@ -19,7 +19,8 @@ from spamnb.store import Commit, Entry, Store
 from spamnb.store.vocabulary import Vocabulary
 from spamnb.text.bag import Bag
 
-_CHUNK, _BYTES_IN_MEMORY = 400, 4 << 20
+_CHUNK = 400
+_BYTES_IN_MEMORY = 4 << 20
 
 
 class Chunk(NamedTuple):
@@ -83,7 +84,8 @@ class Spool:
 
     def chunks(self, size: int = _CHUNK) -> Iterator[Chunk]:
         """Entries may be updated meanwhile."""
-        query, last = "SELECT * FROM kept WHERE identity > ? ORDER BY identity LIMIT ?", ""
+        query = "SELECT * FROM kept WHERE identity > ? ORDER BY identity LIMIT ?"
+        last = ""
         while rows := self._index.execute(query, [last, size]).fetchall():
             yield self._chunk(rows)
             last = rows[-1][0]
@@ -98,7 +100,8 @@ class Spool:
 
     def table(self, summary: Summary) -> Table:
         """Count everything into a new table, under an empty `summary`."""
-        keys, labels = NO_KEYS, set()
+        keys = NO_KEYS
+        labels = set()
         for entries, bags in self.chunks():
             keys = union([keys, *(bag.keys for bag in bags)])
             labels |= labels_in(entries)
@@ -118,7 +121,8 @@ class Spool:
                 identities = [entry.identity for entry in entries]
                 yield from zip(identities, vocabulary.packed(bags, table.batch(bags)), strict=True)
 
-        summary, histogram = table.summary.pack(), histograms.pack(table.histogram())
+        summary = table.summary.pack()
+        histogram = histograms.pack(table.histogram())
         change = Commit(summary, histogram, table.cells(), self.entries(), packed())
         return change._replace(replaces_cells=True, vocabulary=vocabulary)
 

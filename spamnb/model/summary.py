@@ -84,9 +84,11 @@ class Summary:
 
     def missing(self, *, is_textbook: bool = False) -> dict[str, int]:
         """Say how many more messages are needed before mail gets a verdict."""
-        fewest_good, fewest_spam = tuning.FEWEST_GOOD, tuning.FEWEST_OF_LABEL
+        fewest_good = tuning.FEWEST_GOOD
+        fewest_spam = tuning.FEWEST_OF_LABEL
         if is_textbook:
-            fewest_good, fewest_spam = tuning.TEXTBOOK_FEWEST_GOOD, tuning.TEXTBOOK_FEWEST_SPAM
+            fewest_good = tuning.TEXTBOOK_FEWEST_GOOD
+            fewest_spam = tuning.TEXTBOOK_FEWEST_SPAM
         good = self.learned()
         spam = good.pop(SPAM, 0)
         if spam or len(good) < 2:

@@ -39,7 +39,8 @@ def _as_damage_to(store: Store) -> Iterator[None]:
 
 class Table:
     def __init__(self, summary: Summary, keys: Keys) -> None:
-        self.summary, self.keys = summary, keys
+        self.summary = summary
+        self.keys = keys
         self.counts: Ints = np.zeros((LAYERS, len(summary.labels), len(keys)), np.int64)
         self.stored_histogram = histograms.unpack(b"")
         self.is_stored = False
@@ -62,7 +63,8 @@ class Table:
         for label in labels:
             summary.admit(label)
         table = cls(summary, keys)
-        table.is_stored, table.book = snapshot.summary is not None, snapshot.book
+        table.is_stored = snapshot.summary is not None
+        table.book = snapshot.book
         with _as_damage_to(store):
             table.fill(snapshot.cells)
             table.stored_histogram = histograms.unpack(snapshot.histogram or b"")
@@ -71,7 +73,8 @@ class Table:
     @classmethod
     def whole(cls, store: Store) -> "Table | None":
         """Fetch every token's counts. Return None if a lesson came between the reads."""
-        table, cells = cls.load(store, NO_KEYS, histogram=True), list(store.all_cells())
+        table = cls.load(store, NO_KEYS, histogram=True)
+        cells = list(store.all_cells())
         if cls.load(store, NO_KEYS).summary != table.summary:
             return None
         table.widen(union(each.keys for each in cells), ())
@@ -124,7 +127,8 @@ class Table:
             columns = self.columns(keys)
             table.counts = self.counts.take(columns, axis=2, mode="clip")
             table.counts[:, :, self.keys.take(columns, mode="clip") != keys] = 0
-        table.is_stored, table.book = self.is_stored, self.book
+        table.is_stored = self.is_stored
+        table.book = self.book
         table.stored_histogram = self.stored_histogram
         return table
 
@@ -136,15 +140,19 @@ class Table:
         if self.counts.shape[1:] != (len(self.summary.labels), len(keys)):
             wider = Table(self.summary, keys)
             wider.counts[:, : self.counts.shape[1], wider.columns(self.keys)] = self.counts
-            self.keys, self.counts, self._firsts = keys, wider.counts, None
+            self.keys = keys
+            self.counts = wider.counts
+            self._firsts = None
 
     def add(self, entries: Sequence[Entry], bags: Sequence[Bag], sign: int = 1) -> None:
         """Add ledger entries to the counts, or with a `sign` of -1 take them out."""
-        summary, before = self.summary, self.seen()
+        summary = self.summary
+        before = self.seen()
         for label in {entry.label for entry in entries}:
             assert label
             own = [(e, bag) for e, bag in zip(entries, bags, strict=True) if e.label == label]
-            row, batch = summary.labels.index(label), self.batch([bag for _, bag in own])
+            row = summary.labels.index(label)
+            batch = self.batch([bag for _, bag in own])
             repeats = np.concatenate([bag.repeats for _, bag in own], dtype=np.int64)
             np.add.at(self.counts[MESSAGES, row], batch.columns, sign)
             np.add.at(self.counts[OCCURRENCES, row], batch.columns, sign * repeats)
@@ -179,7 +187,8 @@ class Table:
 
     def evidence(self) -> margin.TokenEvidence:
         """Return what tokens say about each label in `summary.learned()`."""
-        summary, rows = self.summary, self.rows()
+        summary = self.summary
+        rows = self.rows()
         messages, won, lost = self.counts[:CORRECTIONS].take(rows, axis=1)
         messages -= self.counts[DOUBTED, rows]
         totals = np.subtract(summary.presences, summary.doubted_presences)[rows, None]

@@ -11,13 +11,16 @@ from spamnb.store import Entry, Store
 
 def retallied(store: Store, before: Iterable[Entry], after: Iterable[Entry]) -> Writes:
     """Bring the senders' tallies from one set of ledger entries to another."""
-    old, new = summed(before), summed(after)
+    old = summed(before)
+    new = summed(after)
     changed = [key for key in old.keys() | new.keys() if old.get(key) != new.get(key)]
-    stored, writes = store.book_rows(changed), {}
+    stored = store.book_rows(changed)
+    writes = {}
     for key in changed:
         row = row_from(key, stored.get(key, ""))
         was = row if isinstance(row, Tally) else Tally()
-        minus, plus = old.get(key, Tally()), new.get(key, Tally())
+        minus = old.get(key, Tally())
+        plus = new.get(key, Tally())
         junked = Counter(was.junked) - Counter(minus.junked) + Counter(plus.junked)
         tally = Tally(max(was.kept - minus.kept, 0) + plus.kept, tuple(sorted(junked.elements())))
         writes[key] = None if tally == Tally() else tally
@@ -39,7 +42,8 @@ def summed(entries: Iterable[Entry]) -> dict[str, Tally]:
 
 def mendings(store: Store, entries: Iterable[Entry]) -> Writes:
     """Return the writes that would drop damaged rows, and make the tallies the ledger's sums."""
-    wanted, writes = summed(entries), {}
+    wanted = summed(entries)
+    writes = {}
     for key, stored in store.all_book_rows():
         row = row_from(key, stored)
         if key.startswith(FROM) and row != (tally := wanted.pop(key, None)):

@@ -23,10 +23,12 @@ from spamnb.text import tokenizer
 
 # Seconds of processor time, which a busy machine does not stretch. The heaviest mail known takes
 # about half of one.
-_GROUP_SECONDS, _ALONE_SECONDS = 1, 2
+_GROUP_SECONDS = 1
+_ALONE_SECONDS = 2
 _TIMEOUT_SECONDS = 20  # seconds by the clock, for a child that is stuck without working
 _MOST_MEMORY = 1 << 30  # more than it starts with
-_GROUP_ITEMS, _GROUP_BYTES = 64, 1 << 20
+_GROUP_ITEMS = 64
+_GROUP_BYTES = 1 << 20
 
 _ORDINARY = b"Content-Type: text/html\n\n<a style='color:red' href=http://a.org>caf\xe9 b.org</a>"
 
@@ -36,7 +38,8 @@ T = TypeVar("T")
 class _Child:
     def __init__(self) -> None:
         """A fork is far quicker and smaller, but would copy the locks of any other thread."""
-        (child_in, requests), (answers, child_out) = os.pipe(), os.pipe()
+        (child_in, requests) = os.pipe()
+        (answers, child_out) = os.pipe()
         self._process = None
         if threading.active_count() > 1:
             command = [sys.executable, "-P", "-m", __name__]
@@ -48,7 +51,8 @@ class _Child:
         self._pid = self._process.pid if self._process else pid
         os.close(child_in)
         os.close(child_out)
-        self._requests, self._answers = os.fdopen(requests, "wb"), os.fdopen(answers, "rb")
+        self._requests = os.fdopen(requests, "wb")
+        self._answers = os.fdopen(answers, "rb")
 
     def ask(self, contents: list[Content]) -> list[Document] | None:
         """Return None if it fails, after which it must be ended."""
@@ -95,7 +99,8 @@ def groups(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]
         group.append(item)
         if (size := size + size_of(item)) > _GROUP_BYTES or len(group) == _GROUP_ITEMS:
             yield group
-            group, size = [], 0
+            group = []
+            size = 0
     if group:
         yield group
 
@@ -134,7 +139,8 @@ def _alone(content: Content) -> Document | InputError:
 def _ask(contents: list[Content]) -> list[Document] | None:
     global _child
     with _lock:
-        child, answer = _child or _Child(), None
+        child = _child or _Child()
+        answer = None
         try:
             answer = child.ask(contents)
         finally:

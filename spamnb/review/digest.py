@@ -12,16 +12,15 @@ from spamnb.model.model import Model
 from spamnb.review import figures, queue
 from spamnb.senders.reputation import digest_message_id
 
-_MOST_LISTED, _MOST_COUNTED = 20, 1000  # in each group
+_MOST_LISTED = 20
+_MOST_COUNTED = 1000  # in each group
 _LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")
 
 
 def text(model: Model, config: Config, days: int) -> tuple[str, str]:
     """Return a title and the rest."""
-    counts, items = (
-        figures.totals(figures.days(model, config, days)),
-        queue.items(model, config, _MOST_COUNTED),
-    )
+    counts = figures.totals(figures.days(model, config, days))
+    items = queue.items(model, config, _MOST_COUNTED)
     lines = [f"In the last {days} days: {figures.in_words(counts)}."]
     lines += [
         printable(f"{name} is {health.in_words()}.")
@@ -47,11 +46,10 @@ def message(model: Model, title: str, body: str, to: str | None) -> bytes:
     mail["From"] = f"spamnb <{to or 'spamnb@' + socket.gethostname()}>"
     if to:
         mail["To"] = to
-    mail["Subject"], mail["Date"] = title, formatdate(localtime=True)
-    mail["Message-ID"], mail["Auto-Submitted"] = (
-        make_msgid(domain="spamnb.invalid"),
-        "auto-generated",
-    )
+    mail["Subject"] = title
+    mail["Date"] = formatdate(localtime=True)
+    mail["Message-ID"] = make_msgid(domain="spamnb.invalid")
+    mail["Auto-Submitted"] = "auto-generated"
     mail["References"] = f"<{digest_message_id(model.summary().name)}>"
     mail.set_content(body, cte="quoted-printable")
     return bytes(mail)

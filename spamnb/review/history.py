@@ -21,7 +21,8 @@ class HistoryRow(NamedTuple):
 
 def everything(model: Model, config: Config) -> list[HistoryRow]:
     """Oldest first. The ledger supplies the lessons that no daemon logged one by one."""
-    now, ranked = time.time(), []
+    now = time.time()
+    ranked = []
     described: dict[str, tuple[str, str, str]] = {}
     for kept in journals.each(model, config):
         with kept.journal.reading():
@@ -41,7 +42,8 @@ def everything(model: Model, config: Config) -> list[HistoryRow]:
     for entry in model.all_entries():
         if (entry.identity, entry.time) not in logged:
             subject, sender, account = described.get(entry.identity, ("", "", ""))
-            action, label = LEARNED if entry.label else FORGOT, entry.label or ""
+            action = LEARNED if entry.label else FORGOT
+            label = entry.label or ""
             event = Event(entry.time, action, label, entry.identity, entry.reason, subject, sender)
             ranked.append((entry.time if entry.time <= now else 0, HistoryRow(event, account)))
     return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]

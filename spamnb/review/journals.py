@@ -62,7 +62,8 @@ def describe(model: Model, records: list[Record]) -> None:
 
 
 def identity_starting(prefix: str, model: Model, config: Config) -> str:
-    prefix, found = prefix.strip().lower(), set[str]()
+    prefix = prefix.strip().lower()
+    found = set[str]()
     for kept in each(model, config):
         with kept.journal.reading():
             found.update(kept.journal.identities_starting(prefix))

@@ -29,7 +29,8 @@ class Marked(NamedTuple):
 
 
 def mark(model: Model, config: Config, label: str, identities: Sequence[str]) -> list[Marked]:
-    marker, done = _Marker(model, label, identities), dict[str, Marked]()
+    marker = _Marker(model, label, identities)
+    done = dict[str, Marked]()
     for kept in journals.each(model, config):
         with kept.journal.reading():
             own = [key for key, record in kept.journal.records(identities).items() if record.places]
@@ -53,7 +54,9 @@ def mark(model: Model, config: Config, label: str, identities: Sequence[str]) ->
 
 class _Marker:
     def __init__(self, model: Model, label: str, identities: Sequence[str]) -> None:
-        self._model, self._label, self._now = model, label, time.time()
+        self._model = model
+        self._label = label
+        self._now = time.time()
         entries = model.entries(identities)
         self._before = {key: Before(each.label, bool(each.firm)) for key, each in entries.items()}
 
@@ -66,13 +69,15 @@ class _Marker:
             mailbox.create(levels)
             plan = planning.plan(mailbox.folders(), account)
         records = self.teach(journal, identities, cache_for(mailbox, journal).documents(copies))
-        results, failure = [], ""
+        results = []
+        failure = ""
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)
             try:
                 has_moved = not failure and moving.carry(mailbox, journal, key, leaving, to)
             except SpamnbError as error:  # the next would fail too, and as slowly
-                has_moved, failure = False, str(error)
+                has_moved = False
+                failure = str(error)
             if has_moved:
                 results.append(self.note(journal, record, plan.name_of(to), leaving))
             elif copies[key]:

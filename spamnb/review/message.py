@@ -38,9 +38,11 @@ def find(model: Model, config: Config, identity: str) -> Found:
 
 def _fetched(kept: journals.AccountJournal, record: Record) -> Found:
     assert kept.account
-    found, journal = Found(record, kept.name), kept.journal
+    found = Found(record, kept.name)
+    journal = kept.journal
     with journal.reading():
-        folders, copies = journal.folders(), journal.copies([record.identity], journal.places())
+        folders = journal.folders()
+        copies = journal.copies([record.identity], journal.places())
     try:
         with closing(open_mailbox(kept.account)) as mailbox:
             for looks_around in (False, True):

@@ -61,10 +61,8 @@ def carry(
             with journal.transaction():
                 relocate(journal, copy.folder, result, to)
     with journal.transaction():
-        record, now = (
-            journal.records([identity])[identity],
-            journal.copies([identity], journal.places()),
-        )
+        record = journal.records([identity])[identity]
+        now = journal.copies([identity], journal.places())
         journal.save([policy.returned(record, now[identity], to, has_worked=has_worked)])
     return has_worked
 
@@ -89,7 +87,8 @@ def present_copies(
             key: each.place for key, each in known.items() if each.place.role not in UNWATCHED
         }
         copies = journal.copies(identities, places)
-    own_folders, found = {copy.folder for own in copies.values() for copy in own}, {}
+    own_folders = {copy.folder for own in copies.values() for copy in own}
+    found = {}
     for folder in sorted(places, key=lambda folder: folder not in own_folders):
         if folder not in own_folders and all(copies.values()):
             break

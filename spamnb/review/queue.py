@@ -85,9 +85,11 @@ def _doubted(model: Model, most: int) -> dict[str, ReviewItem]:
 
 def _item(record: Record) -> ReviewItem:
     if not any(place.label == SPAM for place in record.places):
-        label, reason = "", UNSURE
+        label = ""
+        reason = UNSURE
     else:
-        label, reason = SPAM, "close call" if record.moving_to else "junked by another filter"
+        label = SPAM
+        reason = "close call" if record.moving_to else "junked by another filter"
     return ReviewItem(record.identity, label, record.verdict or "", record.probability, reason)
 
 
@@ -95,7 +97,8 @@ def _located(kept: journals.AccountJournal, found: dict[str, ReviewItem]) -> dic
     """Add what one journal knows of the messages."""
     journal, account = kept
     with journal.reading():
-        folders, copies = journal.folders(), journal.copies(list(found), journal.places())
+        folders = journal.folders()
+        copies = journal.copies(list(found), journal.places())
         records = journal.records([key for key in found if copies[key] or not found[key].sender])
     known: dict[str, Record | Document] = {
         k: r for k, r in records.items() if copies[k] or r.sender or r.subject

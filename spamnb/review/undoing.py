@@ -102,7 +102,8 @@ def _unlearn(model: Model, config: Config, taught: Mapping[str, Event]) -> list[
 
 
 def _sequel(event: Event, entry: Entry) -> Event:
-    action, label = LEARNED if entry.label else FORGOT, entry.label or ""
+    action = LEARNED if entry.label else FORGOT
+    label = entry.label or ""
     return event._replace(
         time=entry.time,
         action=action,

@@ -12,8 +12,14 @@ The book is rows of JSON, each under a key that begins with its kind:
 
 from typing import NamedTuple
 
-LIST, TO, OWN, NAME, ID, FROM = "list:", "to:", "own:", "name:", "id:", "from:"
-ALLOW, BLOCK = "allow", "block"
+LIST = "list:"
+TO = "to:"
+OWN = "own:"
+NAME = "name:"
+ID = "id:"
+FROM = "from:"
+ALLOW = "allow"
+BLOCK = "block"
 
 
 class Note(NamedTuple):

@@ -8,7 +8,8 @@ from spamnb.text import suffixes
 
 MICROSOFT = "mx.microsoft.com"  # its servers mostly write no id, and are topmost instead
 _MICROSOFTS = re.compile(r"microsoft|(?:.*\.)?(?:microsoft|outlook|office365)\.com")
-_USUAL_SHARE, _FEWEST_USUAL = 0.3, 3
+_USUAL_SHARE = 0.3
+_FEWEST_USUAL = 3
 _PIECES = re.compile(r'\\.|[()"]|[^()"\\]+', re.S)
 _DMARC = re.compile(r";\s*+dmarc\s*+(?:/\s*+\d++\s*+)?=\s*+(\w++)([^;]*+)")
 _DOMAIN = re.compile(r"\sheader\.from\s*+=\s*+(?:[^\s@]*+@)?([\w.-]+)")
@@ -47,7 +48,8 @@ def believed(results: Sequence[AuthResult], trusted: str | None) -> AuthResult |
     """
     if not trusted:
         return None
-    trusted, is_in_run = MICROSOFT if _MICROSOFTS.fullmatch(trusted) else trusted, False
+    trusted = MICROSOFT if _MICROSOFTS.fullmatch(trusted) else trusted
+    is_in_run = False
     for result in results:
         if f".{result.server}".endswith(f".{trusted}"):
             is_in_run = True
@@ -87,7 +89,9 @@ def advice(server: str) -> str:
 
 def _without_comments(field: str) -> str:
     """Comments and quoted strings echo the sender's text. One left open must hide no failure."""
-    kept, depth, is_quoted = [], 0, False
+    kept = []
+    depth = 0
+    is_quoted = False
     for piece in _PIECES.findall(field):
         if piece == '"' and not depth:
             is_quoted = not is_quoted

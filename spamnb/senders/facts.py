@@ -15,8 +15,10 @@ from spamnb.text.fields import Fields, text_of
 from spamnb.text.memo import memo
 from spamnb.text.words import plain, words
 
-MAX_FROM_CHARS, _MOST_SENDERS = 1000, 10
-_MOST_FIELDS, _MOST_PARENTS = 10, 10
+MAX_FROM_CHARS = 1000
+_MOST_SENDERS = 10
+_MOST_FIELDS = 10
+_MOST_PARENTS = 10
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _ROLES = frozenset(

@@ -95,7 +95,8 @@ def _words(typed: str) -> list[str]:
 
 def _lines(number: int, entry: str) -> list[Line]:
     """Beside an address, a word that has no dot is a name."""
-    words, lines = _words(entry), []
+    words = _words(entry)
+    lines = []
     for word in words:
         try:
             lines.append(Line(number, _pattern(word)))

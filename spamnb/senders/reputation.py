@@ -58,8 +58,10 @@ def keys_for(facts: Facts) -> list[str]:
 
 def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Reputation:
     """`trusted` is the server whose Authentication-Results are believed."""
-    sender, has_failed = facts.sender, facts.has_failed(trusted)
-    tally, written = book.get(FROM + short_hash(sender)), book.get(TO + sender)
+    sender = facts.sender
+    has_failed = facts.has_failed(trusted)
+    tally = book.get(FROM + short_hash(sender))
+    written = book.get(TO + sender)
     tally = tally if isinstance(tally, Tally) else Tally()
     is_own = OWN + sender in book
     is_allowed = _listed(sender, book)[:1] == [ALLOW]

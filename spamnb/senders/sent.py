@@ -78,11 +78,9 @@ def sent_message_of(raw: bytes) -> SentMessage | None:
             :MOST_RECIPIENTS
         ]
 
-    subject, addressed, named = (
-        decoded(first("subject")),
-        spelt("to", "cc", "bcc"),
-        message_ids(first("message-id")),
-    )
+    subject = decoded(first("subject"))
+    addressed = spelt("to", "cc", "bcc")
+    named = message_ids(first("message-id"))
     is_automatic = any(
         name in fields and re.match(pattern, subject if name == "subject" else first(name), re.I)
         for name, pattern in _AUTOMATIC.items()

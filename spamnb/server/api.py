@@ -23,8 +23,11 @@ from spamnb.server.connections import Options
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.slicing import sliced
 
-MAX_TEXTS, MAX_JSON_BYTES, DEADLINE_SECONDS = 1000, 4 << 20, 30
-_THREADS, _MOST_WAITING = 8, 4  # and those of them that may wait for a busy model
+MAX_TEXTS = 1000
+MAX_JSON_BYTES = 4 << 20
+DEADLINE_SECONDS = 30
+_THREADS = 8
+_MOST_WAITING = 4  # and those of them that may wait for a busy model
 _TEXTS_A_TURN = 100  # so that mail does not wait for the whole of a large batch
 
 T = TypeVar("T")
@@ -53,7 +56,8 @@ class _JsonError(ErrorTask):  # type: ignore[misc]
     def execute(self) -> None:
         error = self.request.error
         body = json.dumps({"error": f"{error.reason}: {error.body}"}).encode()
-        self.status, self.content_length = f"{error.code} {error.reason}", len(body)
+        self.status = f"{error.code} {error.reason}"
+        self.content_length = len(body)
         self.response_headers.append(("Content-Type", "application/json"))
         self.set_close_on_finish()
         self.write(body)
@@ -75,7 +79,8 @@ def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
 
     @app.post("/v1/classify")
     def classify() -> Response:
-        user, contents = _user(dispatcher), _contents(options.max_size)
+        user = _user(dispatcher)
+        contents = _contents(options.max_size)
         return _answer(contents, _verdicts(dispatcher, user, contents, is_recorded=True))
 
     @app.post("/v1/learn")
@@ -84,7 +89,8 @@ def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
             abort(403, "start the server with --allow-tell")
         if "label" not in request.args:
             abort(400, "name the label, as in /v1/learn?label=spam")
-        user, label = _user(dispatcher, "label"), _label()
+        user = _user(dispatcher, "label")
+        label = _label()
         contents = _contents(options.max_size)
         stored = _awaited(dispatcher.teach(user, contents, label, "HTTP"))
         outcomes = _outcomes(stored, waiting_room)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from spamnb.errors import Busy
 from spamnb.model.learn.lessons import Lesson
 
-MOST_LESSONS, LONGEST_WAIT_SECONDS = 2000, 600
+MOST_LESSONS = 2000
+LONGEST_WAIT_SECONDS = 600
 
 
 class Task(NamedTuple):

@@ -25,7 +25,8 @@ class Options(NamedTuple):
 
 class _Connection(asyncio.Protocol):
     def __init__(self, server: "Connections") -> None:
-        self._server, self._loop = server, asyncio.get_running_loop()
+        self._server = server
+        self._loop = asyncio.get_running_loop()
         self._parser: spamd.RequestParser | None = spamd.RequestParser(server.options.max_size)
         self.request: Request | None = None  # while it awaits an answer
         self.size = 0
@@ -48,7 +49,8 @@ class _Connection(asyncio.Protocol):
             return
         self._server.account(self, len(request.message) if request else self.size + len(data))
         if request and not self._transport.is_closing():
-            self._parser, self.request = None, request
+            self._parser = None
+            self.request = request
             self._timer.cancel()
             self._answering = self._loop.create_task(self._answer(request))
 
@@ -65,7 +67,8 @@ class _Connection(asyncio.Protocol):
         self._server.release(self)
 
     async def _answer(self, request: Request) -> None:
-        dispatcher, peer = self._server.dispatcher, self._transport.get_extra_info("socket")
+        dispatcher = self._server.dispatcher
+        peer = self._transport.get_extra_info("socket")
         try:
             reply = await verbs.reply_to(
                 request, dispatcher, peer, may_teach=self._server.options.allow_tell
@@ -92,7 +95,8 @@ class _Connection(asyncio.Protocol):
 
 class Connections:
     def __init__(self, dispatcher: Dispatcher, options: Options) -> None:
-        self.dispatcher, self.options = dispatcher, options
+        self.dispatcher = dispatcher
+        self.options = options
         self._connections: dict[_Connection, None] = {}  # oldest first
         self._buffered = 0
 

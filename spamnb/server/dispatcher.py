@@ -57,9 +57,11 @@ class Dispatcher:
     """Any thread may call it. A user of None is the config's own model."""
 
     def __init__(self, config: Config, users: Users | None) -> None:
-        self.config, self.users = config, users
+        self.config = config
+        self.users = users
         self._pool = Pool(Model(config.db, config.scoring))
-        self.metrics, self._failure_log = Metrics(self._pool.__len__), service.FailureLog()
+        self.metrics = Metrics(self._pool.__len__)
+        self._failure_log = service.FailureLog()
         self._site_failure_log = service.FailureLog()
         self._unread: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._unscored: queue.Queue[list[_Job]] = queue.Queue(1)
@@ -150,7 +152,8 @@ class Dispatcher:
             self._site_failure_log.report(NoModel.at(site.location), "new users' mail is unsure")
 
     def _score(self, jobs: list[_Job]) -> None:
-        user, documents = jobs[0].user, [each for job in jobs for each in job.documents()]
+        user = jobs[0].user
+        documents = [each for job in jobs for each in job.documents()]
         try:
             judged = iter(self._pool.model_at(self._db_of(user)).judge(documents))
         except NoModel:

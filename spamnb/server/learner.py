@@ -44,8 +44,10 @@ class _Run(NamedTuple):
 
 class Learner:
     def __init__(self, config: Config, metrics: Metrics) -> None:
-        self._scoring, self._metrics = config.scoring, metrics
-        self._thread, self._upkeep = ThreadPoolExecutor(1), service.Upkeep(config)
+        self._scoring = config.scoring
+        self._metrics = metrics
+        self._thread = ThreadPoolExecutor(1)
+        self._upkeep = service.Upkeep(config)
         self._runs: dict[str, _Run] = {}  # by model, the oldest first
         self._open: tuple[str, Model] | None = None  # the last one taught
         self._backlog = Backlog()
@@ -157,7 +159,8 @@ class Learner:
 
 
 def _lessons(contents: Sequence[Content], label: str | None, reason: str) -> list[lessons.Lesson]:
-    taught, read = [], bulk.teachable if label else bulk.documents
+    taught = []
+    read = bulk.teachable if label else bulk.documents
     for document in read([Item("", each) for each in contents]):
         if isinstance(document, InputError):
             raise InputError(f"a message cannot be learned: {document}")

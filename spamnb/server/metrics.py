@@ -28,7 +28,8 @@ class Metrics:
         failures = Counter(
             "spamnb_failures", "Messages not scored, or not learned", ["task"], registry=registry
         )
-        self.unscored, self.unlearned = failures.labels("classify"), failures.labels("learn")
+        self.unscored = failures.labels("classify")
+        self.unlearned = failures.labels("learn")
         self.seconds = Histogram(
             "spamnb_classify_seconds",
             "From a request to its verdicts",

@@ -6,7 +6,8 @@ from collections import OrderedDict
 from spamnb.model.model import Model
 
 MOST_MODELS = 1024
-_DESCRIPTORS_EACH, _OTHER_DESCRIPTORS = 3, 800  # the rest are for connections and lessons
+_DESCRIPTORS_EACH = 3
+_OTHER_DESCRIPTORS = 800  # the rest are for connections and lessons
 
 
 def make_room() -> int:
@@ -21,7 +22,8 @@ def make_room() -> int:
 
 class Pool:
     def __init__(self, main: Model) -> None:
-        self.main, self._most = main, make_room()
+        self.main = main
+        self._most = make_room()
         self._open: OrderedDict[str, Model] = OrderedDict()
 
     def __len__(self) -> int:

@@ -42,7 +42,8 @@ class RequestParser:
     """Gathers one request from however many pieces it arrives in."""
 
     def __init__(self, max_size: int) -> None:
-        self._max_size, self._buffer = max_size, bytearray()
+        self._max_size = max_size
+        self._buffer = bytearray()
         self._head: Request | None = None
         self._length: int | None = None
 
@@ -66,7 +67,8 @@ class RequestParser:
         length = len(self._buffer) if self._length is None else self._length
         if len(self._buffer) < length or self._buffer[length:].strip():
             raise Refusal("EX_PROTOCOL", "Content-length does not match the message")
-        message, self._buffer = bytes(memoryview(self._buffer)[:length]), bytearray()
+        message = bytes(memoryview(self._buffer)[:length])
+        self._buffer = bytearray()
         if "compress" in self._head.fields:
             message = self._inflated(message)
         if not message:
@@ -104,7 +106,8 @@ class RequestParser:
 
 def verdict_reply(request: Request, stamp: Stamp | None) -> bytes:
     """Without a stamp, as after a failure, the mail passes as it came with a score of 0."""
-    is_spam, body = bool(stamp and stamp.verdict == "spam"), b""
+    is_spam = bool(stamp and stamp.verdict == "spam")
+    body = b""
     if request.verb in ("PROCESS", "HEADERS"):
         body = _head_to_spamc(request.message) if request.verb == "HEADERS" else request.message
         body = b"".join(stamped(body, stamp)) if stamp else body

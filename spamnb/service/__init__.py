@@ -50,7 +50,8 @@ class FailureLog:
         self._last: dict[str | None, tuple[str, float]] = {}  # for each user: the cause, and when
 
     def report(self, error: Exception, consequence: str, user: str | None = None) -> None:
-        cause, (last, when) = cause_of(error), self._last.get(user, ("", 0.0))
+        cause = cause_of(error)
+        (last, when) = self._last.get(user, ("", 0.0))
         if cause != last or time.monotonic() > when + 60:
             if len(self._last) >= _MOST_COMPLAINERS:
                 self._last.clear()
@@ -123,18 +124,21 @@ class Upkeep:
     """
 
     def __init__(self, config: Config) -> None:
-        self._config, self._lock = config, threading.RLock()
+        self._config = config
+        self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._db = ""  # the last process's
         self._not_before: dict[str, float] = {}  # for models whose upkeep failed
 
     def start_if_due(self, summary: Summary, db: str | None = None) -> None:
         """`db` is the summary's model, if it is not the config's."""
-        db, keep = db or self._config.db, to_keep(summary, self._config.max_messages)
+        db = db or self._config.db
+        keep = to_keep(summary, self._config.max_messages)
         with self._lock:
             if keep and not self.is_running() and time.monotonic() >= self._not_before.get(db, 0):
                 self._not_before.pop(db, None)
-                self._db, self._process = db, start_upkeep(db, keep)
+                self._db = db
+                self._process = start_upkeep(db, keep)
 
     def is_running(self) -> bool:
         with self._lock:

@@ -59,9 +59,12 @@ def save_account(path: str, known_as: str | None, keys: Mapping[str, Any]) -> No
 
     Comments, order and all other settings stay as they are.
     """
-    path, text, mode = os.path.realpath(path), "", 0o600
+    path = os.path.realpath(path)
+    text = ""
+    mode = 0o600
     with suppress(FileNotFoundError), open(path, "rb") as file:
-        text, mode = webencodings.decode(file.read(), "utf-8")[0], os.fstat(file.fileno()).st_mode
+        text = webencodings.decode(file.read(), "utf-8")[0]
+        mode = os.fstat(file.fileno()).st_mode
     newline = "\r\n" if "\r\n" in text else "\n"
     text = text.replace("\r\n", "\n")
     document: Any = tomlkit.parse(text)

@@ -62,7 +62,8 @@ def likely_count(file: File) -> int:
 def live_messages(file: File) -> Iterator[Item]:
     """As `messages`, but what an mbox's owner would not see in it is LeftOut."""
     for item in messages(file):
-        raw, is_singled_out = item.content, file.is_named and item.source == file.path
+        raw = item.content
+        is_singled_out = file.is_named and item.source == file.path
         if isinstance(raw, bytes) and raw.startswith(b"From "):
             if placeholders.is_folder_data(raw):
                 item = item._replace(content=LeftOut("holding the folder's internal data"))

@@ -12,7 +12,9 @@ from spamnb.errors import InputError
 from spamnb.reading import reader
 from spamnb.sources import Item
 
-_CHUNK_ITEMS, _CHUNK_BYTES, _MOST_WORKERS = 400, 4 << 20, 8
+_CHUNK_ITEMS = 400
+_CHUNK_BYTES = 4 << 20
+_MOST_WORKERS = 8
 _SMALLEST_CHUNK = 64
 
 T = TypeVar("T")
@@ -74,7 +76,8 @@ def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
         size += _size([item])
         if len(chunk) >= _CHUNK_ITEMS or size >= _CHUNK_BYTES:
             yield chunk
-            chunk, size = [], 0
+            chunk = []
+            size = 0
     if chunk:
         yield chunk
 

@@ -17,7 +17,10 @@ from spamnb.text.transport import MAX_TEXT_BYTES, text_identity
 MAX_TABLE_BYTES = 200 << 20
 _TEXT_NAMES = ("text", "message", "body", "comment", "content", "sms", "review", "description")
 _LABEL_NAMES = ("label", "class", "category", "target", "tag", "type", "spam")
-_TITLE_ROWS, _SAMPLE_ROWS, _SAMPLE_CHARS, _MOST_COLUMNS = 10, 5000, 2 << 20, 1000
+_TITLE_ROWS = 10
+_SAMPLE_ROWS = 5000
+_SAMPLE_CHARS = 2 << 20
+_MOST_COLUMNS = 1000
 _LINE_END = re.compile(r"\r\n|[\r\n]")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _NAME_THE_COLUMNS = "name them with --text-column and --label-column"
@@ -50,7 +53,8 @@ def read(file: IO[str], name: str, columns: Columns, say: Callable[[str], None])
     for line, *fields in (
         _json_rows(file, columns) if is_json else _csv_rows(file, sample, columns, say)
     ):
-        source, (text, label) = f"{name}:{line}", fields
+        source = f"{name}:{line}"
+        (text, label) = fields
         try:
             if isinstance(text, InputError):
                 raise text
@@ -88,7 +92,8 @@ def _json_rows(lines: Iterable[str], columns: Columns) -> Iterator[_Fields]:
             continue
         try:
             record = json.loads(line, parse_int=str, parse_float=str)
-            keys, values = list(record.keys()), list(record.values())
+            keys = list(record.keys())
+            values = list(record.values())
         except (ValueError, AttributeError, RecursionError):
             yield number, InputError("not a JSON object; write one object a line"), ""
             continue
@@ -132,7 +137,8 @@ def _csv_rows(
 def _parse(file: IO[str], sample: str) -> Iterator[_TableRow]:
     csv.field_size_limit(MAX_TEXT_BYTES)
     if hint := re.match(r'"?sep=(.)"?\r?(?=\n)', sample):  # Excel's
-        delimiter, sample = hint[1], sample[hint.end() :]
+        delimiter = hint[1]
+        sample = sample[hint.end() :]
         file.read(hint.end())
     else:
         delimiter = max("\t,;|", key=lambda candidate: _evenness(sample[: 1 << 18], candidate))
@@ -140,7 +146,8 @@ def _parse(file: IO[str], sample: str) -> Iterator[_TableRow]:
         for number, text in enumerate(file, 1):
             yield _TableRow(number, list(map(cell, text.rstrip("\r\n").split("\t"))))
         return
-    reader, line = _reader(file, delimiter, strict=True), 1
+    reader = _reader(file, delimiter, strict=True)
+    line = 1
     try:
         for cells in reader:
             yield _TableRow(line, cells)
@@ -231,15 +238,18 @@ def _guess_columns(
     """Without known headings there must be numbers, two columns, or one of spam and ham."""
     width = _usual_width(rows)
     titles = next((n for n, row in enumerate(rows) if sum(map(bool, row.cells)) > 1), 0)
-    first, body = rows[titles].cells, [row.cells + [""] * width for row in rows[titles:]]
-    text, label = _numbered(columns.text, width), _numbered(columns.label, width)
+    first = rows[titles].cells
+    body = [row.cells + [""] * width for row in rows[titles:]]
+    text = _numbered(columns.text, width)
+    label = _numbered(columns.label, width)
     filled = [
         n for n in range(width) if 2 * sum(bool(cells[n].strip()) for cells in body) > len(body)
     ]
     filled.sort(key=lambda n: sum(len(cells[n]) for cells in body))
     telling = [n for n in filled if {_folded(cells[n]) for cells in body[1:]} == {"spam", "ham"}]
     if (len(filled) == 2 or len(telling) == 1) and not (columns.text or columns.label):
-        label, text = (telling or filled)[0], filled[-1]
+        label = (telling or filled)[0]
+        text = filled[-1]
     for wanted in filter(None, columns):
         if not _numbered(wanted, width) and _locate(first, wanted, ()) is None:
             raise InputError(f"no column is {wanted}; choose among {first[:9]}")

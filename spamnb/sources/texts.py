@@ -81,7 +81,9 @@ def _whole_lines(pieces: Iterable[str]) -> Iterator[Sequence[str]]:
     for piece in pieces:
         *whole, rest = piece.split("\n")
         if whole:
-            whole[0], unfinished, has_lf = "".join([*unfinished, whole[0]]), [], True
+            whole[0] = "".join([*unfinished, whole[0]])
+            unfinished = []
+            has_lf = True
             yield whole
         unfinished.append(rest)
         if len(unfinished) << 16 > MAX_TEXT_BYTES < sum(map(len, unfinished)):

@@ -50,7 +50,8 @@ class Cells(NamedTuple):
     def _listing(cls, keys: Keys, tokens: Ints, slots: Ints, counts: Ints) -> "Cells":
         numbers = np.zeros(2 * len(tokens) + len(keys), np.int64)
         places = 2 * np.arange(len(tokens)) + tokens  # after an END for each earlier token
-        numbers[places], numbers[places + 1] = slots + 1, counts
+        numbers[places] = slots + 1
+        numbers[places + 1] = counts
         return cls(keys, varints.encoded(numbers)[0])
 
     def rows(self) -> list[bytes]:

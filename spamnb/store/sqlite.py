@@ -46,7 +46,8 @@ _SCHEMA = database.Schema(
 _ROWS_AT_ONCE = 100
 _REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
 _LISTED = "json_each(?) AS listed CROSS JOIN"
-_CACHE_KIB, _SMALL_CACHE_KIB = 16_000, 32
+_CACHE_KIB = 16_000
+_SMALL_CACHE_KIB = 32
 _FREE_SHARE = 0.02  # of the pages, below which the file is not worth rewriting
 
 
@@ -54,7 +55,8 @@ class SqliteStore:
     batch_size = 4000
 
     def __init__(self, path: str, timeout: float, *, small_cache: bool = False) -> None:
-        self.name, self._vocabulary = path, NO_VOCABULARY
+        self.name = path
+        self._vocabulary = NO_VOCABULARY
         cache = _SMALL_CACHE_KIB if small_cache else _CACHE_KIB
         self._file = ModelFile(path, _SCHEMA, timeout=timeout, cache_kib=cache)
 
@@ -206,7 +208,8 @@ def _book_rows(connection: sqlite3.Connection, keys: Sequence[str]) -> dict[str,
 
 def _write_cells(connection: sqlite3.Connection, cells: Cells) -> None:
     rows = list(zip(cells.keys.tolist(), cells.rows(), strict=True))
-    kept, write = list(filter(itemgetter(1), rows)), connection.executemany
+    kept = list(filter(itemgetter(1), rows))
+    write = connection.executemany
     whole = len(kept) - len(kept) % _ROWS_AT_ONCE
     values = chain.from_iterable(kept[:whole])
     write(_REPLACE_MANY, zip(*[values] * (2 * _ROWS_AT_ONCE), strict=True))

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from spamnb.errors import Busy, StoreError
 from spamnb.store import database
 
-_ROWS, _TRIES = 5000, 5
+_ROWS = 5000
+_TRIES = 5
 
 T = TypeVar("T")
 
@@ -24,7 +25,10 @@ class ModelFile:
     def __init__(
         self, path: str, schema: database.Schema, *, timeout: float, cache_kib: int
     ) -> None:
-        self._path, self._schema, self._timeout, self._cache = path, schema, timeout, cache_kib
+        self._path = path
+        self._schema = schema
+        self._timeout = timeout
+        self._cache = cache_kib
         self._connection: sqlite3.Connection | None = None
         self._is_read_only = False
         self._opened: tuple[int, ...] = ()

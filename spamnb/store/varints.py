@@ -10,7 +10,8 @@ import numpy as np
 
 from spamnb.bayes import Ints
 
-_MORE, _BITS = 0x80, 0x7F
+_MORE = 0x80
+_BITS = 0x7F
 
 
 def encoded(numbers: Ints) -> tuple[bytes, Ints]:
@@ -20,11 +21,13 @@ def encoded(numbers: Ints) -> tuple[bytes, Ints]:
     for bits in range(7, int(rest.max(initial=0)).bit_length(), 7):
         sizes += rest >= 1 << bits
     ends = sizes.cumsum(dtype=np.int64)
-    packed, places = np.empty(ends[-1] if len(ends) else 0, np.uint8), ends - sizes
+    packed = np.empty(ends[-1] if len(ends) else 0, np.uint8)
+    places = ends - sizes
     while len(rest):
         packed[places] = rest.astype(np.uint8) | _MORE
         longer = (rest > _BITS).nonzero()[0]
-        rest, places = rest[longer] >> np.uint64(7), places[longer] + 1
+        rest = rest[longer] >> np.uint64(7)
+        places = places[longer] + 1
     packed[ends - 1] &= _BITS
     return packed.tobytes(), ends
 
@@ -44,7 +47,8 @@ def decoded(packed: bytes) -> Ints:
         places -= 1
         numbers[longer] = numbers[longer] << 7 | data[places] & _BITS
         goes_on = data[places - 1] >= _MORE
-        longer, places = longer[goes_on], places[goes_on]
+        longer = longer[goes_on]
+        places = places[goes_on]
     if len(longer):
         raise ValueError("a number is too long")
     return numbers

@@ -32,7 +32,8 @@ class Vocabulary(NamedTuple):
         An odd one is twice that token's repeats and 1, and is left out if it occurs once.
         """
         bounds = np.cumsum([0, *places.sizes])
-        steps, firsts = np.diff(places.columns, prepend=0), bounds[:-1][np.diff(bounds) > 0]
+        steps = np.diff(places.columns, prepend=0)
+        firsts = bounds[:-1][np.diff(bounds) > 0]
         steps[firsts] = places.columns[firsts]
         repeats = np.concatenate([bag.repeats for bag in bags], dtype=np.int64)
         repeated = (repeats != 1).nonzero()[0]
@@ -50,7 +51,8 @@ class Vocabulary(NamedTuple):
             numbers = varints.decoded(stored[_ID_BYTES:])
             is_repeat = (numbers & 1).astype(bool)
             keys = np.frombuffer(self.keys, "<i8")[(numbers[~is_repeat] >> 1).cumsum()]
-            repeats, repeated = np.ones(len(keys), np.uint16), is_repeat.nonzero()[0]
+            repeats = np.ones(len(keys), np.uint16)
+            repeated = is_repeat.nonzero()[0]
             repeats[repeated - np.arange(1, len(repeated) + 1)] = numbers[repeated] >> 1
         except (ValueError, IndexError):
             return stored

@@ -102,7 +102,8 @@ def bags_of(sure: list[list[Run]], maybe_hidden: list[list[Run]]) -> list[tuple[
     """Return each message's whole bag, and if it has doubtful runs the bag without those."""
     pieces = [runs for pair in zip(sure, maybe_hidden, strict=True) for runs in pair]
     keys, firsts = _hashed([run for runs in pieces for run in runs])
-    bounds, bags = firsts[[0, *accumulate(map(len, pieces))]].tolist(), []
+    bounds = firsts[[0, *accumulate(map(len, pieces))]].tolist()
+    bags = []
     for start, middle, end in zip(bounds[::2], bounds[1::2], bounds[2::2], strict=False):
         seen = _counted(keys[start:middle]) if middle < end else None
         whole = _counted(keys[start:end])  # as it keeps the earliest tokens, it holds all of `seen`
@@ -118,11 +119,13 @@ def _counted(keys: Keys) -> Bag:
     is_edge[0] = is_edge[-1] = True
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     edges = is_edge.nonzero()[0]
-    starts, repeats = edges[:-1], edges[1:] - edges[:-1]
+    starts = edges[:-1]
+    repeats = edges[1:] - edges[:-1]
     if len(starts) > MAX_DISTINCT_TOKENS:
         firsts = np.minimum.reduceat(keys.argsort(), starts)
         kept = np.sort(firsts.argsort()[:MAX_DISTINCT_TOKENS])
-        starts, repeats = starts[kept], repeats[kept]
+        starts = starts[kept]
+        repeats = repeats[kept]
     if len(keys) > _MAX_REPEATS:
         repeats = np.minimum(repeats, _MAX_REPEATS)
     return Bag(ordered[starts], repeats.astype(np.uint16))
@@ -140,5 +143,6 @@ def spelt(runs: list[Run]) -> dict[int, str]:
 
 
 def counted(runs: list[Run]) -> Counter[str]:
-    names, (keys, repeats) = spelt(runs), bag_of(runs)
+    names = spelt(runs)
+    (keys, repeats) = bag_of(runs)
     return Counter({names[k]: n for k, n in zip(keys.tolist(), repeats.tolist(), strict=True)})

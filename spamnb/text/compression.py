@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-_GZIP, _LZ4 = b"\x1f\x8b", b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
+_GZIP = b"\x1f\x8b"
+_LZ4 = b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
 # bzip2's signature is printable, so text could start with it. After the first block's checksum
 # comes a byte that text lacks. The alternative is the end mark of an empty file.
 _BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY.{4}[\0-\7]|\x17rE8P\x90)", re.S)
@@ -42,7 +43,8 @@ def _zstd_chunks(stream: Any) -> Iterator[bytes]:
     """zstandard's own reader takes a file that is cut short for a whole one."""
     import zstandard
 
-    decompressor, frame = zstandard.ZstdDecompressor(), None
+    decompressor = zstandard.ZstdDecompressor()
+    frame = None
     for piece in iter(lambda: stream.read(_ZSTD_PIECE), b""):
         while piece:
             frame = frame or decompressor.decompressobj()
@@ -72,7 +74,8 @@ def _lz4_chunks(stream: Any) -> Iterator[bytes]:
 
 class Chunks(io.RawIOBase):
     def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._current = filter(None, chunks), io.BytesIO()
+        self._chunks = filter(None, chunks)
+        self._current = io.BytesIO()
 
     def readable(self) -> bool:
         return True

@@ -6,7 +6,8 @@ from functools import cache
 from spamnb.text import charsets
 
 MAX_FIELD_CHARS = 2000
-_MOST_BYTES, _MOST_OF_A_NAME = 16_000, 50
+_MOST_BYTES = 16_000
+_MOST_OF_A_NAME = 50
 
 _BASE64_SEAM = re.compile(rb"(?<!=)\?=\s*+=\?[^?]{1,40}+\?[Bb]\?")
 

@@ -31,7 +31,8 @@ class Head(NamedTuple):
 
 
 def header_runs(fields: Fields, tricks: list[str]) -> Head:
-    runs, subject = [], ""
+    runs = []
+    subject = ""
     for name, values in fields.items():
         if name in _WORD_FIELDS:
             value = b" ".join(values)[:MAX_FIELD_CHARS]

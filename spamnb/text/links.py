@@ -7,8 +7,10 @@ from urllib.parse import unquote
 from spamnb.text import addresses, suffixes
 from spamnb.text.words import plain, words
 
-MAX_LINKS, MAX_LINK_CHARS = 200, 2000
-_KEPT_CHARS, _MOST_WRAPPERS = 300, 4
+MAX_LINKS = 200
+MAX_LINK_CHARS = 2000
+_KEPT_CHARS = 300
+_MOST_WRAPPERS = 4
 
 # Each begins with a literal, which `re` finds many times faster than an alternative.
 _IN_TEXT = re.compile(rb"://([^\s<>\"']+)"), re.compile(rb"(www\.[^\s<>\"']+)")

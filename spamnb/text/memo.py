@@ -11,7 +11,9 @@ Value = TypeVar("Value")
 
 class _Memo(dict[Key, Value]):
     def __init__(self, function: Callable[[Key], Value], most_chars: int) -> None:
-        self._function, self._most_chars, self._chars = function, most_chars, 0
+        self._function = function
+        self._most_chars = most_chars
+        self._chars = 0
 
     def __missing__(self, key: Key) -> Value:
         if self._chars > self._most_chars:

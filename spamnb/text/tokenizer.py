@@ -77,7 +77,8 @@ def _page(mail: mime.Mail, *, is_shown: bool) -> "Page | None":
 
 
 def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[str]) -> list[Run]:
-    runs, texts = [], [subject]
+    runs = []
+    texts = [subject]
     if page:
         texts.append(" ".join(page.text.split()))
         markup = words(page.markup[:MAX_TEXT_CHARS])

@@ -11,9 +11,11 @@ from spamnb.errors import InputError
 from spamnb.limits import MAX_MESSAGE_BYTES
 from spamnb.text import compression
 
-MAX_HEAD_BYTES, MAX_TEXT_BYTES = 5 << 20, 24 << 20
+MAX_HEAD_BYTES = 5 << 20
+MAX_TEXT_BYTES = 24 << 20
 MAX_HEAD_LINES = 50_000
-BOM, UTF16_BOMS = b"\xef\xbb\xbf", (b"\xff\xfe", b"\xfe\xff")
+BOM = b"\xef\xbb\xbf"
+UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 # "From : someone" is an old form of the header, not an mbox separator.
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\n]*\n)?")
 
@@ -108,7 +110,8 @@ def mail_identity(raw: bytes) -> str:
 
 def text_identity(text: str, repeat: int = 0) -> str:
     """Name a plain text by its words and by which repeat it is. This can never change either."""
-    digest, gap = hashlib.sha256(f"text {repeat}\n".encode()), ""
+    digest = hashlib.sha256(f"text {repeat}\n".encode())
+    gap = ""
     for piece in _PIECES.finditer(text):  # so that a long text is never held as a list of words
         if words := " ".join(_composed(piece[0]).split()):
             digest.update(f"{gap}{words}".encode(errors="replace"))

@@ -41,8 +41,10 @@ _DIGIT = regex.compile(r"[^\P{Nd}0-9]")
 _BORROWED = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
 _LETTERS = regex.compile(r"\p{L}+")
 
-_CYRILLIC, _AS_LATIN = "аеорсухіјѕԁһԛԝӏАВЕКМНОРСТХУІЈЅ", "aeopcyxijsdhqwlABEKMHOPCTXYIJS"
-_GREEK, _GREEK_AS_LATIN = "οανρικυΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "oavpikuABEZHIKMNOPTYX"
+_CYRILLIC = "аеорсухіјѕԁһԛԝӏАВЕКМНОРСТХУІЈЅ"
+_AS_LATIN = "aeopcyxijsdhqwlABEKMHOPCTXYIJS"
+_GREEK = "οανρικυΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
+_GREEK_AS_LATIN = "oavpikuABEZHIKMNOPTYX"
 _TO_LATIN = str.maketrans(_CYRILLIC + _GREEK, _AS_LATIN + _GREEK_AS_LATIN)
 _TO_CYRILLIC = str.maketrans("aeopcyxiABEKMHOPCTXI", "аеорсухіАВЕКМНОРСТХІ")
 
@@ -70,7 +72,8 @@ def _in_one_script(match: regex.Match[str]) -> str:
     latin = len(word.encode("ascii", "ignore"))
     if latin in (0, len(word)):
         return word
-    as_latin, as_cyrillic = word.translate(_TO_LATIN), word.translate(_TO_CYRILLIC)
+    as_latin = word.translate(_TO_LATIN)
+    as_cyrillic = word.translate(_TO_CYRILLIC)
     if not _BORROWED.search(as_latin) and (2 * latin >= len(word) or as_cyrillic == word):
         return as_latin
     if not as_cyrillic.encode("ascii", "ignore"):

@@ -28,8 +28,10 @@ _SHAPE = bytes.maketrans(
     string.ascii_letters.encode() + _DIGITS + bytes(range(128, 256)) + bytes(range(32)),
     b"a" * 26 + b"A" * 26 + b"0" * 10 + b"a" * 128 + b" " * 32,
 )
-_LONG_LOWER, _LONG_CAPITALS = re.compile(b"aaaa*+"), re.compile(b"AAAA*+")
-_ZEROS, _ZERO_RUN = bytes.maketrans(_DIGITS, b"0" * 10), re.compile(rb"000000*+")
+_LONG_LOWER = re.compile(b"aaaa*+")
+_LONG_CAPITALS = re.compile(b"AAAA*+")
+_ZEROS = bytes.maketrans(_DIGITS, b"0" * 10)
+_ZERO_RUN = re.compile(rb"000000*+")
 
 
 def plain(text: str, tricks: list[str]) -> bytes:

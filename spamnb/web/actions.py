@@ -90,7 +90,8 @@ def undo() -> Notice:
 @blueprint.post("/senders")
 @_action
 def change_lists() -> Notice:
-    kind, patterns = request.form.get("list", ""), lists.patterns(request.form.get("sender", ""))
+    kind = request.form.get("list", "")
+    patterns = lists.patterns(request.form.get("sender", ""))
     if kind not in (ALLOW, BLOCK, "remove"):
         abort(400)
     if not patterns:

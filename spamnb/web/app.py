@@ -39,9 +39,11 @@ def create(config: Config, token: str, host_names: Collection[str]) -> Flask:
 
 def _explain(error: Exception) -> tuple[str, int]:
     if isinstance(error, HTTPException):
-        problem, status = error.description or "", error.code or 400
+        problem = error.description or ""
+        status = error.code or 400
     else:
-        problem, status = cause_of(error), 503 if isinstance(error, SpamnbError) else 500
+        problem = cause_of(error)
+        status = 503 if isinstance(error, SpamnbError) else 500
         log.error("%s", problem)
     # This page is shown to strangers too, so it has no form, and no notice.
     return render_template("problem.html", problem=problem, notice=None), status

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from spamnb.review.figures import Day
 
-HEIGHT, STEP = 100, 10
+HEIGHT = 100
+STEP = 10
 _LEAST_TOP = 4  # so that a lone mistake does not tower
 
 
@@ -24,7 +25,8 @@ class Chart(NamedTuple):
 
 
 def stacked(days: Sequence[Day], kinds: Sequence[str]) -> Chart:
-    most, bars = max(_LEAST_TOP, *(sum(day.counts[kind] for kind in kinds) for day in days)), []
+    most = max(_LEAST_TOP, *(sum(day.counts[kind] for kind in kinds) for day in days))
+    bars = []
     for number, day in enumerate(days):
         top: float = HEIGHT
         counts = ", ".join(f"{day.counts[kind]} {kind}" for kind in kinds)

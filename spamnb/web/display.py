@@ -48,7 +48,8 @@ def pieces(text: str, shares: Mapping[str, float]) -> list[Piece]:
     >>> pieces("Buy PILLS now", {"pills": 0.5})
     [Piece(text='Buy ', share=0), Piece(text='PILLS', share=0.5), Piece(text=' now', share=0)]
     """
-    found, start = [], 0
+    found = []
+    start = 0
     for word in _WORD.finditer(text):
         tokens = words(plain(word[0][:200], [])).decode(errors="replace").split()
         if share := sum(shares.get(token, 0) for token in tokens):

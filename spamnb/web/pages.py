@@ -22,15 +22,21 @@ from spamnb.web.state import model, state
 
 blueprint = Blueprint("pages", __name__)
 
-_DAYS, _PAGE, _MOST_REVIEWED, _MOST_SENDERS = 30, 50, 100, 200
-_MOST_MARKED, _MOST_LISTED = 60, 8  # words in the text, and tokens on each side
+_DAYS = 30
+_PAGE = 50
+_MOST_REVIEWED = 100
+_MOST_SENDERS = 200
+_MOST_MARKED = 60
+_MOST_LISTED = 8  # words in the text, and tokens on each side
 _HEADER = re.compile(r"^(?:from|to|subject|received|date|message-id):", re.I | re.M)
 
 
 @blueprint.get("/")
 def overview() -> str:
-    config, summary = state().config, model().summary()
-    days, outlook = figures.days(model(), config, _DAYS), state().outlook(model())
+    config = state().config
+    summary = model().summary()
+    days = figures.days(model(), config, _DAYS)
+    outlook = state().outlook(model())
     needs = model().shortfall()
     return render_template(
         "overview.html",
@@ -64,10 +70,8 @@ def one_message(prefix: str) -> str:
         identity = journals.identity_starting(prefix, model(), config)
     except InputError:
         abort(404, "No message has that id. It may be older than the history.")
-    found, events = (
-        message.find(model(), config, identity),
-        history.about(model(), config, [identity]),
-    )
+    found = message.find(model(), config, identity)
+    events = history.about(model(), config, [identity])
     return render_template(
         "message.html",
         found=found,
@@ -79,7 +83,8 @@ def one_message(prefix: str) -> str:
 
 @blueprint.get("/history")
 def past() -> str:
-    search, verdict = request.args.get("q", ""), request.args.get("verdict", "")
+    search = request.args.get("q", "")
+    verdict = request.args.get("verdict", "")
     before = None
     if found := re.fullmatch(r"([\d.]{1,30})_(\w+)_(\w+)", request.args.get("before", "")):
         before = float(".".join(found[1].split(".")[:2]).strip(".") or 0), found[2], found[3]
@@ -134,7 +139,8 @@ def _explained(content: Content) -> dict[str, Any]:
     except NoModel:
         problem = "Nothing has been learned yet, so there is no verdict."
         return shown | {"problem": problem, "pieces": display.pieces(display.text_of(content), {})}
-    spam, good = [s for s in shares if s[1] > 0], [s for s in reversed(shares) if s[1] < 0]
+    spam = [s for s in shares if s[1] > 0]
+    good = [s for s in reversed(shares) if s[1] < 0]
     words = sorted((pair for pair in shares if ":" not in pair[0]), key=lambda pair: -abs(pair[1]))
     marked = {
         word: share for word, share in words[:_MOST_MARKED] if abs(share) > abs(words[0][1]) / 4

@@ -14,7 +14,8 @@ from spamnb.errors import SpamnbError
 from spamnb.model.admin.estimate import Estimate
 from spamnb.model.model import Model
 
-_MOST_NOTICES, _TIMEOUT_SECONDS = 200, 10
+_MOST_NOTICES = 200
+_TIMEOUT_SECONDS = 10
 
 
 class Notice(NamedTuple):
@@ -26,11 +27,13 @@ class Notice(NamedTuple):
 
 class PageState:
     def __init__(self, config: Config) -> None:
-        self.config, self.upkeep = config, service.Upkeep(config)
+        self.config = config
+        self.upkeep = service.Upkeep(config)
         self.changing = threading.Lock()  # so that a double click cannot move a message twice
         self.notices: dict[str, Notice] = {}
         self._outlook: Estimate | None = None
-        self._estimating, self._estimated_for = threading.Lock(), ""
+        self._estimating = threading.Lock()
+        self._estimated_for = ""
 
     def post(self, notice: Notice) -> str:
         self.notices[key := secrets.token_hex(8)] = notice

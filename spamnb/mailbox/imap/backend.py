@@ -46,11 +46,10 @@ class Imap:
         """It connects when first asked, and again after any failure."""
         assert account.url
         self.name = account.url
-        self._connection, self._idler = (
-            Connection(account, heartbeat),
-            Idler(Connection(account, heartbeat)),
-        )
-        self._tree, self._reader = FolderTree(self._connection), Reader(self._connection)
+        self._connection = Connection(account, heartbeat)
+        self._idler = Idler(Connection(account, heartbeat))
+        self._tree = FolderTree(self._connection)
+        self._reader = Reader(self._connection)
         self._mover = Mover(self._connection, self._reader)
         self._folders: list[Folder] = []
         self._generations: dict[str, str] = {}
@@ -60,7 +59,8 @@ class Imap:
         self._busy = {INBOX}  # where a change of flags may be half of a move
         self._sent: list[str] = []  # asked about with the inbox, as new mail may answer them
         self._next_poll = self._next_inbox_poll = 0.0
-        self._reviewed, self._clock_gap = time.monotonic(), time.time() - time.monotonic()
+        self._reviewed = time.monotonic()
+        self._clock_gap = time.time() - time.monotonic()
 
     def describe(self) -> str:
         can = self._connection.can
@@ -177,7 +177,8 @@ class Imap:
         if listing and cursor_of(listing.status) == cursor and listing.status[0] == status.validity:
             return listing.since(status)
         listing = Listing(self._connection, status, is_all_mail=folder in self._tree.all_mail)
-        changes, self._listings[folder] = listing.whole(status), listing
+        changes = listing.whole(status)
+        self._listings[folder] = listing
         return changes
 
     def _poll(self) -> set[str] | None:
@@ -188,7 +189,8 @@ class Imap:
         )
         if now < self._next_poll and not is_inbox_due:
             return set()
-        self._next_inbox_poll, asked = now + INBOX_POLL_SECONDS, [INBOX, *self._sent]
+        self._next_inbox_poll = now + INBOX_POLL_SECONDS
+        asked = [INBOX, *self._sent]
         try:
             if is_whole := now >= self._next_poll:
                 self._next_poll = now + max(POLL_SECONDS, len(self._reported))
@@ -220,7 +222,8 @@ class Imap:
 
     def _has_slept(self) -> bool:
         """Connections do not outlive a sleep, and would take a timeout each to say so."""
-        before, self._clock_gap = self._clock_gap, time.time() - time.monotonic()
+        before = self._clock_gap
+        self._clock_gap = time.time() - time.monotonic()
         if has_slept := self._clock_gap > before + _SLEEP_SECONDS:
             self._idler.drop()
             self._connection.drop()

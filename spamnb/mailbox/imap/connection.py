@@ -55,7 +55,9 @@ class Selection(NamedTuple):
 class Connection:
     def __init__(self, account: Config, heartbeat: Callable[[], None]) -> None:
         """`heartbeat` is called while an answer is awaited, and may raise to give up."""
-        self._account, self._heartbeat, self._timeout = account, heartbeat, TIMEOUT
+        self._account = account
+        self._heartbeat = heartbeat
+        self._timeout = TIMEOUT
         self._client: Client | None = None
         self.selection: Selection | None = None
 
@@ -76,7 +78,8 @@ class Connection:
 
         A write is awaited for longer, and is not given up for a stop.
         """
-        client, started = self.connect(), time.monotonic()
+        client = self.connect()
+        started = time.monotonic()
         client.wire.allow(size + _USUAL_BYTES, self._timeout * (4 if is_writing else 1))
         client.wire.heartbeat = (lambda: None) if is_writing else self._heartbeat
         try:

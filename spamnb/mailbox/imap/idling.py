@@ -14,7 +14,8 @@ from spamnb.mailbox.imap.tree import INBOX
 RENEW_SECONDS = (
     240  # providers and routers cut a quiet connection long before RFC 2177's 29 minutes
 )
-_FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 2, 900
+_FIRST_REST_SECONDS = 2
+_LONGEST_REST_SECONDS = 900
 _MOST_LINES = 10_000  # at one go, so that endless chatter cannot hold us here
 
 log = logging.getLogger("spamnb")
@@ -44,7 +45,8 @@ class Idler:
             self._connection.selected(INBOX)
             with self._connection.talking() as client:
                 client.idle()
-            self.is_idling, self._since = True, now
+            self.is_idling = True
+            self._since = now
         except MailboxError as error:
             self._fail(error)
         return True

@@ -40,7 +40,8 @@ class Listing:
 
     def __init__(self, connection: Connection, status: Status, *, is_all_mail: bool) -> None:
         """Of Gmail's All Mail it shows only what no other folder does: the archived mail."""
-        self._connection, self.status = connection, status
+        self._connection = connection
+        self.status = status
         self._items = "(FLAGS X-GM-LABELS)" if is_all_mail else "(FLAGS)"
         self._flags: dict[int, Flag | None] = {}  # by UID. None is hidden.
         self._listed = 0.0
@@ -57,7 +58,8 @@ class Listing:
             found = self._fetch("1:*", status.count)
         if status.count and not found:
             raise Refused("the server counts mail in a folder, but lists none")
-        self._flags, self.status = found, status
+        self._flags = found
+        self.status = status
         return self._changes(found, [], is_whole=True)
 
     def since(self, status: Status) -> FolderChanges:
@@ -67,7 +69,8 @@ class Listing:
         is_stale = not has_modseqs and time.monotonic() > self._listed + _STALE_SECONDS
         if is_stale or not (status.count and self._flags) or status.count > before.count + _SLICE:
             return self.whole(status)
-        flags, changed = dict(self._flags), {}
+        flags = dict(self._flags)
+        changed = {}
         if has_modseqs:
             changed = self._fetch("1:*", status.count, f" (CHANGEDSINCE {before.modseq})")
             flags |= changed
@@ -78,7 +81,8 @@ class Listing:
         if not _adds_up(flags, status):
             return self.whole(status)
         gone = self._flags.keys() - flags.keys()
-        self._flags, self.status = flags, status
+        self._flags = flags
+        self.status = status
         return self._changes({uid: flags[uid] for uid in changed if uid in flags}, gone)
 
     def _fetch(self, uids: str, count: int, modifier: str = "") -> dict[int, Flag | None]:

@@ -20,7 +20,8 @@ _SHOWN_CHARS = 200
 
 def logged_in(account: Config, timeout: float) -> Client:
     url = imapurl.parse(account.url or "")
-    tls, word = _context(account.ca_file), secret.read(account)
+    tls = _context(account.ca_file)
+    word = secret.read(account)
     client = _secure(url, tls, timeout)
     try:
         client.wire.allow(1 << 16, timeout)
@@ -55,7 +56,8 @@ def _context(ca_file: str | None) -> ssl.SSLContext:
 
 
 def _secure(url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> Client:
-    client, where = None, f"{url.host}:{url.port}"
+    client = None
+    where = f"{url.host}:{url.port}"
     try:
         client = Client(url, tls, timeout)
         if url.scheme == "imaps":

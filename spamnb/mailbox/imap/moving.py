@@ -21,7 +21,8 @@ _DAY = 86400
 
 class Mover:
     def __init__(self, connection: Connection, reader: Reader) -> None:
-        self._connection, self._reader = connection, reader
+        self._connection = connection
+        self._reader = reader
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key | None]:
         moved: dict[Key, Key | None] = {}

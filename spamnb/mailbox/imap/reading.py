@@ -31,7 +31,8 @@ class Reader:
         self._latest: dict[tuple[str, Key], Envelope] = {}  # saves a download a round trip
 
     def envelopes(self, folder: str, keys: Sequence[Key]) -> dict[Key, Envelope]:
-        uids, found = self._uids(folder, keys), {}
+        uids = self._uids(folder, keys)
+        found = {}
         for batch in sliced(list(uids), UIDS_A_COMMAND):
             said = self._ask(folder, batch, _GLANCE)
             for uid in (uid for uid in batch if b"RFC822.SIZE" in said.get(uid, ())):
@@ -68,13 +69,15 @@ class Reader:
     def _ask(self, folder: str, uids: Sequence[int], items: str) -> dict[int, Attributes]:
         """One damaged message makes a server refuse them all, so it is sought by halving."""
         said: dict[int, Attributes] = {}
-        batches, refusals = [uids], 0
+        batches = [uids]
+        refusals = 0
         while batches:
             batch = batches.pop()
             try:
                 said |= self._connection.fetch(uid_set(batch), items, _GLANCE_BYTES * len(batch))
             except Refused as error:
-                refusals, half = refusals + 1, len(batch) // 2
+                refusals = refusals + 1
+                half = len(batch) // 2
                 if refusals == _MOST_REFUSALS:  # so no single message is to blame
                     raise
                 batches += [batch[:half], batch[half:]] if half else []
@@ -130,7 +133,8 @@ def _head(said: Attributes) -> bytes:
 
 
 def _glance(said: Attributes, folder: str, key: Key) -> Envelope:
-    date, size = said.get(b"INTERNALDATE"), said[b"RFC822.SIZE"]
+    date = said.get(b"INTERNALDATE")
+    size = said[b"RFC822.SIZE"]
     head = _head(said)
     if not isinstance(size, int):
         raise MailboxError("the server gives a message's size in an unknown form")
@@ -150,7 +154,8 @@ def _by_size(envelopes: dict[Key, Envelope]) -> Iterator[list[Key]]:
     for key, envelope in envelopes.items():
         if batch and (size + envelope.size > _BYTES_A_COMMAND or len(batch) == UIDS_A_COMMAND):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(key)
         size += envelope.size
     if batch:

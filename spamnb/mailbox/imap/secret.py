@@ -106,7 +106,8 @@ def _output_of(command: str, key: str) -> str:
 def _content_of(path: str) -> str:
     try:
         with open(path, "rb") as file:
-            content, mode = file.read(_LONGEST), os.fstat(file.fileno()).st_mode
+            content = file.read(_LONGEST)
+            mode = os.fstat(file.fileno()).st_mode
     except OSError as error:
         raise MailboxError(f"cannot read {path}: {error.strerror}; check password_file") from error
     if mode & 0o044:

@@ -31,16 +31,19 @@ class Namespaces(NamedTuple):
 
 class FolderTree:
     def __init__(self, connection: Connection) -> None:
-        self._connection, self._separator = connection, "/"
+        self._connection = connection
+        self._separator = "/"
         self.all_mail: set[str] = set()  # Gmail's, which the listing reduces to archived mail
 
     def folders(self) -> list[Folder]:
         """Without their generations."""
-        namespaces, is_gmail = self._namespaces, self._connection.can("X-GM-EXT-1")
+        namespaces = self._namespaces
+        is_gmail = self._connection.can("X-GM-EXT-1")
         found = {}
         with self._connection.talking() as client:
             for attributes, mark, name in client.list_folders():
-                key, said = folder_id(name), {folder_id(each).lower() for each in attributes}
+                key = folder_id(name)
+                said = {folder_id(each).lower() for each in attributes}
                 separator = folder_id(mark) if mark else ""
                 if key == INBOX and separator:
                     self._separator = separator
@@ -62,7 +65,8 @@ class FolderTree:
 
     def create(self, levels: tuple[str, ...]) -> Folder:
         self.folders()  # for the separator
-        name, prefix = encode_name(self._separator.join(levels)), self._namespaces.prefix
+        name = encode_name(self._separator.join(levels))
+        prefix = self._namespaces.prefix
         for each in ["", INBOX + self._separator] if prefix is None else [prefix]:
             try:
                 with self._connection.talking(is_writing=True) as client:

@@ -20,14 +20,16 @@ class Wire(imaplib.IMAP4):
 
     def __init__(self, url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> None:
         self._tls = tls if url.scheme == "imaps" else None
-        self._buffer, self._source = bytearray(), None
+        self._buffer = bytearray()
+        self._source = None
         self.heartbeat: Callable[[], None] = lambda: None  # called every second of a wait
         self.allow(_CHUNK, timeout)
         super().__init__(url.host, url.port, timeout)
 
     def allow(self, size: int, timeout: float) -> None:
         """Set the limits for the next answer."""
-        self._left, self._timeout = size, timeout
+        self._left = size
+        self._timeout = timeout
         self._deadline = time.monotonic() + 2 * timeout
 
     def has_input(self) -> bool:
@@ -45,7 +47,8 @@ class Wire(imaplib.IMAP4):
 
     def readline(self) -> bytes:
         if self._source is not self.sock:  # what came before STARTTLS must not pass for secure
-            self._buffer, self._source = bytearray(), self.sock  # type: ignore[assignment]
+            self._buffer = bytearray()
+            self._source = self.sock  # type: ignore[assignment]
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)

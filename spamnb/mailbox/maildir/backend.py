@@ -41,7 +41,8 @@ class Maildir:
     def __init__(self, path: str, layout: str | None = None, control: str | None = None) -> None:
         self.name = root_of(path)
         self._tree = DirectoryTree(self.name, layout, control)
-        self._index, self._watch = Index(self._tree), Watch(self.name)
+        self._index = Index(self._tree)
+        self._watch = Watch(self.name)
         self._generation = disk.generation(self.name)
         self._lock: int | None = None
 
@@ -90,7 +91,8 @@ class Maildir:
             try:
                 status = os.stat(full)
                 if stat.S_ISREG(status.st_mode) and status.st_size:  # else still being written
-                    arrival, generation = _arrival(path, status), disk.generation(full)
+                    arrival = _arrival(path, status)
+                    generation = disk.generation(full)
                     yield key, Fetched(_load(full), status.st_mtime, arrival, generation)
             except (InputError, OSError) as error:
                 if os.path.exists(full):

@@ -10,15 +10,19 @@ import threading
 from contextlib import suppress
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
-_AT_FDCWD, _RENAME_NOREPLACE = -100, 1
-_STATX_BTIME, _STATX_BYTES, _BTIME_OFFSET = 0x800, 256, 80
+_AT_FDCWD = -100
+_RENAME_NOREPLACE = 1
+_STATX_BTIME = 0x800
+_STATX_BYTES = 256
+_BTIME_OFFSET = 80
 _UMASK_LOCK = threading.Lock()  # the accounts' threads share one umask
 
 
 def rename_without_replacing(source: str, target: str) -> None:
     """Never link and unlink: a kill between the two would leave the message twice."""
     if sys.platform == "linux" and hasattr(_LIBC, "renameat2"):
-        old, new = os.fsencode(source), os.fsencode(target)
+        old = os.fsencode(source)
+        new = os.fsencode(target)
         if _LIBC.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _RENAME_NOREPLACE) == 0:
             return
         if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS):  # as NFS answers
@@ -39,7 +43,8 @@ def sync(directory: str) -> None:
 
 def generation(path: str) -> str:
     """An inode is soon reused, so add the time of birth where the file system keeps one."""
-    mark, status = str(os.stat(path).st_ino), ctypes.create_string_buffer(_STATX_BYTES)
+    mark = str(os.stat(path).st_ino)
+    status = ctypes.create_string_buffer(_STATX_BYTES)
     if (
         hasattr(_LIBC, "statx")
         and _LIBC.statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status) == 0

@@ -10,12 +10,14 @@ from string import ascii_lowercase
 
 from spamnb.mailbox.maildir import disk
 
-_LOCK_PATIENCE, _STALE_LOCK_SECONDS = 2, 120
+_LOCK_PATIENCE = 2
+_STALE_LOCK_SECONDS = 120
 
 
 def subscribe(directory: str, levels: list[str]) -> None:
     """Many IMAP clients show only subscribed folders."""
-    path, listed = os.path.join(directory, "subscriptions"), b"V\t2\n\n"
+    path = os.path.join(directory, "subscriptions")
+    listed = b"V\t2\n\n"
     with suppress(FileNotFoundError), open(path, "rb") as file:
         listed = file.read() or listed
     line = ("\t" if listed.startswith(b"V\t2") else ".").join(levels).encode()
@@ -43,7 +45,8 @@ def letters_for(directory: str, wanted: Iterable[str], like: str) -> dict[str, s
         return found
     disk.make_directory(directory, like)
     with _locked(directory):
-        known, path = keywords(directory), os.path.join(directory, "dovecot-keywords")
+        known = keywords(directory)
+        path = os.path.join(directory, "dovecot-keywords")
         lacking = [name for name in wanted if not _letters(known, [name])]
         known |= zip((x for x in ascii_lowercase if x not in known), lacking, strict=False)
         lines = (f"{ascii_lowercase.index(x)} {name}\n" for x, name in sorted(known.items()))

@@ -47,7 +47,8 @@ class Hints(events.FileSystemEventHandler):
         self._observer.stop()
         if self._observer.is_alive():
             self._observer.join(2)
-        self._queue, self.is_flooded = queue.SimpleQueue(), False
+        self._queue = queue.SimpleQueue()
+        self.is_flooded = False
 
     def is_alive(self) -> bool:
         threads = [self._observer, *self._observer.emitters]

@@ -60,7 +60,8 @@ class Index:
             if not (path := self._guess(folder, key)) and not is_listed:
                 with suppress(OSError):
                     self.relist(folder)
-                path, is_listed = self._guess(folder, key), True
+                path = self._guess(folder, key)
+                is_listed = True
             if path:
                 yield key, path
 
@@ -73,7 +74,8 @@ class Index:
         return key
 
     def _guess(self, folder: str, key: Key) -> str | None:
-        known, base = self._forms.get(folder, {}).get(key), os.fsdecode(key)
+        known = self._forms.get(folder, {}).get(key)
+        base = os.fsdecode(key)
         directory = self._tree.directory(folder, "")
         for part, info in [known, *_USUAL] if known else _USUAL:
             if os.access(directory + part + base + info, os.F_OK):

@@ -10,7 +10,9 @@ from spamnb.mailbox import Folder, MailboxError
 from spamnb.mailbox.maildir import disk, dovecot
 from spamnb.mailbox.utf7 import decode_name, encode_name
 
-MAILDIR_PLUS, NESTED, SIBLINGS = "maildir++", "fs", "siblings"
+MAILDIR_PLUS = "maildir++"
+NESTED = "fs"
+SIBLINGS = "siblings"
 LAYOUTS = {MAILDIR_PLUS: "Maildir++", NESTED: "Dovecot's fs layout", SIBLINGS: "sibling folders"}
 _DEEPEST = 10
 _SYNC_STATE = (".uidvalidity", ".isyncuidmap.db", ".mbsyncstate")
@@ -56,7 +58,9 @@ def _walk(root: str, below: str, depth: int = 0) -> Iterator[str]:
 class DirectoryTree:
     def __init__(self, root: str, layout: str | None, control: str | None) -> None:
         """`layout` is guessed if None. `control` is where Dovecot keeps its control files."""
-        self.root, self._stated, self._control = root, layout, control
+        self.root = root
+        self._stated = layout
+        self._control = control
 
     def directory(self, folder: str, *below: str) -> str:
         return os.path.join(self.root, folder, *below)
@@ -74,7 +78,8 @@ class DirectoryTree:
         return self._stated or self._evident_layout() or MAILDIR_PLUS
 
     def create(self, levels: tuple[str, ...]) -> Folder:
-        layout, like = self.layout(), self.directory(self.inbox())
+        layout = self.layout()
+        like = self.directory(self.inbox())
         is_guess = not (self._stated or self._evident_layout())
         parts = list(levels) if layout == SIBLINGS else [encode_name(part) for part in levels]
         path = "." + ".".join(parts) if layout == MAILDIR_PLUS else "/".join(parts)
@@ -110,7 +115,9 @@ class DirectoryTree:
         )
 
     def cautions(self, folder: str) -> list[str]:
-        name, inbox, cautions = self._folder(folder).name, self.inbox(), []
+        name = self._folder(folder).name
+        inbox = self.inbox()
+        cautions = []
         has_own_control = self._control or self._has(inbox, "dovecot-uidlist")
         if self._has(inbox, "dovecot.index") and not has_own_control:
             cautions.append(

@@ -6,7 +6,9 @@ import time
 
 from spamnb.mailbox.maildir.events import Hint, Hints
 
-_RESCAN_SECONDS, _BLIND_RESCAN_SECONDS, _FULL_RESCAN_SECONDS = 60, 5, 6 * 3600
+_RESCAN_SECONDS = 60
+_BLIND_RESCAN_SECONDS = 5
+_FULL_RESCAN_SECONDS = 6 * 3600
 
 log = logging.getLogger("spamnb")
 
@@ -46,7 +48,8 @@ class Watch:
     def stop(self) -> None:
         """The next wait starts afresh."""
         self._hints.stop()
-        self._is_started, self.epoch = False, b""
+        self._is_started = False
+        self.epoch = b""
 
     def _observe(self) -> None:
         self._is_started = True
@@ -59,7 +62,8 @@ class Watch:
             self._is_blind = True
 
     def _begin_epoch(self) -> None:
-        self._hints.are_incomplete, self._scanned = False, time.monotonic()
+        self._hints.are_incomplete = False
+        self._scanned = time.monotonic()
         self.epoch = b"" if self._is_blind else os.urandom(8).hex().encode()
         # A scan cannot see that a file was rewritten, so those hints are kept.
         written = {f: [h for h in hints if h.was_written] for f, hints in self.pending.items()}

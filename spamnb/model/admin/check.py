@@ -30,7 +30,8 @@ def check(store: Store, *, repair: bool) -> Findings:
         )
 
     def work() -> Findings:
-        listed, faults = list(learned_entries(store)), []
+        listed = list(learned_entries(store))
+        faults = []
         try:
             stored = Table.load(store, NO_KEYS, histogram=True)
         except DamagedTables:
@@ -45,7 +46,8 @@ def check(store: Store, *, repair: bool) -> Findings:
             listed = [mended.get(entry.identity, entry) for entry in listed]
         with Spool() as spool:
             lost = [entry.identity for entry in spool.fetch(store, listed)]
-            entries, table = list(spool.entries()), spool.table(summary)
+            entries = list(spool.entries())
+            table = spool.table(summary)
         if lost:
             faults.append(f"{len(lost)} messages have lost their words and must be taught again")
         is_listed = summary.labels == stored.summary.labels
@@ -63,7 +65,8 @@ def check(store: Store, *, repair: bool) -> Findings:
                 f"{len(mendings)} rows of the address book are damaged{cure * bool(lost_notes)}"
             )
         if repair and faults:
-            histogram, bags = histograms.pack(table.histogram()), [(key, None) for key in lost]
+            histogram = histograms.pack(table.histogram())
+            bags = [(key, None) for key in lost]
             change = Commit(summary.pack(), histogram, table.cells(), list(mended.values()), bags)
             store.commit(
                 change._replace(

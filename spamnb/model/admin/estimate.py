@@ -16,7 +16,9 @@ from spamnb.model.table import Table, union
 from spamnb.slicing import sliced
 from spamnb.store import Entry, Store
 
-_MOST_SPAM, _MOST_GOOD, _CHUNK = 500, 2000, 250
+_MOST_SPAM = 500
+_MOST_GOOD = 2000
+_CHUNK = 250
 
 
 class Estimate(NamedTuple):
@@ -68,7 +70,8 @@ def advice(outlook: Estimate | None, summary: Summary) -> list[str]:
     """Say what would help a model that is ready. An empty list means that it is not weak."""
     learned = summary.learned()
     spam = learned.get(SPAM, 0)
-    good, helps = sum(learned.values()) - spam, []
+    good = sum(learned.values()) - spam
+    helps = []
     if not spam and HAM not in learned:  # it only sorts by other labels
         return []
     is_missing_much = bool(outlook and outlook.caught < tuning.WEAK_CATCH * outlook.spam)

@@ -111,7 +111,9 @@ def import_lines(store: Store, lines: Iterable[str], where: str) -> Counter[str]
 def _read(
     lines: Iterable[str], where: str, spool: Spool
 ) -> tuple[Summary, dict[str, Any], list[Entry], dict[str, Note]]:
-    summary, header, is_whole = None, {}, False
+    summary = None
+    header = {}
+    is_whole = False
     entries: dict[str, Entry] = {}
     notes: dict[str, Note] = {}
     for number, line in enumerate(lines, 1):
@@ -125,9 +127,11 @@ def _read(
             elif "entries" in fields:
                 is_whole = (fields["entries"], fields.get("notes", 0)) == (len(entries), len(notes))
             elif "book" in fields:
-                notes[fields["book"]], is_whole = _note(fields), False
+                notes[fields["book"]] = _note(fields)
+                is_whole = False
             else:
-                entry, is_whole = _entry(fields, spool), False
+                entry = _entry(fields, spool)
+                is_whole = False
                 entries[entry.identity] = entry
         except (
             ValueError,

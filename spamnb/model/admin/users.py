@@ -9,7 +9,8 @@ from spamnb.errors import ConfigError, InputError
 from spamnb.store import is_url, models_at, url_of_model
 
 MAX_NAME_CHARS = 255  # once encoded: the longest name of a file
-_FILE, _PREFIX = "model.db", "user."
+_FILE = "model.db"
+_PREFIX = "user."
 
 
 def name_of(user: str) -> str:

@@ -14,7 +14,8 @@ from spamnb.model.spool import Spool
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.store import Store
 
-_BATCH_TOKENS, _MOST_HELD = 1_000_000, 4000
+_BATCH_TOKENS = 1_000_000
+_MOST_HELD = 4000
 
 
 class Intake(NamedTuple):
@@ -40,7 +41,8 @@ def take_in(store: Store, given: Iterable[Lesson]) -> Intake:
                     yield lesson
             outcomes.update(lessons.teach(store, others))
 
-    learned, rest = sum(Table.load(store, NO_KEYS).summary.messages), unknown()
+    learned = sum(Table.load(store, NO_KEYS).summary.messages)
+    rest = unknown()
     many = min(max(lessons.BULK, int(tuning.REFIT_SHARE * learned)), _MOST_HELD)
     opening = list(islice(rest, many))
     is_many = len(opening) == many
@@ -72,11 +74,13 @@ def _at_once(store: Store, unknown: Iterable[Lesson]) -> Counter[str]:
 
 
 def _batches(given: Iterable[Lesson], most: int) -> Iterator[list[Lesson]]:
-    batch, tokens = [], 0
+    batch = []
+    tokens = 0
     for lesson in given:
         batch.append(lesson)
         tokens += len(lesson.bag.keys) if lesson.bag else 0
         if len(batch) >= most or tokens > _BATCH_TOKENS:
             yield batch
-            batch, tokens = [], 0
+            batch = []
+            tokens = 0
     yield batch

@@ -36,8 +36,11 @@ def fit(table: Table, spool: Spool) -> None:
         min(summary.messages) < tuning.FEWEST_OF_LABEL
         and sum(summary.messages) < tuning.FEWEST_GOOD
     ):
-        summary.slope, summary.bias, summary.base_rate = tuning.DEFAULT_SLOPE, {}, {}
-        summary.alarm, summary.may_junk = None, False
+        summary.slope = tuning.DEFAULT_SLOPE
+        summary.bias = {}
+        summary.base_rate = {}
+        summary.alarm = None
+        summary.may_junk = False
     else:
         _doubt_and_calibrate(table, spool)
     # Twice over, because one correction can loosen another.
@@ -60,14 +63,17 @@ def _weigh(table: Table, spool: Spool) -> None:
 
 def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[Entry]:
     """Weigh the trusted entries in turn, each against all the others. Yield those that change."""
-    batch, labels = table.batch(bags), table.summary.labels
-    naive, weighed = naive_without_each(table, entries, batch), table.counts[WON : LOST + 1]
+    batch = table.batch(bags)
+    labels = table.summary.labels
+    naive = naive_without_each(table, entries, batch)
+    weighed = table.counts[WON : LOST + 1]
     for entry, span, base in zip(
         entries, batch.spans(), naive.scores(batch.in_place()), strict=True
     ):
         if entry.doubted:
             continue
-        columns, label = batch.columns[span], entry.label or ""
+        columns = batch.columns[span]
+        label = entry.label or ""
         table.weigh(columns, label, entry.rival, -entry.weight)
         won, lost = weighed.take(columns, axis=2)
         learned, value = margin.learned_scores(naive.fresh_value[span], won, lost)

@@ -19,7 +19,8 @@ class HeldOut(NamedTuple):
 
 def naive_without_each(table: Table, entries: Sequence[Entry], batch: Batch) -> margin.Naive:
     """It has a column for each token of each message, and a row for each learned label."""
-    summary, rows = table.summary, table.rows()
+    summary = table.summary
+    rows = table.rows()
     is_own = _marks(table, [None if entry.doubted else entry.label for entry in entries])
     messages = _taken(table, MESSAGES, batch) - is_own.repeat(batch.sizes, axis=1)
     if any(summary.doubted):
@@ -34,13 +35,15 @@ def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> Hel
 
     `table` must hold the entries, and every token of their bags.
     """
-    names, batch = list(table.summary.learned()), table.batch(bags)
+    names = list(table.summary.learned())
+    batch = table.batch(bags)
 
     def without_own(layer: int, labels: list[str | None], amounts: list[int]) -> Ints:
         own = _marks(table, labels) * amounts
         return _taken(table, layer, batch) - own.repeat(batch.sizes, axis=1)
 
-    labels, weights = [e.label for e in entries], [e.weight for e in entries]
+    labels = [e.label for e in entries]
+    weights = [e.weight for e in entries]
     evidence = naive_without_each(table, entries, batch).weighted(
         without_own(WON, labels, weights), without_own(LOST, [e.rival for e in entries], weights)
     )

@@ -20,9 +20,13 @@ from spamnb.store import Commit, Conflict, Entry, Store
 from spamnb.text.bag import Bag
 from spamnb.text.tokenizer import TOKENIZER_VERSION
 
-NEW, KNOWN, RELABELLED, OUTRANKED = "new", "known", "relabelled", "outranked"
+NEW = "new"
+KNOWN = "known"
+RELABELLED = "relabelled"
+OUTRANKED = "outranked"
 CORRECTED = "corrected"  # it had that label, but not that verdict
-FORGOTTEN, UNKNOWN = "forgotten", "unknown"
+FORGOTTEN = "forgotten"
+UNKNOWN = "unknown"
 BY_UNDO = "undo"  # the reason of what `undo` leaves
 BULK = 50  # lessons that are not worth weighing one by one, if a refit is to follow
 
@@ -192,7 +196,9 @@ def _with_stored_bags(
 def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
     stored = store.entries([lesson.identity for lesson in lessons])
     lessons = _with_stored_bags(store, stored, lessons)
-    ledger, outcomes, now = dict(stored), [], time.time()
+    ledger = dict(stored)
+    outcomes = []
+    now = time.time()
     recounted: dict[str, Bag | None] = {}
     for number, lesson in enumerate(lessons):
         old = ledger.get(lesson.identity)
@@ -205,7 +211,8 @@ def _teach(store: Store, lessons: Sequence[Lesson]) -> list[str]:
         if outcome == OUTRANKED or (outcome == UNKNOWN and not lesson.time):
             continue
         when = lesson.time or now + number * 1e-6  # keeps a batch's order for `expire`
-        new, is_recounted = entry_for(lesson, when), True
+        new = entry_for(lesson, when)
+        is_recounted = True
         if old and outcome == KNOWN:
             new, is_recounted = _confirmed(old, new)
         if old and old.label and new.label and new.time != old.time:
@@ -258,7 +265,8 @@ def _recount(
     keys = union(bag.keys for bag in (*old_bags.values(), *new_bags.values()))
     labels = sorted({entry.label for entry in ledger.values() if entry.label})
     table = Table.load(store, keys, labels=labels, histogram=True)
-    summary, before = table.summary, table.histogram()
+    summary = table.summary
+    before = table.histogram()
 
     corrections = [
         key

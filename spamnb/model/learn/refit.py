@@ -36,7 +36,8 @@ def refit_with(
     that it has come to know by then go to `overtaken` instead.
     """
     summary = Table.load(store, NO_KEYS).summary.emptied()
-    summary.alpha, summary.is_from_format_1 = alpha or summary.alpha, False
+    summary.alpha = alpha or summary.alpha
+    summary.is_from_format_1 = False
     spool.fetch(store, map(_unfitted, learned_entries(store)))
     table = spool.table(summary)
     if len(summary.labels) > 1:
@@ -54,7 +55,8 @@ def refit_with(
 
 def _catch_up(store: Store, spool: Spool, table: Table, overtaken: Spool) -> None:
     """Make `spool` and `table` agree with what the ledger says now."""
-    stale, late = {}, []
+    stale = {}
+    late = []
     for ours, is_new, stored in _side_by_side(spool, store):
         expected = None if is_new or not ours else _unfitted(ours)
         if (stored and _unfitted(stored)) == expected:

@@ -23,7 +23,8 @@ def refresh(store: Store, readings: Sequence[Lesson]) -> int:
         stale = {key: entry for key, entry in store.entries(list(fresh)).items() if is_stale(entry)}
         if not (old_bags := stored_bags(store, list(stale))):
             return 0
-        old, new_bags = [stale[key] for key in old_bags], [fresh[key][0] for key in old_bags]
+        old = [stale[key] for key in old_bags]
+        new_bags = [fresh[key][0] for key in old_bags]
         new = [e._replace(tokenizer=TOKENIZER_VERSION, sender=fresh[e.identity][1]) for e in old]
         keys = union(bag.keys for bag in (*old_bags.values(), *new_bags))
         table = Table.load(store, keys, histogram=True)

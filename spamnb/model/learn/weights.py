@@ -48,11 +48,14 @@ def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
         return entry
     columns = table.columns(bag.keys)
     unit = 1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT
-    least, most = round(tuning.LEAST_PRESS * unit), round(tuning.MOST_WEIGHT * unit)
-    label, unpressed = entry.label, entry
+    least = round(tuning.LEAST_PRESS * unit)
+    most = round(tuning.MOST_WEIGHT * unit)
+    label = entry.label
+    unpressed = entry
 
     def raised(entry: Entry, rival: str) -> Entry:
-        extra, rival = min(max(least, entry.weight // 4), most - entry.weight), entry.rival or rival
+        extra = min(max(least, entry.weight // 4), most - entry.weight)
+        rival = entry.rival or rival
         table.weigh(columns, label, rival, extra)
         return entry._replace(rival=rival, weight=entry.weight + extra)
 
@@ -64,8 +67,10 @@ def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
 
 def _threat(table: Table, bag: Bag, label: str) -> str | None:
     """Name the best other label, unless `label` wins clearly."""
-    evidence, scorer = table.evidence(), Scorer(table, _STRICT)
-    scores, own = evidence.shares().sum(axis=1).tolist(), scorer.labels.index(label)
+    evidence = table.evidence()
+    scorer = Scorer(table, _STRICT)
+    scores = evidence.shares().sum(axis=1).tolist()
+    own = scorer.labels.index(label)
     rival = margin.rival_of(scores, own)
     [judgement] = scorer.judge([bag], is_text=True)
     # The strict cutoff leaves spam room enough, and any more would drag good mail after it.

@@ -26,9 +26,13 @@ class BatchScorer:
     def __init__(
         self, own: Counts, site: Counts | None, scoring: Scoring, batch: Sequence[Document]
     ) -> None:
-        self._store, self._scoring, self._batch = own.store, scoring, batch
-        self._bags, self._is_text = [d.bag for d in batch], any(d.is_text for d in batch)
-        self._table, shared = own.table(batch, scoring), site and site.table(batch, scoring)
+        self._store = own.store
+        self._scoring = scoring
+        self._batch = batch
+        self._bags = [d.bag for d in batch]
+        self._is_text = any(d.is_text for d in batch)
+        self._table = own.table(batch, scoring)
+        shared = site and site.table(batch, scoring)
         self._standings = self._own_standings()
         self._scorer: Scorer | SiteScorer
         if site and shared and shared.is_stored:
@@ -44,7 +48,9 @@ class BatchScorer:
             raise NoModel.at(*(each.store.name for each in (own, site) if each))
 
     def judgements(self) -> list[Judgement]:
-        scorer, bags, standings = self._scorer, self._bags, self._standings
+        scorer = self._scorer
+        bags = self._bags
+        standings = self._standings
         judged = scorer.judge(bags, is_text=self._is_text, standings=standings)
         if isinstance(scorer, SiteScorer):
             copied = self._copies_of_corrections(scorer.own, judged)
@@ -57,7 +63,8 @@ class BatchScorer:
 
     def shares(self, judged: Judgement) -> tuple[dict[int | str, float], dict[int | str, float]]:
         """Split the only message's score among token keys and named terms; then the site's part."""
-        [bag], scorer = self._bags, self._scorer
+        [bag] = self._bags
+        scorer = self._scorer
         shares, terms = scorer.explain(bag)
         terms |= scorer.terms(Reputation(signs=judged.signs))
         whole = dict(zip(bag.keys.tolist(), shares.tolist(), strict=True)) | terms
@@ -67,7 +74,8 @@ class BatchScorer:
         return whole, dict(zip(bag.keys.tolist(), shares.tolist(), strict=True)) | terms
 
     def _own_standings(self) -> list[Reputation]:
-        facts, table = [each.facts for each in self._batch], self._table
+        facts = [each.facts for each in self._batch]
+        table = self._table
         found = AddressBook(self._store).standings(facts, self._scoring.authserv_id, table.book)
         password = short_hash(digest_message_id(table.summary.name))
         return [
@@ -78,7 +86,8 @@ class BatchScorer:
     def _copies_of_spam(self, judged: list[Judgement]) -> dict[int, str]:
         if self._is_text or self._scoring.model != "margin":
             return {}
-        table, bags = self._table, self._bags
+        table = self._table
+        bags = self._bags
         suspects = [
             n for n, bag in enumerate(bags) if near_copies.may_copy_spam(table, bag, judged[n])
         ]
@@ -91,7 +100,9 @@ class BatchScorer:
 
     def _copies_of_corrections(self, own: Scorer, judged: list[Judgement]) -> dict[int, str]:
         """No lesson can press the site's score, so the user's word overrules it."""
-        table, bags, copied = self._table, self._bags, {}
+        table = self._table
+        bags = self._bags
+        copied = {}
         for label in own.labels:
             suspects = [
                 n
@@ -102,7 +113,8 @@ class BatchScorer:
             if not suspects:
                 continue
             taught = self._store.entries([self._batch[n].identity for n in suspects])
-            originals, alone = self._latest_firm(label), own.judge(bags, is_text=False)
+            originals = self._latest_firm(label)
+            alone = own.judge(bags, is_text=False)
             for n in suspects:
                 alike = alone[n].verdict == label
                 if (entry := taught.get(self._batch[n].identity)) and entry.firm and entry.label:

@@ -24,7 +24,8 @@ from spamnb.model.table import DOUBTED, MESSAGES, Table
 from spamnb.senders.reputation import Reputation
 from spamnb.text.bag import Bag
 
-OWN, SITE = "own", "site"
+OWN = "own"
+SITE = "site"
 _LEAST_CHANCE = 1e-300
 
 
@@ -68,10 +69,8 @@ class SiteScorer:
 
     def part_of(self, name: str, bag: Bag) -> tuple[Floats, dict[str, float]]:
         """Return one model's part of `explain`."""
-        weight, (shares, terms) = (
-            self.weights[name],
-            (self.own if name == OWN else self.site).explain(bag),
-        )
+        weight = self.weights[name]
+        (shares, terms) = (self.own if name == OWN else self.site).explain(bag)
         return weight * shares, {key: weight * term for key, term in terms.items()}
 
     def terms(self, standing: Reputation) -> dict[str, float]:

@@ -45,9 +45,13 @@ class Scorer:
 
     def __init__(self, table: Table, settings: Scoring, belief: Floats | None = None) -> None:
         """`belief` is the share to keep of each token's evidence for spam."""
-        self._table, self._settings, self._belief = table, settings, belief
-        summary, learned = table.summary, table.summary.learned()
-        self.labels, self.is_ready = list(learned), not shortfall(summary, settings)
+        self._table = table
+        self._settings = settings
+        self._belief = belief
+        summary = table.summary
+        learned = table.summary.learned()
+        self.labels = list(learned)
+        self.is_ready = not shortfall(summary, settings)
         self.learned = learned
         self._spam = self.labels.index(SPAM) if SPAM in learned else None
         if len(learned) < 2:
@@ -55,7 +59,8 @@ class Scorer:
         self._known = np.sign(table.counts[MESSAGES].sum(axis=0, dtype=float))
         rates = np.array(list(learned.values())) / sum(learned.values())
         if settings.model != "margin":
-            self._slope, self._bias = 1.0, np.zeros(len(learned))
+            self._slope = 1.0
+            self._bias = np.zeros(len(learned))
             self._prepare_textbook(np.log(self._prior(rates)))
             return
         if settings.alpha not in (None, summary.alpha):
@@ -127,10 +132,12 @@ class Scorer:
         if len(self.labels) < 2:
             return np.zeros(len(bag.keys)), {}
         if self._settings.model == "margin":
-            shares, fixed = self._evidence.shares(), {}
+            shares = self._evidence.shares()
+            fixed = {}
         else:
             is_counted = self._settings.model == "multinomial"
-            shares, fixed = self._logs * bag.repeats if is_counted else self._logs, self._fixed
+            shares = self._logs * bag.repeats if is_counted else self._logs
+            fixed = self._fixed
         scores = shares.sum(axis=1) + sum(fixed.values())
         label, rival = self._contest(scores.tolist(), (self._slope * scores + self._bias).tolist())
         others = {name: float(term[label] - term[rival]) for name, term in fixed.items()}
@@ -180,16 +187,21 @@ class Scorer:
         return normalised
 
     def _prepare_textbook(self, log_prior: Floats) -> None:
-        table, summary, rows = self._table, self._table.summary, self._table.rows()
+        table = self._table
+        summary = self._table.summary
+        rows = self._table.rows()
         alpha = self._settings.alpha or 1.0
         self._fixed = {"(prior)": log_prior}
         if self._settings.model == "multinomial":
-            counts, totals = table.counts[OCCURRENCES, rows], np.take(summary.occurrences, rows)
+            counts = table.counts[OCCURRENCES, rows]
+            totals = np.take(summary.occurrences, rows)
             self._logs = textbook.multinomial(counts, totals, max(summary.vocabulary, 1), alpha)
         else:
-            counts, totals = table.counts[MESSAGES, rows], np.take(summary.messages, rows)
+            counts = table.counts[MESSAGES, rows]
+            totals = np.take(summary.messages, rows)
             self._logs = textbook.bernoulli_odds(counts, totals, alpha)
-            absent, histogram = [], table.stored_histogram
+            absent = []
+            histogram = table.stored_histogram
             for row, total in zip(rows, totals, strict=True):
                 _, counts, tokens = histogram[histogram[:, 0] == row].T
                 absent.append(

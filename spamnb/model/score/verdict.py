@@ -122,7 +122,8 @@ def decide(
     >>> decide(Case({"ham": 0.1, "spam": 0.9}), {"ham": 90, "spam": 20}, Scoring(), is_ready=True)
     ('unsure', <Reason.BETWEEN_CUTOFFS: 'between-cutoffs'>)
     """
-    chances, standing = case.chances, case.standing
+    chances = case.chances
+    standing = case.standing
     if standing.is_blocked:
         return SPAM, Reason.BLOCKED
     if standing.is_allowed or standing.is_correspondent:

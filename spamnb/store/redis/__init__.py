@@ -25,8 +25,10 @@ from spamnb.text.bag import Keys
 T = TypeVar("T")
 Row = tuple[str | bytes, str | bytes | None]  # a field of a hash; None deletes it
 
-_CHUNK, _BAGS_AT_ONCE = 5000, 500
-_ID, _KEYS = "mark", "vocabulary"  # fields among the bags, so that one rename switches all
+_CHUNK = 5000
+_BAGS_AT_ONCE = 500
+_ID = "mark"
+_KEYS = "vocabulary"  # fields among the bags, so that one rename switches all
 
 # One atomic round trip. Joining the cells here spares the client a reply for each token.
 _SNAPSHOT = (
@@ -50,7 +52,8 @@ class RedisStore:
     def __init__(self, url: str, timeout: float) -> None:
         self._location = locate(url)
         self.name = self._location.name
-        self._prefix, self._timeout = f"spamnb:{{{self._location.model}}}:", timeout
+        self._prefix = f"spamnb:{{{self._location.model}}}:"
+        self._timeout = timeout
         self._lease = Lease(self._location, self._prefix + "lock")
         self._transaction: Any = None
         self._vocabulary = NO_VOCABULARY
@@ -214,7 +217,8 @@ class RedisStore:
 
     def _draft(self, chunks: Iterable[Sequence[Row]]) -> str:
         """Build a table out of sight, in small steps. It expires if this client dies."""
-        key, written = f"{self._prefix}draft:{os.urandom(8).hex()}", 0
+        key = f"{self._prefix}draft:{os.urandom(8).hex()}"
+        written = 0
         for chunk in chunks:
             if rows := [row for row in chunk if row[1]]:
                 self._run(partial(_add_to_draft, key, rows))
@@ -281,7 +285,8 @@ def _explained(name: str) -> Iterator[None]:
 
 def models_at(url: str, prefix: str) -> list[str]:
     """Fail, rather than list only some, if a master is out of reach."""
-    location, keys = locate(url), set()
+    location = locate(url)
+    keys = set()
     with _explained(location.name):
         # Twice, as a model may move from a master that is yet to be read to one that has been.
         for _ in range(2):

@@ -15,7 +15,8 @@ from spamnb.text.bag import Keys
 
 MARKER = b"format"  # a field that format 1 lacks. Its own fields are keys, of eight bytes.
 _SHIFTS = np.array([57, 50, 43, 36, 29, 22, 15, 8, 1, 0], np.uint64)
-_FIELD, _NAME = 2, len(_SHIFTS)
+_FIELD = 2
+_NAME = len(_SHIFTS)
 
 # Returns a row for each name, or else the cells of format 1 for each key.
 LOOK_UP = """

@@ -38,7 +38,8 @@ def layout_seen_by(node: Any, host: str) -> Layout | None:
         if _says_it_is_a_cluster(node):
             raise
         return None
-    ranges, nodes = [], []
+    ranges = []
+    nodes = []
     for first, last, *servers in reply:
         addresses = [(name.decode() if name else host, port) for name, port, *_ in servers]
         ranges.append((first, last, addresses[0]))

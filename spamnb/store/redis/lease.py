@@ -12,7 +12,9 @@ import redis
 
 from spamnb.store.redis.servers import Location
 
-_LEASE_MILLISECONDS, _RENEW_SECONDS, _PAUSE_SECONDS = 5000, 1, 0.005
+_LEASE_MILLISECONDS = 5000
+_RENEW_SECONDS = 1
+_PAUSE_SECONDS = 0.005
 
 # Take, renew or, for no time at all, release. It may safely be sent twice.
 _HOLD = """
@@ -26,11 +28,14 @@ return 1
 
 class Lease:
     def __init__(self, location: Location, key: str) -> None:
-        self._location, self._key = location, key
-        self._token, self._renewed = b"", 0.0
+        self._location = location
+        self._key = key
+        self._token = b""
+        self._renewed = 0.0
 
     def acquire(self, timeout: float) -> bool:
-        self._token, deadline = os.urandom(16), time.monotonic() + timeout
+        self._token = os.urandom(16)
+        deadline = time.monotonic() + timeout
         while not self._hold(_LEASE_MILLISECONDS):
             if time.monotonic() + _PAUSE_SECONDS > deadline:
                 return False

@@ -122,7 +122,8 @@ class Servers:
     """
 
     def __init__(self, place: Endpoint) -> None:
-        self._place, self._known = place, list(place.seeds)
+        self._place = place
+        self._known = list(place.seeds)
         self._clients: dict[Address, Any] = {}
         self._layout: Layout | None = None  # of a cluster
         self._is_stale = True
@@ -191,7 +192,9 @@ class Servers:
         if not layout and len(self._place.seeds) > 1:
             raise _WrongUrl("{}:{} is not in a cluster".format(*address))
         known = [address, *(layout.nodes if layout else ()), *self._place.seeds]
-        self._known, self._layout, self._is_stale = list(dict.fromkeys(known)), layout, False
+        self._known = list(dict.fromkeys(known))
+        self._layout = layout
+        self._is_stale = False
         return self._client(address)
 
     def _ask_first(self, address: Address) -> None:

@@ -13,9 +13,12 @@ from spamnb.text.memo import memo
 
 # Building a tree takes time quadratic in its depth.
 MAX_TAGS = 10_000
-_MAX_LINKS, _MAX_ATTRIBUTES, _HARMLESS_BYTES = 500, 1000, 20_000
+_MAX_LINKS = 500
+_MAX_ATTRIBUTES = 1000
+_HARMLESS_BYTES = 20_000
 
-_MAX_SHOWN_CHARS, _MOST_PAGES = 1 << 20, 4
+_MAX_SHOWN_CHARS = 1 << 20
+_MOST_PAGES = 4
 
 # Enough of a tag to tell whether it is one of those below.
 _TAG_OPENING = re.compile(rb"(</?+\w{1,11}+[\s/>]?+)")
@@ -65,7 +68,8 @@ def read(sources: list[str]) -> Page:
 def _read(source: str, most_tags: int) -> Page:
     html = source.encode(errors="replace")
     if (size := html.count(b"<")) > most_tags:
-        html, size = b"<".join(html.split(b"<", most_tags)[:-1]), most_tags
+        html = b"<".join(html.split(b"<", most_tags)[:-1])
+        size = most_tags
     if len(html) > _HARMLESS_BYTES:
         html = _with_fewer_attributes(html)
     pieces = _TAG_OPENING.split(html)
@@ -105,7 +109,8 @@ def _sheet(style: LexborNode) -> str:
 
 def _texts_of(anchors: list[LexborNode]) -> list[str]:
     """Links that are left open hold one another, and each the whole rest of the page."""
-    texts, room = [], _MAX_SHOWN_CHARS
+    texts = []
+    room = _MAX_SHOWN_CHARS
     for anchor in anchors:
         room -= len(text := anchor.text() if room > 0 else "")
         texts.append(text[:200])

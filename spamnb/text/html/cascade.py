@@ -19,7 +19,8 @@ MAX_CSS_CHARS = 100_000  # in the sheets, and again in the distinct style attrib
 
 _MOST_POSSIBLE = 8  # conditional rules that are tried on one element
 _MOST_COLOUR_CHARS = 40
-_CANVAS, _LINK_COLOUR = ComputedStyle(), "#00e"
+_CANVAS = ComputedStyle()
+_LINK_COLOUR = "#00e"
 # Their text shows only at times.
 _FALLBACKS = (
     "noembed",
@@ -66,7 +67,8 @@ def remove_unseen(tree: LexborHTMLParser, sheet: str, size: int) -> Unseen:
         found = (
             [(Visibility.MAYBE_HIDDEN, _content(tree.root, lambda _: False))] if tree.root else []
         )
-    has_hidden, maybe_hidden = False, []
+    has_hidden = False
+    maybe_hidden = []
     for visibility, nodes in found:
         texts = [node.text_content or "" for node in nodes]
         for node, text in zip(nodes, texts, strict=True):
@@ -145,7 +147,8 @@ class _StyledPage:
                 found.setdefault(node.mem_id, []).append(place)
 
     def _look(self, node: LexborNode, key: int, parent: ComputedStyle) -> ComputedStyle:
-        tag, get = node.tag or "", node.attributes.get
+        tag = node.tag or ""
+        get = node.attributes.get
         colour = get("color") if tag == "x-font" else get("text") if tag == "body" else None
         colour = self._link_colour if tag == "x-a" and get("href") else colour
         own = (  # a bare tuple, which is much the quicker to make
@@ -156,7 +159,8 @@ class _StyledPage:
             tag == "x-font" and bool(get("size")),
             get("hidden", False) is not False,
         )
-        inline, places = get("style") or "", self._rules.get(key, ())
+        inline = get("style") or ""
+        places = self._rules.get(key, ())
         if (style := self._styles.get(alike := (own, inline, *places))) is None:
             style = self._styles[alike] = _merged(self._layers(_Attributes(*own), places, inline))
         computed = styled(parent, style)
@@ -221,7 +225,8 @@ def _merged(layers: list[Declared]) -> Style:
 
 def _content(top: LexborNode, is_boundary: Callable[[LexborNode], bool]) -> list[LexborNode]:
     """List the text nodes under `top` in order, as far as the boundaries."""
-    texts, pending = [], list(top.iter(include_text=True))[::-1]
+    texts = []
+    pending = list(top.iter(include_text=True))[::-1]
     while pending:
         node = pending.pop()
         if node.is_text_node:

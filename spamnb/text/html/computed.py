@@ -7,18 +7,22 @@ from typing import Any, NamedTuple
 from spamnb.text.html.css import CURRENT, PICTURE, Colour, Length
 
 # In pixels: what cannot be read, and what perhaps cannot.
-_TINY_FONT, _SMALL_FONT = 3, 7
-_TINY_BOX, _SMALL_BOX = 2, 100
-_FAR_OFF, _ASIDE, _FAR_BEYOND = -900, -100, 3000
+_TINY_FONT = 3
+_SMALL_FONT = 7
+_TINY_BOX = 2
+_SMALL_BOX = 100
+_FAR_OFF = -900
+_ASIDE = -100
+_FAR_BEYOND = 3000
 # WCAG's contrast ratio. #eee on white has 1.16, and #ccc 1.6.
-_NO_CONTRAST, _LOW_CONTRAST = 1.25, 1.8
-_SAME_HUE, _FAINT = 0.25, 0.1
+_NO_CONTRAST = 1.25
+_LOW_CONTRAST = 1.8
+_SAME_HUE = 0.25
+_FAINT = 0.1
 
 _BOXES = ("width", "height", "max-width", "max-height")
-_MARGINS, _OFFSETS = (
-    ("text-indent", "margin-left", "margin-top"),
-    ("left", "right", "top", "bottom"),
-)
+_MARGINS = ("text-indent", "margin-left", "margin-top")
+_OFFSETS = ("left", "right", "top", "bottom")
 
 Style = frozenset[tuple[str, Any]]
 
@@ -50,7 +54,8 @@ def styled(parent: ComputedStyle, style: Style) -> ComputedStyle:
     # Without a doctype, a table starts from the usual size again.
     inherited = max(parent.font_size, _TINY_FONT + 1) if "may_reset" in own else parent.font_size
     font_size = min(own.get("font-size", Length(ems=1)).at(inherited), 1e4)
-    visibility, fill = own.get("visibility"), own.get("fill", parent.fill)
+    visibility = own.get("visibility")
+    fill = own.get("fill", parent.fill)
     return ComputedStyle(
         colour,
         _over(behind, parent.background),

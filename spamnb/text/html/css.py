@@ -18,7 +18,8 @@ Colour = tuple[float, float, float, float]  # red, green, blue and alpha, from 0
 Tokens = list[Any]
 Declared = dict[str, tuple[bool, Any]]  # by property: whether it is important, and its value
 
-CURRENT, PICTURE = "currentcolor", "picture"
+CURRENT = "currentcolor"
+PICTURE = "picture"
 _PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "q": 0.95}
 _PIXELS |= {"rem": 16, "vw": 6, "vh": 6, "vmin": 6, "vmax": 6}
 _EMS = {"em": 1, "ex": 0.5, "ch": 0.5}
@@ -211,7 +212,8 @@ def _background(name: str, tokens: Tokens) -> Values:
 def _font_size(name: str, tokens: Tokens) -> Values:
     """In the shorthand, the size follows any weight, which is a bare number too."""
     for token in tokens[: 1 if name == "font-size" else 5]:
-        word, size = _word(token), _length(token, Length(ems=1))
+        word = _word(token)
+        size = _length(token, Length(ems=1))
         if word in _SIZES:
             return [("font-size", Length(_SIZES[word]))]
         if word in ("smaller", "larger", "inherit"):
@@ -238,7 +240,8 @@ def _arguments(token: Any) -> Tokens:
 def _clip(name: str, tokens: Tokens) -> Values:
     if tokens[0].type != "function":
         return []
-    shape, sizes = tokens[0].lower_name, [_length(each) for each in _arguments(tokens[0])]
+    shape = tokens[0].lower_name
+    sizes = [_length(each) for each in _arguments(tokens[0])]
     edges = [each.at(16) for each in sizes if each]
     is_empty = (
         (shape == "rect" and len(edges) == 4 and min(edges[2] - edges[0], edges[1] - edges[3]) <= 1)

@@ -45,13 +45,18 @@ def parsed(tokens: Tokens) -> Iterator[Selector]:
 
 
 def _selector(tokens: Tokens) -> Selector | None:
-    steps, compound, combinator, weights, is_exact = [], "", " ", [0, 0, 0], True
+    steps = []
+    compound = ""
+    combinator = " "
+    weights = [0, 0, 0]
+    is_exact = True
     remaining: Iterator[Any] = iter([*tokens, ">"])
     for token in remaining:
         if token in (">", "+", "~") or token.type == "whitespace":
             if compound:
                 steps.append((combinator, compound))
-                compound, combinator = "", " "
+                compound = ""
+                combinator = " "
             combinator = next((each for each in ">+~" if token == each), combinator)
         elif token == ":":
             pseudo = next(remaining)
@@ -85,7 +90,9 @@ def _lone_argument(pseudo: Any) -> str | None:
 
 class Matcher:
     def __init__(self, tree: LexborHTMLParser, size: int) -> None:
-        self._tree, self._search_cost, self._steps = tree, 5 + size // _NODES_A_STEP, 0
+        self._tree = tree
+        self._search_cost = 5 + size // _NODES_A_STEP
+        self._steps = 0
         self._found: dict[str, list[LexborNode]] = {}
 
     def nodes(self, selector: Selector) -> list[LexborNode]:
@@ -116,7 +123,8 @@ class Matcher:
         may_repeat: bool,
     ) -> bool:
         """Does `step` lead to a node that `known` holds true? The nodes on the way are added."""
-        node, passed = step(start), []
+        node = step(start)
+        passed = []
         while may_repeat and node and node.mem_id not in known:
             passed.append(node.mem_id)
             node = step(node)

@@ -12,11 +12,19 @@ from spamnb.text.fields import Fields, fields_of
 from spamnb.text.mime import encodedwords, nesting, parts
 from spamnb.text.transport import head_length
 
-MAX_PARTS, MAX_ENCODED_WORDS = 1000, 50
-MAX_ATTACHMENT_BYTES, MAX_TEXT_BYTES, MAX_HTML_BYTES = 200_000, 1 << 18, 1 << 20
-MAX_SIGNED_BYTES, _MOST_SEARCHED = 1 << 19, 100
-_HARMLESS_BYTES, _MOST_DELIMITERS = 100_000, 20_000
-HTML, CALENDAR, PLAIN, ATTACHED = "html", "calendar", "plain", "attached"
+MAX_PARTS = 1000
+MAX_ENCODED_WORDS = 50
+MAX_ATTACHMENT_BYTES = 200_000
+MAX_TEXT_BYTES = 1 << 18
+MAX_HTML_BYTES = 1 << 20
+MAX_SIGNED_BYTES = 1 << 19
+_MOST_SEARCHED = 100
+_HARMLESS_BYTES = 100_000
+_MOST_DELIMITERS = 20_000
+HTML = "html"
+CALENDAR = "calendar"
+PLAIN = "plain"
+ATTACHED = "attached"
 
 _FORMS = {"text/html": HTML, "image/svg+xml": HTML, "application/xhtml+xml": HTML}
 _FORMS |= {"text/calendar": CALENDAR, "application/ics": CALENDAR}
@@ -114,7 +122,8 @@ class _Walk:
             message = b"=?".join([*decoded, rest.replace(b"=?", b"= ?")])
         if len(message) > _HARMLESS_BYTES:
             message = _within_the_parsers_means(message)
-        message, room = encodedwords.defused(message), dict(self._room)
+        message = encodedwords.defused(message)
+        room = dict(self._room)
         for is_broken in (False, True):
             self._room = dict(room)
             try:
@@ -135,7 +144,8 @@ class _Walk:
         pending = [root := _tree(message)]
         while pending and len(found) < MAX_PARTS:
             part = pending.pop()
-            kind, children = _type_of(part), part.children
+            kind = _type_of(part)
+            children = part.children
             if children:
                 pending += reversed(
                     _preferred(children) if kind == "multipart/alternative" else children
@@ -153,7 +163,8 @@ class _Walk:
 
     def _leaf(self, part: PyLazyMimePart, kind: str, whole: _Whole | None) -> list[Part]:
         """`whole` is the message, if this is its only part."""
-        name, is_text = part.filename, _is_text(kind)
+        name = part.filename
+        is_text = _is_text(kind)
         if (kind in _SIGNED or name.lower() == "smime.p7m") and not self._has_opened_signed:
             self._has_opened_signed = True
             if inner := parts.signed_content(_content(part, None)[0][:MAX_SIGNED_BYTES]):

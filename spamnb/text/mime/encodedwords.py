@@ -7,7 +7,8 @@ import re
 
 MOST_WORK = 100_000_000  # bytes read, which take under a tenth of a second
 
-_OPENING, _DEFUSED = b"=?", b"=\x1f?"  # the tokenizer takes a control character for a space
+_OPENING = b"=?"
+_DEFUSED = b"=\x1f?"  # the tokenizer takes a control character for a space
 _FROM_AN_OPENING = re.compile(rb"=\?.*+")
 
 

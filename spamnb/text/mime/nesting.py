@@ -19,10 +19,12 @@ from spamnb.text.mime import encodedwords
 MAX_DEPTH = 255
 
 # Each level reads, and may copy, all that lies inside it. This bounds the sum.
-_SPARE_BYTES, _FREE_READINGS = 100 << 20, 4
+_SPARE_BYTES = 100 << 20
+_FREE_READINGS = 4
 # Either allows so few levels that the parser's own check comes in time. A level takes 25 bytes
 # or more, and no transfer encoding expands.
-_SMALL_BYTES, _FEW_MULTIPARTS = 4096, 32
+_SMALL_BYTES = 4096
+_FEW_MULTIPARTS = 32
 
 # Matches a type unless it is plainly spelt and holds no parts. Group 1 is a plain multipart.
 _CONTAINER_FIELD = re.compile(
@@ -51,7 +53,8 @@ def check(message: bytes) -> None:
     if len(message) < _SMALL_BYTES or _is_plainly_shallow(message):
         return
     allowance = _SPARE_BYTES + _FREE_READINGS * len(message)
-    pending, hidden_work = [_Entity(message, 0, is_message=True)], 0
+    pending = [_Entity(message, 0, is_message=True)]
+    hidden_work = 0
     while pending:
         entity = pending.pop()
         allowance -= len(entity.raw)
@@ -73,11 +76,13 @@ def _children(entity: _Entity) -> list[_Entity]:
     """Leave out those too small to nest deeply, unless an encoding may hide something there."""
     found = (_MESSAGE_HEAD if entity.is_message else _PART_HEAD).match(entity.raw)
     assert found
-    head, body = found[0], entity.raw[found.end() :]
+    head = found[0]
+    body = entity.raw[found.end() :]
     body = body[2:] if body.startswith(b"\r\n") else body.removeprefix(b"\n")
     if len(body) < _SMALL_BYTES and not _ENCODING_FIELD.search(entity.raw):
         return []
-    kind, delimiter = entity.default_type, None
+    kind = entity.default_type
+    delimiter = None
     if field := _TYPE_FIELD.search(head):
         kind, delimiter = _type_and_delimiter(field[0] + b"\n\n")
     if kind == "message/rfc822":

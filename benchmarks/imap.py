@@ -14,7 +14,7 @@ from statistics import median
 from common import SPAMNB, corpus, memory, running, tree_memory, variations, wait_for
 from daemon import cpu_seconds
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 import providers
 from neighbours import give_away
 from proxy import Proxy

@@ -22,7 +22,7 @@ from common import SPAMNB, corpus, running, trained, tree_memory, wait_for
 
 from spamnb import Classifier
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from neighbours import open_folder, sieve_site
 
 USERS, DISTINCT, LESSONS, CLIENTS, REQUESTS, DRAGGED = 1000, 50, 20, 32, 5000, 30

@@ -17,7 +17,7 @@ from spamnb.reading.document import documents, identity_of, tokens_of
 from spamnb.text.bag import counted
 
 SPAMNB = str(Path(sys.executable).with_name("spamnb"))
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 _NAMES = itertools.count()
 
 

@@ -1,6 +1,6 @@
 """Kill the daemon with SIGKILL at random points in bursts, then verify the mail and the model.
 
-usage: PYTHONPATH=corpora python tests/soak.py [KILLS]
+usage: PYTHONPATH=corpora python tests/support/soak.py [KILLS]
 """
 
 import os

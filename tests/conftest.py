@@ -8,6 +8,7 @@ import pytest
 from helpers import SPAMNB, Daemon, Mailbox, teach
 from neighbours import Dovecot, open_folder, redis_server
 from proxy import Proxy
+from samples import fill
 from synthetic import message
 
 from spamnb.model.model import Model
@@ -99,3 +100,27 @@ def location(request, home):
     if request.param == "sqlite":
         return str(home / "model.db")
     return request.getfixturevalue("redis").url
+
+
+@pytest.fixture
+def boxes(db, home):
+    shutil.copy(db, home / "work.db")
+    return Mailbox(home / "Home"), Mailbox(home / "Work")
+
+
+@pytest.fixture
+def site(trained_once, home):
+    return shutil.copy(trained_once, home / "site.db")
+
+
+@pytest.fixture
+def model(location):
+    with Model(location) as opened:
+        yield opened
+
+
+@pytest.fixture
+def lived_in(box):
+    fill(box, "ham", range(200), "")
+    fill(box, "spam", range(60), ".Junk")
+    return box

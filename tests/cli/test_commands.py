@@ -1,3 +1,5 @@
+"""Training, forgetting and scoring by hand, with the options, config and help of all commands."""
+
 import email.message
 import gzip
 import json

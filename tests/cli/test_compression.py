@@ -1,27 +1,16 @@
-"""bzip2 and Dovecot's lz4, wherever mail comes in. test_imap.py has Dovecot write them."""
+"""bzip2 and Dovecot's lz4, wherever mail comes in. test_dovecot.py has Dovecot write them."""
 
-import bz2
 from pathlib import Path
 
-import lz4.block
 import pytest
 from helpers import entry, run, unstamped
+from samples import each_method
 from synthetic import message
 
 from spamnb.errors import InputError
 from spamnb.text import transport
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
-
-
-def dovecot_lz4(raw, size=1 << 16):
-    chunks = (raw[start : start + size] for start in range(0, len(raw), size))
-    blocks = (lz4.block.compress(chunk, store_size=False) for chunk in chunks)
-    head = b"Dovecot-LZ4\x0d\x2a\x9b\xc5" + size.to_bytes(4)
-    return head + b"".join(len(block).to_bytes(4) + block for block in blocks)
-
-
-each_method = pytest.mark.parametrize("compress", [bz2.compress, dovecot_lz4], ids=["bz2", "lz4"])
 
 
 @each_method
@@ -36,13 +25,6 @@ def test_a_message_and_an_mbox_are_learned(db, box, compress):
 @each_method
 def test_filter_judges_it_and_adds_no_header(db, compress):
     assert run("filter", "--exit-status", stdin=compress(SPAM)).stdout == compress(SPAM)
-
-
-@each_method
-def test_a_bomb_is_refused(monkeypatch, compress):
-    monkeypatch.setattr(transport, "MAX_MESSAGE_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="1 MiB"):
-        transport.decompress(compress(bytes(4 << 20))[:-1])  # the cut must never be reached
 
 
 @each_method

@@ -1,3 +1,5 @@
+"""The scripts in corpora/: laying out a corpus, and the demo."""
+
 import hashlib
 import io
 import subprocess
@@ -30,3 +32,10 @@ def test_the_corpus_is_laid_out_by_arrival_from_either_kind_of_archive(home):
         ("ham", ham),
     ]
     assert "Apache SpamAssassin" in (home / "out/CREDIT").read_text()
+
+
+def test_the_demo_sorts_its_sample():
+    result = subprocess.run(
+        [sys.executable, ROOT / "corpora/demo.py"], capture_output=True, text=True
+    )
+    assert result.returncode == 0 and result.stdout.count("  Junk   spam/") == 4, result.stderr

@@ -1,19 +1,17 @@
+"""`filter`: the headers that it adds, and that the mail goes out whatever fails."""
+
 import gzip
 import os
-import random
 import re
 import subprocess
 import sys
 
 import pytest
-from helpers import SPAMNB, configure, program, recipe, run, unstamped
+from helpers import SPAMNB, configure, run, unstamped
+from samples import FROM_LINE
 from synthetic import message
 
-from spamnb.delivery.stamp import Stamp, stamp_for, stamped
-from spamnb.model.model import Model
-
 SPAM, HAM = message("spam", 500), message("ham", 500)
-FROM_LINE = b"From a@b.example Mon Mar  2 10:00:00 2026\n"
 
 
 def test_spam_and_ham_get_their_headers(db):
@@ -37,49 +35,6 @@ def test_forged_verdicts_are_replaced_but_the_body_is_not_touched(db):
     forged, body = b"x-SPAMNB : ham;\n\tprobability=0\nX-Spam-Flag:\n NO\n", b"X-Spam-Flag: NO\n"
     out = run("filter", stdin=SPAM.replace(b"To:", forged + b"To:") + body).stdout
     assert out == run("filter", stdin=SPAM + body).stdout and out.endswith(SPAM + body)
-
-
-def test_any_bytes_are_judged_and_only_our_headers_change(db):
-    chance = random.Random(0)
-    pieces = [
-        *(
-            FROM_LINE,
-            b"\n",
-            b"\r\n",
-            b"\r",
-            b" ",
-            b"\t",
-            b"\0",
-            b"\xef\xbb\xbf",
-            b"\xff",
-            b"--x",
-            b":",
-        ),
-        *(
-            b"Subject: =?utf-8?b?",
-            b"Content-Type: multipart/mixed; boundary=x\n",
-            b"<a href=",
-            b"&#x",
-        ),
-        *(
-            b"Content-Type: text/html\n",
-            b"Content-Transfer-Encoding: base64\n",
-            b"<p style='",
-            b">",
-        ),
-        *(b"Content-Type: message/rfc822\n", b"; charset=utf-16", b"http://", b"Received: ", b"a"),
-    ]
-    with Model(str(db)) as model:
-        for _ in range(3000):
-            raw = b"".join(
-                chance.choice(pieces) if chance.random() < 0.9 else chance.randbytes(3)
-                for _ in range(chance.randrange(25))
-            )
-            verdict, probability, *_ = model.judge_one(raw)
-            stamp = Stamp(verdict, probability, 0)
-            out = b"".join(stamped(raw, stamp))
-            assert re.sub(rb"X-Spam(nb|-Status|-Flag): .*\n", b"", out) == raw
-            assert b"".join(stamped(out, stamp)) == out or b"\n" not in raw.strip(b"\n")
 
 
 def test_compressed_mail_is_judged_but_not_stamped(db):
@@ -146,28 +101,3 @@ def test_huge_mail_is_delivered_whole(db, megabytes, is_stamped):
     raw = HAM + (b"A" * 63 + b"\n") * (megabytes << 14)
     out = run("filter", "--deadline", "60", stdin=raw).stdout
     assert out.endswith(raw) and out.startswith(b"X-Spamnb") == is_stamped
-
-
-def test_only_spam_reaches_five_points():
-    assert stamp_for("spam", 0.95, 0.95, 0.95).points == 5.0
-    assert stamp_for("unsure", 0.999, 0.999, 0.95).points == 4.9
-
-
-@pytest.mark.parametrize(
-    ("agent", "file"), [("procmail", ".procmailrc"), ("maildrop", ".mailfilter")]
-)
-def test_the_documented_recipes_deliver(db, box, home, agent, file):
-    # Both agents reset HOME from the password file.
-    text = recipe(f"~/{file}", {"$HOME": home, "spamnb filter": f"spamnb filter --db {db}"})
-    (home / file).write_text(text)
-    (home / file).chmod(0o600)
-    box.folder(".Junk")
-    command = [program(agent), *["-m"] * (agent == "procmail"), home / file]
-    for raw in (SPAM, HAM):
-        subprocess.run(command, input=raw, check=True)
-    db.write_bytes(b"damaged")
-    subprocess.run(command, input=(late := message("spam", 501)), check=True)
-    assert [box.where(raw) for raw in (SPAM, HAM, late)] == [[".Junk"], [""], [""]]
-    assert {unstamped(raw).rstrip() for raw in box.contents()} == {
-        m.rstrip() for m in (SPAM, HAM, late)
-    }

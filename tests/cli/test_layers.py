@@ -1,4 +1,4 @@
-"""A site model under each user's own, and rebuilding it from theirs."""
+"""A site model on the command line: its lists, `explain` and `rebuild-site`."""
 
 import json
 import shutil
@@ -8,69 +8,12 @@ from pathlib import Path
 
 import pytest
 from helpers import entry, run
+from sites import correct, rebuilt, user
 from synthetic import message
 
-from spamnb import Classifier
-from spamnb.model.admin.site import rebuild
-from spamnb.model.admin.users import Users
-from spamnb.model.model import Model
 from spamnb.reading.document import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
-UNSEEN = [message(label, n) for label in ("spam", "ham") for n in range(510, 520)]
-
-
-@pytest.fixture
-def site(trained_once, home):
-    return shutil.copy(trained_once, home / "site.db")
-
-
-def user(name, site=None):
-    return Classifier(f"users/{name}/model.db", site_db=site)
-
-
-def correct(name, label, numbers, kind=None):
-    with user(name) as classifier:
-        mail = [message(kind or label, number) for number in numbers]
-        classifier.learn_many(mail, [label] * len(mail), correct=True)
-
-
-def rebuilt(site, share=0.1):
-    with Model(str(site)) as model:
-        return rebuild(model, Users("users"), share=share, most=50_000)
-
-
-def test_a_new_user_gets_the_sites_verdicts(site):
-    with Classifier(site) as alone, user("new", site) as new:
-        results = new.classify_many(UNSEEN)
-        assert new.ready and results == alone.classify_many(UNSEEN)
-    assert [each.verdict for each in results] == ["spam"] * 10 + ["ham"] * 10
-    assert not Path("users").exists()
-
-
-@pytest.mark.parametrize(("raw", "label", "was"), [(SPAM, "ham", "spam"), (HAM, "spam", "ham")])
-def test_one_correction_wins_for_that_user_only(site, raw, label, was):
-    before, near_copy = site.read_bytes(), raw.replace(b"<500@", b"<again@") + b"Regards\n"
-    with user("alice", site) as alice, user("bob", site) as bob:
-        alice.learn(raw, label, correct=True)
-        assert [r.verdict for r in alice.classify_many([raw, near_copy])] == [label] * 2
-        assert [r.verdict for r in bob.classify_many([raw, near_copy])] == [was] * 2
-        assert [r.verdict for r in alice.classify_many(UNSEEN)] == ["spam"] * 10 + ["ham"] * 10
-        assert alice.forget(raw) and alice.classify(raw).verdict == was
-    assert site.read_bytes() == before
-
-
-def test_a_mature_model_outweighs_the_site(site):
-    with user("contrary", site) as contrary:
-        mail = [message("spam", n) for n in range(100)] + [message("ham", n) for n in range(100)]
-        contrary.learn_many(mail, ["ham"] * 100 + ["spam"] * 100)
-        assert [r.verdict for r in contrary.classify_many(UNSEEN)] == ["ham"] * 10 + ["spam"] * 10
-
-
-def test_a_missing_site_model_leaves_the_users_own(db):
-    with Classifier(db) as alone, Classifier(db, site_db="absent.db") as layered:
-        assert layered.classify_many(UNSEEN) == alone.classify_many(UNSEEN)
-    assert not Path("absent.db").exists()
 
 
 def test_the_sites_lists_hold_unless_the_user_has_a_rule(site):
@@ -108,27 +51,6 @@ def test_a_rebuild_caps_each_users_share(site):
     assert out.startswith("0 ham and 21 spam from 2 users; 84 over the cap")
     assert entry(message("spam", 699), site) == ("spam", "folder")
     assert entry(message("spam", 600), site) is entry(weak, site) is None
-
-
-def test_a_rebuild_leaves_out_disputes_and_keeps_the_admins_word(site):
-    correct("alice", "ham", [0, 600], kind="spam")
-    correct("bob", "spam", [600, 601])
-    correct("carol", "bills", [600], kind="receipts")
-    assert rebuilt(site).disputed == 1 and entry(message("spam", 600), site) is None
-    assert entry(message("spam", 0), site) == ("spam", "person")
-    assert entry(message("receipts", 600), site) == ("ham", "folder")
-
-
-def test_a_rebuild_follows_what_users_now_say(site):
-    correct("alice", "spam", [600])
-    correct("leaver", "spam", [601, 602])
-    assert rebuilt(site).taken == {"spam": 3} == rebuilt(site).taken
-    correct("alice", "ham", [600], kind="spam")
-    shutil.rmtree("users/leaver")
-    assert rebuilt(site).withdrawn == 2 and entry(message("spam", 601), site) is None
-    assert entry(message("spam", 600), site) == ("ham", "folder")
-    with Model(str(site)) as model:
-        assert model.summary().learned() == {"ham": 221, "spam": 60}
 
 
 def test_a_damaged_bag_stops_no_verdict(site):

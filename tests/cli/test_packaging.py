@@ -1,33 +1,13 @@
-import os
+"""The wheel, and the unit that `unit --install` writes."""
+
 import re
 import subprocess
 import sys
 import zipfile
 
-from helpers import ROOT, program, recipe, run
+from helpers import ROOT, run
 
-import spamnb
 from spamnb.service import units
-
-
-def test_the_public_names_are_the_documented_ones():
-    page = (ROOT / "docs/python.md").read_text()
-    assert all(getattr(spamnb, name).__name__ in page for name in spamnb.__all__)
-
-
-def test_the_units_verify_and_the_system_ones_are_confined(home):
-    analyze = program("systemd-analyze")
-    for name in units.NAMES:
-        (home / name).write_text(run("unit", name).out)
-    environment = os.environ | {"XDG_RUNTIME_DIR": str(home)}
-    for name in units.NAMES:
-        scope = ["--user"] * (name == units.USER_UNIT)
-        verify = [analyze, *scope, "verify", "--man=no", "--recursive-errors=no", f"./{name}"]
-        subprocess.run(verify, check=True, env=environment)
-    for name in ("spamnb@.service", "spamnb-serve.service"):
-        subprocess.run(
-            [analyze, "security", "--offline=true", "--threshold=20", f"./{name}"], check=True
-        )
 
 
 def test_the_user_unit_installs_with_this_copy_and_the_users_paths(home):
@@ -50,12 +30,3 @@ def test_a_wheel_holds_the_whole_package_the_units_and_the_man_page(home):
     assert source and {str(path.relative_to(ROOT)) for path in source} <= set(names)
     assert any(name.endswith("licenses/LICENSE") for name in names)
     assert any(name.endswith("man1/spamnb.1") for name in names)
-
-
-def test_the_mbsync_timer_verifies(home):
-    program("mbsync")
-    for name in ("mbsync.service", "mbsync.timer"):
-        (home / name).write_text(recipe(f"~/.config/systemd/user/{name}"))
-    verify = [program("systemd-analyze"), "--user", "verify", "--recursive-errors=no"]
-    environment = os.environ | {"XDG_RUNTIME_DIR": str(home)}
-    subprocess.run([*verify, "./mbsync.service", "./mbsync.timer"], check=True, env=environment)

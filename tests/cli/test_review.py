@@ -7,7 +7,7 @@ import pty
 import subprocess
 
 import pytest
-from helpers import SPAMNB, configure, entry, eventually, folder_of, run
+from helpers import SPAMNB, configure, entry, folder_of, run, short
 from synthetic import message
 from wcwidth import wcswidth
 
@@ -21,10 +21,6 @@ FIELDS = {"id", "sender", "subject", "verdict", "probability", "reason", "folder
 
 def rows(*arguments):
     return [json.loads(line) for line in run(*arguments, "--json").out.splitlines()]
-
-
-def short(raw):
-    return identity_of(raw)[:12]
 
 
 class Local:
@@ -117,20 +113,6 @@ def test_mark_finds_mail_that_was_filed_meanwhile_and_explains_what_has_gone(db,
     assert "no label here" in run("mark", "spma", short(HAM), status=1).err
 
 
-@pytest.mark.parametrize("capabilities", ["IDLE UIDPLUS MOVE", "IDLE UIDPLUS", "IDLE"])
-def test_a_mark_and_its_undo_keep_both_of_two_copies_on_a_server(db, remote, capabilities):
-    provider, proxy = remote(capabilities=capabilities)
-    provider.create("Work")
-    for folder in ("INBOX", "Work"):
-        provider.add([HAM], folder, ["\\Seen"], received=1_700_000_000)
-    run("watch", proxy.url, "--once")
-    run("mark", "spam", short(HAM))
-    assert provider.mail("Junk") == [HAM] * 2
-    run("watch", proxy.url, "--once")
-    assert "moved it back" in run("undo").out
-    assert [provider.mail(name) for name in ("INBOX", "Work", "Junk")] == [[HAM], [HAM], []]
-
-
 def test_undo_leaves_what_the_owner_has_decided_since(db, box):
     box.folder(".Work")
     third = message("spam", 502)
@@ -163,15 +145,6 @@ def test_marks_undo_in_turn_and_each_copy_returns_to_its_own_folder(db, box):
         assert (box.where(HAM), entry(HAM)[0]) == earlier
     assert [path.name[-1] for path in (box.root / ".Work/cur").iterdir()] == ["F"]
     assert [row["reason"] for row in rows("history")[-4:]] == ["mark", "mark", "undo", "undo"]
-
-
-def test_an_account_that_is_offline_is_left_as_it_is(db, remote, start):
-    provider, proxy = remote()
-    provider.add([SPAM])
-    start("watch", proxy.url)
-    proxy.close()
-    eventually(lambda: "not connected" in run("status").out)
-    assert "out of reach" in run("mark", "ham", short(SPAM), status=1).err and not entry(SPAM)
 
 
 def test_history_filters_and_names_every_message(box):

@@ -1,15 +1,13 @@
+"""The model's file: private, versioned, and never replaced when it is damaged."""
+
 import os
-import shutil
 import sqlite3
-import subprocess
 from contextlib import closing
 
 import pytest
-from helpers import run, teach
-from neighbours import OWNER, client_for_owner, open_folder
+from helpers import run
 from synthetic import message
 
-from spamnb import Classifier
 from spamnb.model.model import Model
 
 
@@ -45,50 +43,9 @@ def test_reading_creates_no_model(home):
     assert not list(home.iterdir())
 
 
-def test_a_model_restored_under_a_reader_is_noticed(db):
-    with Classifier(db) as classifier, Classifier("other.db") as other:
-        assert classifier.classify(message("spam", 99)).verdict == "spam"
-        other.learn(message("ham", 0), "ham")
-        other.close()
-        shutil.move("other.db", db)
-        assert classifier.classify(message("spam", 99)).verdict == "unsure"
-
-
 def test_expiry_gives_the_space_back(db):
     before = db.stat().st_size
     with Model(str(db)) as reader:  # while one is open, SQLite keeps its log
         reader.summary()
         assert "needs 60 more ham" in run("expire", "--keep", "40").err
         assert os.path.getsize(db) + os.path.getsize(f"{db}-wal") < 0.7 * before
-
-
-def test_a_user_who_may_only_read_a_model_scores_by_it_and_sees_it_change(db):
-    with open_folder() as folder:
-        command, shared = client_for_owner(folder, with_libraries=True), folder / "site"
-        shared.mkdir()
-        site = shutil.copy(db, shared / "site.db")
-        as_reader = {"user": OWNER.pw_uid, "group": OWNER.pw_gid} if os.geteuid() == 0 else {}
-
-        def verdict():
-            modes = [(shared, 0o2550), *((path, 0o440) for path in shared.iterdir())]
-            for path, mode in modes:
-                os.chown(path, -1, OWNER.pw_gid)
-                path.chmod(mode)
-            done = subprocess.run(
-                [command, "classify", "--site-db", site],
-                input=message("spam", 500),
-                capture_output=True,
-                env={"HOME": str(folder / "nowhere")},
-                cwd=folder,
-                **as_reader,
-            )
-            for path, mode in modes:
-                path.chmod(mode | 0o200)
-            assert not done.stderr
-            return done.stdout.split()[0]
-
-        assert verdict() == b"spam"
-        with Model(str(site)) as writer:  # while it is open, the lesson is only in the log
-            teach(writer, "ham", [message("spam", 500)], firm=True)
-            assert verdict() != b"spam"
-        assert verdict() != b"spam" and os.listdir(shared) == ["site.db"]

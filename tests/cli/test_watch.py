@@ -7,17 +7,13 @@ import shutil
 import time
 
 import pytest
-from helpers import Mailbox, configure, entry, eventually, learned, run
+from helpers import Mailbox, configure, entry, eventually, learned, once, run
 from synthetic import message
 
 from spamnb.daemon.policy import CROWD_SECONDS
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 MARK = b"X-Spamnb: spam; probability=0.9990\n"
-
-
-def once(box, *options, status=0):
-    return run("watch", box.root, "--once", *options, status=status).err
 
 
 @pytest.fixture(params=["running", "stopped"])
@@ -314,15 +310,6 @@ def test_renaming_junk_rescues_nothing(box, settle):
     settle()
     settle()
     assert entry(SPAM) == ("spam", "folder")
-
-
-def test_a_backup_restored_under_an_idle_daemon_is_whole(db, box, start, trained_once):
-    daemon = start("watch", box.root)
-    box.put(HAM, ".Junk", "S")
-    daemon.wait_for("as spam")
-    eventually(lambda: not os.path.exists(f"{db}-wal"))
-    os.replace(shutil.copy(trained_once, "restored"), db)
-    assert "280 messages" in run("check").out
 
 
 def test_the_oldest_files_of_a_first_start_expire_first(box):

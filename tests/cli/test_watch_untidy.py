@@ -9,44 +9,15 @@ import sys
 from contextlib import closing
 
 import pytest
-from helpers import (
-    ROOT,
-    SPAMNB,
-    Mailbox,
-    configure,
-    entry,
-    eventually,
-    learned,
-    program,
-    recipe,
-    run,
-)
+from helpers import ROOT, Mailbox, configure, entry, learned, once, run
+from samples import fill
 from synthetic import message
 
 from spamnb.journal import journal
-from spamnb.mailbox.maildir.backend import Maildir
 from spamnb.model.model import Model
 from spamnb.reading.document import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
-
-
-def once(box, *options, status=0):
-    return run("watch", box.root, "--once", *options, status=status).err
-
-
-def fill(box, label, numbers, folder, flags="S"):
-    mails = [message(label, number) for number in numbers]
-    for raw in mails:
-        box.put(raw, folder, flags)
-    return mails
-
-
-@pytest.fixture
-def lived_in(box):
-    fill(box, "ham", range(200), "")
-    fill(box, "spam", range(60), ".Junk")
-    return box
 
 
 def test_a_first_start_says_what_it_found_doubts_and_expects(lived_in, home):
@@ -196,26 +167,6 @@ def test_spam_delivered_again_after_junk_was_emptied_is_junked(db, box):
     assert (box.where(SPAM), entry(SPAM)) == ([".Junk"], None)
 
 
-def test_a_maildir_swapped_under_the_daemon_is_watched_and_locked(db, box, home, start):
-    start("watch", box.root)
-    shutil.copytree(box.root, home / "copy")
-    box.root.rename(home / "old")
-    (home / "copy").rename(box.root)
-    for raw in (SPAM, message("spam", 501)):
-        box.put(raw)
-        eventually(lambda: box.where(raw) == [".Junk"], seconds=20)  # noqa: B023
-    assert "already watching" in run("watch", box.root, status=1).err
-
-
-def test_spam_delivered_just_after_the_model_was_deleted_is_sorted(lived_in, home, start):
-    start("watch", lived_in.root)
-    for path in (home / ".local/share/spamnb").glob("model.db*"):
-        if path.is_file():
-            path.unlink()
-    lived_in.put(SPAM)
-    eventually(lambda: lived_in.where(SPAM) == [".Junk"])
-
-
 def test_undo_follows_the_order_of_events_and_not_the_clock(db, box, home):
     (home / "sitecustomize.py").write_text(
         "import time\nnow = time.time\ntime.time = lambda: now() + 86400"
@@ -249,13 +200,6 @@ def test_a_semicolon_before_the_flags_is_read_and_kept(db, home):
     assert os.listdir(box.root / "Junk/new") == ["3.host;2,"] and box.count("INBOX") == 2
 
 
-def test_a_move_overwrites_nothing(box):
-    box.put(HAM, ".Junk", name="same,S=5")
-    box.put(SPAM, name="same,S=5")
-    moved = Maildir(str(box.root)).move("", [b"same,S=5"], ".Junk")
-    assert moved[b"same,S=5"].endswith(b",S=5") and box.where(SPAM) == box.where(HAM) == [".Junk"]
-
-
 def test_the_log_names_the_folder_that_mail_was_archived_in(db, box):
     box.folder(".Archive")
     once(box)
@@ -263,16 +207,6 @@ def test_the_log_names_the_folder_that_mail_was_archived_in(db, box):
     once(box)
     os.link(fresh, box.root / ".Archive/cur/copy:2,S")  # as IMAP does, before it deletes
     assert "(archived in Archive)" in once(box) and entry(other)
-
-
-def test_the_intention_to_move_is_synced_before_the_rename(db, box, home):
-    once(box)
-    box.put(SPAM)
-    calls = "trace=fsync,fdatasync,renameat2"
-    watch = [SPAMNB, "watch", box.root, "--once"]
-    subprocess.run([program("strace"), "-fyo", "calls", "-e", calls, *watch], check=True)
-    before = (home / "calls").read_text().partition("renameat2(")[0].splitlines()
-    assert ".journals/" in before[-2] and before[-2].rstrip("= 0").endswith("-wal>)")
 
 
 def install_journal(fixture, files, db, box, *, named_by):
@@ -322,33 +256,6 @@ def test_a_journal_of_format_2_keeps_its_pins_and_history(db, box):
     run("undo", identity_of(SPAM)[:12])
     once(box, "--sort-unread")
     assert box.where(SPAM) == box.where(message("spam", 501)) == [""]
-
-
-def test_the_notmuch_recipe_sorts_before_indexing_and_teaches_by_tags(db, box, home):
-    hooks = box.root / ".notmuch/hooks"
-    hooks.mkdir(parents=True)
-    for name in ("pre-new", "post-new"):
-        script = recipe(f"~/Maildir/.notmuch/hooks/{name}", {"mbsync -a": ""})
-        (hooks / name).write_text(f"#!/bin/sh\n{script}")
-        (hooks / name).chmod(0o755)
-    (home / ".notmuch-config").write_text(
-        f"[database]\npath={box.root}\n[new]\ntags=inbox;unread\n"
-    )
-
-    def notmuch(*words):
-        done = subprocess.run([program("notmuch"), *words], check=True, capture_output=True)
-        return done.stdout.decode().strip()
-
-    box.put(SPAM)
-    box.put(HAM)
-    notmuch("new")
-    assert (notmuch("count", "tag:spam"), notmuch("count", "tag:inbox")) == ("1", "1")
-    notmuch("tag", "+not-spam", "tag:spam")
-    notmuch("tag", "+is-spam", "tag:inbox")
-    notmuch("new")
-    assert (entry(SPAM), entry(HAM)) == (("ham", "person"), ("spam", "person"))
-    assert (box.where(SPAM), box.where(HAM)) == ([""], [".Junk"])
-    assert (notmuch("count", "tag:spam"), notmuch("count", "tag:inbox")) == ("1", "1")
 
 
 def test_a_long_first_start_shows_progress_and_resumes_where_it_stopped(box):

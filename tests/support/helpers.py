@@ -180,3 +180,11 @@ class Mailbox:
 
     def count(self, folder):
         return sum(len(os.listdir(self.root / folder / part)) for part in ("new", "cur"))
+
+
+def short(raw):
+    return identity_of(raw)[:12]
+
+
+def once(box, *options, status=0):
+    return run("watch", box.root, "--once", *options, status=status).err

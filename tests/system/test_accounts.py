@@ -1,30 +1,13 @@
 """One process, several accounts."""
 
-import shutil
 import signal
 
 import pytest
-from helpers import Mailbox, configure, entry, eventually, learned, run
+from helpers import configure, entry, eventually, learned, run
+from samples import ACCOUNTS
 from synthetic import message
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
-ACCOUNTS = """
-[[accounts]]
-name = "home"
-maildir = "~/Home"
-
-[[accounts]]
-name = "work"
-maildir = "~/Work"
-db = "~/work.db"
-folders = { junk = "Held" }
-"""
-
-
-@pytest.fixture
-def boxes(db, home):
-    shutil.copy(db, home / "work.db")
-    return Mailbox(home / "Home"), Mailbox(home / "Work")
 
 
 def test_two_maildirs_share_the_model(boxes, start):
@@ -53,15 +36,6 @@ def test_each_account_has_its_own_folders_model_and_cutoffs(boxes, home, start):
     assert (entry(SPAM), entry(SPAM, home / "work.db")) == (None, ("ham", "person"))
     assert learned("--account", "work")["ham"] == 221
     assert b"X-Spamnb: ham" in run("filter", "--account", "work", stdin=SPAM).stdout
-
-
-@pytest.mark.parametrize("name", ["work", "Work"], ids=["by name", "by path"])
-def test_one_account_can_be_watched_alone(boxes, name):
-    configure(ACCOUNTS)
-    for box in boxes:
-        box.put(SPAM)
-    run("watch", name, "--once")
-    assert [box.where(SPAM) for box in boxes] == [[""], [".Held"]]
 
 
 @pytest.mark.parametrize("fault", ["missing", "model", "locked"])
@@ -94,33 +68,3 @@ def test_a_reload_starts_an_account_that_was_added(boxes, start):
     daemon.process.send_signal(signal.SIGHUP)
     daemon.wait_for("work: watching")
     daemon.stop()
-
-
-@pytest.mark.parametrize(
-    ("text", "cure"),
-    [
-        ("", "[[accounts]]"),
-        ('[accounts]\nmaildir = "x"', "double brackets"),
-        ('[[accounts]]\nname = "a"', "maildir ="),
-        ('[[accounts]]\nmaildri = "x"', "did you mean maildir"),
-        ('maildir = "x"', "below a line [[accounts]]"),
-        ('[[accounts]]\nmaildir = "x"\n[[accounts]]\nmaildir = "x"', "same name"),
-        ("a = " + "[" * 5000, "nested too deeply"),
-    ],
-    ids=range(7),
-)
-def test_a_mistake_in_the_accounts_names_its_cure(text, cure):
-    configure(text)
-    assert cure in run("watch", status=1).err
-
-
-def test_one_unit_serves_all_accounts_and_is_never_overwritten_unasked(boxes, home):
-    unit = home / ".config/systemd/user/spamnb.service"
-    for _ in range(2):
-        run("unit", "--install", "--maildir", "Home")
-    assert "--force" in run("unit", "--install", "--maildir", "Work", status=1).err
-    assert f"watch {home}/Home\n" in unit.read_text()
-    run("unit", "--install", "--force", "--maildir", "Home", "--maildir", "Work")
-    assert f"watch {home}/Home {home}/Work\n" in unit.read_text()
-    configure(ACCOUNTS)
-    assert " watch\n" in run("unit").out

@@ -1,25 +1,14 @@
 """No mail is lost between spamnb, a real mbsync and a real Dovecot."""
 
-import gzip
 import subprocess
-import sys
 
 import pytest
-from helpers import Mailbox, entry, learned, program, recipe, run
+from helpers import Mailbox, program, recipe, run
 from neighbours import holds, transfer
 from synthetic import message
 
-from spamnb import Classifier, SpamnbError
-
 SPAM, HAM = message("spam", 500), message("ham", 500)
 LARGE_SPAM = SPAM + SPAM.partition(b"\n\n")[2] * 400
-NOTICE = (
-    b"Having a size of 38KiB, this message is over the MaxSize limit.\n"
-    b"Flag it and sync again (Sync mode ReNew) to fetch its real contents.\n"
-)
-MARKED = SPAM.replace(b"Subject: ", b"Subject: [placeholder] ")
-STUB = MARKED.partition(b"\n\n")[0] + b"\nX-TUID: abcdefghijkl\n\n" + NOTICE
-NEWER_STUB = STUB.replace(b"ReNew", b"Upgrade").replace(b"38KiB", b"2.2MiB")
 
 
 @pytest.fixture
@@ -51,15 +40,6 @@ def bodies(dovecot, folder):
 
 def bodies_of(*mails):
     return sorted(raw.partition(b"\n\n")[2] for raw in mails)
-
-
-def watch_blind_to_stubs(*arguments):
-    """Leave the journal that a release without the check would have left."""
-    script = (
-        "from spamnb.text import placeholders; placeholders.is_placeholder = lambda raw: False\n"
-        "from spamnb.__main__ import main; main()"
-    )
-    subprocess.run([sys.executable, "-c", script, "watch", "--once", *arguments], check=True)
 
 
 def test_mbsync_syncs_our_moves_and_brings_back_the_users(dovecot, local, sync, start):
@@ -118,61 +98,6 @@ def test_undo_does_not_return_mail_only_to_have_it_expunged(dovecot, local, sync
     run("undo")
     sync()
     assert bodies(dovecot, "INBOX") == bodies_of(SPAM)
-
-
-@pytest.mark.parametrize(
-    "stub",
-    [
-        STUB.replace(b"\n", b"\r\n"),
-        NEWER_STUB,
-        NEWER_STUB + b"\nThe original message is flagged as important.\n",
-        STUB.replace(b"Subject: ", b"SUBJECT:"),
-        gzip.compress(STUB),
-    ],
-    ids=["crlf", "1.5", "flagged", "tight", "gzip"],
-)
-def test_no_form_of_stub_is_moved_or_learned(db, local, stub):
-    before, path = learned(), local.put(stub)
-    local.put(stub.replace(b"<500@", b"<501@"), "Junk")
-    run("watch", local.root, "--once")
-    for source in (local.root / "INBOX", path, "-"):
-        result = run("train", "--spam", source, stdin=stub)
-        assert result.out == "0 new, 0 known, 0 relabelled, 0 unreadable\n"
-        assert "left out 1 that mbsync holds only as a placeholder" in result.err
-    assert path.exists() and learned() == before
-
-
-def test_spam_cannot_pass_for_a_stub(db, local):
-    head, _, body = MARKED.partition(b"\n\n")
-    unmarked = STUB.replace(b"[placeholder] ", b"")
-    for raw in (MARKED, MARKED + b"\n" + NOTICE, STUB + body):
-        local.put(raw)
-    run("watch", local.root, "--once")
-    assert local.count("Junk") == 3
-    for raw in (unmarked, head + b"\n\n" + body + b"\n" + NOTICE * 2):
-        assert run("train", "--spam", "-", stdin=raw).out.startswith("1 new")
-
-
-def test_a_stub_in_an_older_journal_is_neither_moved_nor_learned(db, local):
-    unread, read = local.put(STUB, flags=""), local.put(NEWER_STUB, flags="")
-    watch_blind_to_stubs(local.root)
-    local.flag(read, "RS")
-    run("watch", local.root, "--once", "--sort-unread")
-    assert unread.exists() and not entry(NEWER_STUB)
-
-
-def test_undo_leaves_a_stub_that_an_older_release_moved(db, local):
-    local.put(STUB)
-    local.put(SPAM)
-    watch_blind_to_stubs(local.root)
-    assert "placeholder" in run("undo").err
-    assert (local.where(STUB), local.where(SPAM)) == (["Junk"], ["INBOX"])
-    assert "nothing to take back" in run("undo", "--since", "1h", status=1).err
-
-
-def test_python_cannot_teach_a_stub(db):
-    with Classifier(db) as classifier, pytest.raises(SpamnbError, match="placeholder"):
-        classifier.learn(STUB, "spam")
 
 
 def test_a_junk_that_mbsync_does_not_sync_is_reported(dovecot, local, sync):

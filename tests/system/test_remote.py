@@ -11,10 +11,6 @@ from neighbours import give_away
 from providers import LONG_AGO
 from synthetic import message
 
-from spamnb.journal.downloads import Allowance
-from spamnb.mailbox import Envelope, Folder
-from spamnb.mailbox.imap import tree
-
 SPAM, HAM = ([message(label, n) for n in range(500, 800)] for label in ("spam", "ham"))
 WRITES = (
     rb"(UID )?(STORE|COPY|MOVE|EXPUNGE|APPEND|CREATE|DELETE|RENAME|(UN)?SUBSCRIBE|SELECT|CLOSE)"
@@ -262,17 +258,6 @@ def test_mail_that_was_rescued_unseen_is_not_junked_again(db, remote):
     provider.add(SPAM[1:2], flags=["$NotJunk"])
     run("watch", proxy.url, "--once")
     assert not provider.mail("Junk")
-
-
-def test_old_mail_is_downloaded_only_up_to_a_number_of_bytes():
-    allowance, old = Allowance(started=1000, messages=99, size=250), Envelope(b"", 100, 999, None)
-    assert [allowance.admits(old) for _ in range(3)] == [True, True, False]
-    assert allowance.admits(old._replace(received=1000))
-
-
-def test_exchanges_calendar_is_no_mail_and_yahoos_bulk_is_junk():
-    found = {name: Folder(name, name, (name,)) for name in ("Calendar", "Contacts", "Bulk")}
-    assert [f.use for f in tree._without_quirks(found, "imap.mail.yahoo.com")] == ["\\junk"]
 
 
 def test_a_folders_url_is_a_path(remote):

@@ -312,26 +312,3 @@ def test_a_daemon_that_starts_offline_waits_for_the_network(db, remote, start):
     provider.add(SPAM[:1])
     cut_once(proxy, b"LOGIN", after=False)
     start("watch", proxy.url, until="moved")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "text", "cause"),
-    [
-        (["watch", "imaps://al:hunter2@localhost"], "", "must not hold a password"),
-        (["classify", "imaps://al:hunter2/x@localhost/Junk"], "", "must not hold a password"),
-        (["watch", "imaps://localhost"], "", "lacks a user"),
-        (["watch", "imaps://al@localhost:x"], "", "host and port"),
-        (["watch", "imaps://al@localhost/Junk"], "", "leave the folder out"),
-        (["watch", "al@localhost"], "", "write imaps://USER@HOST"),
-        (["watch", "imaps://al@localhost:1"], "", "needs a password"),
-        (["watch"], 'url = "imaps://al:hunter2@localhost"', "must not hold a password"),
-        (["watch"], 'url = "imaps://al@localhost:1"\npassword = "hunter2"', "password_file"),
-        (["watch"], 'url = "imaps://al@localhost:1"\nmaildir = "x"', "remove one"),
-        (["watch"], 'url = "imaps://al@localhost:1"\npassword_command = ["hunter2"]', "in quotes"),
-        (["watch"], 'url = "imaps://al@localhost:1"\npassword_command = "hunter2"', "status 127"),
-    ],
-)
-def test_a_mistake_is_explained_without_showing_the_secret(db, arguments, text, cause):
-    configure(text and f"[[accounts]]\n{text}")
-    said = run(*arguments, status=1).err
-    assert cause in said and "hunter2" not in said

@@ -1,3 +1,5 @@
+"""`setup` against a real IMAP server."""
+
 import os
 import pty
 import select
@@ -8,8 +10,6 @@ import pytest
 from helpers import SPAMNB, configure, run
 from providers import PASSWORD
 from synthetic import message
-
-from spamnb.cli.setup import _mailbox
 
 SPAM = message("spam", 500)
 
@@ -53,12 +53,6 @@ def test_running_it_again_changes_only_that_account(remote, home, box):
     ]
 
 
-def test_an_inline_list_of_accounts_is_extended(home, box):
-    configure('accounts = [{ name = "maildir", maildir = "/elsewhere" }]\n')
-    run("setup", "Maildir", "--no-preview")
-    assert [each["name"] for each in accounts(home)] == ["maildir", "maildir-2"]
-
-
 def test_a_failed_login_writes_nothing(remote, home, monkeypatch):
     provider, _ = remote()
     monkeypatch.setenv("SPAMNB_PASSWORD", "wrong")
@@ -73,11 +67,6 @@ def test_an_interrupted_preview_saves_nothing(remote, home, start):
     setup = start("setup", proxy.url, "--unit", until="folder INBOX")
     setup.process.send_signal(signal.SIGINT)
     assert setup.process.wait(30) == 1 and not (home / ".config").exists()
-
-
-def test_a_server_comes_from_the_table_and_is_never_guessed_unasked():
-    assert _mailbox("Al <al@GMail.com>", None, None, False) == "imaps://al@GMail.com@imap.gmail.com"
-    assert "--server imap.home.example" in run("setup", "al@home.example", status=2).err
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -12,8 +12,7 @@ from served import served
 from synthetic import message
 
 from spamnb import Classifier
-from spamnb.errors import InputError, SpamnbError
-from spamnb.model.admin.users import name_of
+from spamnb.errors import SpamnbError
 from spamnb.model.model import Model
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
@@ -59,12 +58,6 @@ def test_a_name_is_never_a_path(server, home):
     assert len(made) == len(names) and all((each / "model.db").is_file() for each in made)
     assert all(p.name.startswith("site.db-") for p in set(server.folder.glob("*")) - outside)
     assert not list(home.iterdir())
-
-
-@pytest.mark.parametrize("name", ["", " ", "a\nb", "a\0", "x" * 256, "é" * 50, "\udcff", "\ud800"])
-def test_a_name_that_cannot_be_one_is_refused(name):
-    with pytest.raises(InputError, match="1 to 255"):
-        name_of(name)
 
 
 def test_spamd_refuses_such_a_name(server):

@@ -1,3 +1,5 @@
+"""The daemon under kills, damage, full disks and signals."""
+
 import os
 import resource
 import shutil
@@ -11,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, configure, entry, eventually, learned, run
+from helpers import configure, entry, eventually, learned, run
 from soak import soak
 from synthetic import message
 
@@ -146,10 +148,3 @@ def test_systemd_is_notified_and_sighup_reloads(db, box, start, home):
     box.put(SPAM)
     eventually(lambda: box.where(SPAM) == [".Held"])
     daemon.stop()
-
-
-def test_the_demo_sorts_its_sample():
-    result = subprocess.run(
-        [sys.executable, ROOT / "corpora/demo.py"], capture_output=True, text=True
-    )
-    assert result.returncode == 0 and result.stdout.count("  Junk   spam/") == 4, result.stderr

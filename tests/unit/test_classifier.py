@@ -1,11 +1,13 @@
-"""The batch calls of `Classifier`, and the worked example of docs/python.md."""
+"""The public Python names, `Classifier`, and the worked example of docs/python.md."""
 
 import re
 
 import pytest
 from helpers import ROOT
+from samples import STUB
 from synthetic import message
 
+import spamnb
 from spamnb import Classifier, SpamnbError
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
@@ -69,3 +71,13 @@ def test_the_example_of_moderating_comments_prints_what_it_says(capsys):
 def test_a_label_must_be_text():
     with Classifier(":memory:") as classifier, pytest.raises(TypeError, match="not int"):
         classifier.learn("Cheap pills", 1)
+
+
+def test_python_cannot_teach_a_stub(db):
+    with Classifier(db) as classifier, pytest.raises(SpamnbError, match="placeholder"):
+        classifier.learn(STUB, "spam")
+
+
+def test_the_public_names_are_the_documented_ones():
+    page = (ROOT / "docs/python.md").read_text()
+    assert all(getattr(spamnb, name).__name__ in page for name in spamnb.__all__)

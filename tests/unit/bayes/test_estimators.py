@@ -1,3 +1,5 @@
+"""The four estimators, against scikit-learn's results and its conventions."""
+
 import base64
 import pickle
 import subprocess

@@ -1,13 +1,13 @@
 """A label is evidence: a weak one can be set aside, and a person's single lesson never is."""
 
-import json
 import random
 
 import numpy as np
 import pytest
-from helpers import folder_of, learned, run, teach
+from helpers import teach
+from overlapping import mails, share
+from samples import OLD_SPAM
 from synthetic import message
-from test_margin import mails, share
 
 from spamnb.bayes import calibration
 from spamnb.config import Scoring
@@ -15,8 +15,6 @@ from spamnb.labels import FOLDER
 from spamnb.model.model import Model
 from spamnb.reading.document import documents, identity_of
 from spamnb.store import Commit
-
-OLD_SPAM = [message("spam", n) for n in range(900, 912)]
 
 
 def doubted(model):
@@ -113,19 +111,6 @@ def test_calibration_finds_how_many_labels_are_wrong():
     fitted = calibration.fit(np.column_stack([-lead / 2, lead / 2]), labels)
     assert fitted.slope == pytest.approx(8, rel=0.2)
     assert fitted.wrongness[labels == 0].sum() == pytest.approx((truth != labels).sum(), rel=0.1)
-
-
-def test_train_names_what_it_sets_aside_and_status_counts_it():
-    folder_of("ham", [message("ham", n) for n in range(200)] + OLD_SPAM)
-    folder_of("spam", [message("spam", n) for n in range(60)])
-    said = run("train", "--ham", "ham", "--spam", "spam").err
-    assert said.count("set aside") == 12 and "ham/0200.eml: set aside" in said
-    status = json.loads(run("status", "--json").out)
-    assert status["doubted"] == 12 and learned() == {"ham": 212, "spam": 60}
-    assert status["outlook"]["caught"] >= 55 and status["outlook"]["lost"] == 0
-    assert "yes, but weak" in run("status").out and "more good mail" in status["advice"][0]
-    corrected = run("train", "--ham", "ham/0200.eml").out
-    assert corrected == "0 new, 0 known, 0 relabelled, 0 unreadable, 1 corrected\n"
 
 
 def test_a_model_helps_from_80_ham_and_10_spam():

@@ -1,14 +1,13 @@
-"""One suite for both back ends."""
+"""Lessons, refits, merges and expiry, in one suite for both back ends."""
 
-import gzip
 import json
 import random
-import subprocess
 from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import SPAMNB, cells, folder_of, learned, run, teach, tokens
+from helpers import cells, teach, tokens
+from models import LABELS, PROBES, fill, scores
 from sklearn import naive_bayes
 from sklearn.feature_extraction import DictVectorizer
 from synthetic import message
@@ -19,27 +18,7 @@ from spamnb.labels import FOLDER, INFERRED, PERSON
 from spamnb.model.learn import fitting, lessons
 from spamnb.model.model import Model
 from spamnb.reading.document import documents
-from spamnb.store import Commit, Conflict
-from spamnb.store.cells import Cells
-
-LABELS = ("ham", "receipts", "spam")
-PROBES = [message(label, 999) + b"unheard of words" for label in LABELS]
-
-
-@pytest.fixture
-def model(location):
-    with Model(location) as opened:
-        yield opened
-
-
-def fill(model, count=12):
-    for number in range(count):
-        for label in LABELS:
-            teach(model, label, [message(label, number)])
-
-
-def scores(model):
-    return [judgement.chances for judgement in model.judge(documents(PROBES))]
+from spamnb.store import Conflict
 
 
 def test_teaching_twice_counts_once_and_another_label_moves(model):
@@ -111,14 +90,6 @@ def test_sources_rank_and_only_a_person_overrides_a_tombstone(model):
     for label, source, outcome in steps:
         assert teach(model, label, mail, source=source) == [outcome]
     assert teach(model, "spam", mail, time=1.0) == ["outranked"]
-
-
-def test_a_newer_tokenizer_replaces_the_bag(model, location):
-    identity, [old, new] = "0" * 32, (d.bag for d in documents(["old words", "quite new words"]))
-    model.teach([lessons.Lesson(identity, "ham", old, tokenizer=0)])
-    assert "stale:      1" in run("status", "--db", location).out
-    assert model.teach([lessons.Lesson(identity, "ham", new)]) == ["known"]
-    assert sorted({cell[0] for cell in cells(model)}) == new.keys.tolist()
 
 
 def test_lessons_given_during_a_refit_survive_it(model, location, monkeypatch):
@@ -199,53 +170,6 @@ def test_preloaded_counts_give_the_same_scores(model, monkeypatch, kind):
     assert scores(model) == expected
 
 
-def test_a_reader_does_not_wait_for_a_writer(model, location):
-    fill(model)
-    with model._store.writing():
-        assert b"X-Spamnb" in run("filter", "--db", location, stdin=PROBES[0]).stdout
-
-
-def test_processes_teaching_the_same_mail_count_it_once(location):
-    folder_of("mail", [message("ham", n) for n in range(300)])
-    command = [SPAMNB, "--db", location, "train", "--ham", "mail"]
-    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
-    assert sum(int(process.communicate()[0].split()[0]) for process in processes) == 300
-    assert learned("--db", location) == {"ham": 300}
-    run("check", "--db", location)
-
-
-@pytest.mark.parametrize("damage", ["cell", "garbage", "summary"])
-def test_check_finds_damage_and_repair_mends_it(model, location, damage):
-    fill(model)
-    model.refit()
-    before, key = cells(model), cells(model)[0][0]
-    summary, histogram, _, _ = model._store.snapshot(np.array([key]), histogram=True)
-    broken = (
-        []
-        if damage == "summary"
-        else [Cells(np.array([key]), b"\0" if damage == "cell" else b"odd\0")]
-    )
-    with model._store.writing():
-        model._store.commit(Commit(b"{" if damage == "summary" else summary, histogram, broken))
-    assert "check --repair" in run("check", "--db", location, status=1).err
-    run("check", "--repair", "--db", location)
-    run("check", "--db", location)
-    assert cells(model) == before
-
-
-def test_a_damaged_bag_is_never_dropped_in_silence(model, location):
-    fill(model, 2)
-    victim = next(model.all_entries()).identity
-    summary, histogram, _, _ = model._store.snapshot(np.array([1]), histogram=True)
-    with model._store.writing():
-        model._store.commit(Commit(summary, histogram, [], bags=[(victim, b"damaged")]))
-    for command in (["refit"], ["forget", "--id", victim]):
-        assert "check --repair" in run(*command, "--db", location, status=1).err
-    salvage = run("export", "--db", location, status=1)
-    assert "lacks 1 messages" in salvage.err
-    assert run("import", "--db", "new.db", "-", stdin=salvage.stdout).out.startswith("5 new")
-
-
 def test_an_import_that_is_tried_again_counts_once(model):
     def commit(change):
         monkeypatch.undo()
@@ -258,33 +182,12 @@ def test_an_import_that_is_tried_again_counts_once(model):
         assert scores(model) == scores(other) and not model.check(repair=False).faults
 
 
-def test_import_names_the_cure(db):
-    exported = run("export").stdout
-    assert "unpack it" in run("import", "-", stdin=gzip.compress(exported), status=1).err
-    run("expire", "--keep", "200")
-    assert "a new --db" in run("import", "-", stdin=exported).err
-
-
 def test_an_endless_number_in_an_export_is_refused(model):
     with Model(":memory:") as other, pytest.raises(InputError, match="line 1"):
         fill(other, 1)
         header, *rest = other.export()
         endless = json.loads(header) | {"changes": {"ham": float("inf")}}
         model.import_lines([json.dumps(endless), *rest], "-")
-
-
-def test_export_and_import_round_trip_either_way(model, location):
-    fill(model)
-    model.refit(alpha=0.2)
-    teach(model, "spam", [message("ham", 77)], firm=True)
-    teach(model, None, [message("ham", 1)])
-    exported = run("export", "--db", location).stdout
-    copy = location + ("?model=copy" if "://" in location else ".copy")
-    run("import", "--db", "between.db", "-", stdin=exported)
-    run("import", "--db", copy, "-", stdin=run("export", "--db", "between.db").stdout)
-    with Model(copy) as other:
-        assert scores(other) == scores(model)
-    assert run("export", "--db", copy).stdout == exported
 
 
 def test_import_merges_without_counting_twice(model):

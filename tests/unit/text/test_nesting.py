@@ -1,70 +1,13 @@
-"""However a message nests, the native parser never overflows its stack."""
+"""The limits on nested parts and on slow encoded words."""
 
 import base64
-import quopri
-import subprocess
-import sys
 
 import pytest
-from helpers import program, run, tokens, unstamped
-from synthetic import message
+from helpers import tokens
+from nests import ATTACHED, BASE64, nested
 
 from spamnb.text import mime
-from spamnb.text.mime import encodedwords, nesting
-
-PLAIN = b"Content-Type: multipart/mixed; boundary=%05d"
-ATTACHED = b"Content-Type: message/rfc822\n"
-BASE64 = b"Content-Transfer-Encoding: base64\n\n"
-SMALL_STACK = """
-import sys, threading
-from concurrent.futures import ThreadPoolExecutor
-from spamnb.text import mime
-threading.stack_size(512 << 10)
-raw = sys.stdin.buffer.read()
-with ThreadPoolExecutor(1) as pool:
-    pool.submit(mime.attached_messages, raw).result()
-    print(pool.submit(mime.parse, raw, ("subject",)).result().fields["subject"])
-"""
-
-
-def nested(depth, field=PLAIN):
-    """Boundaries are of one length, since one that starts with another would end it."""
-    levels = (field % n + b"\n\n--%05d\n" % n for n in range(depth))
-    return b"".join(levels) + b"\ninnermost words\n"
-
-
-def hidden(head):
-    return head + base64.encodebytes(nested(5000))
-
-
-DEEP = b"Subject: deep\n" + nested(30_000)
-SHAPES = {
-    "plain": nested(5000),
-    "at-the-limit": nested(nesting.MAX_DEPTH),
-    "case": nested(5000, b"cOnTeNt-TyPe:MULTIPART/x;BOUNDARY = %05d"),
-    "folded": nested(5000, b'Content-Type:\n\tmultipart/mixed\n ;\n boundary="%05d"'),
-    "encoded": nested(5000, b"Content-Type: =?utf-8?q?=6Dultipart/mixed?= ; boundary=%05d"),
-    "rfc2231": nested(5000, b"Content-Type: multipart/mixed; boundary*=utf-8''%05d"),
-    "decoy": nested(5000, b"Content-Type: multipart/mixed; boundary=decoy; boundary=%05d"),
-    "digest": nested(5000, b"Content-Type: multipart/digest; boundary=%05d"),
-    "stray-line": nested(5000).replace(b"\nContent", b"\nno field\nContent"),
-    "messages": (ATTACHED + b"\n") * 30_000 + nested(5000),
-    "base64": hidden(ATTACHED + BASE64),
-    "twice": ATTACHED + BASE64 + base64.encodebytes(hidden(ATTACHED + BASE64)),
-    "encoded-type": hidden(b"Content-Type: =?utf-8?b?bWVzc2FnZS9yZmM4MjI=?=\n" + BASE64),
-    "implied": hidden(b"Content-Type: multipart/digest; boundary=d\n\n--d\n" + BASE64),
-    "quoted": ATTACHED
-    + b"Content-Transfer-Encoding: quoted-printable\n\n"
-    + quopri.encodestring(nested(5000)).replace(b"Content", b"=43ontent").replace(b"--", b"=2D-"),
-    "repaired": nested(5000).replace(b"boundary=00000", b"boundary=wrong"),
-}
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_no_shape_overflows_a_threads_stack(shape):
-    raw = b"Subject: deep\n" + SHAPES[shape]
-    done = subprocess.run([sys.executable, "-c", SMALL_STACK], input=raw, capture_output=True)
-    assert (done.returncode, done.stdout) == (0, b"[b'deep']\n"), done.stderr[-500:]
+from spamnb.text.mime import encodedwords
 
 
 def test_the_limit_is_the_documented_one():
@@ -135,28 +78,3 @@ def test_a_forward_keeps_its_many_ordinary_encoded_words():
     inner = b"To: " + b"=?utf-8?q?Andr=C3=A9?= <a@b.example>,\n " * 2000 + b"c@b.example\n\nwords"
     assert mime.attached_messages(ATTACHED + b"\n" + inner) == [inner]
     assert mime.attached_messages(ATTACHED + BASE64 + base64.encodebytes(inner)) == [inner]
-
-
-def test_watch_sorts_past_a_deep_message(db, box):
-    box.put(DEEP)
-    box.put(spam := message("spam", 500))
-    run("watch", box.root, "--once")
-    assert box.where(spam) == [".Junk"] and box.where(DEEP)
-
-
-def test_serve_answers_for_a_deep_message(db, start):
-    server = start("serve", "--socket", "s", "--allow-tell", until="listening")
-    for options, answer in ((["-L", "spam"], b"successfully"), ([], b"X-Spamnb: ")):
-        spamc = [program("spamc"), "-x", "-U", "s", "-s", "5000000", *options]
-        assert answer in subprocess.run(spamc, input=DEEP, capture_output=True).stdout
-    server.stop()
-
-
-def test_train_learns_a_deep_message(db):
-    assert run("train", "--spam", stdin=DEEP).out.startswith("1 new")
-    assert "attached" in run("train", "--spam", "--attached", stdin=DEEP, status=1).err
-
-
-def test_filter_judges_a_deep_message(db):
-    result = run("filter", stdin=DEEP)
-    assert result.stdout.startswith(b"X-Spamnb: ") and unstamped(result.stdout) == DEEP

@@ -1,3 +1,5 @@
+"""The tokens and the identity of a message."""
+
 import base64
 import gzip
 import quopri

@@ -5,15 +5,25 @@ import json
 import os
 import shutil
 import time
+from contextlib import closing
 
 import pytest
 from helpers import Mailbox, configure, entry, eventually, learned, once, run
 from synthetic import message
 
-from spamnb.daemon.policy import CROWD_SECONDS
+from spamnb.journal import journal
+from spamnb.journal.records import State
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 MARK = b"X-Spamnb: spam; probability=0.9990\n"
+
+
+def waiting_rescues(db, box):
+    """A rescue waits a moment for others to follow it, and only the journal shows that."""
+    path = journal.path_for(str(db), str(box.root))
+    assert os.path.exists(path)
+    with closing(journal.Journal(path)) as opened, opened.reading():
+        return opened.in_state(State.RESCUED)
 
 
 @pytest.fixture(params=["running", "stopped"])
@@ -29,11 +39,9 @@ def settle(request, db, box, start):
     daemon = start("watch", box.root)
 
     def settled():
-        for _ in range(2):  # events come in order, and a batch ends before the next begins
-            marker = box.put(b"\0 unreadable, so it is logged and nothing more")
-            daemon.wait_for(marker.name)
-            marker.unlink()
-            time.sleep(CROWD_SECONDS + 0.1)  # a rescue waits that long
+        daemon.catch_up(box)
+        eventually(lambda: not waiting_rescues(db, box))
+        daemon.catch_up(box)  # so their lessons have been given
         return daemon.log
 
     yield settled

@@ -118,6 +118,13 @@ class Daemon:
         finally:
             assert self.log.count(text) >= times, self.log[-2000:]
 
+    def catch_up(self, box):
+        """Wait until `watch` has dealt with all that has happened in a Maildir."""
+        for _ in range(2):  # events come in order, and a batch ends before the next begins
+            marker = box.put(b"\0 unreadable, so it is logged and nothing more")
+            self.wait_for(marker.name)
+            marker.unlink()
+
     def stop(self):
         self.process.terminate()
         assert self.process.wait(30) == 0, self.log

@@ -14,6 +14,10 @@ class Cut(Exception):
     """A hook raises it to break the connection."""
 
 
+def _is_command(pattern, line):
+    return re.match(rb"\S+ " + pattern, line, re.I)
+
+
 class Proxy:
     """It ends the TLS, and speaks plain text to the server. A hook returns the bytes to pass on."""
 
@@ -25,10 +29,14 @@ class Proxy:
         self.url = f"imaps://you@localhost:{self._listener.getsockname()[1]}"
         self.on_command = self.on_reply = lambda link, line: line
         self.commands, self.links, self.most_links, self.bodies = [], set(), 0, 0
+        self._timed = []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def sent(self, pattern):
-        return [line for line in self.commands if re.match(rb"\S+ " + pattern, line, re.I)]
+        return [line for line in self.commands if _is_command(pattern, line)]
+
+    def times(self, pattern):
+        return [when for when, line in self._timed if _is_command(pattern, line)]
 
     def close(self):
         with suppress(OSError):
@@ -60,6 +68,7 @@ class Proxy:
                     self.links.discard(link)
 
     def _command(self, link, line):
+        self._timed.append((time.monotonic(), line))
         self.commands.append(line)
         link.command = line
         return self.on_command(link, line)

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 import pytest
 from helpers import configure, eventually, run
 from providers import LONG_AGO, PASSWORD
-from proxy import Cut
+from proxy import Cut, Proxy
 from synthetic import message
 
 from spamnb import config
@@ -23,6 +23,10 @@ SPAM = [message("spam", n) for n in range(500, 600)]
 
 def unchanged(_, line):
     return line
+
+
+def hang_up(*_):
+    raise Cut
 
 
 def cut_once(proxy, word, *, after):
@@ -105,9 +109,10 @@ def test_a_full_server_is_asked_ever_more_seldom(db, remote, start):
     provider.add(SPAM[:1])
     refusing(proxy, b"UID MOVE", b"OVERQUOTA")
     daemon = start("watch", proxy.url)
-    eventually(lambda: len(proxy.sent(b"UID MOVE")) == 2)
-    time.sleep(5)
-    assert len(proxy.sent(b"UID MOVE")) == 2 and "OVERQUOTA" in daemon.log
+    eventually(lambda: len(proxy.sent(b"UID MOVE")) >= 2)
+    eventually(lambda: len(proxy.sent(b"UID MOVE")) >= 3)
+    first, second, third = proxy.times(b"UID MOVE")
+    assert third - second > max(second - first, 5) and "OVERQUOTA" in daemon.log
 
 
 def test_throttled_mail_is_read_later_and_a_damaged_header_stops_nothing(db, remote, start):
@@ -293,16 +298,19 @@ def test_a_token_command_runs_at_each_connection(db, remote, home, start):
 def test_a_refused_login_says_what_to_do_hides_the_password_and_is_not_repeated(
     remote, monkeypatch, start
 ):
-    _, proxy = remote()
+    provider, proxy = remote()
     monkeypatch.setenv("SPAMNB_PASSWORD", 'wr"ong\\one')
     proxy.on_reply = lambda link, line: line.replace(b"failed.", link.command.strip())
     said = run("watch", proxy.url, status=1).err
     assert "app password" in said and "***" in said and "ong" not in said
-    daemon = start(
-        "watch", proxy.url, until="the next try", env=os.environ | {"NOTIFY_SOCKET": "x"}
-    )
-    time.sleep(3)
-    daemon.stop()
+    # A second account, which is merely cut off, shows when an ordinary failure is tried again.
+    with closing(Proxy(provider)) as broken:
+        broken.on_command = hang_up
+        supervised = os.environ | {"NOTIFY_SOCKET": "x"}
+        daemon = start("watch", proxy.url, broken.url, until="the next try", env=supervised)
+        tries = len(broken.commands)
+        eventually(lambda: len(broken.commands) >= tries + 3)
+        daemon.stop()
     assert len(proxy.sent(b"LOGIN")) == 2
 
 

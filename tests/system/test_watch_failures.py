@@ -8,7 +8,6 @@ import socket
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -65,9 +64,9 @@ def test_mail_is_sorted_while_another_process_writes_and_lessons_wait(db, box, s
 
 
 def test_a_deleted_junk_folder_is_made_again_only_when_needed(db, box, start):
-    start("watch", box.root)
+    daemon = start("watch", box.root)
     shutil.rmtree(box.root / ".Junk")
-    time.sleep(0.5)  # for the rescan that this sets off
+    daemon.catch_up(box)
     assert not (box.root / ".Junk").exists()
     box.put(SPAM)
     eventually(lambda: box.where(SPAM) == [".Junk"])

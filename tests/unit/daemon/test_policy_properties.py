@@ -1,9 +1,10 @@
 """Whatever happens to a mailbox, and whenever the daemon dies, three things hold."""
 
+import os
 import tempfile
 from collections import Counter
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -18,10 +19,12 @@ from world import World
 from spamnb.daemon import policy
 from spamnb.mailbox import Arrival, Flag
 
-MAIL = [message("spam", 500), message("ham", 500)]
+SEED = int(os.environ.get("POLICY_SEED") or 0)
+EXAMPLES = int(os.environ.get("POLICY_EXAMPLES") or 150)
+MAIL = [message(label, number) for number in (500, 501) for label in ("spam", "ham")]
 WATCHED = ["INBOX", "Junk", "Work", "Archive"]
 mails, folders = st.sampled_from(MAIL), st.sampled_from(WATCHED)
-numbers, coin = st.integers(0, 5), st.booleans()
+numbers, coin = st.integers(0, 7), st.booleans()
 has_mail = precondition(lambda self: self.copies.total())
 
 
@@ -155,11 +158,10 @@ class Life(RuleBasedStateMachine):
 def test_no_mail_is_lost_no_lesson_is_invented_and_no_rescue_is_undone(trained_once):
     Life.trained = trained_once
     quick = settings(
-        max_examples=150,
+        max_examples=EXAMPLES,
         stateful_step_count=25,
-        derandomize=True,
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(Life, settings=quick)
+    run_state_machine_as_test(seed(SEED)(Life), settings=quick)

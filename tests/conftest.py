@@ -1,8 +1,12 @@
+"""The fixtures that tests share, and the line between `make quick` and the rest."""
+
+import gc
 import os
 import shutil
 import subprocess
 from contextlib import ExitStack, closing
 
+import helpers
 import providers
 import pytest
 from helpers import SPAMNB, Daemon, Mailbox, teach
@@ -10,8 +14,36 @@ from neighbours import Dovecot, open_folder, redis_server
 from proxy import Proxy
 from samples import fill
 from synthetic import message
+from warm import Warm
 
 from spamnb.model.model import Model
+
+collect_ignore = ["support"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--warm", action="store_true", help="run commands in forks of one process")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would go through scikit-learn, pandas and every test
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm(pytestconfig):
+    if not pytestconfig.getoption("--warm"):
+        yield
+        return
+    with closing(Warm()) as helpers.warm:
+        yield
+
+
+def check_that_it_may_serve(request):
+    """Keep servers out of `make quick`."""
+    is_system_test = request.path.is_relative_to(helpers.ROOT / "tests/system")
+    assert is_system_test or request.node.get_closest_marker("server"), (
+        "this test starts a server: move it to tests/system, or mark the parameter `server`"
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -49,11 +81,12 @@ def box(home):
 
 
 @pytest.fixture
-def start(home):
+def start(request, home):
     """Start spamnb in the background, and wait for a word in its log."""
     with ExitStack() as stack:
 
         def started(*arguments, until="watching", command=(SPAMNB,), **options):
+            check_that_it_may_serve(request)
             log = home / f"log{len(list(home.glob('log*')))}"
             with open(log, "wb") as output:
                 process = subprocess.Popen(
@@ -70,16 +103,18 @@ def start(home):
 
 @pytest.fixture
 def dovecot(request):
+    check_that_it_may_serve(request)
     with open_folder() as folder:
         yield Dovecot(folder, getattr(request, "param", ""))
 
 
 @pytest.fixture
-def remote(monkeypatch):
+def remote(request, monkeypatch):
     """Start an IMAP server that spamnb can log in to, and a proxy in front of it."""
     with ExitStack() as stack:
 
         def started(server=providers.dovecot, **options):
+            check_that_it_may_serve(request)
             provider = stack.enter_context(server(**options))
             monkeypatch.setenv("SSL_CERT_FILE", str(provider.cert))
             monkeypatch.setenv("SPAMNB_PASSWORD", providers.PASSWORD)
@@ -89,12 +124,13 @@ def remote(monkeypatch):
 
 
 @pytest.fixture
-def redis():
+def redis(request):
+    check_that_it_may_serve(request)
     with redis_server() as server:
         yield server
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.server)])
 def location(request, home):
     """Where an empty model can be kept, on each back end."""
     if request.param == "sqlite":

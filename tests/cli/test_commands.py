@@ -66,12 +66,7 @@ def test_bulk_work_keeps_order_and_survives_bad_files(db):
     ],
 )
 def test_a_mistake_names_its_cure(db, arguments, cure):
-    result = subprocess.run(
-        [SPAMNB, *arguments], input=HAM.decode(), capture_output=True, text=True
-    )
-    assert (
-        result.returncode in (1, 2) and cure in result.stderr and "Traceback" not in result.stderr
-    )
+    assert cure in run(*arguments, stdin=HAM, status=(1, 2)).err
 
 
 def test_a_terminal_gets_a_progress_bar():

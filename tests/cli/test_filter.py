@@ -54,10 +54,10 @@ def test_compressed_mail_is_judged_but_not_stamped(db):
     ],
 )
 def test_on_any_failure_the_original_goes_out(db, arguments, cause):
-    result = run(*arguments, stdin=SPAM)
+    result = run(*arguments, stdin=SPAM, cold=True)
     assert result.stdout == SPAM and cause in result.err
-    run(*arguments, "--on-error", "defer", stdin=SPAM, status=75)
-    run(*arguments, "--exit-status", stdin=SPAM, status=3)
+    run(*arguments, "--on-error", "defer", stdin=SPAM, status=75, cold=True)
+    run(*arguments, "--exit-status", stdin=SPAM, status=3, cold=True)
 
 
 def test_a_bad_config_passes_the_mail(db):

@@ -51,8 +51,8 @@ class Remote:
         return any(row[2] for name in ("INBOX", "Junk") for row in self.provider.listing(name))
 
 
-@pytest.mark.parametrize("is_running", [False, True])
-@pytest.mark.parametrize("kind", [Local, Remote])
+@pytest.mark.parametrize("is_running", [False, pytest.param(True, marks=pytest.mark.server)])
+@pytest.mark.parametrize("kind", [Local, pytest.param(Remote, marks=pytest.mark.server)])
 def test_mark_teaches_and_moves_and_undo_takes_back_both(db, box, remote, start, kind, is_running):
     configure(WARY)
     account = kind(box, remote)

@@ -26,7 +26,7 @@ def waiting_rescues(db, box):
         return opened.in_state(State.RESCUED)
 
 
-@pytest.fixture(params=["running", "stopped"])
+@pytest.fixture(params=[pytest.param("running", marks=pytest.mark.server), "stopped"])
 def settle(request, db, box, start):
     """Return a function that waits until the daemon has dealt with all that happened."""
     for name in (".Junk", ".Trash", ".Archive", ".Work", ".Drafts", ".Receipts"):

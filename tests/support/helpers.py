@@ -1,3 +1,5 @@
+"""Running commands, and the mailboxes, daemons and waits that most tests need."""
+
 import itertools
 import json
 import os
@@ -19,15 +21,20 @@ from spamnb.text.bag import counted
 SPAMNB = str(Path(sys.executable).with_name("spamnb"))
 ROOT = Path(__file__).parents[2]
 _NAMES = itertools.count()
+warm = None  # under `pytest --warm`, the process whose forks run the commands
 
 
-def run(*arguments, stdin=b"", status=0, **options):
-    result = subprocess.run(
-        [SPAMNB, *map(str, arguments)], input=stdin, capture_output=True, timeout=120, **options
-    )
+def run(*arguments, stdin=b"", status=0, cold=False, **options):
+    """`status` may be a tuple of those that will do. `cold` insists on a real start."""
+    command = [SPAMNB, *map(str, arguments)]
+    if warm and warm.is_fit() and not cold and not options:
+        result = warm.run(command, stdin, timeout=120)
+    else:
+        result = subprocess.run(command, input=stdin, capture_output=True, timeout=120, **options)
     result.out, result.err = (s.decode(errors="replace") for s in (result.stdout, result.stderr))
     assert "Traceback" not in result.err and "internal error" not in result.err, result.err
-    assert result.returncode == status, result.err[-2000:]
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert result.returncode in allowed, result.err[-2000:]
     return result
 
 

@@ -2,6 +2,7 @@
 
 import random
 import string
+from itertools import accumulate
 
 import numpy as np
 from helpers import teach
@@ -25,8 +26,9 @@ ODDS = {
 
 
 def mails(label, count, first=0, length=60):
+    summed = list(accumulate(ODDS[label]))  # or each message would add them up again
     texts = (
-        random.Random(f"{label}{n}").choices(WORDS, ODDS[label], k=length)
+        random.Random(f"{label}{n}").choices(WORDS, cum_weights=summed, k=length)
         for n in range(first, first + count)
     )
     return [b"To: you@home.example\n\n" + " ".join(words).encode() for words in texts]

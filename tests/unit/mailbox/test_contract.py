@@ -105,7 +105,13 @@ class CyrusOwner(DovecotOwner):
     options = {"server": providers.cyrus}
 
 
-@pytest.fixture(params=[MemoryOwner, MaildirOwner, DovecotOwner, ModestDovecotOwner, CyrusOwner])
+ON_A_SERVER = [
+    pytest.param(kind, marks=pytest.mark.server)
+    for kind in (DovecotOwner, ModestDovecotOwner, CyrusOwner)
+]
+
+
+@pytest.fixture(params=[MemoryOwner, MaildirOwner, *ON_A_SERVER])
 def owner(request, home, remote):
     return request.param(home, remote)
 

@@ -88,7 +88,7 @@ def padded(folder):
     def drawn():
         return list(dict.fromkeys(chance.choices(list(ham), list(ham.values()), k=2000)))
 
-    spam, found = [files.load(e.item) for e in second if e.label == "spam"], Counter()
+    spam, found = [files.load(e.item).content for e in second if e.label == "spam"], Counter()
     for raw in spam:
         for kind, words in (("drawn", drawn()[:PADDING_WORDS]), ("typical", typical)):
             verdict = model.judge_one(b"%b\n%b\n" % (raw, b" ".join(words))).verdict
@@ -150,13 +150,15 @@ def corrections(folder):
     model, first, second, _ = halves(folder)
     word, chance, found = re.compile(rb"(?<=\s)[A-Za-z]{2,}\b"), random.Random(0), Counter()
     others = [
-        w for e in first[:500] for w in word.findall(files.load(e.item).partition(b"\n\n")[2])
+        w
+        for e in first[:500]
+        for w in word.findall(files.load(e.item).content.partition(b"\n\n")[2])
     ]
     for item, label, document in second:
         if model.judge([document])[0].verdict != label:
             model.teach([Lesson(document.identity, label, document.bag, firm=True)])
             found.update(corrected=1, took=model.judge([document])[0].verdict == label)
-            head, gap, body = files.load(item).partition(b"\n\n")
+            head, gap, body = files.load(item).content.partition(b"\n\n")
             for _ in range(10):
                 copy = word.sub(
                     lambda w: chance.choice(others) if chance.random() < 0.1 else w[0], body

@@ -21,7 +21,8 @@ from common import SPAMNB, corpus, maildir, running, trained, wait_for
 from spamnb import Classifier
 from spamnb.model.learn.lessons import lesson_of
 from spamnb.model.model import Model
-from spamnb.reading.document import document_of, identity_of
+from spamnb.reading.document import read
+from spamnb.reading.message import identity_of, unwrap
 
 
 def teach_at_once(url, messages, work, server):
@@ -55,7 +56,7 @@ def measure_users(url, messages, server):
         for user in range(users):
             with Model(f"{url}?model=user.{user}") as model:
                 for label, raw in chance.sample(messages, lessons):
-                    model.teach([lesson_of(document_of(raw), label)._replace(firm=True)])
+                    model.teach([lesson_of(read([unwrap(raw)])[0], label)._replace(firm=True)])
                     model.refit_if_due()
         used = sum(server.memory_usage(key, samples=0) for key in server.keys("*"))
         print(f"a user with {lessons} lessons: {used / users / 1e6:.2f} MB")

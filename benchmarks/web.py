@@ -16,7 +16,7 @@ from statistics import median
 from common import SPAMNB, corpus, maildir, run, running, trained, wait_for
 
 from spamnb.journal.journal import path_for
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 EVENTS, ROUNDS = 100_000, 9
 

@@ -9,9 +9,10 @@ from spamnb.errors import InputError
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement
-from spamnb.reading.document import Content, documents, identity_of
+from spamnb.reading.document import read
+from spamnb.reading.message import Content, identity_of, unwrap
 from spamnb.slicing import sliced
-from spamnb.text import placeholders
+from spamnb.text.placeholders import is_placeholder
 
 _CHUNK = 250
 
@@ -99,10 +100,11 @@ class Classifier:
         names = list(map(_label, labels))
         if len(names) != len(contents):
             raise ValueError(f"{len(contents)} messages have {len(names)} labels; give one each")
-        if any(isinstance(each, bytes) and placeholders.is_placeholder(each) for each in contents):
+        unwrapped = list(map(unwrap, contents))
+        if any(isinstance(raw, bytes) and is_placeholder(raw) for _, raw in unwrapped):
             raise InputError("this is only mbsync's placeholder; fetch the message, and teach that")
-        read = (document for chunk in sliced(contents, _CHUNK) for document in documents(chunk))
-        taught = [each._replace(firm=correct) for each in map(lessons.lesson_of, read, names)]
+        documents = (each for chunk in sliced(unwrapped, _CHUNK) for each in read(chunk))
+        taught = [each._replace(firm=correct) for each in map(lessons.lesson_of, documents, names)]
         return [lessons.KNOWN if o == lessons.CORRECTED else o for o in self._teach(taught)]
 
     def forget(self, message: Content) -> bool:
@@ -121,7 +123,7 @@ class Classifier:
         for kind in (bytes, str):
             numbers = [number for number, each in enumerate(contents) if isinstance(each, kind)]
             for chunk in sliced(numbers, _CHUNK):
-                judged = self._model.judge(documents([contents[number] for number in chunk]))
+                judged = self._model.judge(read([unwrap(contents[number]) for number in chunk]))
                 results.update(zip(chunk, map(_result, judged), strict=True))
         return [results[number] for number in range(len(contents))]
 

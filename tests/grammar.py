@@ -14,10 +14,10 @@ import tempfile
 from contextlib import suppress
 
 import zstandard
+from helpers import documents
 
 from spamnb.delivery.stamp import Stamp
 from spamnb.errors import InputError
-from spamnb.reading.document import documents, identity_of
 from spamnb.senders.sent import sent_message_of
 from spamnb.server import spamd
 from spamnb.sources import files, rows
@@ -153,7 +153,7 @@ def read_mbox(data):
         file.flush()
         for item in files.live_messages(files.File(file.name)):
             with suppress(InputError):
-                identity_of(files.load(item))
+                files.load(item)
 
 
 def read_table(data):

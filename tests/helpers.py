@@ -13,7 +13,8 @@ import pytest
 
 from spamnb.model.learn.lessons import Lesson
 from spamnb.model.model import Model
-from spamnb.reading.document import documents, identity_of, tokens_of
+from spamnb.reading.document import read, tokens_of
+from spamnb.reading.message import identity_of, unwrap
 from spamnb.text.bag import counted
 
 SPAMNB = str(Path(sys.executable).with_name("spamnb"))
@@ -42,6 +43,14 @@ def entry(raw, db=None):
     return found and (found.label, found.source)
 
 
+def documents(contents):
+    return read(list(map(unwrap, contents)))
+
+
+def document_of(content):
+    return documents([content])[0]
+
+
 def teach(model, label, contents, **fields):
     return model.teach([Lesson(d.identity, label, d.bag, **fields) for d in documents(contents)])
 
@@ -58,7 +67,7 @@ def cells(model):
 
 
 def tokens(content):
-    return counted(tokens_of(content))
+    return counted(tokens_of(unwrap(content)))
 
 
 def configure(text):

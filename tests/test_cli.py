@@ -12,7 +12,7 @@ from synthetic import message
 
 from spamnb.__main__ import _COMMANDS
 from spamnb.cli import _MODULES
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 

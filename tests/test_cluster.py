@@ -6,13 +6,12 @@ from contextlib import suppress
 
 import pytest
 from cluster import redis_cluster
-from helpers import eventually, program, run, teach
+from helpers import documents, eventually, program, run, teach
 from synthetic import message
 
 from spamnb.errors import StoreError
 from spamnb.model.admin.users import Users
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 
 PROBE = documents([message("spam", 500)])
 

@@ -12,7 +12,7 @@ from helpers import folder_of, learned, program, run
 from neighbours import free_port
 from synthetic import message
 
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM = message("spam", 500)
 # Python loads this into every process. It stands in for a fault in a native parser.

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from helpers import folder_of, learned, run, teach
+from helpers import documents, folder_of, learned, run, teach
 from synthetic import message
 from test_margin import mails, share
 
@@ -13,7 +13,7 @@ from spamnb.bayes import calibration
 from spamnb.config import Scoring
 from spamnb.labels import FOLDER
 from spamnb.model.model import Model
-from spamnb.reading.document import documents, identity_of
+from spamnb.reading.message import identity_of
 from spamnb.store import Commit
 
 OLD_SPAM = [message("spam", n) for n in range(900, 912)]

@@ -14,7 +14,7 @@ from spamnb import Classifier
 from spamnb.model.admin.site import rebuild
 from spamnb.model.admin.users import Users
 from spamnb.model.model import Model
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 UNSEEN = [message(label, n) for label in ("spam", "ham") for n in range(510, 520)]

@@ -5,13 +5,12 @@ import string
 
 import numpy as np
 import pytest
-from helpers import teach
+from helpers import documents, teach
 from synthetic import message
 
 from spamnb import Classifier, SpamnbError, tuning
 from spamnb.bayes import calibration, softmax
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 
 _LETTERS = random.Random(0)
 WORDS = ["".join(_LETTERS.choices(string.ascii_lowercase, k=5)) for _ in range(3000)]

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from helpers import ROOT, configure, learned, run, tokens
+from helpers import ROOT, configure, document_of, learned, run, tokens
 from synthetic import PHRASES, message
 
 from spamnb.model.model import Model
-from spamnb.reading.document import document_of, tokens_of
+from spamnb.reading.document import tokens_of
+from spamnb.reading.message import unwrap
 from spamnb.sources import Item, files
 from spamnb.text import bag
 
@@ -31,7 +32,7 @@ def multipart(kind, *parts):
 
 
 def sight_of(word, raw):
-    document, names = document_of(raw), bag.spelt(tokens_of(raw))
+    document, names = document_of(raw), bag.spelt(tokens_of(unwrap(raw)))
     seen = {names[key] for key in (document.visible_bag or document.bag).keys.tolist()}
     return "seen" if word in seen else "doubtful" if word in names.values() else "hidden"
 
@@ -61,7 +62,7 @@ def sight_of(word, raw):
 )
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
 def test_each_reported_case(name, wanted, unwanted, ending):
-    found = tokens(files.load(Item("", (CASES / name).read_bytes().replace(b"\n", ending))))
+    found = tokens(files.load(Item("", (CASES / name).read_bytes().replace(b"\n", ending))).content)
     assert set(wanted.split()) <= found.keys()
     assert not [token for token in found for each in unwanted.split() if each in token]
 

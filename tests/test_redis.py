@@ -5,14 +5,13 @@ import subprocess
 import sys
 
 import pytest
-from helpers import entry, eventually, folder_of, learned, program, run, teach
+from helpers import documents, entry, eventually, folder_of, learned, program, run, teach
 from neighbours import redis_server
 from redis import Connection
 from redis.client import Pipeline
 from synthetic import message
 
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 from spamnb.store.redis import RedisStore
 
 SPAM, HAM = message("spam", 500), message("ham", 500)

@@ -11,7 +11,7 @@ from helpers import SPAMNB, configure, entry, eventually, folder_of, run
 from synthetic import message
 from wcwidth import wcswidth
 
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM, HAM, OTHER = message("spam", 500), message("ham", 500), message("spam", 501)
 # With these cutoffs the synthetic good mail is unsure, and its spam still spam.

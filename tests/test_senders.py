@@ -8,7 +8,7 @@ from email.utils import formatdate
 from pathlib import Path
 
 import pytest
-from helpers import configure, entry, folder_of, learned, program, run
+from helpers import configure, document_of, entry, folder_of, learned, program, run
 from neighbours import free_port
 from synthetic import message
 
@@ -16,7 +16,6 @@ from spamnb import Classifier
 from spamnb.errors import InputError
 from spamnb.model import address_book
 from spamnb.model.model import Model
-from spamnb.reading.document import document_of
 from spamnb.senders import lists
 from spamnb.senders.sent import sent_message_of
 

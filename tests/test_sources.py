@@ -10,7 +10,7 @@ from helpers import SPAMNB, learned, run
 from synthetic import message
 
 from spamnb.errors import InputError
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 from spamnb.sources import files, folders, mbox
 from spamnb.sources import rows as tables
 
@@ -22,7 +22,7 @@ NESTING = b"Subject: outer\n\nI got this:\n\n" + FROM_LINE + MAILS[0]
 
 def identities(path):
     items = (item for file in folders.find(str(path)) for item in files.messages(file))
-    return [identity_of(files.load(item)) for item in items]
+    return [files.load(item).identity for item in items]
 
 
 @pytest.mark.parametrize(

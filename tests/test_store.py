@@ -8,7 +8,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import SPAMNB, cells, folder_of, learned, run, teach, tokens
+from helpers import SPAMNB, cells, documents, folder_of, learned, run, teach, tokens
 from sklearn import naive_bayes
 from sklearn.feature_extraction import DictVectorizer
 from synthetic import message
@@ -18,7 +18,6 @@ from spamnb.errors import InputError
 from spamnb.labels import FOLDER, INFERRED, PERSON
 from spamnb.model.learn import fitting, lessons
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 from spamnb.store import Commit, Conflict
 from spamnb.store.cells import Cells
 

@@ -6,10 +6,10 @@ from email.utils import getaddresses
 
 import pytest
 import zstandard
-from helpers import tokens
+from helpers import document_of, documents, tokens
 
 from spamnb.errors import InputError
-from spamnb.reading.document import document_of, documents, identity_of
+from spamnb.reading.message import identity_of, unwrap
 from spamnb.text import addresses, bag, transport
 from spamnb.text.html import css
 from spamnb.text.memo import memo
@@ -38,7 +38,7 @@ def test_headers_are_prefixed_and_links_lose_their_query():
 
 def test_identities_and_keys_are_frozen():
     assert identity_of(MAIL) == "a4bf99f872726636fddd7db3e7b9054b"
-    assert identity_of("two  words\n", repeat=1) == "41396076988d437e217dcfaf5a1e9fab"
+    assert unwrap("two  words\n", repeat=1).identity == "41396076988d437e217dcfaf5a1e9fab"
     assert list(bag.spelt([(b"subject:", b"offer"), (b"", b"x" * 40)])) == [
         -8343396639548819942,
         -6274389091130013040,

@@ -26,7 +26,7 @@ from synthetic import message
 from spamnb.journal import journal
 from spamnb.mailbox.maildir.backend import Maildir
 from spamnb.model.model import Model
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 

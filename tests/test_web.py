@@ -11,7 +11,7 @@ from helpers import configure, entry, eventually, program, run
 from playwright.sync_api import expect, sync_playwright
 from synthetic import message
 
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM, UNSURE = message("spam", 500), [message("ham", n) for n in range(500, 503)]
 HOSTILE = (

@@ -14,7 +14,7 @@ from spamnb.journal.journal import Journal
 from spamnb.journal.rows import MOVED
 from spamnb.mailbox import Arrival, Flag
 from spamnb.model.model import Model
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 from spamnb.review.history import standing
 from spamnb.review.moving import move_back
 

@@ -207,6 +207,6 @@ def only_item(path: str, reading: Reading) -> Item:
             f"{path} holds {'several messages' if item else 'no message'}; name just one"
         )
     try:
-        return item._replace(content=files.load(item))
+        return item._replace(content=files.load(item).content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

@@ -129,7 +129,7 @@ def explain(
         raise click.UsageError("give a PATH or --id, not both")
     config = settings()
     item = None if prefix else inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
-    content = files.load(item) if item else None
+    content = files.load(item).content if item else None
     with Model(config.db, config.scoring) as model:
         judgement, shares, of_the_site = (
             model.explain(content) if content is not None else _by_id(model, config, prefix or "")

@@ -171,7 +171,7 @@ def _note_sent(model: Model, items: Iterable[Item]) -> int:
     """Return how many were unreadable."""
     read = added = unreadable = 0
     letters: list[SentMessage] = []
-    for item, letter in parallel.mapped(bulk.letters, items):
+    for item, letter in parallel.mapped(bulk.sent_messages, items):
         if isinstance(letter, SentMessage):
             letters.append(letter)
             read += 1

@@ -31,7 +31,7 @@ def web(listen: str | None) -> None:
     import waitress
 
     from spamnb import service
-    from spamnb.reading import reader
+    from spamnb.reading import contained
     from spamnb.web import app
 
     config = settings()
@@ -48,7 +48,7 @@ def web(listen: str | None) -> None:
     if ipaddress.ip_address(address).is_unspecified:
         named = socket.gethostname()
     service.start_logging()
-    reader.start()
+    contained.start_worker()
     application = app.create(config, token, [named, f"{named}.local"])
     server = waitress.create_server(
         application, sockets=[listener], ident="", max_request_body_size=app.MAX_REQUEST_BYTES

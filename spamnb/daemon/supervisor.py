@@ -18,7 +18,7 @@ from spamnb.mailbox import planning
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.mailbox.recording import RecordingMailbox
 from spamnb.model.model import Model
-from spamnb.reading import reader
+from spamnb.reading import contained
 
 _STUCK_SECONDS = 60  # without a heartbeat
 _STOP_SECONDS = 20
@@ -38,7 +38,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._signals.put(number))
         try:
-            reader.start()
+            contained.start_worker()
             self._start(self._load())
             self._await_opening()
             service.notify("READY=1")
@@ -125,7 +125,7 @@ def run_once(
     """Catch up with each account in turn, and return whether all the work was done."""
     is_done = True
     scratch = _ScratchModels() if is_dry_run else None
-    reader.start()
+    contained.start_worker()
     with _stopping_between_steps() as heartbeat:
         for account in accounts:
             service.log_as(account.name if len(accounts) > 1 else "")

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from spamnb.delivery.stamp import Stamp, stamp_of
 from spamnb.errors import SpamnbError, cause_of
-from spamnb.text.transport import unwrapped
 
 
 def judge_in_child(message: bytes, options: dict[str, str], deadline: float) -> Stamp:
@@ -53,5 +52,5 @@ def _judge(message: bytes, options: dict[str, str]) -> Stamp:
     given = {name.replace("-", "_"): value for name, value in options.items()}
     settings = config.load(given.pop("config", None), **given)
     with Model(settings.db, settings.scoring) as model:
-        judged = model.judge_one(unwrapped(message))
+        judged = model.judge_one(message)
     return stamp_of(judged, settings.scoring.spam_cutoff)

@@ -51,7 +51,7 @@ class Collector:
         if len(self._worst) == _MISTAKES and wrongness <= self._worst[0].wrongness:
             return
         with suppress(InputError):  # its file has gone since
-            content = files.load(example.item)
+            content = files.load(example.item).content
             shares = model.explain(content).shares
             sides = [
                 "\n".join(

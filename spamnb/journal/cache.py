@@ -10,8 +10,9 @@ from spamnb.errors import InputError
 from spamnb.journal.records import Copy
 from spamnb.journal.rows import PASSED_OVER, Sighting
 from spamnb.mailbox import Fetched, Flag, Key, Mailbox
-from spamnb.reading import reader
-from spamnb.reading.document import Document, identity_of
+from spamnb.reading.contained import read_contained
+from spamnb.reading.document import Document
+from spamnb.reading.message import Message, identity_of
 
 _MOST_BYTES = 8 << 20
 
@@ -79,11 +80,9 @@ class MessageCache:
         )
 
     def _parse(self, identities: list[str]) -> None:
-        for group in reader.groups(identities, lambda identity: len(self._raw[identity])):
-            read = reader.unnamed([self._raw[identity] for identity in group])
-            for identity, document in zip(group, read, strict=True):
-                if isinstance(document, InputError):
-                    self._defeats[identity] = document
-                else:
-                    self._parsed[identity] = document._replace(identity=identity)
-                del self._raw[identity]
+        messages = [Message(identity, self._raw.pop(identity)) for identity in identities]
+        for identity, document in zip(identities, read_contained(messages), strict=True):
+            if isinstance(document, InputError):
+                self._defeats[identity] = document
+            else:
+                self._parsed[identity] = document

@@ -19,7 +19,8 @@ from spamnb.model.score.scorers import shortfall
 from spamnb.model.score.verdict import Judgement
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
-from spamnb.reading.document import Content, Document, document_of, tokens_of
+from spamnb.reading.document import Document, read, tokens_of
+from spamnb.reading.message import Content, unwrap
 from spamnb.senders.facts import short_hash
 from spamnb.store import IN_MEMORY, Entry, is_same_place, open_store
 from spamnb.text.bag import Bag, spelt
@@ -157,7 +158,7 @@ class Model:
             counts.preload(messages)
 
     def judge_one(self, content: Content) -> Judgement:
-        return self.judge([document_of(content)])[0]
+        return self.judge(read([unwrap(content)]))[0]
 
     def judge_learned(self, identities: Sequence[str]) -> dict[str, Judgement]:
         """Judge messages from their stored tokens. A doubted one has no part in its own score."""
@@ -166,8 +167,9 @@ class Model:
         return dict(zip(bags, self.judge(batch), strict=True))
 
     def explain(self, content: Content) -> Explanation:
-        document = document_of(content)
-        names = spelt(tokens_of(content))
+        message = unwrap(content)
+        [document] = read([message])
+        names = spelt(tokens_of(message))
         [judgement] = (hearing := self._hearing([document])).judgements()
         if judgement.ignores_hidden_text and document.visible_bag:
             hearing = self._hearing([document._replace(bag=document.visible_bag)])

@@ -1,15 +1,15 @@
-"""A message or a text, reduced to what the model and its owner need."""
+"""The one way to read a message: into its bag of words, and the facts about its sender. No I/O."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from spamnb.errors import printable
+from spamnb.reading.message import Message
+from spamnb.senders import facts
 from spamnb.senders.facts import Facts
-from spamnb.text import transport
 from spamnb.text.bag import Bag, Run, bags_of
-from spamnb.text.tokenizer import Tokenized, read_mails, read_text
+from spamnb.text.tokenizer import Tokenized, tokenize_mails, tokenize_text
 
-Content = bytes | str  # bytes are mail, and a string is a plain text
 _SHOWN_CHARS = 80
 
 
@@ -20,56 +20,40 @@ class Document(NamedTuple):
     subject: str = ""  # of a text, its opening. Like `sender`, it is short and safe to show.
     sender: str = ""
     facts: Facts | None = None  # of mail
-    visible_bag: Bag | None = None  # `bag` without the text of doubtful visibility, if it has any
+    visible_bag: Bag | None = None  # `bag` without the text that may be hidden, if it has any
 
 
-def documents(contents: Sequence[Content], repeats: Sequence[int] = ()) -> list[Document]:
-    """The one way from bytes to bags. `repeats` tell equal rows of a table apart."""
-    contents = [c if isinstance(c, str) else transport.decompress(c) for c in contents]
-    identities = map(identity_of, contents, repeats or [0] * len(contents))
-    return [d._replace(identity=key) for d, key in zip(unnamed(contents), identities, strict=True)]
-
-
-def unnamed(contents: Sequence[Content]) -> list[Document]:
-    """As `documents`, for uncompressed contents, and with no identities."""
-    read = _tokenized(contents)
-    bags = bags_of([each.runs for each in read], [each.maybe_hidden for each in read])
-    return [
-        Document(
-            "",
+def read(messages: Sequence[Message]) -> list[Document]:
+    """Read a batch, in this process. A batch is far quicker than one message at a time."""
+    tokenized = _tokenize(messages)
+    bags = bags_of([each.runs for each in tokenized], [each.maybe_hidden for each in tokenized])
+    documents = []
+    for message, tokens, (bag, visible_bag) in zip(messages, tokenized, bags, strict=True):
+        is_text = isinstance(message.content, str)
+        document = Document(
+            message.identity,
             bag,
-            isinstance(content, str),
-            _shown(each.subject),
-            _shown(each.sender),
-            each.facts,
-            seen,
+            is_text,
+            subject=_shown(tokens.subject),
+            sender=_shown(tokens.sender),
+            facts=None if is_text else facts.facts_of(tokens.fields),
+            visible_bag=visible_bag,
         )
-        for content, each, (bag, seen) in zip(contents, read, bags, strict=True)
-    ]
+        documents.append(document)
+    return documents
 
 
-def document_of(content: Content) -> Document:
-    return documents([content])[0]
+def tokens_of(message: Message) -> list[Run]:
+    """Return a message's tokens as words. Its bag holds only their hashes."""
+    [tokens] = _tokenize([message])
+    return tokens.runs + tokens.maybe_hidden
 
 
-def tokens_of(content: Content) -> list[Run]:
-    plain = content if isinstance(content, str) else transport.decompress(content)
-    [read] = _tokenized([plain])
-    return read.runs + read.maybe_hidden
-
-
-def identity_of(content: Content, repeat: int = 0) -> str:
-    if isinstance(content, str):
-        return transport.text_identity(content, repeat)
-    return transport.mail_identity(transport.decompress(content))
-
-
-def _tokenized(contents: Sequence[Content]) -> list[Tokenized]:
-    mails = iter(read_mails(each for each in contents if isinstance(each, bytes)))
-    return [
-        Tokenized(read_text(each), [], each) if isinstance(each, str) else next(mails)
-        for each in contents
-    ]
+def _tokenize(messages: Sequence[Message]) -> list[Tokenized]:
+    contents = [message.content for message in messages]
+    raws = [content for content in contents if isinstance(content, bytes)]
+    mails = iter(tokenize_mails(raws, facts.FIELDS))
+    return [tokenize_text(each) if isinstance(each, str) else next(mails) for each in contents]
 
 
 def _shown(text: str) -> str:

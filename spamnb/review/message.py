@@ -9,7 +9,7 @@ from spamnb.journal.records import Record
 from spamnb.mailbox import Fetched
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.model.model import Model
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 from spamnb.review import journals
 from spamnb.review.moving import present_copies
 

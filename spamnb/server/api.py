@@ -18,7 +18,7 @@ from werkzeug.exceptions import HTTPException
 from spamnb.config import label_named
 from spamnb.errors import ConfigError, InputError, SpamnbError, cause_of
 from spamnb.model.learn import lessons
-from spamnb.reading.document import Content
+from spamnb.reading.message import Content
 from spamnb.server.connections import Options
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.slicing import sliced

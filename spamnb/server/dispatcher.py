@@ -22,7 +22,8 @@ from spamnb.labels import UNSURE
 from spamnb.model.admin.users import Users, name_of
 from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement, Reason
-from spamnb.reading.document import Content, Document
+from spamnb.reading.document import Document
+from spamnb.reading.message import Content
 from spamnb.server.learner import Learner
 from spamnb.server.metrics import Metrics
 from spamnb.server.pool import Pool

@@ -13,7 +13,7 @@ from spamnb.config import Config
 from spamnb.errors import Busy, InputError, SpamnbError, StoreError, cause_of
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
-from spamnb.reading.document import Content
+from spamnb.reading.message import Content
 from spamnb.server.backlog import Backlog, Task
 from spamnb.server.metrics import Metrics
 from spamnb.sources import Item, bulk

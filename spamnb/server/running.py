@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 
 from spamnb import service
-from spamnb.reading import reader
+from spamnb.reading import contained
 from spamnb.server.connections import Connections, Options
 from spamnb.server.dispatcher import Dispatcher
 
@@ -29,7 +29,7 @@ async def run(
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, lambda: None)
-    reader.start()
+    contained.start_worker()
     dispatcher.start()
     connections = Connections(dispatcher, options)
     servers = [await connections.listen(listener) for listener in spamd]

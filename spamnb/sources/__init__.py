@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from spamnb.errors import InputError
-from spamnb.reading.document import Content
+from spamnb.reading.message import Content
 
 
 class LeftOut(InputError):

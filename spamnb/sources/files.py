@@ -14,10 +14,10 @@ import zstandard
 
 from spamnb.errors import InputError
 from spamnb.limits import MAX_MESSAGE_BYTES
-from spamnb.reading.document import Content
+from spamnb.reading.message import Message, require_mail, unwrap
 from spamnb.sources import Item, LeftOut, mbox
 from spamnb.text import compression, mime, placeholders, transport
-from spamnb.text.transport import BOM, UTF16_BOMS
+from spamnb.text.transport import UTF16_BOMS
 
 STDIN = "-"
 _USUAL_BYTES = 10_000  # of a message
@@ -99,7 +99,7 @@ def _as_unix_text(head: bytes, rest: Any) -> Any:
 def attached(item: Item) -> Iterator[Item]:
     """Replace a forward by the messages attached to it."""
     try:
-        wrapper = load(item)
+        wrapper = load(item).content
         assert isinstance(wrapper, bytes)
         if not (inner := mime.attached_messages(transport.canonical(wrapper))):
             raise InputError(
@@ -112,19 +112,15 @@ def attached(item: Item) -> Iterator[Item]:
             yield item._replace(source=f"{item.source}#{number}", content=raw)
 
 
-def load(item: Item) -> Content:
-    """Return an item's text or its uncompressed mail, or raise InputError."""
+def load(item: Item) -> Message:
+    """Return an item's text or mail, reading its file if need be. Raises InputError."""
     content = read_bytes(item.source) if item.content is None else item.content
     if isinstance(content, InputError):
         raise content
-    if isinstance(content, str):
-        return content
-    raw = transport.unwrapped(content)
-    if not raw.removeprefix(BOM)[:4096].strip() and not raw.removeprefix(BOM).strip():
-        raise InputError("empty")
-    if b"\0" in raw[:1000] and not transport.head_length(transport.canonical(raw[:1000])):
-        raise InputError("binary data, not mail; export the message as .eml or mbox")
-    return raw
+    message = unwrap(content, item.repeat)
+    if isinstance(message.content, bytes):
+        require_mail(message.content)
+    return message
 
 
 def read_bytes(path: str, limit: int = MAX_MESSAGE_BYTES) -> bytes:

@@ -1,15 +1,16 @@
 """Work through many items on every core, in order and in bounded memory."""
 
-import gc
 import os
-import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain, islice
-from typing import Any, TypeVar
+from queue import SimpleQueue
+from typing import TypeVar
 
 from spamnb.errors import InputError
-from spamnb.reading import reader
+from spamnb.reading.worker import Worker
 from spamnb.sources import Item
 
 _CHUNK_ITEMS = 400
@@ -19,7 +20,6 @@ _SMALLEST_CHUNK = 64
 
 T = TypeVar("T")
 Job = Callable[[list[Item]], list[T | InputError]]
-_work: Job[Any]  # in a worker
 
 
 def mapped(work: Job[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | InputError]]:
@@ -27,36 +27,45 @@ def mapped(work: Job[T], items: Iterable[Item]) -> Iterator[tuple[Item, T | Inpu
     chunks = _chunks(items)
     opening = list(islice(chunks, 2))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    answers: Iterator[tuple[list[Item], list[T | InputError] | None]]
     if len(opening) < 2 or not cores or cores < 2:
-        for chunk in chain(opening, chunks):
-            yield from zip(chunk, work(chunk), strict=True)
-        return
-    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-    from multiprocessing import get_context
+        answers = ((chunk, None) for chunk in chain(opening, chunks))
+    else:
+        answers = _from_workers(work, _tapered(chain(opening, chunks)), min(cores, _MOST_WORKERS))
+    for chunk, results in answers:
+        # This process also redoes a chunk that killed a worker. Its own reading survives such mail.
+        yield from zip(chunk, results or work(chunk), strict=True)
 
-    workers = min(cores, _MOST_WORKERS)
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (work,))
-    waiting: deque[list[Item]] = deque()
-    running: deque[Future[list[T | InputError]]] = deque()
-    chunks = _tapered(chain(iter(opening), chunks))
-    try:
+
+def _from_workers(
+    work: Job[T], chunks: Iterator[list[Item]], count: int
+) -> Iterator[tuple[list[Item], list[T | InputError] | None]]:
+    """Yield each chunk with a worker's results, or with None if that worker has died."""
+    idle: SimpleQueue[Worker] = SimpleQueue()
+
+    def ask(chunk: list[Item]) -> list[T | InputError] | None:
+        worker = idle.get()
+        results: list[T | InputError] | None = worker.ask(chunk)
+        idle.put(worker)
+        return results
+
+    with ExitStack() as stack:
+        for _ in range(count):
+            worker = Worker(work)
+            stack.callback(worker.end)
+            idle.put(worker)
+        threads = ThreadPoolExecutor(count)  # each only waits for a worker
+        stack.callback(threads.shutdown, cancel_futures=True)
+        pending: deque[tuple[list[Item], Future[list[T | InputError] | None]]] = deque()
         while True:
-            for chunk in islice(chunks, 3 * workers - len(running)):
-                waiting.append(chunk)
-                running.append(pool.submit(_do, chunk))
+            for chunk in islice(chunks, 3 * count - len(pending)):
+                pending.append((chunk, threads.submit(ask, chunk)))
                 if _is_oversized(chunk):
                     break
-            if not running:
+            if not pending:
                 return
-            results = running.popleft().result()
-            yield from zip(waiting.popleft(), results, strict=True)
-    except BrokenExecutor:
-        pass
-    finally:
-        pool.shutdown(cancel_futures=True)
-    # A message killed a worker. This process's reader is slower, but survives such mail.
-    for chunk in chain(waiting, chunks):
-        yield from zip(chunk, work(chunk), strict=True)
+            chunk, answer = pending.popleft()
+            yield chunk, answer.result()
 
 
 def _size(chunk: list[Item]) -> int:
@@ -64,7 +73,7 @@ def _size(chunk: list[Item]) -> int:
 
 
 def _is_oversized(chunk: list[Item]) -> bool:
-    """Too large to keep waiting in memory."""
+    """Say whether it is too large to keep waiting in memory."""
     return _size(chunk) > 2 * _CHUNK_BYTES
 
 
@@ -95,26 +104,3 @@ def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
         count = max(len(rest) // 3, _SMALLEST_CHUNK)
         yield rest[:count]
         del rest[:count]
-
-
-def _do(chunk: list[Item]) -> list[Any]:
-    return _work(chunk)
-
-
-def _start_worker(work: Job[Any]) -> None:
-    """`work` comes by the fork, so whatever it holds is shared and never pickled."""
-    import multiprocessing
-    import threading
-
-    def die_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    global _work
-    _work = work
-    gc.freeze()  # or collections would touch, and so copy, every page shared with the parent
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=die_with_parent, daemon=True).start()
-    reader.make_expendable()

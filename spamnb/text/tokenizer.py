@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from spamnb.senders import facts
-from spamnb.senders.facts import Facts, facts_of
 from spamnb.text import headers, links, mime
 from spamnb.text.bag import Run
+from spamnb.text.fields import Fields
 from spamnb.text.headers import header_runs
 from spamnb.text.transport import canonical
 from spamnb.text.words import MAX_TEXT_CHARS, plain, prose, words
@@ -18,41 +17,41 @@ if TYPE_CHECKING:
 TOKENIZER_VERSION = 2
 # Of a larger message only each end is read: the middle is the inside of an attachment.
 END_BYTES = 2 << 20
-_MOST_NAMED = 100  # parts
-_FIELDS = tuple(dict.fromkeys(headers.FIELDS + facts.FIELDS))
+_MOST_NAMED = 100  # parts whose file names count
 
 
 class Tokenized(NamedTuple):
     runs: list[Run]  # of what a reader surely sees
-    maybe_hidden: list[Run]
+    maybe_hidden: list[Run]  # of attachments, and of text that may be invisible
     subject: str
     sender: str = ""
-    facts: Facts | None = None
+    fields: Fields = {}
 
 
-def read_mails(raws: Iterable[bytes]) -> list[Tokenized]:
-    """Read uncompressed messages, however transport left them.
+def tokenize_mails(raws: Iterable[bytes], more_fields: tuple[str, ...] = ()) -> list[Tokenized]:
+    """Tokenize unwrapped messages, and also cut out the header fields that the caller names.
 
     Each stage takes every message in turn, which keeps its code in the processor's cache.
     """
-    mails = [mime.parse(_ends(canonical(trimmed(raw)), END_BYTES), _FIELDS) for raw in raws]
-    tricks = [["broken-mime"] * mail.broken for mail in mails]
+    names = tuple(dict.fromkeys(headers.FIELDS + more_fields))
+    mails = [mime.parse(_ends(canonical(trimmed(raw)), END_BYTES), names) for raw in raws]
+    tricks = [["broken-mime"] if mail.broken else [] for mail in mails]
     heads = list(map(header_runs, [mail.fields for mail in mails], tricks))
-    facts = [facts_of(mail.fields) for mail in mails]
     pages = [_page(mail, is_shown=True) for mail in mails]
     bodies = list(map(_body_runs, mails, [head.subject for head in heads], pages, tricks))
+    hidden = list(map(_maybe_hidden_runs, mails, pages))
     return [
-        Tokenized(head.runs + body, maybe_hidden, head.subject, head.sender, known)
-        for head, body, maybe_hidden, known in zip(
-            heads, bodies, map(_maybe_hidden_runs, mails, pages), facts, strict=True
-        )
+        Tokenized(head.runs + body, maybe_hidden, head.subject, head.sender, mail.fields)
+        for mail, head, body, maybe_hidden in zip(mails, heads, bodies, hidden, strict=True)
     ]
 
 
-def read_text(text: str) -> list[Run]:
+def tokenize_text(text: str) -> Tokenized:
     """Tokenize a document that has no headers."""
+    if not text.strip():
+        return Tokenized([], [], text)
     # Present in every text, as headers are in mail, it lets the model learn a default lean.
-    return [(b"part:", b"text/plain"), *_text_runs(text, [], [])] if text.strip() else []
+    return Tokenized([(b"part:", b"text/plain"), *_text_runs(text, [], [])], [], text)
 
 
 def trimmed(raw: bytes) -> bytes:
@@ -94,7 +93,10 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
 
 
 def _maybe_hidden_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
-    """Only words and links: the message's opening and length are those of what is surely seen."""
+    """Tokenize attachments and text that may be invisible, into words and links only.
+
+    The message's opening and length are those of what is surely seen.
+    """
     if not page and all(part.is_shown for part in mail.parts):
         return []
     texts = [part.text for part in mail.parts if not (part.is_shown or part.is_html)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from spamnb.reading.document import Content
+from spamnb.reading.message import Content
 from spamnb.text import html, mime, transport
 from spamnb.text.tokenizer import trimmed
 from spamnb.text.words import plain, words

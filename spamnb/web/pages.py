@@ -12,7 +12,7 @@ from spamnb.journal.rows import Outcome
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.model.admin.estimate import advice
 from spamnb.model.score.verdict import IN_WORDS
-from spamnb.reading.document import Content
+from spamnb.reading.message import Content
 from spamnb.review import figures, history, journals, message, queue
 from spamnb.senders import LIST, TO
 from spamnb.senders.reputation import SIGNS_IN_WORDS

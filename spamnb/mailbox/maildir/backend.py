@@ -25,7 +25,8 @@ from spamnb.mailbox.maildir import disk, dovecot, names
 from spamnb.mailbox.maildir.index import Index
 from spamnb.mailbox.maildir.tree import LAYOUTS, DirectoryTree, root_of
 from spamnb.mailbox.maildir.watching import Watch
-from spamnb.sources import Item, files
+from spamnb.reading.message import require_mail
+from spamnb.sources import files
 from spamnb.text import placeholders, transport
 
 _SLOWEST_DELIVERY_SECONDS = 5
@@ -105,7 +106,7 @@ class Maildir:
             with suppress(OSError, InputError):
                 yield (
                     key,
-                    transport.decompress(files.read_bytes(self._tree.directory(folder, path))),
+                    transport.unwrapped(files.read_bytes(self._tree.directory(folder, path))),
                 )
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
@@ -226,8 +227,8 @@ class Maildir:
 
 
 def _load(path: str) -> bytes:
-    raw = files.load(Item(path, None))
-    assert isinstance(raw, bytes)
+    raw = transport.unwrapped(files.read_bytes(path))
+    require_mail(raw)
     if placeholders.is_placeholder(raw):
         raise InputError("it is mbsync's placeholder; flag it and sync to fetch the message")
     return raw
@@ -238,7 +239,7 @@ def _holds_stub(path: str) -> bool:
     with suppress(OSError, InputError):
         if os.path.getsize(path) <= _LARGEST_STUB:
             with open(path, "rb") as file:
-                return placeholders.is_placeholder(transport.decompress(file.read()))
+                return placeholders.is_placeholder(transport.unwrapped(file.read()))
     return False
 
 

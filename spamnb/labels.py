@@ -3,10 +3,7 @@
 SPAM = "spam"
 HAM = "ham"
 UNSURE = "unsure"  # a verdict, never a label
-FLAGGED = "(flagged)"  # the mark of mail that some filter gave only an X-Spam-Flag
-
-# The reasons for a verdict that a list forced, whatever the message's words.
-BLOCKED, ALLOWED, JUNKED_SENDER = FORCED = "blocked", "allowed", "junked-sender"
+FLAGGED = "(flagged)"  # the stamp of mail that some filter gave only an X-Spam-Flag
 
 # A lesson's source. A person outranks a folder, which outranks an inference.
 PERSON = "person"

@@ -110,10 +110,10 @@ FORGED_SHIFT = 2.5  # not enough to junk mail whose words leave the odds even
 # Corrections. One is pressed until its verdict holds at these cutoffs, which lie past the usual
 # ones.
 
-PRESS_SPAM_CUTOFF = 0.97
-PRESS_HAM_CUTOFF = 0.15
+BOOST_SPAM_CUTOFF = 0.97
+BOOST_HAM_CUTOFF = 0.15
 # In the units of a step. Without a top, corrections that contradict would outbid each other.
-LEAST_PRESS = 0.1
+LEAST_BOOST = 0.1
 MOST_WEIGHT = 15.0
 
 # When to refit.

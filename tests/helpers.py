@@ -58,7 +58,7 @@ def teach(model, label, contents, **fields):
 def cells(model):
     """Return every stored count, as (token, layer, label, count)."""
     found = []
-    for chunk in model._store.all_cells():
+    for chunk in model.store.all_cells():
         layers, labels, places, counts = chunk.listed()
         found += zip(
             *(a.tolist() for a in (chunk.keys[places], layers, labels, counts)), strict=True

@@ -28,7 +28,7 @@ def teacher():
 
 @contextmanager
 def busy(db=DB):
-    with Model(db) as model, model._store.writing():
+    with Model(db) as model, model.store.writing():
         yield
 
 

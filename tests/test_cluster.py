@@ -10,6 +10,7 @@ from helpers import documents, eventually, program, run, teach
 from synthetic import message
 
 from spamnb.errors import StoreError
+from spamnb.model.admin.check import check
 from spamnb.model.admin.users import Users
 from spamnb.model.model import Model
 
@@ -30,7 +31,7 @@ def filled(cluster, name, timeout=20):
 
 
 def is_whole(model, **learned):
-    return model.summary().learned() == learned and not model.check(repair=False).faults
+    return model.summary().learned() == learned and not check(model, repair=False).faults
 
 
 def test_serve_spreads_its_users_over_the_masters_and_a_rebuild_finds_them(cluster, db, start):

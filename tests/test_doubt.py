@@ -12,6 +12,8 @@ from test_margin import mails, share
 from spamnb.bayes import calibration
 from spamnb.config import Scoring
 from spamnb.labels import FOLDER
+from spamnb.model.admin.check import check
+from spamnb.model.admin.exchange import scratch_copy
 from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
 from spamnb.store import Commit
@@ -48,7 +50,7 @@ def test_old_spam_among_good_mail_costs_little_catch():
 def test_just_the_wrong_labels_are_set_aside_and_stay_in_the_ledger(untidy):
     assert doubted(untidy) == set(map(identity_of, OLD_SPAM))
     assert untidy.summary().learned() == {"ham": 212, "spam": 60}
-    assert not untidy.check(repair=False).faults
+    assert not check(untidy, repair=False).faults
 
 
 def test_a_person_ends_a_doubt_for_good(untidy):
@@ -57,7 +59,7 @@ def test_a_person_ends_a_doubt_for_good(untidy):
     for _ in range(2):
         assert identity_of(OLD_SPAM[0]) not in doubted(untidy)
         assert untidy.judge_one(OLD_SPAM[0]).verdict == "ham"
-        assert not untidy.check(repair=False).faults
+        assert not check(untidy, repair=False).faults
         untidy.refit()
 
 
@@ -72,7 +74,7 @@ def test_the_textbook_models_count_every_label_as_given(untidy, kind):
 
 def test_forgetting_doubted_mail_is_exact(untidy):
     teach(untidy, None, OLD_SPAM)
-    assert untidy.summary().doubted == [0, 0] and not untidy.check(repair=False).faults
+    assert untidy.summary().doubted == [0, 0] and not check(untidy, repair=False).faults
     with Model(":memory:") as tidy:
         teach(tidy, "ham", [message("ham", n) for n in range(200)])
         teach(tidy, "spam", [message("spam", n) for n in range(60)])
@@ -84,14 +86,14 @@ def test_forgetting_doubted_mail_is_exact(untidy):
 @pytest.mark.parametrize("damage", [{"doubted": False}, {"firm": True}])
 def test_check_covers_doubts(untidy, damage):
     entry = untidy.entries([identity_of(OLD_SPAM[0])])[identity_of(OLD_SPAM[0])]
-    summary, histogram, _, _ = untidy._store.snapshot(np.array([0]), histogram=True)
-    with untidy._store.writing():
-        untidy._store.commit(Commit(summary, histogram, (), [entry._replace(**damage)]))
-    assert untidy.check(repair=True).faults and not untidy.check(repair=False).faults
+    summary, histogram, _, _ = untidy.store.snapshot(np.array([0]), histogram=True)
+    with untidy.store.writing():
+        untidy.store.commit(Commit(summary, histogram, (), [entry._replace(**damage)]))
+    assert check(untidy, repair=True).faults and not check(untidy, repair=False).faults
 
 
 def test_an_export_keeps_doubts(untidy):
-    with untidy.scratch_copy() as copy:
+    with scratch_copy(untidy) as copy:
         assert doubted(copy) == doubted(untidy)
         assert copy.judge(documents(OLD_SPAM)) == untidy.judge(documents(OLD_SPAM))
 

@@ -20,6 +20,7 @@ from redis import Redis
 from synthetic import message
 
 from spamnb.errors import StoreError
+from spamnb.model.admin.check import check
 from spamnb.model.model import Model
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
@@ -60,12 +61,12 @@ def score(model, version=1):
 
 
 def version_of(model):
-    return json.loads(model._store.snapshot(NO_KEYS).summary)["format"]
+    return json.loads(model.store.snapshot(NO_KEYS).summary)["format"]
 
 
 def state(location):
     with Model(location) as model:
-        assert not model.check(repair=False).faults
+        assert not check(model, repair=False).faults
         return version_of(model), model.summary().learned(), cells(model), score(model)
 
 
@@ -97,12 +98,12 @@ def test_every_format_opens_whole(location, version, is_export):
         restore(version, location)
     expected = expected_of(version)
     with Model(location) as model:
-        assert not model.check(repair=False).faults
+        assert not check(model, repair=False).faults
         assert model.summary().learned() == expected["messages"]
         assert len(list(model.all_entries())) == expected["entries"]
         assert score(model, version) == pytest.approx(expected["score"], abs=1e-9)
         assert sorted(entry.identity for entry in model.doubted()) == expected.get("doubted", [])
-        assert dict(model._store.all_book_rows()).items() >= expected.get("book", {}).items()
+        assert dict(model.store.all_book_rows()).items() >= expected.get("book", {}).items()
 
 
 def test_format_1_is_converted_by_its_first_writer_and_by_no_reader(location):
@@ -116,11 +117,11 @@ def test_format_1_is_converted_by_its_first_writer_and_by_no_reader(location):
         teach(model, "spam", LESSON)
         teach(model, None, LESSON)
         assert entries < set(model.all_entries()) and any(entry.firm for entry in entries)
-    assert state(location) == (2, *before[1:])
+    assert state(location) == (3, *before[1:])
     assert run("import", "--db", location, stdin=exported).out.startswith("0 new, 20 kn")
     if "://" not in location:
         with closing(sqlite3.connect(location)) as connection:
-            assert connection.execute("PRAGMA user_version").fetchone() == (2,)
+            assert connection.execute("PRAGMA user_version").fetchone() == (3,)
 
 
 def test_a_killed_conversion_leaves_a_whole_model(location):
@@ -182,7 +183,7 @@ def test_a_conversion_without_room_leaves_the_old_model(location):
         convert(location)
     assert state(location) == before
     convert(location)
-    assert state(location)[0] == 2
+    assert state(location)[0] == 3
 
 
 @seeded

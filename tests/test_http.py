@@ -183,7 +183,7 @@ def test_lessons_for_a_busy_model_leave_threads_for_other_requests(server, call)
 
     call("POST", "/v1/learn?label=spam&user=busy", SPAM)
     with ThreadPoolExecutor(10) as clients:
-        with Model(str(server.folder / "users/busy/model.db")) as model, model._store.writing():
+        with Model(str(server.folder / "users/busy/model.db")) as model, model.store.writing():
             asked = [clients.submit(learn, number) for number in range(10)]
             eventually(lambda: sum(each.done() for each in asked) == 6)
             call("GET", "/healthz")

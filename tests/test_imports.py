@@ -46,7 +46,7 @@ def test_only_the_model_touches_its_store():
         if layer(path) not in ("model", "store"):
             stores = ("spamnb.store.sqlite", "spamnb.store.redis", "spamnb.store.open_store")
             assert not [name for name in imports(path) if name.startswith(stores)], path
-            assert "._store" not in path.read_text() and "open_store" not in path.read_text(), path
+            assert ".store" not in path.read_text() and "open_store" not in path.read_text(), path
 
 
 def test_the_policy_imports_only_types():

@@ -11,6 +11,7 @@ from redis import Connection
 from redis.client import Pipeline
 from synthetic import message
 
+from spamnb.model.admin.check import check
 from spamnb.model.model import Model
 from spamnb.store.redis import RedisStore
 
@@ -61,7 +62,7 @@ def test_a_writer_that_outlives_its_lock_cannot_overwrite_another(shared, monkey
     monkeypatch.setattr(RedisStore, "commit", overtaken)
     with Model(shared.url) as model:
         assert teach(model, "ham", [HAM, message("ham", 502)]) == ["known", "new"]
-        assert model.check(repair=False) == (283, [])
+        assert check(model, repair=False) == (283, [])
 
 
 @pytest.mark.parametrize("table", [0, 1])
@@ -77,7 +78,7 @@ def test_a_draft_evicted_just_before_the_commit_loses_nothing(shared, monkeypatc
     monkeypatch.setattr(Pipeline, "execute", evicting)
     with Model(shared.url) as model:
         model.refit()
-        assert evicted == ["1\n"] and model.check(repair=False) == (280, [])
+        assert evicted == ["1\n"] and check(model, repair=False) == (280, [])
 
 
 @pytest.mark.parametrize("command", [["train", "--ham", "mail"], ["refit"]])

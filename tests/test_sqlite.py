@@ -19,7 +19,7 @@ def test_the_model_is_private_and_versioned(home):
     assert modes == [0o700, 0o700, 0o600]
     with closing(sqlite3.connect("a/b/model.db")) as connection:
         query = "SELECT * FROM pragma_journal_mode, pragma_user_version"
-        assert connection.execute(query).fetchone() == ("wal", 2)
+        assert connection.execute(query).fetchone() == ("wal", 3)
 
 
 @pytest.mark.parametrize(

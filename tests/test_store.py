@@ -16,6 +16,9 @@ from synthetic import message
 from spamnb.config import Scoring
 from spamnb.errors import InputError
 from spamnb.labels import FOLDER, INFERRED, PERSON
+from spamnb.model.admin.check import check
+from spamnb.model.admin.exchange import export, import_lines
+from spamnb.model.admin.expiry import expire
 from spamnb.model.learn import fitting, lessons
 from spamnb.model.model import Model
 from spamnb.store import Commit, Conflict
@@ -58,7 +61,7 @@ def test_learning_then_forgetting_restores_the_counts(model, seed):
     for _ in range(25):
         chosen = chance.choices(extras, k=chance.randint(1, 3))
         teach(model, chance.choice([*LABELS, None]), chosen, firm=chance.random() < 0.5)
-    assert cells(model) != before and not model.check(repair=False).faults
+    assert cells(model) != before and not check(model, repair=False).faults
     teach(model, None, extras)
     assert cells(model) == before and model.summary().vocabulary == vocabulary
 
@@ -135,7 +138,7 @@ def test_lessons_given_during_a_refit_survive_it(model, location, monkeypatch):
     monkeypatch.setattr(fitting, "fit", interrupted)
     model.refit()
     assert model.summary().learned() == {"ham": 11, "late": 2, "receipts": 12, "spam": 11}
-    assert not model.check(repair=False).faults
+    assert not check(model, repair=False).faults
 
 
 def bulk(label, numbers, kind=None):
@@ -153,12 +156,12 @@ def test_an_intake_ends_as_lessons_one_by_one_and_a_refit_would(model):
     with Model(":memory:") as other:
         fill(model, 3)
         fill(other, 3)
-        intake = model.take_in(given)
+        intake = model.teach_in_bulk(given)
         assert intake == (Counter(other.teach(given)), True)
         other.refit()
         assert cells(model) == cells(other) and scores(model) == scores(other)
         ours, theirs = ([e._replace(time=0) for e in m.all_entries()] for m in (model, other))
-    assert ours == theirs and not model.check(repair=False).faults
+    assert ours == theirs and not check(model, repair=False).faults
 
 
 @pytest.mark.parametrize("count", [5, 200])
@@ -169,7 +172,7 @@ def test_an_intake_leaves_a_correction_of_mail_that_it_has_yet_to_reach(model, l
             teach(other, "spam", [message("ham", count - 1)], firm=True)
         yield from bulk("ham", [count - 1])
 
-    assert model.take_in(interrupted()).outcomes == {"new": count - 1, "outranked": 1}
+    assert model.teach_in_bulk(interrupted()).outcomes == {"new": count - 1, "outranked": 1}
     assert model.summary().learned() == {"ham": count - 1, "spam": 1}
 
 
@@ -181,11 +184,11 @@ def test_an_intake_gives_way_to_what_was_taught_meanwhile(model, location):
             teach(other, "spam", [message("ham", 1)], firm=True)
             teach(other, "spam", [message("spam", 0)])
 
-    model._store.batch_size = model.batch_size = 20
-    outcomes = model.take_in(interrupted()).outcomes
+    model.store.batch_size = model.batch_size = 20
+    outcomes = model.teach_in_bulk(interrupted()).outcomes
     assert outcomes == {"new": lessons.BULK + 18, "known": 1, "outranked": 1}
     assert model.summary().learned() == {"ham": lessons.BULK + 19, "spam": 2}
-    assert not model.check(repair=False).faults
+    assert not check(model, repair=False).faults
 
 
 @pytest.mark.parametrize("kind", ["margin", "multinomial", "bernoulli"])
@@ -194,13 +197,13 @@ def test_preloaded_counts_give_the_same_scores(model, monkeypatch, kind):
     model.scoring = Scoring(kind)
     expected = scores(model)
     model.preload(1000)
-    monkeypatch.setattr(model._store, "snapshot", None)
+    monkeypatch.setattr(model.store, "snapshot", None)
     assert scores(model) == expected
 
 
 def test_a_reader_does_not_wait_for_a_writer(model, location):
     fill(model)
-    with model._store.writing():
+    with model.store.writing():
         assert b"X-Spamnb" in run("filter", "--db", location, stdin=PROBES[0]).stdout
 
 
@@ -218,14 +221,14 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
     fill(model)
     model.refit()
     before, key = cells(model), cells(model)[0][0]
-    summary, histogram, _, _ = model._store.snapshot(np.array([key]), histogram=True)
+    summary, histogram, _, _ = model.store.snapshot(np.array([key]), histogram=True)
     broken = (
         []
         if damage == "summary"
         else [Cells(np.array([key]), b"\0" if damage == "cell" else b"odd\0")]
     )
-    with model._store.writing():
-        model._store.commit(Commit(b"{" if damage == "summary" else summary, histogram, broken))
+    with model.store.writing():
+        model.store.commit(Commit(b"{" if damage == "summary" else summary, histogram, broken))
     assert "check --repair" in run("check", "--db", location, status=1).err
     run("check", "--repair", "--db", location)
     run("check", "--db", location)
@@ -235,9 +238,9 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
 def test_a_damaged_bag_is_never_dropped_in_silence(model, location):
     fill(model, 2)
     victim = next(model.all_entries()).identity
-    summary, histogram, _, _ = model._store.snapshot(np.array([1]), histogram=True)
-    with model._store.writing():
-        model._store.commit(Commit(summary, histogram, [], bags=[(victim, b"damaged")]))
+    summary, histogram, _, _ = model.store.snapshot(np.array([1]), histogram=True)
+    with model.store.writing():
+        model.store.commit(Commit(summary, histogram, [], bags=[(victim, b"damaged")]))
     for command in (["refit"], ["forget", "--id", victim]):
         assert "check --repair" in run(*command, "--db", location, status=1).err
     salvage = run("export", "--db", location, status=1)
@@ -252,9 +255,9 @@ def test_an_import_that_is_tried_again_counts_once(model):
 
     with Model(":memory:") as other, pytest.MonkeyPatch.context() as monkeypatch:
         fill(other, 2)
-        monkeypatch.setattr(model._store, "commit", commit)
-        assert model.import_lines(other.export(), "-") == {"new": 6}
-        assert scores(model) == scores(other) and not model.check(repair=False).faults
+        monkeypatch.setattr(model.store, "commit", commit)
+        assert import_lines(model, export(other), "-") == {"new": 6}
+        assert scores(model) == scores(other) and not check(model, repair=False).faults
 
 
 def test_import_names_the_cure(db):
@@ -267,9 +270,9 @@ def test_import_names_the_cure(db):
 def test_an_endless_number_in_an_export_is_refused(model):
     with Model(":memory:") as other, pytest.raises(InputError, match="line 1"):
         fill(other, 1)
-        header, *rest = other.export()
+        header, *rest = export(other)
         endless = json.loads(header) | {"changes": {"ham": float("inf")}}
-        model.import_lines([json.dumps(endless), *rest], "-")
+        import_lines(model, [json.dumps(endless), *rest], "-")
 
 
 def test_export_and_import_round_trip_either_way(model, location):
@@ -291,14 +294,14 @@ def test_import_merges_without_counting_twice(model):
     with Model(":memory:") as other:
         fill(other, 9)
         other.refit()
-        outcomes = model.import_lines(other.export(), "-")
+        outcomes = import_lines(model, export(other), "-")
         assert outcomes == {"known": 18, "new": 9} and scores(model) == scores(other)
 
 
 def test_a_cut_export_imports_nothing(model):
     with Model(":memory:") as other, pytest.raises(InputError, match="cut short"):
         fill(other)
-        model.import_lines(list(other.export())[:-3], "-")
+        import_lines(model, list(export(other))[:-3], "-")
     assert not model.summary().learned()
 
 
@@ -306,9 +309,9 @@ def test_expiry_takes_the_oldest_of_the_commonest_label_for_good(model):
     ham = [message("ham", n) for n in range(260)]
     teach(model, "spam", [message("spam", n) for n in range(10)])
     teach(model, "ham", ham)
-    assert model.expire(keep=None, age=3600) == 0
-    assert model.expire(keep=None, age=0) == 60
-    model.expire(keep=40, age=None)
+    assert expire(model, keep=None, age=3600) == 0
+    assert expire(model, keep=None, age=0) == 60
+    expire(model, keep=40, age=None)
     assert model.summary().learned() == {"ham": 30, "spam": 10}
     assert teach(model, "ham", ham, source=FOLDER) == ["outranked"] * 230 + ["known"] * 30
 
@@ -318,9 +321,9 @@ def test_a_merge_ranks_by_source_and_carries_what_was_forgotten_but_not_what_exp
     teach(model, "ham", expired)
     with Model(":memory:") as other:
         teach(other, "ham", expired + forgotten + disputed)
-        other.expire(keep=2, age=None)
+        expire(other, keep=2, age=None)
         teach(other, None, forgotten)
         teach(model, "spam", disputed, source=INFERRED)
-        model.import_lines(other.export(), "-")
+        import_lines(model, export(other), "-")
     assert model.summary().learned() == {"ham": 2}
     assert teach(model, "ham", forgotten, source=FOLDER) == ["outranked"]

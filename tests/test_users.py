@@ -111,7 +111,7 @@ def test_a_damaged_model_troubles_only_its_user(server):
 
 def test_lessons_for_a_busy_model_wait_in_order_and_hold_up_nobody(server):
     server.teach("spam", SPAM, "locked")
-    with Model(str(path := model_of(server, "locked"))) as model, model._store.writing():
+    with Model(str(path := model_of(server, "locked"))) as model, model.store.writing():
         for label in ("spam", "ham"):
             assert server.teach(label, HAM, "locked") == {"DidSet": "local"}
         server.teach("ham", HAM, "unlocked")

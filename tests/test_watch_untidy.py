@@ -25,6 +25,7 @@ from synthetic import message
 
 from spamnb.journal import journal
 from spamnb.mailbox.maildir.backend import Maildir
+from spamnb.model.admin.check import check
 from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
 
@@ -368,9 +369,9 @@ def test_a_long_first_start_shows_progress_and_resumes_where_it_stopped(box):
 def test_watch_refits_a_model_of_format_1_once(box):
     shutil.copy(ROOT / "tests/fixtures/format-1.db", "old.db")
     with Model("old.db") as model:
-        assert model.summary().is_from_format_1
+        assert model.summary().is_fit_outdated
         once(box, "--db", "old.db")
-        assert not model.summary().is_from_format_1 and not model.check(repair=False).faults
+        assert not model.summary().is_fit_outdated and not check(model, repair=False).faults
 
 
 def test_a_misspelt_folder_in_the_config_is_named(db, box):

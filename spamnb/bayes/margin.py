@@ -80,7 +80,7 @@ class TokenEvidence(NamedTuple):
         """Return how strongly each token argues for `label` over every other.
 
         A token of a message that a person corrected to another label is *vouched* for, and gets a
-        negative mark instead.
+        negative value instead.
         """
         terms = self.learned + tuning.NAIVE_ALARM * self.naive
         own = terms[label].copy()
@@ -114,7 +114,10 @@ class Naive(NamedTuple):
 
 
 def naive(messages: Ints, totals: Ints, vocabulary: int, alpha: float) -> Naive:
-    """`totals` sums `messages` over the whole vocabulary: in one column, or one for each token."""
+    """Work out the naive part from how many messages of each label have each token.
+
+    `totals` sums `messages` over the whole vocabulary: in one column, or one for each token.
+    """
     known = np.sign(messages.sum(axis=0, dtype=float))
     terms = np.log((messages + alpha) / (totals + alpha * max(vocabulary, 1)))
     terms -= terms.max(axis=0)
@@ -136,7 +139,7 @@ def learned_scores(fresh_value: Floats, won: Ints, lost: Ints) -> tuple[Floats, 
 
 
 def _worn(value: Floats, won: Ints) -> Floats:
-    """A token is worth less the more it has been used."""
+    """Lower each token's value, the more weight it has gathered."""
     worn: Floats = value / np.sqrt(1 + tuning.WEAR * WEIGHT_UNIT * won.sum(axis=0))
     return worn
 
@@ -163,10 +166,10 @@ def step(margin: float, value: Floats) -> int:
     return round(trust * wanted / math.sqrt(size) / WEIGHT_UNIT)
 
 
-def alarm(pull: Floats, lead: float) -> float:
+def alarm(pull: Floats, for_lead: float) -> float:
     """Total a message's strongest pulls, which no amount of padding dilutes.
 
-    They are the more alarming, the greater the `lead` of a good label over spam.
+    They are the more alarming, the greater a good label's lead over spam: `for_lead` is added.
     """
     if len(pull) < tuning.FEWEST_PADDED:
         return 0.0
@@ -174,4 +177,4 @@ def alarm(pull: Floats, lead: float) -> float:
     unvouched = pull[pull.searchsorted(0) :]
     if len(unvouched) < tuning.UNVOUCHED_SHARE * len(pull):
         return 0.0
-    return float(sum(unvouched[-tuning.STRONGEST_TOKENS :].tolist())) + tuning.LEAD_ALARM * lead
+    return float(sum(unvouched[-tuning.STRONGEST_TOKENS :].tolist())) + for_lead

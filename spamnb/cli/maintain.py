@@ -7,6 +7,9 @@ import click
 from spamnb.cli.options import PATH, age, complain, model_options, settings
 from spamnb.config import merged
 from spamnb.errors import InputError, StoreError, printable
+from spamnb.model.admin import exchange, expiry
+from spamnb.model.admin.check import check as check_model
+from spamnb.model.admin.check import risks
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.sources import Item, files, texts
@@ -19,9 +22,9 @@ def check(repair: bool) -> None:
     """Verify the count tables against the ledger."""
     with Model(settings().db) as model:
         model.require()
-        for risk in model.risks():
+        for risk in risks(model):
             click.echo(f"warning: {printable(risk)}", err=True)
-        messages, faults = model.check(repair=repair)
+        messages, faults = check_model(model, repair=repair)
         if faults and not repair:
             raise StoreError(f"{'; '.join(faults)}; run: spamnb check --repair")
         if faults:
@@ -64,7 +67,7 @@ def expire(older_than: float | None, keep: int | None) -> None:
     with Model(config.db) as model:
         model.require()
         keep = config.max_messages if keep is None and older_than is None else keep
-        expired = model.expire(keep=keep, age=older_than)
+        expired = expiry.expire(model, keep=keep, age=older_than)
         model.refit_if_due(is_upkeep=True)
         click.echo(f"{expired} expired, {sum(model.summary().messages)} kept")
         if expired and (needs := model.shortfall()):
@@ -77,7 +80,7 @@ def export() -> None:
     """Write the whole model to standard output, as JSON Lines."""
     with Model(settings().db) as model:
         model.require()
-        for line in model.export():
+        for line in exchange.export(model):
             print(line)
 
 
@@ -100,7 +103,7 @@ def import_(file: str) -> None:
         raise click.UsageError("name the FILE that `spamnb export` wrote")
     lines = (text(line) for batch in texts.lines(files.File(file), "utf-8") for line in batch)
     with Model(settings().db) as model:
-        counts = model.import_lines(lines, file)
+        counts = exchange.import_lines(model, lines, file)
     outcomes = (
         lessons.NEW,
         lessons.KNOWN,

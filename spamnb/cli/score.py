@@ -21,7 +21,7 @@ from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, NoModel, printable
 from spamnb.labels import SPAM, UNSURE
 from spamnb.model.model import Explanation, Model
-from spamnb.model.score.verdict import IN_WORDS, Judgement
+from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import tokens_of
 from spamnb.senders.reputation import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk, files, parallel, texts
@@ -57,7 +57,7 @@ def classify(
     wanted = {UNSURE if label.lower() == UNSURE else label_named(label) for label in keep}
     with Model(config.db, config.scoring) as model:
         model.judge([])  # a missing model or a wrong option should fail at once
-        site = model.site()
+        site = model.site
         if site and not site.name():
             complain("warning", NoModel.at(site.location))
         labels = sorted({y for each in (model, site) if each for y in each.summary().labels})
@@ -135,7 +135,7 @@ def explain(
             model.explain(content) if content is not None else _by_id(model, config, prefix or "")
         )
         needs = model.shortfall()
-        shared = model.site()
+        shared = model.site
         alone = shared.judge_one(content) if shared and judgement.parts and content else None
     if as_json:
         listed = [
@@ -152,7 +152,7 @@ def explain(
         f"{judgement.verdict}: probability of {label} {judgement.probability:.4f},"
         f" score {judgement.score:+.4f}"
     )
-    click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
+    click.echo(f"Decided by {judgement.reason}: {judgement.why}.")
     for part in judgement.parts:
         click.echo(f"{part.in_words().capitalize()}.")
     if alone and round(alone.probability - judgement.parts[0].probability, 4):

@@ -6,7 +6,7 @@ import click
 
 from spamnb.cli.options import json_option, model_options, settings
 from spamnb.errors import printable
-from spamnb.model.admin.estimate import advice
+from spamnb.model.admin.estimate import advice, estimate
 from spamnb.model.model import Model
 from spamnb.review import figures
 from spamnb.senders import ALLOW, BLOCK, LIST, TO, authresults
@@ -25,9 +25,9 @@ def status(as_json: bool) -> None:
         exists = bool(model.name())
         needs = model.shortfall()
         stale = len(model.stale())
-        site = model.site()
+        site = model.site
         at_site = site.summary().learned() if site else {}
-        outlook = model.outlook()
+        outlook = estimate(model)
         people = model.book.people()
         servers = model.book.usual_servers()
         recent = figures.totals(figures.days(model, config, _DAYS))

@@ -131,7 +131,7 @@ def _teach(
     opening = list(islice(given, 2))
     if is_single and len(opening) == 1 and not failures:
         opening = [opening[0]._replace(firm=True)]
-    intake = model.take_in(chain(opening, given))
+    intake = model.teach_in_bulk(chain(opening, given))
     intake.outcomes[_UNREADABLE] = failures[_UNREADABLE]
     return intake
 

@@ -33,9 +33,10 @@ from spamnb.journal.records import (
     State,
     Teach,
 )
-from spamnb.labels import FLAGGED, FOLDER, FORCED, HAM, INFERRED, PERSON, SPAM
+from spamnb.labels import FLAGGED, FOLDER, HAM, INFERRED, PERSON, SPAM
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.roles import Role
+from spamnb.model.score.verdict import FORCED
 
 DAY = 86400
 QUICK_MOVE_SECONDS = 3  # from a client's copy to its deletion, if the copy looks like a delivery

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from spamnb.journal.journal import Journal
 from spamnb.mailbox.planning import Plan
-from spamnb.model.admin.estimate import advice
+from spamnb.model.admin.estimate import advice, estimate
 from spamnb.model.model import Model
 
 _MOST_LISTED = 50
@@ -50,7 +50,7 @@ def say_what_is_doubted(model: Model, journal: Journal, plan: Plan) -> None:
 def say_what_to_expect(model: Model) -> None:
     if model.shortfall():
         return
-    if outlook := model.outlook():
+    if outlook := estimate(model):
         log.info("going by your own mail, expect %s", outlook.in_words())
     for each in advice(outlook, model.summary()):
         log.info("the model is still weak; it would gain from %s", each)

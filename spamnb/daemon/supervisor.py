@@ -17,6 +17,8 @@ from spamnb.journal import journal
 from spamnb.mailbox import planning
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.mailbox.recording import RecordingMailbox
+from spamnb.model.admin.exchange import scratch_copy
+from spamnb.model.admin.expiry import expire
 from spamnb.model.model import Model
 from spamnb.reading import contained
 
@@ -163,7 +165,7 @@ class _ScratchModels(dict[str, Model]):
 
     def copy_of(self, model: Model) -> Model:
         if model.location not in self:
-            self[model.location] = model.scratch_copy()
+            self[model.location] = scratch_copy(model)
         self[model.location].scoring = model.scoring
         return self[model.location]
 
@@ -188,7 +190,7 @@ def _catch_up(
         def tend(wait: bool) -> None:
             if wait and (keep := service.to_keep(model.summary(), config.max_messages)):
                 if sum(model.summary().messages) > keep:
-                    model.expire(keep=keep)
+                    expire(model, keep=keep)
                 model.refit_if_due(is_upkeep=True)
 
         memory = stack.enter_context(closing(journal.Journal(path, scratch=is_dry_run)))

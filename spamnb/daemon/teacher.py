@@ -93,7 +93,7 @@ class Teacher:
     def _not_forced(self, queued: list[Queued]) -> list[Queued]:
         """A blocked sender's mail lies in Junk whatever its words, so that says nothing of them."""
         facts = [_facts(q) if q.label == SPAM and q.source != PERSON else None for q in queued]
-        standings = self._model.book.standings(facts, self._model.scoring.authserv_id)
+        standings = self._model.book.reputations(facts, self._model.scoring.authserv_id)
         return [q for q, sender in zip(queued, standings, strict=True) if not sender.is_blocked]
 
     def _not_spam(self, queued: list[Queued]) -> list[Queued]:

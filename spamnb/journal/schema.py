@@ -5,9 +5,9 @@ import sqlite3
 
 from spamnb import tuning
 from spamnb.journal.records import UNREADY
-from spamnb.labels import FORCED
 from spamnb.mailbox import Arrival
 from spamnb.mailbox.maildir import names
+from spamnb.model.score.verdict import FORCED
 from spamnb.store import database
 
 # A folder's id is stored as bytes, because a directory's name need not be UTF-8.
@@ -54,9 +54,10 @@ _ADDED = {
 }
 
 # What `review` lists. A query can use an index only if it repeats the index's very condition.
+_FORCED = tuple(map(str, FORCED))
 _UNSETTLED = "gone IS NULL AND NOT (pinned AND taught IS NOT NULL)"
 IN_JUNK_BY_MISTAKE = (
-    f"{_UNSETTLED} AND places = 'junk' AND verdict != '{UNREADY}' AND reason NOT IN {FORCED}"
+    f"{_UNSETTLED} AND places = 'junk' AND verdict != '{UNREADY}' AND reason NOT IN {_FORCED}"
     f" AND probability < CASE WHEN moving_to IS NULL THEN 0.5 ELSE {tuning.CLOSE_CALL} END"
 )
 LEFT_UNSURE = "gone IS NULL AND verdict = 'unsure' AND taught IS NULL AND places != 'junk'"

@@ -3,15 +3,13 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from spamnb.errors import InputError, StoreError
-from spamnb.model.table import NO_KEYS, Table
+from spamnb.model.transaction import Transaction, transact
 from spamnb.senders import (
-    ALLOW,
-    BLOCK,
     FROM,
     ID,
     LIST,
@@ -20,54 +18,60 @@ from spamnb.senders import (
     TO,
     Note,
     Row,
-    Tally,
     authresults,
+    unpack_row,
 )
 from spamnb.senders.facts import Facts, folded_name, short_hash
-from spamnb.senders.reputation import Reputation, is_protected, keys_for, standing
-from spamnb.store import Commit, Entry, Store
+from spamnb.senders.reputation import Reputation, is_protected, keys_for, reputation_of
+from spamnb.store import Store
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # slow to import
     from spamnb.senders.sent import SentMessage
 
-MAX_FROM_SENT = 500_000
-MAX_LISTED = 200_000  # rows. Past the first, the oldest are dropped.
-_NOTES = (LIST, TO, OWN, NAME, ID)
-_SIZE, _SERVERS = HOUSEKEEPING = "size", "servers"  # two rows that are about no one
-_END_OF_TIME = 1e11
+MAX_FROM_SENT = 500_000  # rows. Past that, the oldest are dropped.
+MAX_LISTED = 200_000
+# Two rows that are about no one.
+_SIZE = "size"
+_SERVERS = "servers"
+HOUSEKEEPING = (_SIZE, _SERVERS)
 _MOST_SERVERS = 100
 
 T = TypeVar("T")
-Writes = dict[str, Any]  # rows by key; None deletes one
 
 
 class AddressBook:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def standings(
+    # Reading
+
+    def reputations(
         self,
         batch: Sequence[Facts | None],
-        trusted: str | None,
-        stored: Mapping[str, str] | None = None,
+        authserv_id: str | None,
+        fetched: Mapping[str, str] | None = None,
     ) -> list[Reputation]:
-        """`stored` saves a round trip, if the rows for `keys_of` the batch are fetched already."""
-        stored = self._store.book_rows(keys_of(batch)) if stored is None else stored
-        rows = {key: self._sound(key, row) for key, row in stored.items()}
-        return [standing(facts, rows, trusted) if facts else Reputation() for facts in batch]
+        """Say how each message's sender stands with the owner.
+
+        `fetched` saves a round trip, if it has the stored rows for the batch's `book_keys`.
+        """
+        keys = book_keys(batch)
+        if fetched is None:
+            fetched = self._store.book_rows(keys)
+        rows = {key: self._unpacked(key, fetched[key]) for key in keys if key in fetched}
+        return [reputation_of(each, rows, authserv_id) if each else Reputation() for each in batch]
 
     def rows(self, keys: Iterable[str]) -> dict[str, Row]:
-        """A damaged row is an error: to pass over it could junk a correspondent's mail."""
         stored = self._store.book_rows(list(keys))
-        return {key: self._sound(key, packed) for key, packed in stored.items()}
+        return {key: self._unpacked(key, packed) for key, packed in stored.items()}
 
     def notes(self, *kinds: str) -> dict[str, Note]:
-        stored = (row for kind in kinds or _NOTES for row in self._store.all_book_rows(kind))
-        return {k: row for k, packed in stored if isinstance(row := self._sound(k, packed), Note)}
+        """Return every note of these kinds."""
+        return self._notes_in(row for kind in kinds for row in self._store.all_book_rows(kind))
 
     def search(self, kind: str, text: str, most: int) -> dict[str, Note]:
-        stored = islice(self._store.all_book_rows(kind, text), most)
-        return {k: row for k, packed in stored if isinstance(row := self._sound(k, packed), Note)}
+        """Return the first notes of a kind that hold a text."""
+        return self._notes_in(islice(self._store.all_book_rows(kind, text), most))
 
     def people(self) -> dict[str, Note]:
         """Return the lists, the owner's addresses, and the correspondents other than those."""
@@ -85,151 +89,136 @@ class AddressBook:
         """List the ids of Authentication-Results that stand topmost in much of the good mail."""
         return authresults.usual(_housekeeping(self._store, _SERVERS, dict))
 
-    def set_list(self, kind: str, patterns: Sequence[str]) -> dict[str, str]:
-        """Return the list that each was on before, if any."""
+    # Changing
 
-        def change(writes: Writes) -> dict[str, str]:
+    def set_list(self, kind: str, patterns: Sequence[str]) -> dict[str, str]:
+        """Put patterns on the allow or block list. Return the list that each was on, if any."""
+
+        def work(transaction: Transaction) -> dict[str, str]:
             before = {key.removeprefix(LIST): note.text for key, note in self.notes(LIST).items()}
             if len(before.keys() | set(patterns)) > MAX_LISTED:
                 raise InputError(f"the lists hold at most {MAX_LISTED:,}; use domains for some")
-            writes |= {LIST + p: Note(time.time(), kind) for p in patterns if before.get(p) != kind}
+            for pattern in patterns:
+                if before.get(pattern) != kind:
+                    transaction.book[LIST + pattern] = Note(time.time(), kind)
             return {pattern: before[pattern] for pattern in patterns if pattern in before}
 
-        return self._write(change)
+        return transact(self._store, work)
 
     def unlist(self, kind: str, patterns: Sequence[str]) -> list[str]:
-        """Return those that were on that list."""
+        """Take patterns off a list, and return those that were on it."""
 
-        def change(writes: Writes) -> list[str]:
-            rows = self.rows(LIST + pattern for pattern in patterns)
-            writes |= {key: None for key, row in rows.items() if row[1] == kind}
-            return [key.removeprefix(LIST) for key in writes]
+        def work(transaction: Transaction) -> list[str]:
+            notes = self._notes_at(LIST + pattern for pattern in patterns)
+            listed = [key for key, note in notes.items() if note.text == kind]
+            transaction.book |= dict.fromkeys(listed)
+            return [key.removeprefix(LIST) for key in listed]
 
-        return self._write(change)
+        return transact(self._store, work)
 
-    def note_sent(self, letters: "Sequence[SentMessage]") -> int:
-        """Return how many correspondents are new. A letter that was read before renews nobody."""
+    def note_sent(self, messages: "Sequence[SentMessage]") -> int:
+        """Add the people in the owner's sent mail, and return how many correspondents are new."""
         now = time.time()
-        people = {p.address for each in letters for p in (each.author, *each.recipients) if p}
 
-        def change(writes: Writes) -> int:
-            own = {key.removeprefix(OWN) for key in self.rows(OWN + each for each in people)}
-            own |= {
-                e.author.address
-                for e in letters
-                if e.author and not (e.was_delivered or e.has_travelled)
-            }
-            dated = [(e, _notes_of(e, min(e.time, now))) for e in letters if e.is_by(own)]
-            stored = self.rows({key for _, notes in dated for key in notes})
-            for letter, notes in dated:
+        def work(transaction: Transaction) -> int:
+            own = self._own_addresses(messages)
+            found = [(m, _notes_of(m, min(m.time, now))) for m in messages if m.is_by(own)]
+            stored = self._notes_at({key for _, notes in found for key in notes})
+            for message, notes in found:
+                was_read_before = ID + message.id in stored  # and so it renews nobody
                 for key, note in notes.items():
-                    old = writes.get(key) or stored.get(key)
-                    if not old or (ID + letter.id not in stored and note.time > old[0]):
-                        writes[key] = Note(note.time, note.text or str(old[1] if old else ""))
-            new = writes.keys() - stored.keys()
-            self._bound(writes, len(new))
+                    old = transaction.book.get(key) or stored.get(key)
+                    if not old:
+                        transaction.book[key] = note
+                    elif note.time > old.time and not was_read_before:
+                        transaction.book[key] = Note(note.time, note.text or old.text)
+            new = transaction.book.keys() - stored.keys()
+            self._keep_within_limit(transaction, len(new))
             return sum(key.startswith(TO) for key in new)
 
-        return self._write(change) if letters else 0
+        return transact(self._store, work) if messages else 0
 
     def merge(self, notes: Mapping[str, Note]) -> None:
         """Take in another book's notes. The later of two wins."""
 
-        def change(writes: Writes) -> None:
-            stored = self.rows(notes)
-            writes |= {k: n for k, n in notes.items() if k not in stored or n.time > stored[k][0]}
-            self._bound(writes, len(writes.keys() - stored.keys()))
+        def work(transaction: Transaction) -> None:
+            stored = self._notes_at(notes)
+            for key, note in notes.items():
+                if key not in stored or note.time > stored[key].time:
+                    transaction.book[key] = note
+            self._keep_within_limit(transaction, len(notes.keys() - stored.keys()))
 
         if notes:
-            self._write(change)
+            transact(self._store, work)
 
     def erase(self, address: str) -> bool:
         """Remove every trace of an address, and return whether there was any."""
-        entries: list[Entry] = []
+        hashed = short_hash(address)
 
-        def change(writes: Writes) -> bool:
-            named = [key for key, note in self.notes(NAME).items() if note.text == address]
-            keys = [
-                *(kind + address for kind in (LIST, TO, OWN)),
-                FROM + short_hash(address),
-                *named,
-            ]
-            writes |= dict.fromkeys(self._store.book_rows(keys))
-            theirs = (e for e in self._store.all_entries() if e.sender == short_hash(address))
-            entries[:] = [entry._replace(sender="") for entry in theirs]
-            return bool(writes)
+        def work(transaction: Transaction) -> bool:
+            names = [key for key, note in self.notes(NAME).items() if note.text == address]
+            keys = [LIST + address, TO + address, OWN + address, FROM + hashed, *names]
+            transaction.book |= dict.fromkeys(self._store.book_rows(keys))
+            for entry in self._store.all_entries():
+                if entry.sender == hashed:
+                    transaction.put(entry._replace(sender=""))
+            return bool(transaction.book)
 
-        return self._write(change, entries)
+        return transact(self._store, work)
 
-    def _sound(self, key: str, packed: str) -> Row:
-        if (row := row_from(key, packed)) is None:
+    def _own_addresses(self, messages: "Sequence[SentMessage]") -> set[str]:
+        """Return the owner's addresses among those that the messages name."""
+        named = {each.address for m in messages for each in (m.author, *m.recipients) if each}
+        own = {key.removeprefix(OWN) for key in self.rows(OWN + address for address in named)}
+        for message in messages:
+            if message.author and not (message.was_delivered or message.has_travelled):
+                own.add(message.author.address)
+        return own
+
+    def _keep_within_limit(self, transaction: Transaction, added: int) -> None:
+        """Count new rows, and past MAX_FROM_SENT drop the oldest, the owner's addresses last."""
+        size = _housekeeping(self._store, _SIZE, int) + added
+        if size > MAX_FROM_SENT:
+            notes = self.notes(TO, OWN, NAME, ID)
+            notes |= {k: note for k, note in transaction.book.items() if not k.startswith(LIST)}
+            by_worth = sorted(notes, key=lambda key: (not key.startswith(OWN), -notes[key].time))
+            size = min(len(notes), MAX_FROM_SENT * 9 // 10)
+            transaction.book |= dict.fromkeys(by_worth[size:])
+        if added:
+            transaction.book[_SIZE] = size
+
+    def _notes_at(self, keys: Iterable[str]) -> dict[str, Note]:
+        return self._notes_in(self._store.book_rows(list(keys)).items())
+
+    def _notes_in(self, stored: Iterable[tuple[str, str]]) -> dict[str, Note]:
+        rows = ((key, self._unpacked(key, packed)) for key, packed in stored)
+        return {key: row for key, row in rows if isinstance(row, Note)}
+
+    def _unpacked(self, key: str, packed: str) -> Row:
+        """Read a row. A damaged one is an error: to pass over it could junk a friend's mail."""
+        row = unpack_row(key, packed)
+        if row is None:
             raise StoreError(
                 f"the address book of {self._store.name} is damaged; run: spamnb check --repair"
             )
         return row
 
-    def _bound(self, writes: Writes, added: int) -> None:
-        size = _housekeeping(self._store, _SIZE, int) + added
-        if size > MAX_FROM_SENT:
-            notes = self.notes(TO, OWN, NAME, ID) | {
-                k: n for k, n in writes.items() if not k.startswith(LIST)
-            }
-            oldest = sorted(notes, key=lambda key: (not key.startswith(OWN), -notes[key].time))
-            size = min(len(notes), MAX_FROM_SENT * 9 // 10)
-            writes |= dict.fromkeys(oldest[size:])
-        if added:
-            writes[_SIZE] = size
 
-    def _write(self, change: Callable[[Writes], T], entries: Sequence[Entry] = ()) -> T:
-        from spamnb.model import histogram as histograms
-        from spamnb.model.learn.lessons import atomically
-
-        def work() -> T:
-            writes: Writes = {}
-            result = change(writes)
-            if writes:
-                table = Table.load(self._store, NO_KEYS, histogram=True)
-                histogram = histograms.pack(table.stored_histogram)
-                self._store.commit(
-                    Commit(table.summary.pack(), histogram, (), entries, book=packed(writes))
-                )
-            return result
-
-        return atomically(self._store, work)
-
-
-def keys_of(batch: Sequence[Facts | None]) -> list[str]:
+def book_keys(batch: Sequence[Facts | None]) -> list[str]:
+    """List the rows that could bear on a batch."""
     return list({key for facts in batch if facts for key in keys_for(facts)})
 
 
-def row_from(key: str, stored: str) -> Row | None:
-    """Return None if it is damaged."""
-    try:
-        first, second = json.loads(stored)
-        if key.startswith(FROM):
-            return Tally(int(first), tuple(map(float, second)))
-        is_listed = second in (ALLOW, BLOCK) or not key.startswith(LIST)
-        is_sound = key.startswith(_NOTES) and isinstance(second, str) and 0 <= first < _END_OF_TIME
-    except (ValueError, TypeError, OverflowError, RecursionError):
-        return None
-    return Note(first, second) if is_sound and is_listed else None
-
-
-def packed(writes: Writes) -> list[tuple[str, str | None]]:
-    return [(key, None if row is None else json.dumps(row)) for key, row in writes.items()]
-
-
-def servers_counted(store: Store, of_good_mail: Mapping[str, int]) -> Writes:
+def count_servers(transaction: Transaction, of_good_mail: Mapping[str, int]) -> None:
     """Count the topmost ids of Authentication-Results, so that `status` can suggest one."""
-    if not of_good_mail:
-        return {}
-    counts = Counter(of_good_mail)
-    counts.update(_housekeeping(store, _SERVERS, dict))
-    return {_SERVERS: dict(counts.most_common(_MOST_SERVERS))}
+    if of_good_mail:
+        counts = Counter(of_good_mail)
+        counts.update(_housekeeping(transaction.store, _SERVERS, dict))
+        transaction.book[_SERVERS] = dict(counts.most_common(_MOST_SERVERS))
 
 
 def _housekeeping(store: Store, key: str, kind: type[T]) -> T:
-    """Nothing depends on it being exact, so a damaged one starts afresh."""
+    """Read such a row. Nothing depends on it being exact, so a damaged one starts afresh."""
     try:
         value = json.loads(store.book_rows([key]).get(key, "null"))
     except ValueError:
@@ -237,11 +226,15 @@ def _housekeeping(store: Store, key: str, kind: type[T]) -> T:
     return value if isinstance(value, kind) else kind()
 
 
-def _notes_of(letter: "SentMessage", when: float) -> dict[str, Note]:
-    notes = {OWN + letter.author.address: Note(when, letter.author.name)} if letter.author else {}
-    for name, address in letter.recipients:
+def _notes_of(message: "SentMessage", when: float) -> dict[str, Note]:
+    notes = {}
+    if message.author:
+        notes[OWN + message.author.address] = Note(when, message.author.name)
+    for name, address in message.recipients:
         if OWN + address not in notes:
             notes[TO + address] = Note(when, name)
             if "@" not in name and (folded := folded_name(name)):
                 notes[NAME + folded] = Note(when, address)
-    return notes | ({ID + letter.id: Note(when)} if letter.recipients else {})
+    if message.recipients:
+        notes[ID + message.id] = Note(when)
+    return notes

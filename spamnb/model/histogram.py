@@ -11,7 +11,8 @@ Histogram = Ints  # rows of a label's position, a number of messages, and a numb
 
 
 def of(messages: Ints) -> Histogram:
-    """
+    """Make the histogram of a row of message counts for each label.
+
     >>> of(np.array([[0, 2, 2], [1, 0, 0]])).tolist()
     [[0, 2, 2], [1, 1, 1]]
     """

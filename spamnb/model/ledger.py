@@ -8,19 +8,21 @@ from spamnb.text.bag import Bag
 
 
 def learned_entries(store: Store) -> Iterator[Entry]:
-    """In the order of their identities, which mixes the labels and depends on nothing else."""
+    """Yield all but the tombstones, by identity: that order mixes the labels, and is fixed."""
     return (entry for entry in store.all_entries() if entry.label)
 
 
 def stored_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
+    """Return some messages' bags, or raise DamagedTables if any is damaged."""
     found = store.bags(identities)
-    if len(whole := _unpacked(found)) < len(found):
+    whole = _unpacked(found)
+    if len(whole) < len(found):
         raise DamagedTables(store.name)
     return whole
 
 
 def whole_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
-    """For readers, which a damaged bag must not stop. It is left out."""
+    """As `stored_bags`, but leave out a damaged one, which must not stop a reader."""
     return _unpacked(store.bags(identities))
 
 

@@ -6,16 +6,14 @@ It lies in scratch files, so that memory grows with the vocabulary and not with 
 import json
 import marshal
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from spamnb.errors import StoreError
-from spamnb.model import histogram as histograms
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
 from spamnb.slicing import sliced
-from spamnb.store import Commit, Entry, Store
+from spamnb.store import Entry, Store
 from spamnb.store.vocabulary import Vocabulary
 from spamnb.text.bag import Bag
 
@@ -29,9 +27,11 @@ class Chunk(NamedTuple):
 
 
 class Spool:
-    """It yields its entries in the order of their identities."""
+    """Holds entries and their bags, and yields them in the order of their identities."""
 
     def __init__(self) -> None:
+        import tempfile  # slow to import, and the pipe filter has no need of it
+
         self._bags = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         self._index = sqlite3.connect("")
         self._index.execute(
@@ -48,7 +48,7 @@ class Spool:
             raise StoreError(f"cannot use scratch space ({error}); set TMPDIR to a larger disk")
 
     def keep(self, entry: Entry, packed: bytes, *, is_new: bool = False) -> None:
-        """`is_new` marks one that has yet to join the ledger."""
+        """Add or replace an entry with its bag. A new one has yet to join the ledger."""
         row = entry.identity, _dumped(entry), self._bags.seek(0, 2), len(packed), is_new
         self._index.execute("REPLACE INTO kept VALUES (?, ?, ?, ?, ?)", row)
         self._bags.write(packed)
@@ -83,7 +83,7 @@ class Spool:
         return self._chunk(self._index.execute(query, [json.dumps(identities)]).fetchall())
 
     def chunks(self, size: int = _CHUNK) -> Iterator[Chunk]:
-        """Entries may be updated meanwhile."""
+        """Yield everything, a chunk at a time. Entries may be updated meanwhile."""
         query = "SELECT * FROM kept WHERE identity > ? ORDER BY identity LIMIT ?"
         last = ""
         while rows := self._index.execute(query, [last, size]).fetchall():
@@ -91,10 +91,14 @@ class Spool:
             last = rows[-1][0]
 
     def entries(self) -> Iterator[Entry]:
-        return (entry for entry, _ in self.marked())
+        return (entry for entry, _ in self.entries_and_newness())
 
-    def marked(self) -> Iterator[tuple[Entry, bool]]:
-        """Yield each entry, and whether it is new."""
+    def new_entries(self) -> Iterator[Entry]:
+        """Yield those that have yet to join the ledger."""
+        rows = self._index.execute("SELECT entry FROM kept WHERE is_new")
+        return (_loaded(entry) for [entry] in rows)
+
+    def entries_and_newness(self) -> Iterator[tuple[Entry, bool]]:
         rows = self._index.execute("SELECT entry, is_new FROM kept ORDER BY identity")
         return ((_loaded(entry), is_new) for entry, is_new in rows)
 
@@ -112,8 +116,8 @@ class Spool:
             table.add(*chunk)
         return table
 
-    def whole_change(self, table: Table) -> Commit:
-        """Return what stores these entries, in place of all counts and bags. `table` is theirs."""
+    def packed_bags(self, table: Table) -> tuple[Vocabulary, Iterator[tuple[str, bytes]]]:
+        """Return a vocabulary of the tokens that `table` counts, and every bag packed by it."""
         vocabulary = Vocabulary.of(table.keys)
 
         def packed() -> Iterator[tuple[str, bytes]]:
@@ -121,10 +125,7 @@ class Spool:
                 identities = [entry.identity for entry in entries]
                 yield from zip(identities, vocabulary.packed(bags, table.batch(bags)), strict=True)
 
-        summary = table.summary.pack()
-        histogram = histograms.pack(table.histogram())
-        change = Commit(summary, histogram, table.cells(), self.entries(), packed())
-        return change._replace(replaces_cells=True, vocabulary=vocabulary)
+        return vocabulary, packed()
 
     def _chunk(self, rows: list[Any]) -> Chunk:
         chunk = Chunk([], [])

@@ -8,7 +8,7 @@ from typing import Any
 from spamnb import tuning
 from spamnb.errors import DamagedTables, StoreError
 from spamnb.labels import HAM, SPAM
-from spamnb.store import FORMAT_VERSION
+from spamnb.store import FORMAT_VERSION, old_formats
 
 
 def _random_name() -> str:
@@ -17,7 +17,7 @@ def _random_name() -> str:
 
 @dataclass
 class Summary:
-    """The lists have an item for each label. A label stays listed until the next refit."""
+    """Totals, with an item for each label in each list. A label stays until the next refit."""
 
     labels: list[str] = field(default_factory=list)
     messages: list[int] = field(default_factory=list)
@@ -32,8 +32,9 @@ class Summary:
     bias: dict[str, float] = field(default_factory=dict)
     base_rate: dict[str, float] = field(default_factory=dict)  # what the biases assume
     may_junk: bool = False  # the calibration is from enough mail to call spam by
-    is_from_format_1: bool = False  # and not refitted since, so it has doubted nothing
+    is_fit_outdated: bool = False  # an earlier release fitted it, and today's refit does better
     alarm: float | None = None  # what little ham exceeds; see margin.alarm
+    lead_alarm: float = tuning.LEAD_ALARM  # as it was when `alarm` was fitted
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
 
@@ -48,22 +49,9 @@ class Summary:
                 raise StoreError(
                     f"{where} has format {fields['format']}, which is newer; upgrade spamnb"
                 )
-            return cls._from_format_1(fields) if fields["format"] == 1 else cls(**fields)
+            return cls(**old_formats.summary_fields(fields))
         except (ValueError, TypeError, KeyError) as error:
             raise DamagedTables(where) from error
-
-    @classmethod
-    def _from_format_1(cls, fields: dict[str, Any]) -> "Summary":
-        del fields["routine"], fields["routine_time"], fields["format"]
-        nothing = [0] * len(fields["labels"])
-        summary = cls(**fields, doubted=nothing, doubted_presences=nothing.copy())
-        summary.note_format_1()
-        return summary
-
-    def note_format_1(self) -> None:
-        """Below the textbook models' minimum, format 1's calibration is not safe to junk by."""
-        self.may_junk = SPAM in self.learned() and not self.missing(is_textbook=True)
-        self.is_from_format_1 = True
 
     def emptied(self) -> "Summary":
         """Return the same settings and calibration, with nothing counted."""
@@ -73,10 +61,15 @@ class Summary:
         return replace(self, vocabulary=0, **empty)
 
     def admit(self, label: str) -> None:
+        """Add a label, unless it is listed already."""
         if label not in self.labels:
             for totals in vars(self).values():
                 if isinstance(totals, list):
                     totals.append(label if totals is self.labels else 0)
+
+    def count_changes(self, label: str | None, changes: int = 1) -> None:
+        """Bring the next refit nearer."""
+        self.changes[self.labels.index(label or "")] += changes
 
     def learned(self) -> dict[str, int]:
         """Count the messages of each label that has any, in the labels' alphabetical order."""
@@ -98,11 +91,11 @@ class Summary:
         return {label: count for label, count in short.items() if count > 0}
 
     def awaits_calibration(self) -> bool:
-        """It has enough mail to call spam, and lacks only a refit."""
+        """Say whether it has enough mail to call spam, and lacks only a refit."""
         return SPAM in self.learned() and not self.missing() and not self.may_junk
 
     def refit_is_due(self) -> bool:
-        """Each label counts alone, or a few spam would be lost among much good mail."""
+        """Say whether any one label has changed enough. A few spam count beside much good mail."""
         pairs = zip(self.changes, self.messages, strict=True)
         has_changed = any(changes > tuning.REFIT_SHARE * n for changes, n in pairs)
         return len(self.learned()) > 1 and (has_changed or self.awaits_calibration())

@@ -21,7 +21,7 @@ _CHUNK = 10_000
 
 
 def union(keys: Iterable[Keys]) -> Keys:
-    """By hand, since this and `Table._find` measured 3 to 36 times the speed of numpy's own."""
+    """Merge keys, ascending. This and `Table._find` measured 3 to 36 times numpy's own speed."""
     joined = np.concatenate([NO_KEYS, *keys])
     joined.sort()
     distinct = np.ones(len(joined), bool)
@@ -38,6 +38,8 @@ def _as_damage_to(store: Store) -> Iterator[None]:
 
 
 class Table:
+    """`counts` is indexed by layer, by a label's row and by a token's column."""
+
     def __init__(self, summary: Summary, keys: Keys) -> None:
         self.summary = summary
         self.keys = keys
@@ -84,6 +86,7 @@ class Table:
         return table
 
     def fill(self, cells: Cells) -> None:
+        """Unpack stored rows into the counts."""
         layers, labels, tokens, counts = cells.listed()
         columns = self._find(cells.keys)
         if (self.keys[columns] != cells.keys).any():
@@ -99,13 +102,14 @@ class Table:
         return self.keys.searchsorted(keys)
 
     def batch(self, bags: Sequence[Bag]) -> Batch:
+        """Return the columns of each bag's tokens, which must all be here."""
         keys = np.concatenate([NO_KEYS, *(bag.keys for bag in bags)])
         return Batch(self._find(keys), [len(bag.keys) for bag in bags])
 
     def _find(self, keys: Keys) -> Ints:
-        """Keys are evenly spread, so their top bits say nearly where they are.
+        """As `columns`, but several times as fast on a large batch.
 
-        On a large batch that is several times as fast as `searchsorted` alone.
+        Keys are evenly spread, so their top bits say nearly where they are.
         """
         if len(keys) < 5000 or len(self.keys) < 1000:
             return self.columns(keys)
@@ -170,6 +174,7 @@ class Table:
         summary.vocabulary += self.seen() - before
 
     def weigh(self, columns: Ints, label: str, rival: str | None, weight: int) -> None:
+        """Add weight to some tokens: won for a label, and lost for its rival."""
         if rival and weight:
             self.counts[WON, self.summary.labels.index(label)][columns] += weight
             self.counts[LOST, self.summary.labels.index(rival)][columns] += weight

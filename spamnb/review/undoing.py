@@ -45,7 +45,8 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
     for undone in _unlearn(model, config, taught):
         yield undone._replace(is_left=undone.event.identity in left)
     # A lesson that only followed from the move goes with it.
-    model.undo([key for key, e in model.entries(list(returned)).items() if e.source == INFERRED])
+    inferred = [key for key, e in model.entries(list(returned)).items() if e.source == INFERRED]
+    model.undo(inferred)
     if failures:
         raise failures[0]
 
@@ -82,14 +83,9 @@ def _put_back(kept: journals.AccountJournal, taught: Mapping[str, Event]) -> set
 
 
 def _unlearn(model: Model, config: Config, taught: Mapping[str, Event]) -> list[Undone]:
-    """The ledger remembers one earlier label, and a mark its own, so that marks undo in turn."""
+    """Give each message its earlier label. A mark remembers its own, so marks undo in turn."""
     marks = {key: Before.unpack(event.origin) for key, event in taught.items() if event.origin}
-    model.undo([key for key in taught if key not in marks])
-    for key, before in marks.items():
-        steps = [lessons.Lesson(key, None, reason=lessons.BY_UNDO)]
-        if before.label:
-            steps.append(steps[0]._replace(label=before.label, firm=before.is_firm))
-        model.teach(steps)
+    model.undo(list(taught), {key: (was.label, was.is_firm) for key, was in marks.items()})
     now = model.entries(list(taught))
     for kept in journals.each(model, config) if taught else ():
         own = [event for event in _recorded(kept.journal, taught) if event.identity in now]

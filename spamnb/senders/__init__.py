@@ -1,4 +1,4 @@
-"""Who the owner's people are. No I/O: model/book.py keeps the address book.
+"""Who the owner's people are. No I/O: model/address_book.py keeps the address book.
 
 The book is rows of JSON, each under a key that begins with its kind:
 
@@ -6,10 +6,12 @@ The book is rows of JSON, each under a key that begins with its kind:
     to:ADDRESS     [time, name]       the owner wrote to it
     own:ADDRESS    [time, name]       the owner wrote from it
     name:NAME      [time, address]    a correspondent's folded name
-    id:DIGEST      [time, ""]         a Message-ID of the owner's
-    from:DIGEST    [kept, junked]     a sum over the ledger: see `Tally`
+    id:HASH        [time, ""]         a Message-ID of the owner's
+    from:HASH      [kept, junked]     a sum over the ledger: see `Tally`
 """
 
+import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
 LIST = "list:"
@@ -18,8 +20,10 @@ OWN = "own:"
 NAME = "name:"
 ID = "id:"
 FROM = "from:"
+NOTES = (LIST, TO, OWN, NAME, ID)  # the kinds whose rows are notes
 ALLOW = "allow"
 BLOCK = "block"
+_END_OF_TIME = 1e11
 
 
 class Note(NamedTuple):
@@ -35,3 +39,22 @@ class Tally(NamedTuple):
 
 
 Row = Note | Tally
+
+
+def unpack_row(key: str, stored: str) -> Row | None:
+    """Read a stored row, or return None if it is damaged."""
+    try:
+        first, second = json.loads(stored)
+        if key.startswith(FROM):
+            return Tally(int(first), tuple(map(float, second)))
+        is_sound = key.startswith(NOTES) and isinstance(second, str) and 0 <= first < _END_OF_TIME
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        return None
+    if not is_sound or (key.startswith(LIST) and second not in (ALLOW, BLOCK)):
+        return None
+    return Note(first, second)
+
+
+def pack_rows(rows: Mapping[str, object]) -> list[tuple[str, str | None]]:
+    """Turn rows into what a store takes. None stays, and deletes its row."""
+    return [(key, None if row is None else json.dumps(row)) for key, row in rows.items()]

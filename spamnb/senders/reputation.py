@@ -1,4 +1,4 @@
-"""How a message's sender stands with the owner. model/verdict.py turns that into a verdict."""
+"""How a message's sender stands with the owner, going by the address book."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -42,7 +42,7 @@ class Reputation(NamedTuple):
     signs: tuple[Sign, ...] = ()
 
     def over(self, site: "Reputation") -> "Reputation":
-        """The site's rules hold only for a sender of whom the user has none."""
+        """Join a user's view with the site's, whose rules hold only where the user has none."""
         has_rule = (
             self.is_blocked or self.is_allowed or self.is_correspondent or self.is_repeat_spammer
         )
@@ -56,8 +56,8 @@ def keys_for(facts: Facts) -> list[str]:
     return keys + _name_keys(facts) + [ID + parent for parent in facts.parents]
 
 
-def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Reputation:
-    """`trusted` is the server whose Authentication-Results are believed."""
+def reputation_of(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Reputation:
+    """Look a sender up. `trusted` is the server whose Authentication-Results are believed."""
     sender = facts.sender
     has_failed = facts.has_failed(trusted)
     tally = book.get(FROM + short_hash(sender))
@@ -84,19 +84,25 @@ def standing(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Repu
 
 
 def digest_message_id(model_name: str) -> str:
-    """Our own digest quotes spam, so it proves itself by answering a Message-ID that is secret."""
+    """Return a secret Message-ID. Our digest quotes spam, and proves itself by answering that."""
     return f"{short_hash('digest ' + model_name)}@spamnb.invalid"
 
 
+def is_own_digest(facts: Facts | None, model_name: str) -> bool:
+    if not (facts and facts.parents):
+        return False
+    return short_hash(digest_message_id(model_name)) in facts.parents
+
+
 def is_protected(written: Row | None, tally: Row | None) -> bool:
-    """Junking a correspondent's mail ends the protection, until the owner writes to them again."""
+    """Say whether the owner has written to someone since they last junked their mail."""
     junked = tally.junked if isinstance(tally, Tally) else ()
     return isinstance(written, Note) and written.time > max(junked, default=-1)
 
 
 @memo(1 << 15)
 def _list_keys(address: str) -> list[str]:
-    """An address outranks its domain, and a subdomain its parent."""
+    """List an address and its domains, the most exact first, as that one outranks the rest."""
     return [LIST + each for each in (address, *addresses.domains_of(address))] if address else []
 
 
@@ -106,13 +112,13 @@ def _listed(address: str, book: Mapping[str, Row]) -> list[str]:
 
 
 def _is_blocked(address: str, book: Mapping[str, Row], has_failed: bool) -> bool:
-    """When an allowance lapses, a wider block applies."""
+    """Say whether the most exact entry blocks it. If DMARC failed, any block applies."""
     listed = _listed(address, book)
     return BLOCK in (listed if has_failed else listed[:1])
 
 
 def _name_keys(facts: Facts) -> list[str]:
-    """A name may also be a correspondent's address."""
+    """List the rows that a sender's name could borrow from. It may also be an address."""
     if "@" in facts.name:
         return [TO + each.address for each in addresses.parsed(facts.name)[:3]]
     return [NAME + name] if (name := folded_name(facts.name)) else []

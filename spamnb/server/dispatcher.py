@@ -149,7 +149,7 @@ class Dispatcher:
     def _mind_site(self, has_site: bool) -> None:
         if has_site:
             self._site_failure_log.clear()
-        elif site := self._pool.main.site():
+        elif site := self._pool.main.site:
             self._site_failure_log.report(NoModel.at(site.location), "new users' mail is unsure")
 
     def _score(self, jobs: list[_Job]) -> None:

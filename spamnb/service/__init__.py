@@ -85,7 +85,7 @@ def to_keep(summary: Summary, most: int) -> int | None:
     """Return how many messages upkeep should leave, or None if no upkeep is due."""
     if sum(summary.messages) > most:
         return most - most // 20  # so that it is not due again at once
-    return most if summary.refit_is_due() or summary.is_from_format_1 else None
+    return most if summary.refit_is_due() or summary.is_fit_outdated else None
 
 
 def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:

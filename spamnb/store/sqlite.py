@@ -13,13 +13,16 @@ import numpy as np
 from spamnb.errors import StoreError
 from spamnb.store import FORMAT_VERSION, Commit, Entry, Snapshot, database
 from spamnb.store.cells import END, Cells
+from spamnb.store.old_formats import cells_from_format_1, entry_from, latest_firm_among
 from spamnb.store.sqlite_file import ModelFile
 from spamnb.store.vocabulary import NO_VOCABULARY, Vocabulary
 from spamnb.text.bag import Keys
 
-_NEWER_TABLES = (  # than format 1
+# What formats 2 and 3 added. A conversion makes those that a file lacks.
+_NEWER_TABLES = (
     "CREATE TABLE IF NOT EXISTS book (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE IF NOT EXISTS vocabulary (mark BLOB NOT NULL, keys BLOB NOT NULL)",
+    "CREATE INDEX IF NOT EXISTS firm_lessons ON ledger (label, time) WHERE firm",
 )
 _NEWER_COLUMNS = {
     "firm": "INTEGER",
@@ -27,6 +30,7 @@ _NEWER_COLUMNS = {
     "earlier": "TEXT",
     "earlier_firm": "INTEGER",
     "sender": "TEXT NOT NULL DEFAULT ''",
+    "trusted_sender": "INTEGER NOT NULL DEFAULT 0",
 }
 _SCHEMA = database.Schema(
     "model",
@@ -43,6 +47,7 @@ _SCHEMA = database.Schema(
     {"; ".join(_NEWER_TABLES)}""",
     "stop spamnb, move it away with its -wal and -shm files, then restore a backup or train again",
 )
+_REPLACE_ENTRY = f"REPLACE INTO ledger VALUES ({', '.join('?' * len(Entry._fields))})"
 _ROWS_AT_ONCE = 100
 _REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
 _LISTED = "json_each(?) AS listed CROSS JOIN"
@@ -75,10 +80,10 @@ class SqliteStore:
             ).fetchone()
             packed = bytes.fromhex(rows or "")
             if is_old:
-                cells = Cells.of_format_1(packed, self.name)
+                cells = cells_from_format_1(packed, self.name)
             else:
                 places = np.fromstring(found or "", np.intp, sep=",")
-                cells = Cells(keys[places], packed + END * bool(found))
+                cells = Cells(keys[places], packed + END if found else packed)
             notes = {} if is_old else _book_rows(connection, book)
             return Snapshot(meta.get("summary"), meta.get("histogram"), cells, notes)
 
@@ -87,7 +92,7 @@ class SqliteStore:
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"
         return {
-            row[0]: Entry.stored(row)
+            row[0]: entry_from(row)
             for rows in self._file.chunks(query, json.dumps(identities))
             for row in rows
         }
@@ -105,13 +110,20 @@ class SqliteStore:
         return {row[0]: self._vocabulary.loose(row[1]) for row in stored or ()}
 
     def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
-        query = "SELECT * FROM ledger" + " WHERE doubted" * (only_doubted and self._is_converted())
-        entries = (
-            Entry.stored(row)
-            for rows in self._file.chunks(query + " ORDER BY identity")
-            for row in rows
+        if only_doubted and not self._has_format_2_tables():
+            return iter(())
+        condition = "WHERE doubted" if only_doubted else ""
+        chunks = self._file.chunks(f"SELECT * FROM ledger {condition} ORDER BY identity")
+        return map(entry_from, chain.from_iterable(chunks))
+
+    def latest_firm(self, label: str, most: int) -> list[str]:
+        if self._file.read(database.version_of) != FORMAT_VERSION:
+            return latest_firm_among(self.all_entries(), label, most)
+        query = (
+            "SELECT identity FROM ledger WHERE firm AND label = ?"
+            f" ORDER BY time DESC, identity DESC LIMIT {most}"
         )
-        return (entry for entry in entries if entry.doubted) if only_doubted else entries
+        return [identity for [identity] in chain.from_iterable(self._file.chunks(query, label))]
 
     def all_cells(self) -> Iterator[Cells]:
         with self._file.reading() as connection:
@@ -119,57 +131,56 @@ class SqliteStore:
             for chunk in self._file.chunks("SELECT token, CAST(cells AS BLOB) FROM counts"):
                 keys, rows = zip(*chunk, strict=True)
                 if is_old:
-                    yield Cells.of_format_1(b"".join(rows), self.name)
+                    yield cells_from_format_1(b"".join(rows), self.name)
                 else:
                     yield Cells(np.array(keys, np.int64), END.join(rows) + END)
 
     def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
-        if not (keys and self._is_converted()):
+        if not (keys and self._has_format_2_tables()):
             return {}
         return self._file.read(lambda connection: _book_rows(connection, keys)) or {}
 
     def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
         query = "SELECT * FROM book WHERE key >= ? AND key < ? AND instr(lower(key || value), ?)"
         given = prefix, prefix + "\U0010ffff", holding.lower()
-        chunks = self._file.chunks(query, *given) if self._is_converted() else ()
+        chunks = self._file.chunks(query, *given) if self._has_format_2_tables() else ()
         return ((row[0], row[1]) for rows in chunks for row in rows)
 
     def writing(self) -> AbstractContextManager[None]:
         return self._file.writing()
 
-    def commit(self, change: Commit) -> None:
+    def commit(self, commit: Commit) -> None:
         connection = self._file.writer
         write = connection.executemany
-        if _is_format_1(connection):
-            change = self._converted(connection, change)
-        write("REPLACE INTO book VALUES (?, ?)", filter(itemgetter(1), change.book))
-        write("DELETE FROM book WHERE key = ?", [row[:1] for row in change.book if not row[1]])
-        if change.replaces_cells:
+        if database.version_of(connection) < FORMAT_VERSION:
+            commit = self._converted(connection, commit)
+        write("REPLACE INTO book VALUES (?, ?)", filter(itemgetter(1), commit.book))
+        write("DELETE FROM book WHERE key = ?", [row[:1] for row in commit.book if not row[1]])
+        if commit.replaces_cells:
             connection.execute("DELETE FROM counts")
-        if change.vocabulary:
+        if commit.vocabulary:
             connection.execute("DELETE FROM bags")
             connection.execute("DELETE FROM vocabulary")
-            connection.execute("INSERT INTO vocabulary VALUES (?, ?)", change.vocabulary)
-        for cells in change.cells:
+            connection.execute("INSERT INTO vocabulary VALUES (?, ?)", commit.vocabulary)
+        for cells in commit.cells:
             _write_cells(connection, cells)
-        write(f"REPLACE INTO ledger VALUES ({', '.join('?' * len(Entry._fields))})", change.entries)
-        write("DELETE FROM ledger WHERE identity = ?", zip(change.dropped))
-        for identity, bag in change.bags:
+        write(_REPLACE_ENTRY, commit.entries)
+        write("DELETE FROM ledger WHERE identity = ?", zip(commit.dropped))
+        for identity, bag in commit.bags:
             if bag is None:
                 connection.execute("DELETE FROM bags WHERE identity = ?", [identity])
             else:
                 connection.execute("REPLACE INTO bags VALUES (?, ?)", [identity, bag])
         write(
             "REPLACE INTO meta VALUES (?, ?)",
-            [("summary", change.summary), ("histogram", change.histogram)],
+            [("summary", commit.summary), ("histogram", commit.histogram)],
         )
 
     def shrink(self) -> None:
         with suppress(StoreError):  # a busy writer or a full disk only puts it off
             query = "SELECT * FROM pragma_freelist_count, pragma_page_count"
-            if any(
-                free > _FREE_SHARE * pages for [(free, pages)] in list(self._file.chunks(query))
-            ):
+            sizes = list(chain.from_iterable(self._file.chunks(query)))
+            if any(free > _FREE_SHARE * pages for free, pages in sizes):
                 self._file.vacuum()
 
     def faults(self) -> list[str]:
@@ -185,16 +196,22 @@ class SqliteStore:
         self._file.close()
         self._vocabulary = NO_VOCABULARY
 
-    def _is_converted(self) -> bool:
+    def _has_format_2_tables(self) -> bool:
         return self._file.read(_is_format_1) is False
 
-    def _converted(self, connection: sqlite3.Connection, change: Commit) -> Commit:
-        """Format 1 converts in its first writer's transaction, and so wholly or not at all."""
-        old = [] if change.replaces_cells else list(self.all_cells())
+    def _converted(self, connection: sqlite3.Connection, commit: Commit) -> Commit:
+        """Convert an older file inside its first writer's transaction: wholly or not at all."""
+        if _is_format_1(connection) and not commit.replaces_cells:
+            cells = chain(list(self.all_cells()), commit.cells)
+            commit = commit._replace(cells=cells, replaces_cells=True)
         database.add_columns(connection, "ledger", _NEWER_COLUMNS)
-        for statement in (*_NEWER_TABLES, f"PRAGMA user_version = {FORMAT_VERSION}"):
+        for statement in _NEWER_TABLES:
             connection.execute(statement)
-        return change._replace(cells=chain(old, change.cells), replaces_cells=True)
+        # Format 1 leaves firmness to be worked out, and the index needs it written down.
+        unstated = connection.execute("SELECT * FROM ledger WHERE firm IS NULL").fetchall()
+        connection.executemany(_REPLACE_ENTRY, map(entry_from, unstated))
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        return commit
 
 
 def _is_format_1(connection: sqlite3.Connection) -> bool:

@@ -11,7 +11,6 @@ from spamnb.journal import queries
 from spamnb.journal.rows import Outcome
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.model.admin.estimate import advice
-from spamnb.model.score.verdict import IN_WORDS
 from spamnb.reading.message import Content
 from spamnb.review import figures, history, journals, message, queue
 from spamnb.senders import LIST, TO
@@ -148,7 +147,7 @@ def _explained(content: Content) -> dict[str, Any]:
     return shown | {
         "judgement": judgement,
         "why": [
-            IN_WORDS[judgement.reason],
+            judgement.why,
             *(SIGNS_IN_WORDS[sign] for sign in judgement.signs),
             *(part.in_words() for part in judgement.parts),
         ],

@@ -11,7 +11,7 @@ from flask import current_app, g
 from spamnb import service
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
-from spamnb.model.admin.estimate import Estimate
+from spamnb.model.admin.estimate import Estimate, estimate
 from spamnb.model.model import Model
 
 _MOST_NOTICES = 200
@@ -51,7 +51,7 @@ class PageState:
 
     def _estimate(self) -> None:
         with self._estimating, suppress(SpamnbError), self.open_model() as model:
-            self._outlook = model.outlook()
+            self._outlook = estimate(model)
 
     def open_model(self) -> Model:
         return Model(self.config.db, self.config.scoring, timeout=_TIMEOUT_SECONDS)

@@ -10,7 +10,8 @@ from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM
 from spamnb.model.learn.heldout import held_out
 from spamnb.model.ledger import learned_entries, whole_bags
-from spamnb.model.score.scorers import Scorer
+from spamnb.model.model import Model
+from spamnb.model.score.scorers import MarginScorer, shortfall
 from spamnb.model.summary import Summary
 from spamnb.model.table import Table, union
 from spamnb.slicing import sliced
@@ -40,8 +41,12 @@ class Estimate(NamedTuple):
         return words
 
 
-def estimate(store: Store, scoring: Scoring) -> Estimate | None:
-    """Return None if there is no spam to catch. The model must be ready."""
+def estimate(model: Model) -> Estimate | None:
+    """Estimate the catch and the loss, if it is a margin model that is ready to call spam."""
+    store = model.store
+    scoring = model.scoring
+    if scoring.model != "margin" or shortfall(model.summary(), scoring):
+        return None
     entries = list(learned_entries(store))  # their order is as good as random
     spam = [e for e in entries if e.label == SPAM and not e.doubted][:_MOST_SPAM]
     good = [e for e in entries if e.label != SPAM][:_MOST_GOOD]
@@ -57,7 +62,7 @@ def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entr
     bags = whole_bags(store, [entry.identity for entry in chunk])
     table = Table.load(store, union(bag.keys for bag in bags.values()))
     entries = [e for e in chunk if e.identity in bags and e.label in table.summary.learned()]
-    scorer = Scorer(table, scoring)
+    scorer = MarginScorer(table, scoring)
     if not entries or not scorer.is_ready or SPAM not in scorer.labels:
         return []
     with np.errstate(invalid="ignore"):  # a lesson given meanwhile can make a count negative
@@ -66,7 +71,7 @@ def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entr
     return [e for e, chance in zip(entries, chances, strict=True) if chance >= scoring.spam_cutoff]
 
 
-def advice(outlook: Estimate | None, summary: Summary) -> list[str]:
+def advice(expected: Estimate | None, summary: Summary) -> list[str]:
     """Say what would help a model that is ready. An empty list means that it is not weak."""
     learned = summary.learned()
     spam = learned.get(SPAM, 0)
@@ -74,8 +79,8 @@ def advice(outlook: Estimate | None, summary: Summary) -> list[str]:
     helps = []
     if not spam and HAM not in learned:  # it only sorts by other labels
         return []
-    is_missing_much = bool(outlook and outlook.caught < tuning.WEAK_CATCH * outlook.spam)
-    if is_missing_much and summary.is_from_format_1:
+    is_missing_much = bool(expected and expected.caught < tuning.WEAK_CATCH * expected.spam)
+    if is_missing_much and summary.is_fit_outdated:
         helps.append("a refit, to set wrong labels aside: run spamnb refit")
     if spam < tuning.AMPLE_SPAM or (is_missing_much and spam <= good):
         helps.append(f"more spam (it has {spam}): drag missed spam to Junk, do not delete it")

@@ -5,12 +5,11 @@ from collections import Counter
 
 from spamnb import tuning
 from spamnb.labels import SPAM
-from spamnb.model import histogram as histograms
-from spamnb.model.learn.lessons import Lesson, atomically, teach
-from spamnb.model.learn.refit import refit
+from spamnb.model.learn.lessons import Lesson
 from spamnb.model.ledger import learned_entries
-from spamnb.model.table import NO_KEYS, Table
-from spamnb.store import Commit, Entry, Store
+from spamnb.model.model import Model
+from spamnb.model.transaction import Transaction, transact
+from spamnb.store import Entry
 
 EXPIRED = "expire"
 MAX_TOMBSTONES = 200_000
@@ -35,7 +34,7 @@ def expiring(entries: list[Entry], keep: int | None, before: float | None) -> li
     sizes = Counter(entry.label for entry in entries)
     most = quota(list(sizes.values()), len(entries) if keep is None else keep)
     chosen = []
-    # Their standing rests on which of their mail was junked, and on whether any was kept.
+    # Their reputation rests on which of their mail was junked, and on whether any was kept.
     junked = {e.sender for e in entries if e.sender and e.firm and e.label == SPAM}
     for entry in sorted(entries, key=lambda e: (e.corrected or e.sender in junked, e.time)):
         is_old = before is not None and entry.time < before
@@ -45,21 +44,19 @@ def expiring(entries: list[Entry], keep: int | None, before: float | None) -> li
     return chosen
 
 
-def expire(store: Store, *, keep: int | None, age: float | None) -> int:
-    """Forget old messages, leaving tombstones so that no scan learns them again."""
+def expire(model: Model, *, keep: int | None, age: float | None = None) -> int:
+    """Forget old messages, and return how many. Tombstones keep scans from learning them again."""
     now = time.time()
-    chosen = expiring(list(learned_entries(store)), keep, None if age is None else now - age)
-    teach(store, [Lesson(e.identity, None, reason=EXPIRED, time=now) for e in chosen])
-
-    def drop_oldest_tombstones() -> None:
-        dead = [entry for entry in store.all_entries() if not entry.label]
-        dead.sort(key=lambda entry: (entry.reason != EXPIRED, entry.time))
-        if dropped := [entry.identity for entry in dead[:-MAX_TOMBSTONES]]:
-            table = Table.load(store, NO_KEYS, histogram=True)
-            histogram = histograms.pack(table.stored_histogram)
-            store.commit(Commit(table.summary.pack(), histogram, cells=(), dropped=dropped))
-
+    chosen = expiring(list(learned_entries(model.store)), keep, None if age is None else now - age)
     if chosen:
-        atomically(store, drop_oldest_tombstones)
-        refit(store)  # which also packs what is left, and gives the space back
+        model.teach([Lesson(e.identity, None, reason=EXPIRED, time=now) for e in chosen])
+        transact(model.store, _drop_oldest_tombstones)
+        model.refit()  # which also packs what is left, and gives the space back
     return len(chosen)
+
+
+def _drop_oldest_tombstones(transaction: Transaction) -> None:
+    tombstones = [entry for entry in transaction.store.all_entries() if not entry.label]
+    tombstones.sort(key=lambda entry: (entry.reason != EXPIRED, entry.time))
+    for entry in tombstones[:-MAX_TOMBSTONES]:
+        transaction.drop(entry.identity)

@@ -40,8 +40,9 @@ def cap(offers: list[int], others: int, share: float) -> int:
 
 
 def rebuild(site: Model, users: Users, *, share: float, most: int) -> Rebuilt:
-    """What the admin taught stays, and outranks the users, whose lessons are weak here.
+    """Replace what the site has from its users by their present firm lessons.
 
+    What the admin taught stays, and outranks the users, whose lessons are weak here.
     Nothing changes until every user's lessons have been read.
     """
     if not (names := users.names()):  # as with a disk that is not mounted
@@ -87,7 +88,7 @@ def rebuild(site: Model, users: Users, *, share: float, most: int) -> Rebuilt:
 
 
 def _firm(users: Users, name: str, settled: Container[str]) -> list[Entry]:
-    """The newest first. To the site, a user's other labels are only good mail."""
+    """List a user's firm lessons, newest first. To the site, their other labels are only ham."""
     with Model(users.db_of(name)) as model:
         firm = [e for e in model.all_entries() if e.firm and e.identity not in settled]
     plain = [entry._replace(label=SPAM if entry.label == SPAM else HAM) for entry in firm]

@@ -6,7 +6,8 @@ import unicodedata
 from urllib.parse import quote
 
 from spamnb.errors import ConfigError, InputError
-from spamnb.store import is_url, models_at, url_of_model
+from spamnb.store import is_url
+from spamnb.store.opening import models_at, url_of_model
 
 MAX_NAME_CHARS = 255  # once encoded: the longest name of a file
 _FILE = "model.db"
@@ -48,6 +49,6 @@ class Users:
             raise ConfigError(f"cannot list the users ({error}); check --users") from error
 
     def _has_model(self, name: str) -> bool:
-        """A folder that may not be read is an error: a rebuild would withdraw its lessons."""
+        """Look for a model. An unreadable folder raises, or a rebuild would drop its lessons."""
         folder = os.path.join(self._place, name)
         return name != "lost+found" and os.path.isdir(folder) and _FILE in os.listdir(folder)

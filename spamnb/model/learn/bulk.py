@@ -23,14 +23,14 @@ class Intake(NamedTuple):
     is_refitted: bool
 
 
-def take_in(store: Store, given: Iterable[Lesson]) -> Intake:
-    """The lessons share one source and firmness. The ledger ends as after `lessons.teach`."""
+def teach(store: Store, given: Iterable[Lesson], *, is_over_site: bool) -> Intake:
+    """Teach lessons that share one source. The ledger ends as after `lessons.teach`."""
     outcomes: Counter[str] = Counter()
     now = time.time()
     given = (each.dated(now + n * 1e-6) for n, each in enumerate(given))  # in order, for `expire`
 
     def unknown() -> Iterator[Lesson]:
-        """Teach the others in passing."""
+        """Yield the weak lessons on new messages, and teach the others in passing."""
         for batch in _batches(given, store.batch_size):
             known = store.entries([lesson.identity for lesson in batch])
             others = []
@@ -39,33 +39,39 @@ def take_in(store: Store, given: Iterable[Lesson]) -> Intake:
                     others.append(lesson)
                 else:
                     yield lesson
-            outcomes.update(lessons.teach(store, others))
+            outcomes.update(lessons.teach(store, others, is_over_site=is_over_site))
 
     learned = sum(Table.load(store, NO_KEYS).summary.messages)
+    worth_a_refit = min(max(lessons.BULK, int(tuning.REFIT_SHARE * learned)), _MOST_HELD)
     rest = unknown()
-    many = min(max(lessons.BULK, int(tuning.REFIT_SHARE * learned)), _MOST_HELD)
-    opening = list(islice(rest, many))
-    is_many = len(opening) == many
-    outcomes.update(
-        _at_once(store, chain(opening, rest)) if is_many else lessons.teach(store, opening)
-    )
-    return Intake(outcomes, is_many)
+    opening = list(islice(rest, worth_a_refit))
+    is_refitted = len(opening) == worth_a_refit
+    if is_refitted:
+        outcomes.update(_at_once(store, chain(opening, rest)))
+    else:
+        outcomes.update(lessons.teach(store, opening))
+    return Intake(outcomes, is_refitted)
 
 
 def _at_once(store: Store, unknown: Iterable[Lesson]) -> Counter[str]:
+    """Gather the lessons in a spool, and let them join the ledger in a refit."""
     outcomes: Counter[str] = Counter()
     servers: Counter[str] = Counter()
     with Spool() as spool, Spool() as overtaken:
         for lesson in unknown:
             assert lesson.bag and lesson.time
-            entry = lessons.entry_for(lesson, lesson.time)
-            if not (old := spool.entry(lesson.identity)):
+            entry = lesson.entry(lesson.time)
+            old = spool.entry(lesson.identity)
+            if not old:
+                outcomes[NEW] += 1
                 servers.update(lesson.good_servers())
-            outcome = NEW if not old else KNOWN if old.label == lesson.label else RELABELLED
-            outcomes[outcome] += 1
-            if outcome != KNOWN:
-                entry = entry._replace(earlier=old.label) if old else entry
-                spool.keep(entry, lesson.bag.pack(), is_new=True)
+            elif old.label == lesson.label:
+                outcomes[KNOWN] += 1
+                continue
+            else:
+                outcomes[RELABELLED] += 1
+                entry = entry._replace(earlier=old.label)
+            spool.keep(entry, lesson.bag.pack(), is_new=True)
         refit_with(store, spool, overtaken, servers)
         for chunk in overtaken.chunks():
             outcomes[NEW] -= len(chunk.entries)

@@ -5,9 +5,10 @@
    also says how likely each label is to be wrong.
 3. Set aside the weak labels that are very likely wrong. If they were many, they had blurred the
    scores, so go round again without them.
-4. Press the corrections.
+4. Boost the corrections.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import compress
 
@@ -29,13 +30,11 @@ _CELLS_AT_ONCE = 400  # messages times labels: few enough for the processor's ca
 
 
 def fit(table: Table, spool: Spool) -> None:
-    """`table` counts just what `spool` has, with no weights or doubts yet. Both change in place."""
+    """Fit in place. `table` must count just what `spool` has, with no weights or doubts yet."""
     summary = table.summary
     _weigh(table, spool)
-    if (
-        min(summary.messages) < tuning.FEWEST_OF_LABEL
-        and sum(summary.messages) < tuning.FEWEST_GOOD
-    ):
+    has_scarce_label = min(summary.messages) < tuning.FEWEST_OF_LABEL
+    if has_scarce_label and sum(summary.messages) < tuning.FEWEST_GOOD:  # too few to calibrate on
         summary.slope = tuning.DEFAULT_SLOPE
         summary.bias = {}
         summary.base_rate = {}
@@ -46,7 +45,7 @@ def fit(table: Table, spool: Spool) -> None:
     # Twice over, because one correction can loosen another.
     for identity in 2 * [entry.identity for entry in spool.entries() if entry.corrected]:
         [entry], [bag] = spool.chunk_of([identity])
-        spool.update([weights.pressed(table, entry, bag)])
+        spool.update([weights.boosted(table, entry, bag)])
 
 
 def _chunks(table: Table, spool: Spool) -> Iterator[Chunk]:
@@ -54,9 +53,9 @@ def _chunks(table: Table, spool: Spool) -> Iterator[Chunk]:
 
 
 def _weigh(table: Table, spool: Spool) -> None:
-    for _ in range(
-        min(tuning.MOST_PASSES, -(-tuning.FEWEST_REPLAYED // sum(table.summary.messages)))
-    ):
+    """Replay the ledger: once, or a small one several times."""
+    passes = math.ceil(tuning.FEWEST_REPLAYED / sum(table.summary.messages))
+    for _ in range(min(passes, tuning.MOST_PASSES)):
         for chunk in _chunks(table, spool):
             spool.update(_replayed(table, *chunk))
 
@@ -84,19 +83,19 @@ def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[E
 
 
 def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
+    """Calibrate on held-out scores, and set aside the labels that the calibration finds wrong."""
     summary = table.summary
-    taught = ((summary.labels.index(e.label or ""), e.firm) for e in spool.entries())
-    labels, is_firm = np.fromiter(taught, (np.int64, 2)).T
+    labels = np.array([summary.labels.index(entry.label or "") for entry in spool.entries()])
+    is_sure = np.array([bool(entry.firm or entry.trusted_sender) for entry in spool.entries()])
     # A label with few messages is too little known to say what does not belong to it.
-    may_doubt = (np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL) & (is_firm == 0)
+    may_doubt = (np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL) & ~is_sure
     settled: dict[int, Floats] = {}
     for rounds_left in reversed(range(tuning.MOST_DOUBT_ROUNDS)):
         parts = [held_out(table, *chunk) for chunk in _chunks(table, spool)]
-        scores, alarms = map(np.concatenate, zip(*parts, strict=True))
-        fitted = calibration.fit(scores, labels, settled)
+        fitted = calibration.fit(np.concatenate([part.scores for part in parts]), labels, settled)
         is_wrong = may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)
-        sure = np.flatnonzero(is_wrong & (fitted.wrongness > tuning.SURE_DOUBT)).tolist()
-        settled |= dict(zip(sure, fitted.truth[sure], strict=True))
+        surely_wrong = np.flatnonzero(is_wrong & (fitted.wrongness > tuning.SURE_DOUBT)).tolist()
+        settled |= dict(zip(surely_wrong, fitted.truth[surely_wrong], strict=True))
         more = [e.identity for e in compress(spool.entries(), is_wrong) if not e.doubted]
         _set_aside(table, spool, more)
         if len(more) <= tuning.SETTLED_SHARE * len(labels) or not rounds_left:
@@ -106,15 +105,15 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
 
     summary.may_junk = SPAM in summary.labels and not summary.missing()
     rates = _assumed_rates(summary)
-    bias = fitted.bias + np.log(rates)
     summary.slope = fitted.slope
-    summary.bias = dict(zip(summary.labels, bias.tolist(), strict=True))
+    summary.bias = dict(zip(summary.labels, (fitted.bias + np.log(rates)).tolist(), strict=True))
     summary.base_rate = dict(zip(summary.labels, rates.tolist(), strict=True))
     summary.alarm = None
     if SPAM in summary.labels:
-        good = np.sort(alarms[(labels != summary.labels.index(SPAM)) & (fitted.wrongness < 0.5)])
-        if len(good):
-            summary.alarm = max(float(good[int(tuning.ALARM_QUANTILE * len(good))]), 0)
+        is_good = (labels != summary.labels.index(SPAM)) & (fitted.wrongness < 0.5)
+        alarms = np.sort(np.concatenate([part.alarms for part in parts])[is_good])
+        if len(alarms):
+            summary.alarm = max(float(alarms[int(tuning.ALARM_QUANTILE * len(alarms))]), 0)
 
 
 def _unweigh(table: Table, spool: Spool) -> None:
@@ -133,7 +132,7 @@ def _set_aside(table: Table, spool: Spool, identities: list[str]) -> None:
 
 
 def _assumed_rates(summary: Summary) -> Floats:
-    """The share of spam that was taught says little about the share that will arrive."""
+    """Return each label's share of new mail. For spam, the share that was taught says little."""
     rates: Floats = np.array(summary.messages) / sum(summary.messages)
     if summary.may_junk:
         spam = summary.labels.index(SPAM)

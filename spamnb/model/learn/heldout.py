@@ -18,10 +18,13 @@ class HeldOut(NamedTuple):
 
 
 def naive_without_each(table: Table, entries: Sequence[Entry], batch: Batch) -> margin.Naive:
-    """It has a column for each token of each message, and a row for each learned label."""
+    """Work out the naive part of each entry's score, without that entry's own counts.
+
+    It has a column for each token of each message, and a row for each learned label.
+    """
     summary = table.summary
     rows = table.rows()
-    is_own = _marks(table, [None if entry.doubted else entry.label for entry in entries])
+    is_own = _one_hot(table, [None if entry.doubted else entry.label for entry in entries])
     messages = _taken(table, MESSAGES, batch) - is_own.repeat(batch.sizes, axis=1)
     if any(summary.doubted):
         messages -= _taken(table, DOUBTED, batch)
@@ -39,7 +42,7 @@ def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> Hel
     batch = table.batch(bags)
 
     def without_own(layer: int, labels: list[str | None], amounts: list[int]) -> Ints:
-        own = _marks(table, labels) * amounts
+        own = _one_hot(table, labels) * amounts
         return _taken(table, layer, batch) - own.repeat(batch.sizes, axis=1)
 
     labels = [e.label for e in entries]
@@ -54,7 +57,7 @@ def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> Hel
     pull = evidence.pull(names.index(SPAM), corrections)
     leads = margin.leads_over(names.index(SPAM), scores)
     alarms = [
-        margin.alarm(pull[span], lead) if label != SPAM else 0.0
+        margin.alarm(pull[span], table.summary.lead_alarm * lead) if label != SPAM else 0.0
         for label, span, lead in zip(labels, batch.spans(), leads, strict=True)
     ]
     return HeldOut(scores, np.array(alarms))
@@ -64,8 +67,8 @@ def _taken(table: Table, layer: int, batch: Batch) -> Ints:
     return np.array([table.counts[layer, row].take(batch.columns) for row in table.rows()])
 
 
-def _marks(table: Table, labels: list[str | None]) -> Ints:
-    """A row for each learned label, with 1 where `labels` has it."""
+def _one_hot(table: Table, labels: list[str | None]) -> Ints:
+    """Return a row for each learned label, with 1 where `labels` has it."""
     return np.array(
         [[each == name for each in labels] for name in table.summary.learned()], np.int64
     )

@@ -5,13 +5,14 @@ from heapq import merge
 from itertools import groupby
 from operator import itemgetter
 
+from spamnb import tuning
 from spamnb.errors import DamagedTables
-from spamnb.model import address_book, tallies
+from spamnb.model.address_book import count_servers
 from spamnb.model.learn import fitting
-from spamnb.model.learn.lessons import atomically
 from spamnb.model.ledger import learned_entries
 from spamnb.model.spool import Spool, labels_in
 from spamnb.model.table import NO_KEYS, Table, union
+from spamnb.model.transaction import Transaction, transact
 from spamnb.slicing import sliced
 from spamnb.store import Entry, Store
 
@@ -37,26 +38,26 @@ def refit_with(
     """
     summary = Table.load(store, NO_KEYS).summary.emptied()
     summary.alpha = alpha or summary.alpha
-    summary.is_from_format_1 = False
+    summary.is_fit_outdated = False
+    summary.lead_alarm = tuning.LEAD_ALARM
     spool.fetch(store, map(_unfitted, learned_entries(store)))
     table = spool.table(summary)
     if len(summary.labels) > 1:
         fitting.fit(table, spool)
 
-    def switch() -> None:
+    def switch(transaction: Transaction) -> None:
         _catch_up(store, spool, table, overtaken)
-        new = (entry for entry, is_new in spool.marked() if is_new)
-        rows = tallies.retallied(store, [], new) | address_book.servers_counted(store, servers)
-        store.commit(spool.whole_change(table)._replace(book=address_book.packed(rows)))
+        transaction.replace_counts(table, spool)
+        count_servers(transaction, servers)
 
-    atomically(store, switch)
+    transact(store, switch)
     store.shrink()
 
 
 def _catch_up(store: Store, spool: Spool, table: Table, overtaken: Spool) -> None:
     """Make `spool` and `table` agree with what the ledger says now."""
-    stale = {}
-    late = []
+    stale = {}  # the spool's entries that are out of date, and whether each was new
+    late = []  # the ledger's that were taught since the snapshot
     for ours, is_new, stored in _side_by_side(spool, store):
         expected = None if is_new or not ours else _unfitted(ours)
         if (stored and _unfitted(stored)) == expected:
@@ -66,7 +67,8 @@ def _catch_up(store: Store, spool: Spool, table: Table, overtaken: Spool) -> Non
         if stored and stored.label:
             late.append(stored)
     for identities in sliced(stale, _CHUNK):
-        table.add(*(chunk := spool.chunk_of(identities)), sign=-1)
+        chunk = spool.chunk_of(identities)
+        table.add(*chunk, sign=-1)
         for entry, bag in zip(*chunk, strict=True):
             if stale[entry.identity]:
                 overtaken.keep(entry, bag.pack())
@@ -78,16 +80,19 @@ def _catch_up(store: Store, spool: Spool, table: Table, overtaken: Spool) -> Non
         table.widen(union(bag.keys for bag in bags), sorted(labels_in(entries)))
         table.add(entries, bags)
         for entry in entries:
-            table.summary.changes[table.summary.labels.index(entry.label or "")] += 1
+            table.summary.count_changes(entry.label)
 
 
 def _side_by_side(spool: Spool, store: Store) -> Iterator[tuple[Entry | None, bool, Entry | None]]:
     """For each identity, yield the spool's entry, whether that is new, and the ledger's."""
-    ours = ((entry.identity, "spool", (entry, is_new)) for entry, is_new in spool.marked())
+    ours = (
+        (entry.identity, "spool", (entry, is_new)) for entry, is_new in spool.entries_and_newness()
+    )
     theirs = ((entry.identity, "store", (entry, False)) for entry in store.all_entries())
     for _, group in groupby(merge(ours, theirs), itemgetter(0)):
         found = {side: pair for _, side, pair in group}
-        (entry, is_new), (stored, _) = (found.get(s, (None, False)) for s in ("spool", "store"))
+        entry, is_new = found.get("spool", (None, False))
+        stored, _ = found.get("store", (None, False))
         yield entry, is_new, stored
 
 

@@ -6,12 +6,11 @@ from spamnb import tuning
 from spamnb.bayes import Floats, margin
 from spamnb.config import Scoring
 from spamnb.labels import SPAM
-from spamnb.model.score.scorers import Scorer
+from spamnb.model.score.scorers import MarginScorer
+from spamnb.model.score.verdict import leaning
 from spamnb.model.table import Table
 from spamnb.store import Entry
 from spamnb.text.bag import Bag, is_form
-
-_STRICT = Scoring(spam_cutoff=tuning.PRESS_SPAM_CUTOFF, ham_cutoff=tuning.PRESS_HAM_CUTOFF)
 
 
 def earned(entry: Entry, scores: list[float], value: Floats, labels: list[str]) -> Entry:
@@ -34,46 +33,48 @@ def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
 
 
 def is_misjudged(table: Table, bag: Bag, label: str) -> bool:
-    """While mail is unsure for want of training, only a wrong best label counts."""
-    scorer = Scorer(table.narrowed(bag.keys), Scoring())
-    is_scarce = table.summary.learned().get(label, 0) < tuning.FEWEST_OF_LABEL
-    [judgement] = scorer.judge([bag], is_text=not scorer.is_ready or is_scarce)
-    return bool(judgement.chances) and judgement.verdict != label
+    """Say whether a message's words lean away from its label.
+
+    While mail is unsure for want of training, only a wrong best label counts, as for a text.
+    """
+    settings = Scoring()
+    [words] = MarginScorer(table.narrowed(bag.keys), settings).opinions([bag])
+    is_young = not words.is_ready or words.learned.get(label, 0) < tuning.FEWEST_OF_LABEL
+    return bool(words.chances) and leaning(words, settings, is_text=is_young) != label
 
 
-def pressed(table: Table, entry: Entry, bag: Bag) -> Entry:
+def boosted(table: Table, entry: Entry, bag: Bag) -> Entry:
     """Raise the weight of a correction, already in `table`, until its verdict is safely right."""
-    assert entry.label
+    label = entry.label
+    assert label
     if len(table.summary.learned()) < 2 or is_form(bag.keys).all():  # unsure at any weight
         return entry
     columns = table.columns(bag.keys)
     unit = 1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT
-    least = round(tuning.LEAST_PRESS * unit)
+    least = round(tuning.LEAST_BOOST * unit)
     most = round(tuning.MOST_WEIGHT * unit)
-    label = entry.label
-    unpressed = entry
 
-    def raised(entry: Entry, rival: str) -> Entry:
+    def raised(entry: Entry, rival: str | None) -> Entry:
         extra = min(max(least, entry.weight // 4), most - entry.weight)
-        rival = entry.rival or rival
         table.weigh(columns, label, rival, extra)
         return entry._replace(rival=rival, weight=entry.weight + extra)
 
-    while entry.weight < most and (rival := _threat(table.narrowed(bag.keys), bag, label)):
-        entry = raised(entry, rival)
+    unboosted = entry
+    while entry.weight < most and (threat := _threat(table.narrowed(bag.keys), bag, label)):
+        entry = raised(entry, entry.rival or threat)
     # Once more, because a near copy lacks some of the tokens that carry the weight.
-    return entry if entry is unpressed else raised(entry, "")
+    return entry if entry is unboosted else raised(entry, entry.rival)
 
 
 def _threat(table: Table, bag: Bag, label: str) -> str | None:
     """Name the best other label, unless `label` wins clearly."""
-    evidence = table.evidence()
-    scorer = Scorer(table, _STRICT)
-    scores = evidence.shares().sum(axis=1).tolist()
+    strict = Scoring(spam_cutoff=tuning.BOOST_SPAM_CUTOFF, ham_cutoff=tuning.BOOST_HAM_CUTOFF)
+    scorer = MarginScorer(table, strict)
+    [words] = scorer.opinions([bag])
+    scores = table.evidence().shares().sum(axis=1).tolist()
     own = scorer.labels.index(label)
     rival = margin.rival_of(scores, own)
-    [judgement] = scorer.judge([bag], is_text=True)
     # The strict cutoff leaves spam room enough, and any more would drag good mail after it.
-    has_room = (label == SPAM and scorer.is_ready) or scores[own] - scores[rival] >= 1
-    is_safe = has_room and judgement.verdict == label
+    has_room = (label == SPAM and words.is_ready) or scores[own] - scores[rival] >= 1
+    is_safe = has_room and leaning(words, strict, is_text=True) == label
     return None if is_safe else scorer.labels[rival]

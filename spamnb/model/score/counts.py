@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from spamnb.config import Scoring
-from spamnb.model.address_book import keys_of
+from spamnb.model.address_book import book_keys
 from spamnb.model.table import NO_KEYS, Table, union
 from spamnb.reading.document import Document
 from spamnb.store import Store
@@ -14,17 +14,19 @@ _MOST_PRELOADED = 1_000_000  # tokens times labels, at 48 bytes each
 
 
 class Counts:
+    """One model's counts: fetched for each batch, unless they are held or preloaded."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._held: Table | None = None
         self._whole: Table | None = None
 
     def table(self, batch: Sequence[Document], scoring: Scoring) -> Table:
-        """It also has the batch's rows of the address book."""
+        """Return the counts of a batch's tokens, and its rows of the address book."""
         keys = batch[0].bag.keys if len(batch) == 1 else union(each.bag.keys for each in batch)
         if self._held:
             return self._held.narrowed(keys)
-        book = keys_of([each.facts for each in batch])
+        book = book_keys([each.facts for each in batch])
         if not self._whole:
             return Table.load(self.store, keys, histogram=scoring.model == "bernoulli", book=book)
         table = self._whole.narrowed(keys)

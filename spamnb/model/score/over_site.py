@@ -18,96 +18,85 @@ from spamnb import tuning
 from spamnb.bayes import Floats
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM
-from spamnb.model.score.scorers import Opinion, Scorer, judgement_of
-from spamnb.model.score.verdict import Case, Judgement, ModelShare
+from spamnb.model.score.scorers import Scorer, Shares, Signs, scorer_for
+from spamnb.model.score.verdict import ModelShare, Opinion
 from spamnb.model.table import DOUBTED, MESSAGES, Table
-from spamnb.senders.reputation import Reputation
 from spamnb.text.bag import Bag
 
-OWN = "own"
-SITE = "site"
 _LEAST_CHANCE = 1e-300
 
 
 class SiteScorer:
-    """Has a Scorer's methods. Both tables hold the same tokens."""
+    """Joins the opinions of a user's model and the site's. Both tables hold the same tokens."""
 
     def __init__(self, own: Table, site: Table, settings: Scoring) -> None:
-        self._settings = settings
-        self.own = Scorer(own, settings)
-        self.site = Scorer(site, settings, _belief(own, site))
-        self.weights = _weights(self.own, self.site)
-        self.is_ready = self.own.is_ready or self.site.is_ready
-        has_own_labels = self.own.is_ready and bool({*self.own.labels} - {SPAM, HAM})
-        self._own_divides = has_own_labels or not self.weights[SITE]
-        self._learned = (self.own if self._own_divides else self.site).learned
+        self.own = scorer_for(own, settings)
+        self._site = scorer_for(site, settings, _belief(own, site))
+        self._own_weight, self._site_weight = _weights(self.own, self._site)
+        has_own_labels = self.own.is_ready and bool(set(self.own.labels) - {SPAM, HAM})
+        self._own_divides = has_own_labels or not self._site_weight  # the good mail among labels
 
-    def judge(
-        self,
-        bags: Sequence[Bag],
-        *,
-        is_text: bool,
-        standings: Sequence[Reputation],
-        copied: Mapping[int, str] = {},
-    ) -> list[Judgement]:
-        cases = [
-            Case({}, is_text, copied_label=copied.get(number), standing=standing)
-            for number, standing in enumerate(standings)
-        ]
-        # The sender's signs must count once.
-        unsigned = [case._replace(standing=Reputation()) for case in cases]
-        is_own_heard = self.weights[OWN] or self._own_divides
-        owns = self.own.opinions(bags, cases) if is_own_heard else map(Opinion, cases)
-        sites = self.site.opinions(bags, unsigned if self.weights[OWN] else cases)
-        return list(map(self._judgement, owns, sites))
+    def opinions(self, bags: Sequence[Bag], signs: Sequence[Signs] = ()) -> list[Opinion]:
+        """As a Scorer's. The signs count once: in the user's model if that has a say."""
+        if self._own_weight or self._own_divides:
+            owns = self.own.opinions(bags, signs)
+        else:
+            owns = [Opinion(self.own.is_ready, self.own.learned)] * len(bags)
+        sites = self._site.opinions(bags, () if self._own_weight else signs)
+        return list(map(self._joined, owns, sites))
 
-    def explain(self, bag: Bag) -> tuple[Floats, dict[str, float]]:
-        own, site = (self.part_of(name, bag) for name in (OWN, SITE))
-        return own[0] + site[0], {
-            key: own[1].get(key, 0) + site[1].get(key, 0) for key in own[1] | site[1]
-        }
+    def shares(self, bag: Bag) -> Shares:
+        shares = self.site_shares(bag)
+        for key, share in self.own.shares(bag).items():
+            shares[key] = self._own_weight * share + shares.get(key, 0)
+        return shares
 
-    def part_of(self, name: str, bag: Bag) -> tuple[Floats, dict[str, float]]:
-        """Return one model's part of `explain`."""
-        weight = self.weights[name]
-        (shares, terms) = (self.own if name == OWN else self.site).explain(bag)
-        return weight * shares, {key: weight * term for key, term in terms.items()}
+    def site_shares(self, bag: Bag) -> Shares:
+        """Return the site's part of `shares`."""
+        return {key: self._site_weight * share for key, share in self._site.shares(bag).items()}
 
-    def terms(self, standing: Reputation) -> dict[str, float]:
-        return (self.own if self.weights[OWN] else self.site).terms(standing)
+    def sign_shares(self, signs: Signs) -> Shares:
+        return (self.own if self._own_weight else self._site).sign_shares(signs)
 
-    def _judgement(self, own: Opinion, site: Opinion) -> Judgement:
-        opinion = joined = own if self.weights[OWN] else site
-        if all(self.weights.values()) or (self._own_divides and not self.weights[OWN]):
-            weighed = [(self.weights[OWN], own), (self.weights[SITE], site)]
-            odds = sum(weight * _log_odds(each) for weight, each in weighed if weight)
-            chances = _chances(odds, (own if self._own_divides else site).case.chances)
-            has_known_words = own.case.has_known_words or site.case.has_known_words
-            joined = Opinion(
-                opinion.case._replace(chances=chances, has_known_words=has_known_words),
-                chances[SPAM],
-                sum(weight * each.score for weight, each in weighed),
-            )
-        parts = (
-            ModelShare(SITE, site.probability, self.weights[SITE]),
-            ModelShare(OWN, own.probability, self.weights[OWN]),
+    def _joined(self, own: Opinion, site: Opinion) -> Opinion:
+        divider = own if self._own_divides else site
+        joined = (own if self._own_weight else site)._replace(
+            is_ready=own.is_ready or site.is_ready,
+            learned=divider.learned,
+            parts=(
+                ModelShare("site", site.probability, self._site_weight),
+                ModelShare("own", own.probability, self._own_weight),
+            ),
         )
-        judged = judgement_of(joined, self._learned, self._settings, is_ready=self.is_ready)
-        return judged._replace(parts=parts)
+        speaks_alone = not self._site_weight or not (self._own_weight or self._own_divides)
+        if speaks_alone:
+            return joined
+        weighted = [(self._own_weight, own), (self._site_weight, site)]
+        log_odds = sum(weight * _log_odds(each) for weight, each in weighted if weight)
+        chances = _chances(log_odds, divider.chances)
+        return joined._replace(
+            chances=chances,
+            probability=chances[SPAM],
+            score=sum(weight * each.score for weight, each in weighted),
+            has_known_words=own.has_known_words or site.has_known_words,
+        )
 
 
-def _weights(own: Scorer, site: Scorer) -> dict[str, float]:
-    """Where they cannot be added, the one that knows more speaks alone."""
+def _weights(own: Scorer, site: Scorer) -> tuple[float, float]:
+    """Return the weights of the user's model and of the site's.
+
+    Where their odds of spam cannot be added, the one that knows more speaks alone.
+    """
     if not (site.is_ready and SPAM in site.labels):
-        is_own = own.is_ready or not (site.is_ready or len(site.labels) > max(len(own.labels), 1))
-        return {OWN: float(is_own), SITE: float(not is_own)}
+        site_knows_more = site.is_ready or len(site.labels) > max(len(own.labels), 1)
+        return (0.0, 1.0) if site_knows_more and not own.is_ready else (1.0, 0.0)
     if not (own.is_ready and SPAM in own.labels):
-        return {OWN: 0.0, SITE: 1.0}
-    return {OWN: 1.0, SITE: tuning.SITE_HALVED_AT / (tuning.SITE_HALVED_AT + own.learned[SPAM])}
+        return 0.0, 1.0
+    return 1.0, tuning.SITE_HALVED_AT / (tuning.SITE_HALVED_AT + own.learned[SPAM])
 
 
 def _belief(own: Table, site: Table) -> Floats | None:
-    """What is left of each token's chance of spam if the user's good mail replaces the site's."""
+    """Return what is left of each token's chance of spam, by the user's good mail."""
     if SPAM not in site.summary.labels or not own.summary.learned().keys() - {SPAM}:
         return None
     spam = tuning.ASSUMED_SPAM_SHARE * _frequency(site, is_spam=True, pseudocount=0.5)
@@ -117,7 +106,7 @@ def _belief(own: Table, site: Table) -> Floats | None:
 
 
 def _frequency(table: Table, *, is_spam: bool, pseudocount: float = 0) -> Floats:
-    """The share of spam, or of good mail, with each token. A few messages are not taken for all."""
+    """Return the share of spam, or of good mail, with each token. Few messages count as more."""
     summary = table.summary
     rows = [row for row, label in enumerate(summary.labels) if (label == SPAM) == is_spam]
     having = sum(table.counts[MESSAGES, row] - table.counts[DOUBTED, row] for row in rows)
@@ -126,13 +115,14 @@ def _frequency(table: Table, *, is_spam: bool, pseudocount: float = 0) -> Floats
 
 
 def _log_odds(opinion: Opinion) -> float:
-    chances = opinion.case.chances
+    chances = opinion.chances
     good = sum(chance for label, chance in chances.items() if label != SPAM)
     return math.log(max(chances[SPAM], _LEAST_CHANCE)) - math.log(max(good, _LEAST_CHANCE))
 
 
 def _chances(log_odds: float, dividing: Mapping[str, float]) -> dict[str, float]:
-    """
+    """Give spam these log odds, and share the rest among the good labels as `dividing` does.
+
     >>> _chances(0, {"bills": 0.375, "ham": 0.125, "spam": 0.5})
     {'bills': 0.375, 'ham': 0.125, 'spam': 0.5}
     """

@@ -1,40 +1,22 @@
-"""The one place where a verdict is decided. No I/O.
+"""The one place where a verdict is decided: by the first of RULES that applies. No I/O."""
 
-The first rule that applies wins:
-
-    blocked         the sender is on the block list: spam
-    allowed         or on the allow list: good
-    correspondent   the owner has written to the sender: good
-    junked-sender   the owner has junked the sender twice, and kept nothing of theirs: spam
-    near-copy       it is nearly a copy of a message that a person singled out: that one's label
-    not-ready       too little is learned: mail is unsure
-    no-known-words  nothing in it was ever seen: unsure
-    spam-cutoff     spam is likely enough: spam
-    between-cutoffs spam is neither likely nor unlikely: unsure
-    padding         it looks good only on average: unsure
-    label-cutoff    another label leads ham, but is too new or not likely enough: ham
-    best-label      the likeliest label other than spam
-
-Nothing is moved by a text's verdict, so for a text even a young model names its best label.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from spamnb import labels, tuning
+from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.senders.reputation import SIGNS_IN_WORDS, Reputation, Sign
 
 
 class Reason(StrEnum):
-    """The values are public: `classify --json` prints them."""
+    """Names the rule that gave a verdict. The values are public: `classify --json` prints them."""
 
-    BLOCKED = labels.BLOCKED
-    ALLOWED = labels.ALLOWED
+    BLOCKED = "blocked"
+    ALLOWED = "allowed"
     CORRESPONDENT = "correspondent"
-    JUNKED_SENDER = labels.JUNKED_SENDER
+    JUNKED_SENDER = "junked-sender"
     NEAR_COPY = "near-copy"
     NOT_READY = "not-ready"
     NO_KNOWN_WORDS = "no-known-words"
@@ -45,36 +27,12 @@ class Reason(StrEnum):
     BEST_LABEL = "best-label"
 
 
-BY_SENDER = (Reason.BLOCKED, Reason.ALLOWED, Reason.CORRESPONDENT, Reason.JUNKED_SENDER)
-IN_WORDS = {
-    Reason.BLOCKED: "you blocked this sender",
-    Reason.ALLOWED: "you allowed this sender",
-    Reason.CORRESPONDENT: "you wrote to this address",
-    Reason.JUNKED_SENDER: "you junked this sender twice, and kept none of their mail",
-    Reason.NEAR_COPY: "it is, or nearly copies, a message that you taught by hand",
-    Reason.NOT_READY: "the model has learned too little",
-    Reason.NO_KNOWN_WORDS: "the model knows none of its words",
-    Reason.SPAM_CUTOFF: "the probability of spam reaches spam_cutoff",
-    Reason.BETWEEN_CUTOFFS: "the probability of spam lies between ham_cutoff and spam_cutoff",
-    Reason.PADDING: "it is not called ham because its strongest spam words are rare in good mail",
-    Reason.LABEL_CUTOFF: "no other label is likely enough, or known well enough, to replace ham",
-    Reason.BEST_LABEL: "it is the likeliest label",
-}
-
-
-class Case(NamedTuple):
-    """All that is known of one message."""
-
-    chances: Mapping[str, float]  # empty while fewer than two labels are learned
-    is_text: bool = False
-    has_known_words: bool = True
-    is_padded: bool = False
-    copied_label: str | None = None  # that of a firm lesson which it nearly copies
-    standing: Reputation = Reputation()
+FORCED = (Reason.BLOCKED, Reason.ALLOWED, Reason.JUNKED_SENDER)  # whatever the owner does with it
+BY_SENDER = (*FORCED, Reason.CORRESPONDENT)
 
 
 class ModelShare(NamedTuple):
-    """What one of two models said."""
+    """What the site's model, or the user's own, adds to an opinion."""
 
     model: str  # "site" or "own"
     probability: float
@@ -87,20 +45,158 @@ class ModelShare(NamedTuple):
         return f"{name} gives {self.probability:.4f}, with a weight of {self.weight:.2f}"
 
 
-class Judgement(NamedTuple):
-    verdict: str
-    probability: float  # of spam if there is such a label, else of the best label
-    score: float  # that label's lead over the best other, before calibration
-    chances: dict[str, float]
-    ready: bool  # whether enough is learned to judge mail
-    reason: Reason
-    signs: tuple[Sign, ...] = ()
-    ignores_hidden_text: bool = False  # text that may be invisible would have spoken for it
+class Opinion(NamedTuple):
+    """What a model makes of a message's words."""
+
+    is_ready: bool  # enough is learned to judge mail
+    learned: Mapping[str, int]  # how many messages each label has
+    chances: Mapping[str, float] = {}  # of each label; empty until two are learned
+    probability: float = 0.5  # of spam if there is such a label, else of the best label
+    score: float = 0.0  # that label's lead over the best other, before calibration
+    has_known_words: bool = True
+    is_padded: bool = False  # it looks good only on average
     parts: tuple[ModelShare, ...] = ()  # if there is a site model
 
     @property
-    def severity(self) -> tuple[bool, bool, float]:
-        return self.verdict == SPAM, self.verdict == UNSURE, self.probability
+    def spam_chance(self) -> float:
+        return self.chances.get(SPAM, 0)
+
+
+class Evidence(NamedTuple):
+    """All that bears on one message's verdict."""
+
+    words: Opinion
+    settings: Scoring
+    is_text: bool = False
+    sender: Reputation = Reputation()
+    is_own_digest: bool = False
+    copied_label: str | None = None  # that of a firm lesson which it nearly copies
+    ignores_hidden_text: bool = False  # `words` is without it, as it would have spoken for the mail
+
+
+class Rule(NamedTuple):
+    reason: Reason
+    applies: Callable[[Evidence], object]
+    verdict: str | Callable[[Evidence], str]
+    in_words: str
+
+
+def _likeliest_label(evidence: Evidence) -> str:
+    chances = evidence.words.chances
+    return max(chances, key=chances.__getitem__)
+
+
+def _likeliest_good_label(evidence: Evidence) -> str:
+    chances = evidence.words.chances
+    return max((label for label in chances if label != SPAM), key=chances.__getitem__)
+
+
+def _is_short_of_label_cutoff(evidence: Evidence) -> bool:
+    """Say whether another label leads ham, but is too new or unlikely to move mail for."""
+    words = evidence.words
+    best = _likeliest_good_label(evidence)
+    if best == HAM or HAM not in words.chances or evidence.is_text:
+        return False
+    return (
+        words.learned[best] < tuning.FEWEST_OF_LABEL
+        or words.learned[HAM] < tuning.FEWEST_GOOD
+        or words.chances[best] < tuning.LABEL_CUTOFF
+    )
+
+
+def _good_label(evidence: Evidence) -> str:
+    """Return the label for mail that is known not to be spam."""
+    if evidence.words.is_ready and evidence.words.chances:
+        return HAM if _is_short_of_label_cutoff(evidence) else _likeliest_good_label(evidence)
+    return HAM
+
+
+RULES = (
+    # Who sent it
+    Rule(Reason.BLOCKED, lambda e: e.sender.is_blocked, SPAM, "you blocked this sender"),
+    Rule(Reason.ALLOWED, lambda e: e.sender.is_allowed, _good_label, "you allowed this sender"),
+    Rule(Reason.ALLOWED, lambda e: e.is_own_digest, _good_label, "it is spamnb's own digest"),
+    Rule(
+        Reason.CORRESPONDENT,
+        lambda e: e.sender.is_correspondent,
+        _good_label,
+        "you wrote to this address",
+    ),
+    Rule(
+        Reason.JUNKED_SENDER,
+        lambda e: e.sender.is_repeat_spammer,
+        SPAM,
+        "you junked this sender twice, and kept none of their mail",
+    ),
+    # What a person said of mail like it
+    Rule(
+        Reason.NEAR_COPY,
+        lambda e: e.copied_label,
+        lambda e: str(e.copied_label),
+        "it is, or nearly copies, a message that you taught by hand",
+    ),
+    # Whether its words can be judged at all
+    Rule(
+        Reason.NOT_READY,
+        lambda e: not e.words.chances or not (e.words.is_ready or e.is_text),
+        UNSURE,
+        "the model has learned too little",
+    ),
+    Rule(
+        Reason.NO_KNOWN_WORDS,
+        lambda e: not e.words.has_known_words,
+        UNSURE,
+        "the model knows none of its words",
+    ),
+    # Nothing is moved by a text's verdict, so for a text even a young model names its best label.
+    Rule(
+        Reason.BEST_LABEL,
+        lambda e: e.is_text and not e.words.is_ready,
+        _likeliest_label,
+        "it is the likeliest label",
+    ),
+    # What its words say
+    Rule(
+        Reason.SPAM_CUTOFF,
+        lambda e: e.words.spam_chance >= e.settings.spam_cutoff,
+        SPAM,
+        "the probability of spam reaches spam_cutoff",
+    ),
+    Rule(
+        Reason.BETWEEN_CUTOFFS,
+        lambda e: e.words.spam_chance >= e.settings.ham_cutoff,
+        UNSURE,
+        "the probability of spam lies between ham_cutoff and spam_cutoff",
+    ),
+    Rule(
+        Reason.PADDING,
+        lambda e: e.words.is_padded,
+        UNSURE,
+        "it is not called ham because its strongest spam words are rare in good mail",
+    ),
+    Rule(
+        Reason.LABEL_CUTOFF,
+        _is_short_of_label_cutoff,
+        HAM,
+        "no other label is likely enough, or known well enough, to replace ham",
+    ),
+    Rule(Reason.BEST_LABEL, lambda e: True, _likeliest_good_label, "it is the likeliest label"),
+)
+
+
+class Judgement(NamedTuple):
+    """A verdict, with what its owner and programs are told of it."""
+
+    verdict: str
+    probability: float  # as in an Opinion
+    score: float
+    chances: dict[str, float]
+    ready: bool
+    reason: Reason
+    why: str = ""  # the rule, in words
+    signs: tuple[Sign, ...] = ()
+    ignores_hidden_text: bool = False
+    parts: tuple[ModelShare, ...] = ()
 
     def public(self, **more: object) -> dict[str, object]:
         """Return the fields that programs are given as JSON."""
@@ -110,49 +206,39 @@ class Judgement(NamedTuple):
 
     def of_the_sender(self) -> list[str]:
         """Say in plain words what the sender had to do with it."""
-        rule = [IN_WORDS[self.reason]] if self.reason in BY_SENDER else []
+        rule = [self.why] if self.reason in BY_SENDER else []
         return rule + [SIGNS_IN_WORDS[sign] for sign in self.signs]
 
 
-def decide(
-    case: Case, learned: Mapping[str, int], settings: Scoring, *, is_ready: bool
-) -> tuple[str, Reason]:
-    """Return the verdict, and the rule that gave it. `learned` counts each label's messages.
+def decide(evidence: Evidence) -> Judgement:
+    """Give the verdict of the first rule that applies.
 
-    >>> decide(Case({"ham": 0.1, "spam": 0.9}), {"ham": 90, "spam": 20}, Scoring(), is_ready=True)
-    ('unsure', <Reason.BETWEEN_CUTOFFS: 'between-cutoffs'>)
+    >>> words = Opinion(True, {"ham": 90, "spam": 20}, chances={"ham": 0.1, "spam": 0.9})
+    >>> judgement = decide(Evidence(words, Scoring()))
+    >>> judgement.verdict, judgement.reason.value
+    ('unsure', 'between-cutoffs')
     """
-    chances = case.chances
-    standing = case.standing
-    if standing.is_blocked:
-        return SPAM, Reason.BLOCKED
-    if standing.is_allowed or standing.is_correspondent:
-        label = _good_label(case, learned)[0] if is_ready and chances else HAM
-        return label, Reason.ALLOWED if standing.is_allowed else Reason.CORRESPONDENT
-    if standing.is_repeat_spammer:
-        return SPAM, Reason.JUNKED_SENDER
-    if case.copied_label:
-        return case.copied_label, Reason.NEAR_COPY
-    if not chances or not (is_ready or case.is_text):
-        return UNSURE, Reason.NOT_READY
-    if not case.has_known_words:
-        return UNSURE, Reason.NO_KNOWN_WORDS
-    if not is_ready:
-        return max(chances, key=chances.__getitem__), Reason.BEST_LABEL
-    if chances.get(SPAM, 0) >= settings.spam_cutoff:
-        return SPAM, Reason.SPAM_CUTOFF
-    if chances.get(SPAM, 0) >= settings.ham_cutoff:
-        return UNSURE, Reason.BETWEEN_CUTOFFS
-    if case.is_padded:
-        return UNSURE, Reason.PADDING
-    return _good_label(case, learned)
+    rule, verdict = _first_rule(evidence)
+    words = evidence.words
+    return Judgement(
+        verdict,
+        words.probability,
+        words.score,
+        dict(words.chances),
+        words.is_ready,
+        rule.reason,
+        rule.in_words,
+        evidence.sender.signs,
+        evidence.ignores_hidden_text,
+        words.parts,
+    )
 
 
-def _good_label(case: Case, learned: Mapping[str, int]) -> tuple[str, Reason]:
-    chances = case.chances
-    best = max((label for label in chances if label != SPAM), key=chances.__getitem__)
-    if best != HAM and HAM in chances and not case.is_text:
-        is_known = learned[best] >= tuning.FEWEST_OF_LABEL and learned[HAM] >= tuning.FEWEST_GOOD
-        if not is_known or chances[best] < tuning.LABEL_CUTOFF:
-            return HAM, Reason.LABEL_CUTOFF
-    return best, Reason.BEST_LABEL
+def leaning(words: Opinion, settings: Scoring, *, is_text: bool = False) -> str:
+    """Return the label that the words alone point to, or UNSURE."""
+    return _first_rule(Evidence(words, settings, is_text))[1]
+
+
+def _first_rule(evidence: Evidence) -> tuple[Rule, str]:
+    rule = next(rule for rule in RULES if rule.applies(evidence))
+    return rule, rule.verdict if isinstance(rule.verdict, str) else rule.verdict(evidence)

@@ -12,8 +12,9 @@ import redis
 
 from spamnb.errors import Busy, StoreError
 from spamnb.slicing import sliced
-from spamnb.store import Commit, Conflict, Entry, Snapshot
+from spamnb.store import FORMAT_VERSION, Commit, Conflict, Entry, Snapshot
 from spamnb.store.cells import Cells
+from spamnb.store.old_formats import cells_from_format_1, entry_from, latest_firm_among
 from spamnb.store.redis import buckets
 from spamnb.store.redis.buckets import MARKER
 from spamnb.store.redis.cluster import REFUSALS
@@ -27,8 +28,9 @@ Row = tuple[str | bytes, str | bytes | None]  # a field of a hash; None deletes 
 
 _CHUNK = 5000
 _BAGS_AT_ONCE = 500
+# The vocabulary's two fields lie among the bags, so that one rename switches all.
 _ID = "mark"
-_KEYS = "vocabulary"  # fields among the bags, so that one rename switches all
+_KEYS = "vocabulary"
 
 # One atomic round trip. Joining the cells here spares the client a reply for each token.
 _SNAPSHOT = (
@@ -66,7 +68,7 @@ class RedisStore:
         summary, counted, version, packed, rows = self._run(
             lambda server: server.eval(_SNAPSHOT, 4, *names, *given, buckets.names(keys))
         )
-        cells = Cells.of_format_1(packed, self.name) if version == 1 else Cells(keys, packed)
+        cells = cells_from_format_1(packed, self.name) if version == 1 else Cells(keys, packed)
         found = {key.decode(): row.decode(errors="replace") for key, row in rows}
         return Snapshot(summary or None, counted or None, cells, found)
 
@@ -85,6 +87,12 @@ class RedisStore:
         found = {field: packed for chunk in self._scan("ledger") for field, packed in chunk.items()}
         entries = (self._entry(field.decode(), packed) for field, packed in sorted(found.items()))
         return (entry for entry in entries if entry.doubted or not only_doubted)
+
+    def latest_firm(self, label: str, most: int) -> list[str]:
+        if self._stored_format() < FORMAT_VERSION:
+            return latest_firm_among(self.all_entries(), label, most)
+        newest = self._run(lambda server: server.zrevrange(self._firm_key(label), 0, most - 1))
+        return [identity.decode() for identity in newest]
 
     def all_cells(self) -> Iterator[Cells]:
         return (buckets.cells_in(chunk, self.name) for chunk in self._scan("counts"))
@@ -112,37 +120,47 @@ class RedisStore:
                 self._transaction = None
                 self._lease.release()
 
-    def commit(self, change: Commit) -> None:
-        if not change.replaces_cells and self._is_format_1():
-            whole = chain(self.all_cells(), change.cells)
-            change = change._replace(cells=whole, replaces_cells=True)
-        entries = ((entry.identity, json.dumps(entry[1:])) for entry in change.entries)
+    def commit(self, commit: Commit) -> None:
+        # An older model converts in its first writer's transaction, and so wholly or not at all.
+        stored_format = self._stored_format()
+        if stored_format == 1 and not commit.replaces_cells:
+            whole = chain(self.all_cells(), commit.cells)
+            commit = commit._replace(cells=whole, replaces_cells=True)
+        unindexed = list(self.all_entries()) if stored_format < FORMAT_VERSION else []
+        written = list(commit.entries)
+        entries = ((entry.identity, json.dumps(entry[1:])) for entry in written)
         rows: dict[str, Iterable[Row]] = {
-            "counts": self._buckets_after(change).items(),
-            "bags": change.bags,
-            "ledger": chain(entries, ((identity, None) for identity in change.dropped)),
-            "book": change.book,
+            "counts": self._buckets_after(commit).items(),
+            "bags": commit.bags,
+            "ledger": chain(entries, ((identity, None) for identity in commit.dropped)),
+            "book": commit.book,
         }
         drafts = {}
-        if change.replaces_cells:
+        if commit.replaces_cells:
             drafts["counts"] = self._draft(sliced(rows.pop("counts"), _CHUNK))
-        if change.vocabulary:
-            bags = chain(zip((_ID, _KEYS), change.vocabulary, strict=True), rows.pop("bags"))
+        if commit.vocabulary:
+            bags = chain(zip((_ID, _KEYS), commit.vocabulary, strict=True), rows.pop("bags"))
             drafts["bags"] = self._draft(sliced(bags, _BAGS_AT_ONCE))
         with self._or_conflict():
-            (transaction := self._transaction).multi()
+            self._transaction.multi()
+        transaction = self._transaction
         for name, draft in drafts.items():
             transaction.unlink(self._prefix + name)  # frees the old table in the background
             transaction.rename(draft, self._prefix + name).persist(self._prefix + name)
         for name, changed in rows.items():
             _update(transaction, self._prefix + name, list(changed))
-        transaction.set(self._prefix + "histogram", change.histogram)
-        transaction.set(self._prefix + "summary", change.summary)
+        self._index_firm(unindexed)
+        for entry in commit.replaced:
+            if entry.firm and entry.label:
+                transaction.zrem(self._firm_key(entry.label), entry.identity)
+        self._index_firm(written)
+        transaction.set(self._prefix + "histogram", commit.histogram)
+        transaction.set(self._prefix + "summary", commit.summary)
         with self._or_conflict(*{words[1] for words, _ in transaction.command_stack}):
             transaction.execute()
 
     def shrink(self) -> None:
-        """Redis frees what is deleted."""
+        """Do nothing, as Redis frees what is deleted."""
 
     def faults(self) -> list[str]:
         return []
@@ -169,23 +187,38 @@ class RedisStore:
         return risks
 
     def close(self) -> None:
-        """The connections stay: they are the process's, and other models use them."""
+        """Drop what is cached. The connections stay, as other models of this process use them."""
         self._vocabulary = NO_VOCABULARY
 
-    def _is_format_1(self) -> bool:
-        """It converts in its first writer's transaction, and so wholly or not at all."""
+    def _stored_format(self) -> int:
         key = self._prefix + "counts"
-        return bool(self._run(lambda at: not at.hexists(key, MARKER) and at.exists(key)))
+        if marker := self._run(lambda server: server.hget(key, MARKER)):
+            return int(marker) if marker.isdigit() else FORMAT_VERSION
+        return 1 if self._run(lambda server: server.exists(key)) else FORMAT_VERSION
 
-    def _buckets_after(self, change: Commit) -> dict[bytes, bytes | None]:
+    def _firm_key(self, label: str) -> str:
+        return f"{self._prefix}firm:{label}"
+
+    def _index_firm(self, entries: Iterable[Entry]) -> None:
+        """Add the firm ones to their labels' indexes, in the open transaction."""
+        times: dict[str, dict[str, float]] = {}
+        for entry in entries:
+            if entry.firm and entry.label:
+                times.setdefault(entry.label, {})[entry.identity] = entry.time
+        for label, own in times.items():
+            self._transaction.zadd(self._firm_key(label), own)
+
+    def _buckets_after(self, commit: Commit) -> dict[bytes, bytes | None]:
         after: dict[bytes, bytes] = {}
-        for cells in change.cells:
+        for cells in commit.cells:
             changed = list(buckets.changes(cells))
-            if not change.replaces_cells:
+            if not commit.replaces_cells:
                 after |= self._fields("counts", list({c[0] for c in changed} - after.keys()))
             for field, start, row in changed:
                 after[field] = buckets.updated(after.get(field, b""), start, row)
-        return {MARKER: b"2", **{field: bucket or None for field, bucket in after.items()}}
+        return {MARKER: b"%d" % FORMAT_VERSION} | {
+            field: rows or None for field, rows in after.items()
+        }
 
     def _run(self, work: Callable[[Any], T]) -> T:
         """Call `work` with the model's server. It must be safe to repeat."""
@@ -254,7 +287,7 @@ class RedisStore:
 
     def _entry(self, identity: str, packed: bytes) -> Entry:
         try:
-            return Entry.stored([identity, *json.loads(packed)])
+            return entry_from([identity, *json.loads(packed)])
         except (ValueError, TypeError) as error:
             raise StoreError(
                 f"{self.name} has a damaged ledger; restore it from a backup"
@@ -284,7 +317,7 @@ def _explained(name: str) -> Iterator[None]:
 
 
 def models_at(url: str, prefix: str) -> list[str]:
-    """Fail, rather than list only some, if a master is out of reach."""
+    """List the models whose names begin so. It fails if any master is out of reach."""
     location = locate(url)
     keys = set()
     with _explained(location.name):

@@ -11,9 +11,10 @@ import numpy as np
 
 from spamnb.errors import DamagedTables
 from spamnb.store.cells import END, Cells
+from spamnb.store.old_formats import cells_from_format_1
 from spamnb.text.bag import Keys
 
-MARKER = b"format"  # a field that format 1 lacks. Its own fields are keys, of eight bytes.
+MARKER = b"format"  # holds the format. Format 1 lacks it, and its fields are keys of 8 bytes.
 _SHIFTS = np.array([57, 50, 43, 36, 29, 22, 15, 8, 1, 0], np.uint64)
 _FIELD = 2
 _NAME = len(_SHIFTS)
@@ -64,7 +65,7 @@ def updated(bucket: bytes, start: bytes, row: bytes) -> bytes:
 def cells_in(fields: Mapping[bytes, bytes], where: str) -> Cells:
     """Read some fields of either format."""
     if old := [cells for field, cells in fields.items() if len(field) == 8]:
-        return Cells.of_format_1(b"".join(old), where)
+        return cells_from_format_1(b"".join(old), where)
     records = [field + each for field, bucket in fields.items() for each in bucket.split(END)[1:]]
     named = np.frombuffer(b"".join(record[:_NAME] for record in records), np.uint8)
     if len(named) != _NAME * len(records):

@@ -33,7 +33,7 @@ def test_named_models_share_a_server_each_under_one_hash_tag(redis):
         {"spam": 1},
         {},
     ]
-    assert {key.rpartition(":")[0] for key in redis.ask("keys", "*").split()} == {
+    assert {key.partition("}")[0] + "}" for key in redis.ask("keys", "*").split()} == {
         "spamnb:{a}",
         "spamnb:{b}",
     }

@@ -34,15 +34,15 @@ def score_batch(
     # What its words say
     opinions = scorer.opinions([each.bag for each in batch], [each.signs for each in senders])
     visible = _worse_without_hidden_text(batch, opinions, senders, scorer, own.store, settings)
-    opinions = [visible.get(number, opinion) for number, opinion in enumerate(opinions)]
 
     # What a person said of mail like it
     copied = near_copies.labels_copied(batch, opinions, scorer, own.store, settings)
+    visible = {number: opinion for number, opinion in visible.items() if number not in copied}
 
     return [
         decide(
             Evidence(
-                opinions[number],
+                visible.get(number, opinions[number]),
                 settings,
                 document.is_text,
                 senders[number],

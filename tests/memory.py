@@ -5,7 +5,16 @@ import threading
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from spamnb.mailbox import Arrival, Fetched, Flag, Folder, FolderChanges, MailboxError, NoSuchFolder
+from spamnb.mailbox import (
+    Arrival,
+    Fetched,
+    Flag,
+    Folder,
+    FolderChanges,
+    MailboxError,
+    NoSuchFolder,
+    Traits,
+)
 
 
 class Mail(NamedTuple):
@@ -17,7 +26,7 @@ class Mail(NamedTuple):
 
 
 class MemoryMailbox:
-    name, is_remote = "memory", False
+    name, traits = "memory", Traits()
 
     def __init__(self):
         self._numbers, self._woken = itertools.count(), threading.Event()

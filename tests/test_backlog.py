@@ -8,7 +8,6 @@ import pytest
 from helpers import entry, eventually, teach
 from synthetic import message
 
-from spamnb import service
 from spamnb.config import merged
 from spamnb.errors import Busy, StoreError
 from spamnb.model.model import Model
@@ -16,6 +15,7 @@ from spamnb.model.summary import Summary
 from spamnb.server import backlog
 from spamnb.server import learner as teaching
 from spamnb.server.metrics import Metrics
+from spamnb.service import upkeep as upkeeping
 
 DB, HAM = "model.db", message("ham", 500)
 
@@ -117,9 +117,9 @@ def test_a_failed_upkeep_puts_off_only_that_models(monkeypatch):
         started.append(db)
         return Popen([sys.executable, "-c", "raise SystemExit(1)"])
 
-    started, upkeep = [], service.Upkeep(merged({}, {"db": DB}))
-    monkeypatch.setattr(service, "start_upkeep", failing)
-    monkeypatch.setattr(service, "to_keep", lambda *_: 100)
+    started, upkeep = [], upkeeping.Upkeep(merged({}, {"db": DB}))
+    monkeypatch.setattr(upkeeping, "start_upkeep", failing)
+    monkeypatch.setattr(upkeeping, "to_keep", lambda *_: 100)
     for db in ("damaged", "damaged", "other"):
         upkeep.start_if_due(Summary(), db)
         eventually(lambda: not upkeep.is_running())

@@ -15,7 +15,7 @@ from hypothesis.stateful import (
 from synthetic import message
 from world import World
 
-from spamnb.daemon import policy
+from spamnb.daemon import changes
 from spamnb.mailbox import Arrival, Flag
 
 MAIL = [message("spam", 500), message("ham", 500)]
@@ -46,7 +46,7 @@ class Life(RuleBasedStateMachine):
         self.world.fuse = None
         if not self.world.is_running:
             self.world.start()
-        self.world.pass_time(policy.SYNC_SECONDS)
+        self.world.pass_time(changes.SYNC_SECONDS)
 
     @rule(raw=mails, folder=st.sampled_from(["INBOX", *WATCHED]), is_seen=coin)
     def deliver(self, raw, folder, is_seen):
@@ -69,7 +69,7 @@ class Life(RuleBasedStateMachine):
         self.rescued.discard(key)
         with self.world.journal.reading():
             # Mail that came and went unseen, with no mark on it, cannot be told from new mail.
-            is_known = self.world.journal.sighting(source, key) is not None
+            is_known = self.world.journal.copy(source, key) is not None
         how = {"arrival": Arrival.SYNCED, "keeps_date": False} if by_sync else {}
         self.world.drag(raw, to, source, **how)
         self.said[raw].add("spam" if to == "Junk" else "ham")

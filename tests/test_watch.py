@@ -10,7 +10,7 @@ import pytest
 from helpers import Mailbox, configure, entry, eventually, learned, run
 from synthetic import message
 
-from spamnb.daemon.policy import CROWD_SECONDS
+from spamnb.daemon.policy import RESCUE_SECONDS
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 MARK = b"X-Spamnb: spam; probability=0.9990\n"
@@ -37,7 +37,7 @@ def settle(request, db, box, start):
             marker = box.put(b"\0 unreadable, so it is logged and nothing more")
             daemon.wait_for(marker.name)
             marker.unlink()
-            time.sleep(CROWD_SECONDS + 0.1)  # a rescue waits that long
+            time.sleep(RESCUE_SECONDS + 0.1)  # a rescue waits that long
         return daemon.log
 
     yield settled

@@ -24,8 +24,8 @@ def test_sigkill_at_random_points_loses_nothing(home):
 
 def test_a_kill_just_after_the_rename_is_known_as_our_own_move(db, box):
     script = (
-        "import os; from spamnb.daemon import sorter; from spamnb.__main__ import main;"
-        "sorter.relocate = lambda *_: os._exit(9); main()"
+        "import os; from spamnb.journal.journal import Journal; from spamnb.__main__ import main;"
+        "Journal.follow_move = lambda *_: os._exit(9); main()"
     )
     box.put(SPAM)
     assert (

@@ -10,8 +10,9 @@ from memory import Mail, MemoryMailbox
 from spamnb import config
 from spamnb.daemon import clock
 from spamnb.daemon.account import Account
+from spamnb.daemon.sync import Round, Syncer
+from spamnb.journal.events import MOVED
 from spamnb.journal.journal import Journal
-from spamnb.journal.rows import MOVED
 from spamnb.mailbox import Arrival, Flag
 from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
@@ -54,7 +55,7 @@ class World:
         self.config = config.merged({"db": "", **settings}, {})
         for name in ("Junk", "Trash", "Archive", "Work"):
             self.box.create((name,))
-        self._account = None
+        self._syncer = None
         self.start()
 
     def close(self):
@@ -65,19 +66,20 @@ class World:
 
     def start(self):
         box, model = _Watched(self.box, self), _Watched(self.model, self)
-        self._account = Account(box, self.journal, model, self.config, tend=lambda wait: None)
-        self._run(self._account.start)
+        account = Account(self.config, box, self.journal, model, lambda model, wait: None)
+        self._syncer = syncer = Syncer(account)
+        self._run(lambda: syncer.sync(Round.FIRST))
 
     def stop(self):
-        self._account = None
+        self._syncer = None
 
     @property
     def is_running(self):
-        return self._account is not None
+        return self._syncer is not None
 
     def step(self):
-        if account := self._account:
-            self._run(lambda: (account.react(None), account.tick()))
+        if syncer := self._syncer:
+            self._run(lambda: syncer.step(None))
 
     def pass_time(self, seconds):
         self.step()
@@ -101,7 +103,7 @@ class World:
         try:
             work()
         except Killed:
-            self._account, self.fuse = None, None
+            self._syncer, self.fuse = None, None
 
     # The owner, and the other programs
 

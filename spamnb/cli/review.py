@@ -14,7 +14,7 @@ from spamnb.cli import tables
 from spamnb.cli.options import age, complain, json_option, model_options, settings
 from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, printable
-from spamnb.journal.rows import KEPT, MOVED, Before, Event
+from spamnb.journal.events import KEPT, MOVED, Before, Event
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox.imap import secret
 from spamnb.model.learn import lessons

@@ -5,10 +5,11 @@ import sys
 
 import click
 
-from spamnb import imapurl, service
+from spamnb import imapurl
 from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
 from spamnb.config import Config
 from spamnb.service import units
+from spamnb.service.log import start_logging
 
 
 @click.command()
@@ -29,17 +30,18 @@ def watch(accounts: tuple[str, ...], once: bool, dry_run: bool, sort_unread: boo
     Junk in any mail client. No message is ever edited or deleted.
     """
     from spamnb.daemon import supervisor
+    from spamnb.daemon.once import run_once
     from spamnb.mailbox.accounts import chosen
     from spamnb.mailbox.imap import secret
 
     def load() -> list[Config]:
         return chosen(accounts, settings())
 
-    service.start_logging()
+    start_logging()
     for account in load():
         secret.ask_if_needed(account)
     if once or dry_run:
-        sys.exit(not supervisor.run_once(load(), is_dry_run=dry_run, sort_unread=sort_unread))
+        sys.exit(not run_once(load(), is_dry_run=dry_run, sort_unread=sort_unread))
     supervisor.Supervisor(load, sort_unread=sort_unread).run()
 
 

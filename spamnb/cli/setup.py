@@ -12,19 +12,20 @@ from typing import Any
 
 import click
 
-from spamnb import config, imapurl, service
+from spamnb import config, imapurl
 from spamnb.cli.options import PATH, model_options
 from spamnb.config import Config
-from spamnb.daemon import supervisor
+from spamnb.daemon import once
 from spamnb.errors import ConfigError, SpamnbError, printable
-from spamnb.journal.records import INBOX
 from spamnb.mailbox import Folder, LoginRefused, Mailbox, planning
 from spamnb.mailbox.accounts import account_named, open_mailbox
 from spamnb.mailbox.imap import providers, secret
+from spamnb.mailbox.places import INBOX
 from spamnb.paths import config_path
 from spamnb.senders import authresults
 from spamnb.senders.facts import facts_of
 from spamnb.service import setup, units
+from spamnb.service.log import start_logging
 from spamnb.text.fields import fields_of
 from spamnb.text.transport import canonical
 
@@ -93,7 +94,7 @@ def setup_(
         account = account._replace(password_file=None)
     account = account._replace(**keys)
 
-    service.start_logging()
+    start_logging()
     listed, servers = _log_in(account, asks=asks)
     click.echo(
         printable(f"Opened {account.url or account.maildir}, which has {len(listed)} folders.")
@@ -204,7 +205,7 @@ def _preview(account: Config) -> None:
         account = account._replace(max_messages=min(account.max_messages, 4 * _PREVIEWED))
     sample = f", on up to {_PREVIEWED} messages of each folder" * bool(account.url)
     click.echo(f"A dry run{sample}:")
-    supervisor.run_once([account], is_dry_run=True, sort_unread=False, on_stop=_abort)
+    once.run_once([account], is_dry_run=True, sort_unread=False, on_stop=_abort)
 
 
 def _abort() -> None:

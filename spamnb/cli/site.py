@@ -71,10 +71,10 @@ def serve(
     """
     import asyncio
 
-    from spamnb import service
     from spamnb.model.admin.users import Users
     from spamnb.server import connections, running, sockets
     from spamnb.server.dispatcher import Dispatcher
+    from spamnb.service.log import start_logging
 
     config = settings()
     token = os.environ.get("SPAMNB_TOKEN", "").strip()
@@ -82,7 +82,7 @@ def serve(
         raise ConfigError("--http needs a token; set SPAMNB_TOKEN=$(openssl rand -hex 24)")
     if http and len(token) < _SHORTEST_TOKEN:
         complain("warning", f"SPAMNB_TOKEN could be guessed; use {_SHORTEST_TOKEN} characters")
-    service.start_logging()
+    start_logging()
     dispatcher = Dispatcher(config, Users(config.users) if config.users else None)
     with ExitStack() as stack:
         web = stack.enter_context(sockets.tcp(http, "--http")) if http else None

@@ -14,7 +14,6 @@ from typing import IO, Any
 
 import click
 
-from spamnb import service
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
 from spamnb.errors import InputError, SpamnbError, StoreError
@@ -25,6 +24,7 @@ from spamnb.model.model import Model
 from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.senders.sent import SentMessage
+from spamnb.service.upkeep import leave_refit_behind
 from spamnb.sources import Item, LeftOut, bulk, parallel
 
 _UNREADABLE = "unreadable"
@@ -72,7 +72,7 @@ def train(words: tuple[str, ...], **options: Any) -> None:
                 counts, is_refitted = _teach(model, items, "train", is_single=is_single, read=read)
                 if is_single and sum(model.summary().messages) > _MOST_REFITTED_AT_ONCE:
                     if model.summary().refit_is_due():
-                        service.leave_refit_behind(config.db)
+                        leave_refit_behind(config.db)
                 elif (model.refit_if_due() or is_refitted) and not is_single:
                     _name_the_doubted(model, read)
                 _describe(model, read)

@@ -30,8 +30,8 @@ def web(listen: str | None) -> None:
     """
     import waitress
 
-    from spamnb import service
     from spamnb.reading import contained
+    from spamnb.service.log import start_logging
     from spamnb.web import app
 
     config = settings()
@@ -47,7 +47,7 @@ def web(listen: str | None) -> None:
         complain("warning", "others on the network can read this page's traffic; use an SSH tunnel")
     if ipaddress.ip_address(address).is_unspecified:
         named = socket.gethostname()
-    service.start_logging()
+    start_logging()
     contained.start_worker()
     application = app.create(config, token, [named, f"{named}.local"])
     server = waitress.create_server(

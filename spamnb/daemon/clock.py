@@ -13,26 +13,26 @@ _SAVE_SECONDS = 3600
 log = logging.getLogger("spamnb")
 
 
-class Memory(NamedTuple):
+class ClockMemory(NamedTuple):
     """What is remembered of the clock from one look to the next, across restarts."""
 
     latest: float = 0
     fell_from: float = 0  # its time before it last jumped back, until it gets there again
 
 
-def compare(before: Memory, now: float, elapsed: float | None) -> tuple[Memory, bool]:
+def compare(before: ClockMemory, now: float, elapsed: float | None) -> tuple[ClockMemory, bool]:
     """Say if it has jumped. `elapsed` is the true time since the last look, if we were running.
 
     A jump ahead between two runs cannot be told from a long stop, unless it ends a jump back.
 
-    >>> behind, has_jumped = compare(Memory(9000), now=1000, elapsed=None)
+    >>> behind, has_jumped = compare(ClockMemory(9000), now=1000, elapsed=None)
     >>> has_jumped, compare(behind, now=2000, elapsed=None)[1], compare(behind, 9500, None)[1]
     (True, False, True)
     """
     if now < before.latest - _SLACK_SECONDS:
-        return Memory(now, max(before.latest, before.fell_from)), True
+        return ClockMemory(now, max(before.latest, before.fell_from)), True
     if before.fell_from and now >= before.fell_from - _SLACK_SECONDS:
-        return Memory(now), True
+        return ClockMemory(now), True
     has_leapt = elapsed is not None and now - before.latest > elapsed + _SLACK_SECONDS
     return before._replace(latest=now), has_leapt
 
@@ -40,7 +40,7 @@ def compare(before: Memory, now: float, elapsed: float | None) -> tuple[Memory, 
 class Clock:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._memory: Memory | None = None
+        self._memory: ClockMemory | None = None
         self._steady = self._saved = 0.0
 
     def now(self) -> float:
@@ -52,7 +52,7 @@ class Clock:
             elapsed = steady - self._steady
         else:
             with self._journal.reading():
-                before = Memory(*json.loads(self._journal.get("clock") or "[]"))
+                before = ClockMemory(*json.loads(self._journal.get("clock") or "[]"))
         memory, has_jumped = compare(before, now, elapsed)
         if has_jumped or now > self._saved + _SAVE_SECONDS:
             with self._journal.transaction():
@@ -70,5 +70,5 @@ class Clock:
 
 
 def _steady_time() -> float:
-    """Unlike `time.monotonic` on Linux, this goes on while the machine sleeps."""
+    """Return a time that never jumps, and unlike `time.monotonic` goes on during a sleep."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))

@@ -1,474 +1,392 @@
-"""What to learn and what to move, from where a message is and where it was. No I/O.
+"""What to move and what to learn, for each thing that can happen to a message. No I/O.
 
-| state     | the message                               | ends when             | and then         |
-|-----------|-------------------------------------------|-----------------------|------------------|
-| SETTLED   | needs nothing                             | a copy changes        | any state        |
-| UNSCORED  | is new and unread, in a source or Junk    | the model answers     | Move, or SETTLED |
-| MOVING    | is being moved by us | it is in the target   | GRACE_PERIOD |
-| RETURNING | is being moved by `undo` or `mark`        | it has arrived        | SETTLED          |
-| HELD      | is in a new place, and still in its old:  | the old copy goes     | a person's move  |
-|           | half of a move, or a second delivery      | or time runs out      | a duplicate      |
-| RESCUED   | was taken out of a target by a person     | a moment has passed   | Teach ham        |
-|           |                                           | or a crowd follows it | weakly, if read  |
-| GRACE_PERIOD | lies in a target, or is read and kept | its wait is over      | Teach, weakly    |
-
-Only a person's move gives a firm lesson, and `_is_a_persons_move` says what proves one. Every
-other lesson is weak, so the model may doubt it.
+changes.py names what happened, and the `match` in `_respond` answers it. Only a person's move gives
+a firm lesson. Every other lesson is weak, so the model may doubt it.
 """
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, assert_never
 
-from spamnb.journal.records import (
-    INBOX,
-    JUNK,
-    Copy,
-    Decision,
-    Move,
-    NoteMove,
-    Place,
-    Record,
-    Score,
-    State,
-    Teach,
-)
-from spamnb.labels import FLAGGED, FOLDER, HAM, INFERRED, PERSON, SPAM
-from spamnb.mailbox import Arrival, Flag
+from spamnb import tuning
+from spamnb.daemon import changes
+from spamnb.daemon.changes import Change, keyword_label, movable
+from spamnb.daemon.context import Context
+from spamnb.journal.records import UNREADY, Copy, QueuedLesson, Record, State
+from spamnb.labels import FOLDER, HAM, INFERRED, PERSON, SPAM
+from spamnb.mailbox import Flag
+from spamnb.mailbox.places import JUNK, Place
 from spamnb.mailbox.roles import Role
-from spamnb.model.score.verdict import FORCED
+from spamnb.model.learn.lessons import Lesson
+from spamnb.model.score.verdict import BY_SENDER, FORCED, Judgement
+from spamnb.senders.reputation import Reputation
+from spamnb.store import Entry
 
-DAY = 86400
-QUICK_MOVE_SECONDS = 3  # from a client's copy to its deletion, if the copy looks like a delivery
-SLOW_MOVE_SECONDS = 120  # the same, for any other copy
-SYNC_SECONDS = 600  # from a sync tool's deletion in one folder to its copy in another
-CROWD_SECONDS = 0.5  # how long a rescue waits for others to follow it
-CROWD = 20  # so many leaving Junk at once are a restore or a sync
-AFTER_CROWD_SECONDS = 10  # stragglers count as part of it
-BULK = 100  # so many entering it at once are labels in bulk
-_TRAIL_LENGTH = 10
-
-_READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
-_TOUCHED = _READ | Flag.DRAFT | Flag.DELETED
+BULK_DRAG = 100  # so many dragged into a target at once are labels in bulk
+BULK_RESCUE = 20  # so many leaving Junk at once are a restore or a sync
+RESCUE_SECONDS = 0.5  # how long a rescue waits for others to follow it
+STRAGGLER_SECONDS = 10  # how long after a bulk rescue more count as part of it
 
 
-class Context(NamedTuple):
-    """The circumstances in which a message is looked at."""
+@dataclass
+class Decision:
+    """A message's new record, and what the daemon is to do for it."""
 
-    now: float
-    started: float = 0  # when this mailbox was first watched
-    infers: bool = True
-    wait: float = 7 * DAY  # how long mail must stay before that implies its label
-    is_first_look: bool = False  # at the folder, in its present role
-    knows_old_tags: bool = True  # false while a journal that had no keywords is brought up to date
-    is_live: bool = True  # the change was seen as it happened
-    is_caught_up: bool = False  # every change has been seen, so no crowd can be on its way
-    is_last_chance: bool = False  # we are about to exit, so a likely delivery cannot be held
-    is_disturbed: bool = False  # folders were renamed or replaced, so no move proves anything
-    is_crowded: bool | None = None  # see CROWD. None if the rescues were not counted.
-    is_bulk: bool = False  # see BULK
-    is_remote: bool = False  # a client's upload cannot be told from a delivery
+    record: Record
+    copies: list[Copy]
+    context: Context
+    to_move: list[Copy] = field(default_factory=list)  # to `record.moving_to`
+    lessons: list[QueuedLesson] = field(default_factory=list)
+    unrecorded_move: Copy | None = None  # one of ours that the history lacks
+
+    @property
+    def wants_verdict(self) -> bool:
+        return self.record.state == State.UNSCORED and bool(self.copies)
+
+    def set(self, **fields: Any) -> None:
+        """Change fields of the record."""
+        self.record = self.record._replace(**fields)
+
+    def enter(self, state: State) -> None:
+        self.record = self.record.entering(state, self.context.now)
+
+    def note_places(self) -> None:
+        """Accept where the message now lies, which ends any move that was under way."""
+        self.record = self.record.lying_at(self.copies)
+        if self.record.state in (State.MOVING, State.HALF_MOVED):
+            self.enter(State.SETTLED)
+
+    def move(self, target: Place) -> None:
+        """Move the copies that nobody has touched."""
+        self.to_move = movable(self.record, self.copies, target)
+        self.enter(State.MOVING)
+        self.set(moving_to=target, home=self.to_move[0].folder)
+
+    def teach(
+        self, label: str | None, source: str, reason: str, copy: Copy, *, unless_spam: bool = False
+    ) -> None:
+        """Queue a lesson, which is firm if a person gave it. `copy`'s folder ends the reason."""
+        context = self.context
+        when = context.now
+        if context.is_initial_scan:  # dated by its arrival, so that the oldest expires first
+            when = max(min(max(trace.received for trace in self.record.trail), when), 1)
+        reason = f"{reason} {context.plan.name_of(copy.folder)}"
+        lesson = Lesson(self.record.identity, label, None, source, reason, source == PERSON, when)
+        self.lessons.append(QueuedLesson(lesson, unless_spam, context.is_initial_scan))
+        if not unless_spam:  # one that may yet be dropped must not stand in a later one's way
+            self.set(taught=label)
+        if self.record.state in (State.GRACE_PERIOD, State.UNSCORED):
+            self.set(state=State.SETTLED)
 
 
-def due(moment: Context) -> dict[State, float]:
-    """Map each state that time can end to the latest `since` at which it needs another look."""
-    crowd_is_known = moment.is_crowded or moment.is_caught_up
+def decide(
+    record: Record, copies: list[Copy], context: Context, happened: Change | None = None
+) -> Decision:
+    """Say what to do about a message. Unless the caller knows what `happened`, work that out."""
+    decision = Decision(record, live(copies), context)
+    if happened is None:
+        all_changes = changes.what_happened(record, decision.copies, context)
+    elif isinstance(happened, changes.Scored):
+        all_changes = [happened, changes.stay(decision.copies)]
+    else:
+        all_changes = [happened]
+    for change in all_changes:
+        _respond(change, decision)
+    return decision
+
+
+def _respond(change: Change, do: Decision) -> None:
+    """The policy. The first case that fits is the one that applies."""
+    record, copies, context = do.record, do.copies, do.context
+    match change:
+        # Mail comes and goes
+
+        case changes.Delivered():
+            do.note_places()
+            if movable(record, copies) and not record.verdict:
+                do.enter(State.UNSCORED)
+
+        case changes.DeliveredBeside(copy):
+            do.note_places()
+            if movable(record, [copy]) and not (record.taught or record.verdict):
+                do.enter(State.UNSCORED)
+
+        case changes.DeliveredAgain(target) if record.taught in (None, target.label):
+            _start_afresh(do)
+            do.set(pinned=False)
+            if record.taught and movable(do.record, copies, target):
+                do.move(target)  # it follows its label, with no new verdict
+            elif movable(do.record, copies):
+                do.enter(State.UNSCORED)
+
+        case changes.FiledByFilter(copy):
+            do.note_places()
+            if copy.place == JUNK:  # scored only so that `review` can offer that filter's mistakes
+                do.enter(State.UNSCORED)
+
+        case changes.Gone():  # deleting teaches nothing
+            do.set(gone=record.gone or context.now)
+            do.set(is_displaced=record.is_displaced or context.folders_were_replaced)
+
+        case changes.NotMoved():
+            do.note_places()
+
+        # We find mail that was there before us
+
+        case changes.FoundKept(copy):
+            do.note_places()
+            is_stamped_spam = copy.place.is_source and copy.stamp == SPAM and not record.pinned
+            is_tagged_spam = keyword_label(copies) == SPAM
+            if not (is_stamped_spam or is_tagged_spam or copy.place.role == Role.UNSURE):
+                do.teach(HAM, FOLDER, "found in", copy)
+
+        case changes.FoundInTarget(copy):
+            do.note_places()
+            if not _is_denied_by_keyword(copy, copies):
+                do.teach(copy.place.label, FOLDER, "found in", copy)
+
+        case changes.FoundSorted(
+            copy
+        ):  # our own verdict is no evidence, until it has stood a while
+            do.note_places()
+            do.set(state=State.GRACE_PERIOD, since=min(copy.received, context.now))
+
+        case changes.FolderRenamed():
+            do.note_places()
+            do.enter(State.SETTLED)
+            do.set(infers_nothing=True)
+
+        # We move it
+
+        case changes.SortingRequested():
+            if record.state == State.SETTLED and movable(record, copies):
+                do.enter(State.UNSCORED)
+
+        case changes.Scored(verdict, persons_label):
+            do.enter(State.SETTLED)
+            do.set(verdict=verdict)
+            target_place = context.plan.targets.get(verdict)
+            if target_place and persons_label not in (None, SPAM, verdict):
+                do.set(pinned=True)  # never move mail against a person's word that it is good
+            elif target_place and movable(record, copies, target_place):
+                do.move(target_place)
+
+        case changes.OurMovePending():
+            assert record.moving_to
+            do.record = record.lying_at(copies)
+            do.to_move = movable(record, copies, record.moving_to)
+
+        case changes.OurMoveDone(unrecorded):
+            assert record.moving_to
+            do.note_places()
+            do.set(places=do.record.places | {record.moving_to}, infers_nothing=False)
+            do.unrecorded_move = unrecorded
+            if movable(record, copies, record.moving_to):  # a copy is left over, or came meanwhile
+                do.enter(State.MOVING)
+            elif record.moving_to.label:
+                do.enter(State.GRACE_PERIOD)
+
+        case changes.TargetDropped():
+            if record.state == State.MOVING:
+                do.enter(State.SETTLED)
+
+        case changes.MovedByCommand(is_over):  # the command gives any lesson itself
+            do.note_places()
+            if is_over:
+                do.enter(State.SETTLED)
+
+        # Someone else moves it
+
+        case changes.DraggedIn(copy):
+            _start_afresh(do)
+            do.set(pinned=True)
+            source = FOLDER if context.is_bulk_drag else PERSON
+            do.teach(copy.place.label, source, "moved to", copy)
+
+        case changes.DraggedOut(target):  # its lesson waits for RescueCounted
+            do.note_places()
+            do.enter(State.RESCUED)
+            do.set(pinned=True, infers_nothing=True, rescued_from=target)
+
+        case changes.RescueCounted() if context.is_bulk_rescue and record.rescued_from == JUNK:
+            do.note_places()
+            do.enter(State.SETTLED)  # it teaches only once it is read
+
+        case changes.RescueCounted(copy):
+            _start_afresh(do)
+            # Archiving a receipt does not say that it is no receipt.
+            left_a_label = record.rescued_from and record.rescued_from.role == Role.LABEL
+            if not (copy.place.is_target or (left_a_label and copy.place.role != Role.INBOX)):
+                reason = "moved from Junk to" if record.rescued_from == JUNK else "moved to"
+                do.teach(HAM, PERSON, reason, copy)
+
+        case changes.Archived(copy):
+            do.note_places()
+            is_open = not (record.taught or record.infers_nothing)
+            if context.infers and is_open and keyword_label(copies) != SPAM:
+                do.teach(HAM, INFERRED, "archived in", copy)
+
+        case changes.Refiled(copy):
+            do.note_places()
+            if copy.place.is_source:
+                do.set(pinned=True)
+
+        case changes.HalfMoved():  # its places stay as they were, until we know which it is
+            if record.state != State.HALF_MOVED:
+                do.enter(State.HALF_MOVED)
+            do.set(gone=None, is_displaced=record.is_displaced or context.folders_were_replaced)
+
+        case changes.TurnedUpInTarget():
+            _start_afresh(do)
+            do.set(infers_nothing=record.pinned)
+
+        # A second delivery comes here if the first was taught another label.
+        case changes.TurnedUpOutside() | changes.DeliveredAgain():
+            _start_afresh(do)
+            do.set(pinned=True, infers_nothing=True)
+
+        case changes.MayBeRescued():  # short of proof, that is enough never to move it again
+            do.set(pinned=True)
+
+        # Its flags change, or time passes
+
+        case changes.Tagged(label, copy, is_news):
+            do.set(keyword_label=label)
+            has_other_business = do.lessons or do.to_move or do.unrecorded_move
+            if label and is_news and label != record.taught and not has_other_business:
+                do.teach(label, FOLDER, "tagged in", copy)
+
+        case changes.Answered() | changes.Read() | changes.LeftInTarget() | changes.Idle() if (
+            record.state not in (State.SETTLED, State.GRACE_PERIOD)
+        ):
+            pass  # where it lies implies nothing while it waits for something else
+
+        case changes.Answered(copy) | changes.Read(copy) if record.rescued_from:  # in a crowd
+            do.set(rescued_from=None)
+            do.teach(HAM, FOLDER, "left Junk for", copy)
+
+        case changes.Answered() | changes.Read() if record.taught or record.keyword_label == SPAM:
+            _end_grace_period(do)
+
+        case changes.Answered(copy) if context.infers:
+            do.set(infers_nothing=True)
+            do.teach(HAM, INFERRED, "answered in", copy)
+
+        case changes.Read(copy) if (
+            copy.place.role == Role.ARCHIVE and context.infers and not record.infers_nothing
+        ):
+            do.set(infers_nothing=True)
+            do.teach(HAM, INFERRED, "archived in", copy, unless_spam=True)
+
+        case changes.Answered(copy) | changes.Read(copy):
+            if _grace_period_is_over(do):
+                do.teach(HAM, INFERRED, "read and kept in", copy, unless_spam=True)
+
+        case changes.LeftInTarget(copy):
+            is_known = copy.place.label == record.taught
+            if is_known or record.pinned or _is_denied_by_keyword(copy, copies):
+                _end_grace_period(do)
+            elif _grace_period_is_over(do):
+                do.teach(copy.place.label, INFERRED, "stayed in", copy)
+
+        case changes.Idle():
+            _end_grace_period(do)
+
+        case _:
+            assert_never(change)
+
+
+def _start_afresh(do: Decision) -> None:
+    """Accept a message's new place, and drop whatever it was waiting for in its old one."""
+    do.note_places()
+    do.enter(State.SETTLED)
+    do.set(rescued_from=None)
+
+
+def _grace_period_is_over(do: Decision) -> bool:
+    """Begin a message's grace period, or go on with it. Say, only once, that it has run out.
+
+    Mail whose verdict a list forced has none, as its staying says nothing of its words.
+    """
+    if do.record.infers_nothing or do.record.reason in FORCED:
+        _end_grace_period(do)
+        return False
+    if do.record.state != State.GRACE_PERIOD:
+        do.enter(State.GRACE_PERIOD)
+    if do.record.since > deadlines(do.context)[State.GRACE_PERIOD]:
+        return False
+    do.set(infers_nothing=True)
+    return True
+
+
+def _end_grace_period(do: Decision) -> None:
+    if do.record.state == State.GRACE_PERIOD:
+        do.enter(State.SETTLED)
+
+
+def _is_denied_by_keyword(copy: Copy, copies: list[Copy]) -> bool:
+    """Say whether it lies in Junk, but is tagged as good."""
+    return copy.place == JUNK and keyword_label(copies) == HAM
+
+
+# What the daemon's other steps ask
+
+
+def live(copies: list[Copy]) -> list[Copy]:
+    """Leave out the copies flagged as deleted, since a client may move mail by copying it."""
+    return [copy for copy in copies if Flag.DELETED not in copy.flags]
+
+
+def deadlines(context: Context) -> dict[State, float]:
+    """Map each state that waits to the latest `since` at which it is due another look."""
+    now = context.now
     return {
         State.MOVING: math.inf,
-        State.RETURNING: moment.now - SLOW_MOVE_SECONDS,
-        State.HELD: math.inf if moment.is_last_chance else moment.now - QUICK_MOVE_SECONDS,
-        State.RESCUED: math.inf if crowd_is_known else moment.now - CROWD_SECONDS,
-        State.GRACE_PERIOD: moment.now - moment.wait if moment.infers else -math.inf,
+        State.MOVING_BY_COMMAND: now - changes.SLOW_MOVE_SECONDS,
+        State.HALF_MOVED: math.inf if context.is_last_round else now - changes.QUICK_MOVE_SECONDS,
+        State.RESCUED: context.rescues_counted_until,
+        State.GRACE_PERIOD: now - context.grace_seconds if context.infers else -math.inf,
         State.UNSCORED: math.inf,
     }
 
 
-def is_a_crowd(rescued: Iterable[Record]) -> bool:
-    return sum(record.left == JUNK for record in rescued) >= CROWD
+def is_bulk_rescue(rescued: Iterable[Record]) -> bool:
+    return sum(record.rescued_from == JUNK for record in rescued) >= BULK_RESCUE
 
 
-def observe(record: Record, copies: list[Copy], moment: Context) -> Decision:
-    """Bring a record up to date with the message's copies."""
-    copies = _live(copies)
-    if moment.is_disturbed:
-        record = record._replace(is_displaced=True)
-    if not copies:
-        return Decision(record._replace(gone=record.gone or moment.now))
-    was_known = bool(record.places) and not moment.is_first_look
-    record, actions = _follow(record, copies, moment)
-    if (tag := _tag(copies)) != record.tag:
-        record = record._replace(tag=tag)
-        if tag and was_known and moment.knows_old_tags and not actions and tag != record.taught:
-            record, actions = _teach(record, Teach(tag, FOLDER, "tagged in", copies[0]))
-    if record.state in (State.SETTLED, State.GRACE_PERIOD) and not moment.is_first_look:
-        record, more = _infer(record, copies, moment)
-        return Decision(record, actions + more)
-    return Decision(record, actions or ((Score(),) if record.state == State.UNSCORED else ()))
+def scored(judgement: Judgement | None, entry: Entry | None) -> changes.Scored:
+    """Name the model's answer, given what its ledger has on the message.
 
-
-def judged(
-    record: Record, copies: list[Copy], verdict: str, targets: Mapping[str, Place], moment: Context
-) -> Decision:
-    """Take the model's verdict. `targets` maps the verdicts that move mail to their places."""
-    record = _enter(record, State.SETTLED, moment)._replace(verdict=verdict)
-    if verdict in targets and (own := movable(record, copies, targets[verdict])):
-        return _move(record, own, targets[verdict], moment)
-    return _infer(record, _live(copies), moment)
-
-
-def moved(record: Record, copies: list[Copy], moment: Context) -> Record:
-    """Our move is done. The new copy may not be among `copies` yet."""
-    target = record.moving_to
-    assert target
-    copies = _live(copies)
-    if movable(record, copies, target):  # a copy is left over, or came meanwhile
-        state = State.MOVING
-    else:
-        state = State.GRACE_PERIOD if target.label else State.SETTLED
-    record = _enter(_accounted(record, copies), state, moment)
-    return record._replace(places=record.places | {target}, waited=False)
-
-
-def abandoned(record: Record, moment: Context) -> Record:
-    """The config no longer has the place that it was to be moved to."""
-    return _enter(record, State.SETTLED, moment) if record.state == State.MOVING else record
-
-
-def queued(record: Record, copies: list[Copy], moment: Context) -> Record:
-    """The owner asks for older unread mail to be sorted too."""
-    is_idle = record.state == State.SETTLED and movable(record, copies)
-    return _enter(record, State.UNSCORED, moment) if is_idle else record
-
-
-def returning(record: Record, moment: Context) -> Record:
-    """`undo` or `mark` is about to move it, which must not pass for a drag."""
-    return _enter(record, State.RETURNING, moment)._replace(pinned=True)
-
-
-def returned(record: Record, copies: list[Copy], to: str, *, has_worked: bool) -> Record:
-    """If the new copy is not among `copies` yet, the state stays until it is seen."""
-    is_there = any(copy.folder == to for copy in copies)
-    if record.state != State.RETURNING or (has_worked and not is_there):
-        return record
-    return (_accounted(record, copies) if has_worked else record)._replace(state=State.SETTLED)
-
-
-def movable(record: Record, copies: list[Copy], to: Place = JUNK) -> tuple[Copy, ...]:
-    """Only spam is taken out of a source other than the inbox."""
-    sources = (Role.INBOX, Role.SORT) if to == JUNK else (Role.INBOX,)
-    untouched = (c for c in copies if c.place.role in sources and not c.flags & _TOUCHED)
-    return () if record.pinned else tuple(untouched)
-
-
-# Following a message from place to place
-
-
-def _follow(record: Record, copies: list[Copy], moment: Context) -> Decision:
-    if _may_have_come_back(record, copies):
-        record = record._replace(pinned=True)
-    if record.state == State.MOVING:
-        return _follow_our_move(record, copies, moment)
-    arrived = [copy for copy in copies if copy.place not in record.places]
-    if record.state == State.RETURNING:
-        is_over = arrived or moment.now - record.since >= SLOW_MOVE_SECONDS
-        record = _accounted(record, copies)
-        return Decision(_enter(record, State.SETTLED, moment) if is_over else record)
-    if moment.is_first_look:
-        return _found(record, copies, moment)
-    if not record.places:
-        return _first_seen(_accounted(record, copies), copies, moment)
-    if arrived:
-        return _turned_up(record, copies, arrived, moment)
-    record = _accounted(record, copies)
-    is_counted = record.state == State.RESCUED and moment.is_crowded is not None
-    if is_counted and record.since <= due(moment)[State.RESCUED]:
-        return _confirm_rescue(record, _foremost(copies), moment)
-    return Decision(_enter(record, State.SETTLED, moment) if record.state == State.HELD else record)
-
-
-def _may_have_come_back(record: Record, copies: list[Copy]) -> bool:
-    """Short of proof that a person rescued it, the doubt is enough never to move it again."""
-    was_sorted = record.state == State.MOVING or any(place.is_target for place in record.places)
-    new = (copy for copy in copies if copy.is_new and copy.place.is_source)
-    return was_sorted and any(not _looks_delivered(record, copy) for copy in new)
-
-
-def _follow_our_move(record: Record, copies: list[Copy], moment: Context) -> Decision:
-    """The move failed, or the daemon died before it could record the result."""
-    target = record.moving_to
-    assert target
-    if own := movable(record, copies, target):
-        return Decision(_accounted(record, copies), (Move(own, target),))
-    if landed := [copy for copy in copies if copy.place == target]:
-        notes = (NoteMove(landed[0]),) if any(c.is_new for c in landed) else ()
-        return Decision(moved(record, copies, moment), notes)
-    return _follow(_enter(record, State.SETTLED, moment), copies, moment)  # the owner came first
-
-
-def _found(record: Record, copies: list[Copy], moment: Context) -> Decision:
-    """Take a folder's mail as it lies. Mail both in Junk and elsewhere counts as good."""
-    was_in_target = any(place.is_target for place in record.places)
-    was_in_this_folder = any(copy.place in record.places for copy in copies)
-    record = _accounted(record, copies)
-    copy = _foremost([copy for copy in copies if copy.place != JUNK] or copies)
-    if label := copy.place.label:
-        if record.state == State.GRACE_PERIOD and record.moving_to == copy.place:
-            return Decision(record)
-        if copy.stamp == label and not record.pinned:  # our own verdict is no evidence yet
-            since = min(copy.received, moment.now)
-            return Decision(record._replace(state=State.GRACE_PERIOD, since=since))
-        is_denied = label == SPAM and _tag(copies) == HAM
-        return (
-            Decision(record)
-            if is_denied
-            else _teach(record, Teach(label, FOLDER, "found in", copy))
-        )
-    if was_in_target and not was_in_this_folder:  # Junk under a new name, perhaps
-        return Decision(_enter(record, State.SETTLED, moment)._replace(waited=True))
-    if not (copy.flags & _READ or record.pinned):
-        is_new = Flag.RECENT in copy.flags or copy.received >= moment.started
-        is_to_sort = copy.place.is_source and is_new and not record.verdict
-        return Decision(_enter(record, State.UNSCORED, moment) if is_to_sort else record)
-    is_marked = copy.place.is_source and copy.stamp == SPAM and not record.pinned
-    if is_marked or copy.place.role == Role.UNSURE or _tag(copies) == SPAM:
-        return Decision(record)
-    return _teach(record, Teach(HAM, FOLDER, "found in", copy))
-
-
-def _first_seen(record: Record, copies: list[Copy], moment: Context) -> Decision:
-    copy = _foremost(copies)
-    # A remote mailbox's mail may be unknown only because the first look passed it over.
-    is_old = copy.received < moment.started - (SYNC_SECONDS if moment.is_remote else DAY)
-    if label := copy.place.label:
-        # A filter files mail that is new and unread. Other mail was probably put here by hand.
-        is_filed = copy.stamp in (label, FLAGGED) or not copy.flags & _READ
-        if (is_filed and not is_old) or (label == SPAM and _tag(copies) == HAM):
-            # It is scored only so that `review` can offer the other filter's mistakes.
-            return Decision(_enter(record, State.UNSCORED, moment) if label == SPAM else record)
-        return _teach(record, Teach(label, FOLDER, "found in", copy))
-    if not movable(record, copies):
-        return Decision(record)
-    # A rule may have filed marked spam, and the owner rescued it, while we were not looking.
-    was_junked = copy.stamp == SPAM or (moment.is_remote and _tag(copies) == HAM)
-    may_be_rescued = was_junked and not moment.is_live
-    if Flag.RECENT in copy.flags and not moment.is_remote:  # a server says so of moved mail too
-        is_new = not (may_be_rescued and copy.arrival == Arrival.PLACED)
-    else:
-        is_new = not (may_be_rescued or is_old)  # old mail comes back from Trash, say
-    return Decision(_enter(record, State.UNSCORED, moment) if is_new else record)
-
-
-def _turned_up(
-    record: Record, copies: list[Copy], arrived: list[Copy], moment: Context
-) -> Decision:
-    """A known message has a copy in a new place.
-
-    | the new copy is   | and the old one has left   | or is still there                    |
-    |-------------------|----------------------------|--------------------------------------|
-    | in Junk, a label  | with proof, a firm lesson  | a firm lesson if reported, else HELD |
-    | out of a target   | with proof, RESCUED        | HELD                                 |
-    | anywhere else     | see `_refiled`             | the same                             |
-
-    With no proof, or once the holding is over, a second delivery is sorted again. Any other copy
-    is left alone.
+    Short of spam, or of ham by its sender, a verdict moves mail only if the model is ready and
+    knows ham. Without ham it would sort all the good mail into its other labels.
     """
-    copy = _foremost(arrived)
-    departed = record.places - {each.place for each in copies}
-    origin = min((place for place in record.places if place.is_target), default=None)
-    if not copy.place.label and not origin:
-        return _refiled(record, copies, copy, departed, moment)
-    has_left = bool(departed) if copy.place.label else origin in departed
-    is_move = _is_reported(record, copy) or (
-        has_left and _is_a_persons_move(record, copy, arrived, moment)
-    )
-    if not (has_left or is_move) and _may_be_half_a_move(record, copy, moment):
-        held = record if record.state == State.HELD else _enter(record, State.HELD, moment)
-        return Decision(held._replace(gone=None))
-    is_delivery = all(_looks_delivered(record, each) for each in copies if each.place.is_source)
-    is_delivery &= not (moment.is_remote and has_left and _left_lately(record, moment))
-    record = _enter(_accounted(record, copies), State.SETTLED, moment)._replace(left=None)
-    if label := copy.place.label:
-        if not is_move:  # another filter's work, or a restore
-            return Decision(record._replace(waited=record.pinned))
-        source, firm = (FOLDER, False) if moment.is_bulk else (PERSON, True)
-        return _teach(record._replace(pinned=True), Teach(label, source, "moved to", copy, firm))
-    assert origin
-    if is_move:
-        rescued = record._replace(pinned=True, waited=True, left=origin)
-        return Decision(_enter(rescued, State.RESCUED, moment))
-    if is_delivery and copy.place.is_source and record.taught in (None, origin.label):
-        return _delivered_again(record._replace(pinned=False), copies, origin, moment)
-    return Decision(record._replace(pinned=True, waited=True))
+    verdict = UNREADY
+    if judgement:
+        is_senders_ham = judgement.verdict == HAM and judgement.reason in BY_SENDER
+        knows_good_mail = judgement.ready and HAM in judgement.chances
+        if judgement.verdict == SPAM or is_senders_ham or knows_good_mail:
+            verdict = judgement.verdict
+    if entry and entry.source == PERSON and not entry.doubted:
+        return changes.Scored(verdict, entry.label)
+    return changes.Scored(verdict)
 
 
-def _is_reported(record: Record, copy: Copy) -> bool:
-    """A client may copy to Junk and never delete. So does a restore, with mail since rescued."""
-    may_be_restored = record.pinned or record.is_displaced
-    is_copy = _has_same_date(record, copy) and copy.arrival != Arrival.DELIVERED
-    return bool(copy.place.label) and is_copy and not may_be_restored
+def vetted(queued: QueuedLesson, sender: Reputation, words: Judgement | None) -> Lesson | None:
+    """Have the last word on a lesson, once its message has been read. None drops it.
 
-
-def _is_a_persons_move(record: Record, copy: Copy, arrived: list[Copy], moment: Context) -> bool:
-    """One copy has left and another has come. A second delivery or a restore can do that too."""
-    was_held_too_long = record.state == State.HELD and moment.now - record.since > SLOW_MOVE_SECONDS
-    if record.is_displaced or was_held_too_long or _is_restored(record, copy):
-        return False
-    if any(_has_same_date(record, each) for each in arrived if each.place == copy.place):
-        return True
-    if any(each.place != copy.place for each in arrived):  # that may be where it went
-        return False
-    if moment.is_remote and _looks_delivered(record, copy):  # polls see any two events as one
-        return False
-    is_uploaded = copy.arrival == Arrival.SYNCED or (moment.is_remote and moment.is_live)
-    is_passed_on = is_uploaded and _left_lately(record, moment)
-    saw_both_halves = moment.is_live and record.gone is None  # a client copies before it deletes
-    return is_passed_on or saw_both_halves
-
-
-def _left_lately(record: Record, moment: Context) -> bool:
-    return record.gone is None or moment.now - record.gone < SYNC_SECONDS
-
-
-def _may_be_half_a_move(record: Record, copy: Copy, moment: Context) -> bool:
-    held = moment.now - record.since if record.state == State.HELD else 0
-    if _looks_delivered(record, copy):
-        return held < QUICK_MOVE_SECONDS and not moment.is_last_chance
-    return held < SLOW_MOVE_SECONDS
-
-
-def _confirm_rescue(record: Record, copy: Copy, moment: Context) -> Decision:
-    origin = record.left
-    record = _enter(record, State.SETTLED, moment)
-    assert origin
-    if moment.is_crowded and origin == JUNK:
-        return Decision(record)  # until it is read
-    record = record._replace(left=None)
-    # Archiving a receipt does not say that it is no receipt.
-    if copy.place.is_target or (origin.role == Role.LABEL and copy.place.role != Role.INBOX):
-        return Decision(record)
-    reason = "moved from Junk to" if origin == JUNK else "moved to"
-    return _teach(record, Teach(HAM, PERSON, reason, copy, firm=True))
-
-
-def _delivered_again(
-    record: Record, copies: list[Copy], origin: Place, moment: Context
-) -> Decision:
-    if record.taught and (own := movable(record, copies, origin)):
-        return _move(record, own, origin, moment)
-    return Decision(_enter(record, State.UNSCORED, moment) if movable(record, copies) else record)
-
-
-def _refiled(
-    record: Record, copies: list[Copy], copy: Copy, departed: frozenset[Place], moment: Context
-) -> Decision:
-    """It has moved between folders of good mail, or has come to a second one."""
-    is_delivery = _looks_delivered(record, copy) and not departed
-    record = _accounted(record, copies)
-    if record.state == State.HELD:
-        record = _enter(record, State.SETTLED, moment)
-    if not copy.is_new:  # the config gave its folder another role
-        return Decision(record)
-    if is_delivery:
-        is_to_sort = movable(record, [copy]) and not (record.taught or record.verdict)
-        return Decision(_enter(record, State.UNSCORED, moment) if is_to_sort else record)
-    is_open = not (record.taught or record.waited) and _tag(copies) != SPAM
-    if copy.place.role == Role.ARCHIVE and INBOX in departed and is_open and moment.infers:
-        return _teach(record, Teach(HAM, INFERRED, "archived in", copy))
-    return Decision(record._replace(pinned=record.pinned or copy.place.is_source))
-
-
-# What staying implies
-
-
-def _infer(record: Record, copies: list[Copy], moment: Context) -> Decision:
-    labels = {copy.place.label for copy in copies}
-    good = [copy for copy in copies if copy.place.role != Role.UNSURE and copy.flags & _READ]
-    lesson = None
-    if labels == {None} and record.left and good:  # it left Junk in a crowd, and has been read
-        return _teach(record._replace(left=None), Teach(HAM, FOLDER, "left Junk for", good[0]))
-    if labels == {None} and not record.taught and record.tag != SPAM:
-        if moment.infers and (at_once := _implied_at_once(record, good)):
-            return _teach(record._replace(waited=True), at_once)
-        if good:
-            lesson = Teach(HAM, INFERRED, "read and kept in", good[0], unless_spam=True)
-    elif len(labels) == 1 and (label := labels.pop()) and label != record.taught:
-        is_denied = label == SPAM and record.tag == HAM
-        if not record.pinned and not is_denied:
-            lesson = Teach(label, INFERRED, "stayed in", copies[0])
-    if not lesson or record.waited or record.reason in FORCED:
-        is_ripening = record.state == State.GRACE_PERIOD
-        return Decision(_enter(record, State.SETTLED, moment) if is_ripening else record)
-    if record.state != State.GRACE_PERIOD:
-        record = _enter(record, State.GRACE_PERIOD, moment)
-    if record.since > due(moment)[State.GRACE_PERIOD]:
-        return Decision(record)
-    return _teach(record._replace(waited=True), lesson)
-
-
-def _implied_at_once(record: Record, read: list[Copy]) -> Teach | None:
-    for copy in read:
-        if Flag.ANSWERED in copy.flags:
-            return Teach(HAM, INFERRED, "answered in", copy)
-        if copy.place.role == Role.ARCHIVE and not record.waited:
-            return Teach(HAM, INFERRED, "archived in", copy, unless_spam=True)
-    return None
-
-
-# Small steps
-
-
-def _live(copies: list[Copy]) -> list[Copy]:
-    """A client may move mail by copying it, and flagging the original as deleted."""
-    return [copy for copy in copies if Flag.DELETED not in copy.flags]
-
-
-def _enter(record: Record, state: State, moment: Context) -> Record:
-    return record._replace(state=state, since=moment.now)
-
-
-def _accounted(record: Record, copies: list[Copy]) -> Record:
-    trail = dict.fromkeys([*record.trail, *(copy.trace for copy in copies)])
-    places = frozenset(copy.place for copy in copies)
-    latest = tuple(trail)[-_TRAIL_LENGTH:]
-    return record._replace(places=places, trail=latest, gone=None, is_displaced=False)
-
-
-def _move(record: Record, own: tuple[Copy, ...], to: Place, moment: Context) -> Decision:
-    record = _enter(record, State.MOVING, moment)._replace(moving_to=to, home=own[0].folder)
-    return Decision(record, (Move(own, to),))
-
-
-def _teach(record: Record, lesson: Teach) -> Decision:
-    """A lesson that may yet be dropped must not stand in the way of a later one."""
-    taught = record.taught if lesson.unless_spam else lesson.label
-    state = State.SETTLED if record.state in (State.GRACE_PERIOD, State.UNSCORED) else record.state
-    return Decision(record._replace(taught=taught, state=state), (lesson,))
-
-
-def _foremost(copies: list[Copy]) -> Copy:
-    """The copy whose place says most."""
-    order = (Role.JUNK, Role.LABEL, Role.INBOX, Role.SORT, Role.ARCHIVE, Role.KEEP, Role.UNSURE)
-    return min(copies, key=lambda copy: order.index(copy.place.role))
-
-
-def _has_same_date(record: Record, copy: Copy) -> bool:
-    """A move keeps the received time, though perhaps only to the second."""
-    return any(copy.received in (old.received, int(old.received)) for old in record.trail)
-
-
-def _is_restored(record: Record, copy: Copy) -> bool:
-    """A move keeps the file or gives it a new name. A restore remakes it under its old name."""
-    new = copy.trace
-    namesakes = [old for old in record.trail if old.name == new.name]
-    return bool(namesakes) and new not in namesakes
-
-
-def _looks_delivered(record: Record, copy: Copy) -> bool:
-    return copy.arrival == Arrival.DELIVERED and not _has_same_date(record, copy)
-
-
-def _tag(copies: list[Copy]) -> str | None:
-    """Both keywords at once mean neither."""
-    is_junk = any(Flag.JUNK in copy.flags for copy in copies)
-    is_good = any(Flag.NOT_JUNK in copy.flags for copy in copies)
-    return None if is_junk == is_good else SPAM if is_junk else HAM
+    `words` is the verdict on its bag alone, if it is to be taught `unless_spam`.
+    """
+    lesson = queued.lesson
+    if lesson.firm:
+        return lesson
+    if lesson.label == SPAM and sender.is_blocked:
+        return None  # it would lie in Junk whatever its words
+    if lesson.label == HAM and sender.is_correspondent and not sender.is_blocked:
+        return lesson._replace(trusted_sender=True)  # most useful where it looks like spam
+    if queued.unless_spam and words:
+        # Owners open spam and leave it. Where there is much, it would swamp their good mail.
+        is_likely_spam = words.ready and words.chances.get(SPAM, 0) >= tuning.INFER_HAM_BELOW
+        if words.verdict == SPAM or is_likely_spam:
+            return None
+    return lesson

@@ -1,21 +1,54 @@
-"""Tell the owner what a first look has learned, and how far to trust it."""
+"""Tell the owner, in the log, what was found in the mailbox and how far to trust the model."""
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from contextlib import suppress
 
-from spamnb.journal.journal import Journal
+from spamnb.daemon.account import Account
+from spamnb.errors import StoreError
+from spamnb.mailbox import planning
 from spamnb.mailbox.planning import Plan
 from spamnb.model.admin.estimate import advice, estimate
 from spamnb.model.model import Model
 
 _MOST_LISTED = 50
-
 log = logging.getLogger("spamnb")
 
 
-def say_what_was_found(found: Mapping[tuple[str, str], int], verb: str) -> None:
-    """`found` counts lessons by their reason, which names the folder, and by their label."""
+def describe_folders(account: Account, plan: Plan) -> None:
+    mailbox = account.mailbox
+    log.info("%s uses %s", mailbox.name, mailbox.describe())
+    for folder, place in plan.places.items():
+        log.info("folder %s: %s", plan.name_of(folder), planning.describe(place))
+    for name in planning.unmatched(plan.folders.values(), account.config):
+        log.warning("the config names a folder %s, but there is none; check its spelling", name)
+    for folder in plan.destinations.values():
+        for caution in mailbox.cautions(folder):
+            log.warning("%s", caution)
+
+
+def describe_initial_scan(account: Account, plan: Plan) -> None:
+    """Say what was learned and withdrawn since the last call. Wait for the refit, and assess it."""
+    found = account.found
+    withdrawn = account.withdrawn
+    if not (found or withdrawn):
+        return
+    account.found = Counter()
+    account.withdrawn = 0
+    if withdrawn:
+        log.info(
+            "%s %d lessons of folders whose role changed", account.announcer.withdrew, withdrawn
+        )
+    if found:
+        _say_what_was_found(found, account.announcer.learned)
+    account.maintain_model(wait=True)
+    with suppress(StoreError):
+        if found:
+            _say_what_is_doubted(account, plan)
+        _say_what_to_expect(account.model)
+
+
+def _say_what_was_found(found: Counter[tuple[str, str]], verb: str) -> None:
     totals: Counter[str] = Counter()
     for (_, label), count in found.items():
         totals[label] += count
@@ -25,32 +58,35 @@ def say_what_was_found(found: Mapping[tuple[str, str], int], verb: str) -> None:
         log.info("  %d %s %s", count, label, reason)
 
 
-def say_what_is_doubted(model: Model, journal: Journal, plan: Plan) -> None:
-    labels = {entry.identity: entry.label for entry in model.doubted()}
+def _say_what_is_doubted(account: Account, plan: Plan) -> None:
+    journal = account.journal
+    labels = {entry.identity: entry.label for entry in account.model.doubted()}
     with journal.reading():
         records = journal.records(list(labels))
         copies = journal.copies(list(labels), plan.watched)
-    if not (homes := {key: plan.name_of(own[0].folder) for key, own in copies.items() if own}):
+        folders = {identity: own[0].folder for identity, own in copies.items() if own}
+        counts = Counter(folders.values())
+        sizes = {folder: len(journal.identities_in(folder)) for folder in counts}
+    if not folders:
         return
-    doubted = Counter(own[0].folder for own in copies.values() if own)
-    with journal.reading():
-        sizes = {folder: len(journal.identities_in(folder)) for folder in doubted}
-    where = ", ".join(f"{count} in {name}" for name, count in Counter(homes.values()).most_common())
-    log.info("%d labels are doubted and set aside: %s", len(homes), where)
-    for identity in sorted(homes, key=homes.__getitem__)[:_MOST_LISTED]:
-        shown = identity[:12], homes[identity], labels[identity], records[identity].subject
+    where = ", ".join(f"{n} in {plan.name_of(folder)}" for folder, n in counts.most_common())
+    log.info("%d labels are doubted and set aside: %s", len(folders), where)
+    names = {identity: plan.name_of(folder) for identity, folder in folders.items()}
+    for identity in sorted(names, key=names.__getitem__)[:_MOST_LISTED]:
+        shown = identity[:12], names[identity], labels[identity], records[identity].subject
         log.info('  %s in %s does not look like %s: "%s"', *shown)
-    for folder, count in doubted.items():
+    for folder, count in counts.items():
         if count > sizes[folder] / 2:
             cure = "if it is not what its role says, list it as ignore under [folders]"
             log.warning("most of %s is doubted; %s", plan.name_of(folder), cure)
     log.info("the mail stays where it is; spamnb review lists every doubted label")
 
 
-def say_what_to_expect(model: Model) -> None:
+def _say_what_to_expect(model: Model) -> None:
     if model.shortfall():
         return
-    if outlook := estimate(model):
-        log.info("going by your own mail, expect %s", outlook.in_words())
-    for each in advice(outlook, model.summary()):
+    expected = estimate(model)
+    if expected:
+        log.info("going by your own mail, expect %s", expected.in_words())
+    for each in advice(expected, model.summary()):
         log.info("the model is still weak; it would gain from %s", each)

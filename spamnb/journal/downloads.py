@@ -1,6 +1,6 @@
-"""Read a remote mailbox sparingly: no message twice, and only so much of its old mail.
+"""Read mail on a server sparingly: no message twice, and only so much of its old mail.
 
-The journal keeps the words of each download. A glance at a copy tells if it is one of those.
+The journal keeps the document of each download. A copy's envelope tells if it is one of those.
 """
 
 import math
@@ -9,8 +9,7 @@ from typing import Self
 
 from spamnb.journal.cache import MessageCache
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import Copy
-from spamnb.journal.rows import PASSED_OVER, Download, Sighting
+from spamnb.journal.records import SKIPPED, Copy, Download
 from spamnb.mailbox import Envelope, Flag, Key, Mailbox
 from spamnb.reading.document import Document
 
@@ -28,107 +27,87 @@ class Allowance:
 
     @classmethod
     def half_of_the_rest(cls, journal: Journal, started: float, most_messages: int) -> Self:
-        """So the folders that come first get most, and every folder gets some."""
+        """Allow half of what is left, so that early folders get most, and each gets some."""
         with journal.reading():
             messages, size = journal.downloaded_before(started)
         return cls(started, (most_messages - messages) / 2, (OLD_BYTES - size) / 2)
 
     def admits(self, envelope: Envelope) -> bool:
+        """Say whether a message may be downloaded, and if so count it."""
         if envelope.received >= self._started:
             return True
         if self._messages < 1 or envelope.size > min(self._size, LARGEST_OLD_BYTES):
             return False
-        self._messages = self._messages - 1
-        self._size = self._size - envelope.size
+        self._messages -= 1
+        self._size -= envelope.size
         return True
 
 
 def cache_for(
     mailbox: Mailbox, journal: Journal, allowance: Allowance | None = None
 ) -> MessageCache:
-    if mailbox.is_remote:
+    """Return an empty cache of the kind that suits a mailbox."""
+    if mailbox.traits.is_costly_to_read:
         return DownloadCache(mailbox, journal, allowance or Allowance(-math.inf))
     return MessageCache(mailbox)
 
 
 class DownloadCache(MessageCache):
+    """Looks in the journal before it downloads, and saves there what it has read."""
+
     def __init__(self, mailbox: Mailbox, journal: Journal, allowance: Allowance) -> None:
         super().__init__(mailbox)
         self._journal = journal
         self._allowance = allowance
 
-    def sight(self, folder: str, flags: Mapping[Key, Flag]) -> Self:
+    def identify(self, folder: str, flags: Mapping[Key, Flag]) -> Self:
         envelopes = self._mailbox.envelopes(folder, list(flags))
         with self._journal.reading():
-            known = self._journal.downloads([each.fingerprint for each in envelopes.values()])
-        firsts = {envelope.fingerprint: key for key, envelope in reversed(list(envelopes.items()))}
-        wanted = [
-            key
-            for key, envelope in envelopes.items()
-            if envelope.fingerprint not in known
-            and firsts[envelope.fingerprint] == key
-            and self._allowance.admits(envelope)
-        ]
-        fetched = self._download(folder, wanted, envelopes, known)
-        vanished = {envelopes[key].fingerprint for key in wanted} - fetched
+            known = self._journal.downloads(each.fingerprint for each in envelopes.values())
+        firsts: dict[bytes, Key] = {}
         for key, envelope in envelopes.items():
-            if envelope.fingerprint not in vanished:
-                unread = None if envelope.fingerprint in fetched else PASSED_OVER
-                found = known.get(envelope.fingerprint)
-                identity, stamp = (found.identity, found.stamp) if found else (unread, None)
-                self.sighted.append(
-                    Sighting(
-                        folder,
-                        key,
-                        identity,
-                        flags[key],
-                        envelope.received,
-                        envelope.arrival,
-                        stamp,
-                    )
-                )
+            if envelope.fingerprint not in known:
+                firsts.setdefault(envelope.fingerprint, key)
+        wanted = {k: envelopes[k] for k in firsts.values() if self._allowance.admits(envelopes[k])}
+        fetched = self._download(folder, wanted)
+        vanished = {envelope.fingerprint for envelope in wanted.values()} - fetched.keys()
+
+        for key, (fingerprint, _, received, arrival) in envelopes.items():
+            copy = Copy(folder, key, SKIPPED, flags[key], received, arrival)
+            if found := known.get(fingerprint) or fetched.get(fingerprint):
+                copy = copy._replace(identity=found.identity, stamp=found.stamp)
+            if fingerprint not in vanished:
+                self.new_copies.append(copy)
         return self
 
     def documents(self, copies: Mapping[str, Sequence[Copy]]) -> dict[str, Document]:
+        lacking = [identity for identity in copies if identity not in self._documents]
         with self._journal.reading():
-            self._parsed |= self._journal.documents([k for k in copies if k not in self._parsed])
-        kept = set(self._parsed)
+            self._documents |= self._journal.documents(lacking)
+        saved = set(self._documents)
         documents = super().documents(copies)
-        if fresh := [document for key, document in documents.items() if key not in kept]:
+        if unsaved := [document for key, document in documents.items() if key not in saved]:
             with self._journal.transaction():
-                self._journal.save_documents(fresh)
+                self._journal.save_documents(unsaved)
         return documents
 
-    def _download(
-        self,
-        folder: str,
-        keys: list[Key],
-        envelopes: Mapping[Key, Envelope],
-        known: dict[bytes, Download],
-    ) -> set[bytes]:
-        """Add to `known`, and return the fingerprints of all that came, readable or not."""
-        fetched = set()
-        new = []
+    def _download(self, folder: str, wanted: Mapping[Key, Envelope]) -> dict[bytes, Copy]:
+        """Return all that came, readable or not, by fingerprint."""
+        fetched = {}
+        downloads = []
         try:
-            for key, mail in self._mailbox.fetch(folder, keys) if keys else ():
-                envelope = envelopes[key]
-                seen = self._shelve(folder, key, Flag.NONE, mail)
-                fetched.add(envelope.fingerprint)
-                if seen.identity:
-                    new.append(
-                        Download(
-                            envelope.fingerprint,
-                            seen.identity,
-                            seen.stamp,
-                            envelope.size,
-                            envelope.received,
-                        )
+            for key, mail in self._mailbox.fetch(folder, list(wanted)) if wanted else ():
+                fingerprint, size, received, _ = wanted[key]
+                copy = self._keep(folder, key, Flag.NONE, mail)
+                fetched[fingerprint] = copy
+                if copy.identity:
+                    downloads.append(
+                        Download(fingerprint, copy.identity, copy.stamp, size, received)
                     )
         finally:  # what came before a lost connection is not asked for again
-            if new:
-                parsed = super().documents({each.identity: () for each in new})
+            if downloads:
+                documents = super().documents({each.identity: () for each in downloads})
                 with self._journal.transaction():
-                    self._journal.save_documents(parsed.values())
-                    self._journal.add_downloads(new)
-        known |= {each.fingerprint: each for each in new}
+                    self._journal.save_documents(documents.values())
+                    self._journal.add_downloads(downloads)
         return fetched

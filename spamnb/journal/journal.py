@@ -1,4 +1,4 @@
-"""The daemon's memory of one mailbox: its folders, its messages, and what was done to them."""
+"""The journal of one mailbox, in a SQLite file beside the model. schema.py has its tables."""
 
 import hashlib
 import json
@@ -9,25 +9,22 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from spamnb import imapurl, store
-from spamnb.journal.records import UNREADY, Copy, Place, Record, State
-from spamnb.journal.rows import (
-    WITHDRAWN,
+from spamnb.journal import rows
+from spamnb.journal.events import WITHDRAWN, Event
+from spamnb.journal.old_formats import migrate
+from spamnb.journal.records import (
+    UNREADY,
+    Copy,
     Download,
-    Event,
     KnownFolder,
-    Queued,
-    Sighting,
-    document_from,
-    document_row,
-    folder_fields,
-    place_from,
-    record_from,
-    record_row,
-    sighting_from,
-    sighting_row,
+    Location,
+    QueuedLesson,
+    Record,
+    State,
 )
-from spamnb.journal.schema import SCHEMA, migrate
+from spamnb.journal.schema import SCHEMA
 from spamnb.mailbox import Key
+from spamnb.mailbox.places import Place
 from spamnb.paths import data_folder
 from spamnb.reading.document import Document
 from spamnb.store import database
@@ -40,22 +37,24 @@ _CACHE_KIB = 2000
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
-def _digest(name: str) -> str:
+def _short_hash(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
 def folder_for(model: str) -> str:
     """Return where the journals of the daemons that use a model are kept."""
     if store.is_url(model):
-        return os.path.join(data_folder(), f"redis-{_digest(model)}.journals")
+        return os.path.join(data_folder(), f"redis-{_short_hash(model)}.journals")
     return os.path.realpath(model) + ".journals"
 
 
 def path_for(model: str, mailbox: str) -> str:
-    return os.path.join(folder_for(model), _digest(imapurl.however_secured(mailbox)) + ".db")
+    return os.path.join(folder_for(model), _short_hash(imapurl.however_secured(mailbox)) + ".db")
 
 
 class Journal:
+    """Call its methods inside `transaction` or `reading`, and call no mailbox or model there."""
+
     def __init__(self, path: str, *, scratch: bool = False) -> None:
         """With `scratch`, work on a copy in memory, and leave the file as it is."""
         self.path = path
@@ -65,7 +64,10 @@ class Journal:
             opened = database.connect(where, SCHEMA, create=True, timeout=_TIMEOUT_SECONDS)
             assert opened
             self._db: sqlite3.Connection = opened
-            if scratch and (real := database.connect(path, SCHEMA, create=False, timeout=10)):
+            real = scratch and database.connect(
+                path, SCHEMA, create=False, timeout=_TIMEOUT_SECONDS
+            )
+            if real:
                 with closing(real):
                     real.backup(self._db)
             self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
@@ -73,7 +75,7 @@ class Journal:
 
     @classmethod
     def for_reading(cls, path: str) -> "Journal":
-        """An older daemon may still be using the file, so a reader never converts it."""
+        """Open a journal without converting it, as an older daemon may still be using the file."""
         with database.explaining(path, SCHEMA):
             if not (
                 found := database.connect(path, SCHEMA, create=False, timeout=_TIMEOUT_SECONDS)
@@ -91,10 +93,7 @@ class Journal:
 
     @contextmanager
     def transaction(self, *, is_durable: bool = False) -> Iterator[None]:
-        """Every other method is called inside this or `reading`, and no mailbox or model is.
-
-        A durable transaction survives a power cut, at the cost of a sync.
-        """
+        """Open a transaction. A durable one survives a power cut, at the cost of a sync."""
         with database.explaining(self.path, SCHEMA):
             self._db.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
             with database.transaction(self._db):
@@ -111,7 +110,7 @@ class Journal:
             yield
 
     def query(self, select: str, values: Sequence[object] = ()) -> list[Any]:
-        """For reports.py."""
+        """Run one of the questions in queries.py."""
         return self._db.execute(select, values).fetchall()
 
     def get(self, name: str) -> str | None:
@@ -124,16 +123,14 @@ class Journal:
     # Folders
 
     def folders(self) -> dict[str, KnownFolder]:
-        rows = map(KnownFolder._make, self._db.execute("SELECT * FROM folders"))
-        known = (row._replace(id=os.fsdecode(row.id), place=place_from(row.place)) for row in rows)
+        known = map(rows.folder_from, self._db.execute("SELECT * FROM folders"))
         return {folder.id: folder for folder in known}
 
     def places(self) -> dict[str, Place]:
         return {key: folder.place for key, folder in self.folders().items()}
 
     def save_folder(self, folder: KnownFolder) -> None:
-        row = {**folder._asdict(), **folder_fields(folder)}
-        self._db.execute("REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?, ?)", list(row.values()))
+        self._replace("folders", [rows.folder_row(folder)])
 
     def drop_folder(self, folder: str) -> None:
         self._db.execute("DELETE FROM folders WHERE id = ?", [os.fsencode(folder)])
@@ -145,29 +142,35 @@ class Journal:
         query = "SELECT key, flags FROM copies WHERE folder = ?"
         return self._db.execute(query, [os.fsencode(folder)])
 
-    def sighting(self, folder: str, key: Key) -> Sighting | None:
+    def copy(self, folder: str, key: Key) -> Copy | None:
         query = "SELECT * FROM copies WHERE folder = ? AND key = ?"
         row = self._db.execute(query, [os.fsencode(folder), key]).fetchone()
-        return sighting_from(row) if row else None
+        return rows.copy_from(row) if row else None
 
     def copies(
         self, identities: Sequence[str], places: Mapping[str, Place]
     ) -> dict[str, list[Copy]]:
-        """Return each message's copies, in the folders that `places` has."""
+        """Return each message's copies in the folders that `places` has, each with its place."""
         found: dict[str, list[Copy]] = {identity: [] for identity in identities}
         query = f"SELECT * FROM copies WHERE identity {_LISTED}"
-        for seen in map(sighting_from, self._db.execute(query, [json.dumps(identities)])):
-            if seen.identity and (place := places.get(seen.folder)):
-                found[seen.identity].append(seen.at(place))
+        for copy in map(rows.copy_from, self._db.execute(query, [json.dumps(identities)])):
+            if copy.identity and copy.folder in places:
+                found[copy.identity].append(copy._replace(place=places[copy.folder]))
         return found
 
-    def add_copies(self, sightings: Iterable[Sighting]) -> None:
-        rows = map(sighting_row, sightings)
-        self._db.executemany("REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    def add_copies(self, copies: Iterable[Copy]) -> None:
+        self._replace("copies", map(rows.copy_row, copies))
 
-    def remove_copies(self, copies: Iterable[tuple[str, Key]]) -> None:
-        rows = ((os.fsencode(folder), key) for folder, key in copies)
-        self._db.executemany("DELETE FROM copies WHERE folder = ? AND key = ?", rows)
+    def remove_copies(self, locations: Iterable[Location]) -> None:
+        stored = ((os.fsencode(folder), key) for folder, key in locations)
+        self._db.executemany("DELETE FROM copies WHERE folder = ? AND key = ?", stored)
+
+    def follow_move(self, folder: str, moved: Mapping[Key, Key | None], to: str) -> list[str]:
+        """Note the result of `Mailbox.move`, and return the messages that were moved."""
+        copies = list(filter(None, (self.copy(folder, key) for key in moved)))
+        self.remove_copies(copy.location for copy in copies)
+        self.add_copies(c._replace(folder=to, key=new) for c in copies if (new := moved[c.key]))
+        return list(dict.fromkeys(copy.identity for copy in copies if copy.identity))
 
     def identities_in(self, folder: str) -> list[str]:
         query = "SELECT DISTINCT identity FROM copies WHERE folder = ? AND identity != ''"
@@ -185,7 +188,7 @@ class Journal:
         self._db.execute(f"DELETE {unreadable}")
 
     def forget_lessons(self) -> None:
-        """The model is a new one, so every folder needs a first look again."""
+        """Have every folder scanned and learned again, for a model that is a new one."""
         self._db.execute("DELETE FROM copies")
         self._db.execute("UPDATE folders SET cursor = NULL, is_surveyed = 0")
         self._db.execute("UPDATE messages SET taught = NULL")
@@ -193,17 +196,16 @@ class Journal:
     # Messages
 
     def records(self, identities: Sequence[str]) -> dict[str, Record]:
-        """A message that was never seen gets a blank record."""
+        """Return each message's record, which is blank if it was never seen."""
         query = f"SELECT * FROM messages WHERE identity {_LISTED}"
-        rows = map(record_from, self._db.execute(query, [json.dumps(identities)]))
-        found = {record.identity: record for record in rows}
+        known = map(rows.record_from, self._db.execute(query, [json.dumps(identities)]))
+        found = {record.identity: record for record in known}
         return {identity: found.get(identity) or Record(identity) for identity in identities}
 
     def save(self, records: Iterable[Record]) -> None:
-        marks = ", ".join("?" * len(Record._fields))
-        self._db.executemany(f"REPLACE INTO messages VALUES ({marks})", map(record_row, records))
+        self._replace("messages", map(rows.record_row, records))
 
-    def name(self, documents: Mapping[str, Document]) -> None:
+    def describe(self, documents: Mapping[str, Document]) -> None:
         """Give records the senders and subjects of their messages."""
         self.save(
             record._replace(subject=documents[key].subject, sender=documents[key].sender)
@@ -212,23 +214,21 @@ class Journal:
 
     def in_state(self, state: State, latest: float = float("inf")) -> list[str]:
         """List the messages that entered a state at `latest` or before."""
-        rows = self._db.execute(
+        query = (
             "SELECT identity FROM messages"
-            " WHERE state != '' AND gone IS NULL AND state = ? AND since <= ? ORDER BY since",
-            [str(state), latest],
+            " WHERE state != '' AND gone IS NULL AND state = ? AND since <= ? ORDER BY since"
         )
-        return [identity for [identity] in rows]
+        return [identity for [identity] in self._db.execute(query, [str(state), latest])]
 
     def unscored_in(self, folder: str) -> list[str]:
-        rows = self._db.execute(
+        query = (
             "SELECT DISTINCT identity FROM copies JOIN messages USING (identity)"
-            " WHERE folder = ? AND taught IS NULL AND (verdict IS NULL OR verdict = ?)",
-            [os.fsencode(folder), UNREADY],
+            " WHERE folder = ? AND taught IS NULL AND (verdict IS NULL OR verdict = ?)"
         )
-        return [identity for [identity] in rows]
+        return [identity for [identity] in self._db.execute(query, [os.fsencode(folder), UNREADY])]
 
     def identities_starting(self, prefix: str) -> list[str]:
-        """Two at most, which is enough to tell if it names just one."""
+        """List two at most of the messages whose ids begin so, to tell if it names just one."""
         query = "SELECT identity FROM messages WHERE identity >= ? AND identity < ? LIMIT 2"
         return [identity for [identity] in self._db.execute(query, [prefix, prefix + "~"])]
 
@@ -249,8 +249,8 @@ class Journal:
 
     def downloads(self, fingerprints: Iterable[bytes]) -> dict[bytes, Download]:
         query = "SELECT * FROM downloads WHERE fingerprint = ?"
-        rows = (self._db.execute(query, [each]).fetchone() for each in fingerprints)
-        return {row[0]: Download(*row) for row in rows if row}
+        found = (self._db.execute(query, [each]).fetchone() for each in fingerprints)
+        return {row[0]: Download(*row) for row in found if row}
 
     def downloaded_before(self, time: float) -> tuple[int, float]:
         """Count the messages that were received before a time, and their bytes."""
@@ -259,51 +259,48 @@ class Journal:
         return messages, size
 
     def add_downloads(self, downloads: Iterable[Download]) -> None:
-        self._db.executemany("REPLACE INTO downloads VALUES (?, ?, ?, ?, ?)", downloads)
+        self._replace("downloads", downloads)
 
     def documents(self, identities: Sequence[str]) -> dict[str, Document]:
         query = f"SELECT * FROM documents WHERE identity {_LISTED} AND tokenizer = ?"
-        rows = self._db.execute(query, [json.dumps(identities), TOKENIZER_VERSION])
-        return {document.identity: document for document in map(document_from, rows)}
+        found = self._db.execute(query, [json.dumps(identities), TOKENIZER_VERSION])
+        return {document.identity: document for document in map(rows.document_from, found)}
 
     def save_documents(self, documents: Iterable[Document]) -> None:
-        rows = map(document_row, documents)
-        self._db.executemany("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        self._replace("documents", map(rows.document_row, documents))
 
     # Lessons and events
 
-    def queue(self, lessons: Iterable[Queued]) -> None:
-        self._insert("lessons", [lesson._asdict() for lesson in lessons])
+    def queue(self, lessons: Iterable[QueuedLesson]) -> None:
+        self._replace("lessons", map(rows.lesson_row, lessons))
 
-    def queued(self, limit: int, *, only_unread: bool = False) -> dict[int, Queued]:
+    def queued(self, limit: int, *, only_unread: bool = False) -> dict[int, QueuedLesson]:
         """Return the oldest lessons by their numbers, or the oldest that still lack a bag."""
         where = "WHERE bag IS NULL AND label IS NOT NULL" if only_unread else ""
-        query = f"SELECT rowid, * FROM lessons {where} ORDER BY rowid LIMIT ?"
-        return {number: Queued(*row) for number, *row in self._db.execute(query, [limit])}
+        found = self._db.execute(
+            f"SELECT rowid, * FROM lessons {where} ORDER BY 1 LIMIT ?", [limit]
+        )
+        return {number: rows.lesson_from(row) for number, *row in found}
 
     def attach(self, documents: Mapping[int, Document | None]) -> None:
-        """An unreadable message gets an empty bag. The model may still have its words."""
-        rows = (
-            (
-                d.bag.pack() if d else b"",
-                TOKENIZER_VERSION,
-                d and d.facts and d.facts.pack(),
-                number,
-            )
-            for number, d in documents.items()
-        )
+        """Give queued lessons their bags, by their numbers.
+
+        An unreadable message gets an empty bag. The model may still have its words.
+        """
         update = "UPDATE lessons SET bag = ?, tokenizer = ?, facts = ? WHERE rowid = ?"
-        self._db.executemany(update, rows)
+        for number, document in documents.items():
+            bag = document.bag.pack() if document else b""
+            facts = document.facts.pack() if document and document.facts else None
+            self._db.execute(update, [bag, TOKENIZER_VERSION, facts, number])
 
     def dequeue(self, numbers: Iterable[int]) -> None:
         self._db.executemany("DELETE FROM lessons WHERE rowid = ?", zip(numbers))
 
     def add_events(self, events: Iterable[Event]) -> None:
-        marks = ", ".join("?" * len(Event._fields))
-        self._db.executemany(f"INSERT INTO events VALUES ({marks})", events)
+        self._replace("events", events)
 
     def withdraw(self, lessons: Sequence[Event]) -> None:
-        """Lessons that were undone count as no mistakes, and reopen their mail to review."""
+        """Note that lessons were undone: they count as no mistakes, and are open to review."""
         update = "UPDATE events SET outcome = ? WHERE time = ? AND identity = ? AND action = ?"
         self._db.executemany(update, [(WITHDRAWN, e.time, e.identity, e.action) for e in lessons])
         marked = [[event.identity] for event in lessons if event.origin]
@@ -314,10 +311,11 @@ class Journal:
         self._db.execute(f"UPDATE events SET outcome = NULL WHERE {mistakes}", [identity])
 
     def events(self) -> list[Event]:
-        """In the order in which they happened, whatever the clock said."""
+        """Return all, in the order in which they happened, whatever the clock said."""
         return list(map(Event._make, self._db.execute("SELECT * FROM events ORDER BY rowid")))
 
     def prune(self, now: float) -> None:
+        """Forget the messages that went long ago, and the oldest events."""
         self._db.execute("DELETE FROM messages WHERE gone < ?", [now - KEEP_DAYS * 86400])
         for table in ("downloads", "documents"):
             forgotten = "identity NOT IN (SELECT identity FROM messages)"
@@ -326,8 +324,8 @@ class Journal:
             "DELETE FROM events WHERE rowid <= (SELECT max(rowid) FROM events) - ?", [MAX_EVENTS]
         )
 
-    def _insert(self, table: str, rows: list[dict[str, Any]]) -> None:
-        if rows:
-            names = ", ".join(rows[0])
-            marks = ", ".join(f":{name}" for name in rows[0])
-            self._db.executemany(f"REPLACE INTO {table} ({names}) VALUES ({marks})", rows)
+    def _replace(self, table: str, values: Iterable[rows.Row]) -> None:
+        """Add whole rows to a table, in place of any with the same keys."""
+        if listed := list(values):
+            placeholders = ", ".join("?" * len(listed[0]))
+            self._db.executemany(f"REPLACE INTO {table} VALUES ({placeholders})", listed)

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from spamnb.journal.events import Event
 from spamnb.journal.journal import Journal
-from spamnb.journal.rows import Event
 from spamnb.journal.schema import IN_JUNK_BY_MISTAKE, LEFT_UNSURE
 
 Position = tuple[float, str, str]

@@ -1,48 +1,40 @@
-"""What the policy sees of a message, and what it can ask for."""
+"""What the journal remembers of folders, copies and messages. No I/O.
+
+Rows are stored by position, so the order of the fields can never change.
+"""
 
 import zlib
 from enum import StrEnum
 from typing import NamedTuple
 
-from spamnb.labels import SPAM
 from spamnb.mailbox import Arrival, Flag, Key
+from spamnb.mailbox.places import Place
 from spamnb.mailbox.roles import Role
+from spamnb.model.learn.lessons import Lesson
 
 UNREADY = "(unready)"  # the verdict recorded while too little is learned
+SKIPPED = ""  # in place of the identity of a copy that is never to be read
+_TRAIL_LENGTH = 10
+
+Location = tuple[str, Key]  # a copy's folder and key
 
 
-class Place(NamedTuple):
-    """What a folder is for. Folders with the same purpose are one place."""
-
-    role: Role
-    own_label: str = ""  # of a LABEL folder
-
-    @property
-    def label(self) -> str | None:
-        """The label that mail earns by being put here."""
-        return SPAM if self.role == Role.JUNK else self.own_label or None
-
-    @property
-    def is_source(self) -> bool:
-        """New mail is sorted out of it."""
-        return self.role in (Role.INBOX, Role.SORT)
-
-    @property
-    def is_target(self) -> bool:
-        """New mail is sorted into it."""
-        return self.role in (Role.JUNK, Role.UNSURE, Role.LABEL)
-
-    def __str__(self) -> str:
-        return f"{self.role}:{self.own_label}" if self.own_label else str(self.role)
-
-    @classmethod
-    def named(cls, name: str) -> "Place":
-        role, _, label = name.partition(":")
-        return cls(Role(role), label)
+class KnownFolder(NamedTuple):
+    id: str
+    name: str
+    place: Place
+    generation: str = ""
+    cursor: bytes | None = None  # from which the mailbox reports its changes
+    is_scanned: bool = False  # it has had its initial scan, in that place
+    is_suspect: bool = False  # its mail was found to be mostly spam
 
 
-INBOX = Place(Role.INBOX)
-JUNK = Place(Role.JUNK)
+class Trace(NamedTuple):
+    """What is remembered of a copy after it has gone."""
+
+    received: float
+    location: int = 0  # a hash, as is the next
+    generation: int = 0
 
 
 class Copy(NamedTuple):
@@ -50,94 +42,94 @@ class Copy(NamedTuple):
 
     folder: str
     key: Key
-    place: Place
+    identity: str | None  # None if it is unreadable
     flags: Flag
-    received: float
-    arrival: Arrival
+    received: float = 0
+    arrival: Arrival = Arrival.UNKNOWN
     stamp: str | None = None  # the verdict that a filter wrote into its headers
     generation: str = ""
+    # These two are not stored.
+    place: Place = Place(Role.IGNORE)  # that of its folder, which the config can change
     is_new: bool = False  # first seen just now
 
     @property
-    def trace(self) -> "Trace":
-        name = zlib.crc32(self.key, zlib.crc32(self.folder.encode(errors="replace")))
-        return Trace(self.received, name, zlib.crc32(self.generation.encode()))
+    def location(self) -> Location:
+        return self.folder, self.key
 
-
-class Trace(NamedTuple):
-    """What is remembered of a copy after it has gone."""
-
-    received: float
-    name: int = 0  # a digest of its folder and key
-    generation: int = 0
+    @property
+    def trace(self) -> Trace:
+        location = zlib.crc32(self.key, zlib.crc32(self.folder.encode(errors="replace")))
+        return Trace(self.received, location, zlib.crc32(self.generation.encode()))
 
 
 class State(StrEnum):
-    """See the table in policy.py. Journals store these values."""
+    """What a message is waiting for. Journals store these values."""
 
-    SETTLED = ""
-    UNSCORED = "waiting"
-    MOVING = "moving"
-    RETURNING = "returning"
-    HELD = "held"
-    RESCUED = "rescued"
-    GRACE_PERIOD = "ripening"
+    SETTLED = ""  # nothing
+    UNSCORED = "waiting"  # the model's verdict
+    MOVING = "moving"  # the end of the daemon's own move
+    MOVING_BY_COMMAND = "returning"  # the end of a move by `undo` or `mark`
+    HALF_MOVED = "held"  # its old copy to go, as it has a new one in another place
+    RESCUED = "rescued"  # a moment, to see whether a crowd follows it out of Junk
+    GRACE_PERIOD = "ripening"  # the day on which staying where it is implies a label
 
 
 class Record(NamedTuple):
     """What is remembered of a message, however many copies it has."""
 
     identity: str
-    places: frozenset[Place] = frozenset()  # where it was last accounted for
+    # Where it was
+    places: frozenset[Place] = frozenset()
     trail: tuple[Trace, ...] = ()  # its latest copies
     gone: float | None = None  # when its last copy vanished
     is_displaced: bool = False  # folders were swapped under it, so its next move proves nothing
+    # What it is waiting for
     state: State = State.SETTLED
     since: float = 0  # when that state began
+    # What we did with it
     verdict: str | None = None
     probability: float | None = None
     moving_to: Place | None = None  # where we are moving it, or last did
     home: str | None = None  # the folder that we moved it out of
-    left: Place | None = None  # the place that it was taken from, until that has taught ham
+    # What its owner did with it, and what that has taught
+    rescued_from: Place | None = None  # until the rescue has taught ham
     pinned: bool = False  # its owner placed it, so we never move it
     taught: str | None = None  # the label that we last offered; the model may have declined it
-    waited: bool = False  # staying where it is implies nothing, or nothing more
-    tag: str | None = None  # the label that its keywords last gave it
+    infers_nothing: bool = False  # staying where it is implies no label, or no more
+    keyword_label: str | None = None  # the label that its keywords last gave it
+    # For the history
     subject: str = ""
     sender: str = ""
     reason: str = ""  # the rule that gave its verdict
     remarks: str = ""  # what its sender had to do with that, in plain words
 
+    def entering(self, state: State, now: float) -> "Record":
+        return self._replace(state=state, since=now)
 
-class Score(NamedTuple):
-    """Ask the model, and give the answer to `policy.judged`."""
-
-
-class Move(NamedTuple):
-    """Move these copies, once the record is durable, and then call `policy.moved`."""
-
-    copies: tuple[Copy, ...]
-    to: Place
-
-
-class NoteMove(NamedTuple):
-    """Put our own move in the history: it was made just before a crash."""
-
-    to: Copy
+    def lying_at(self, copies: list[Copy]) -> "Record":
+        """Note where its copies are now, so that the next look finds only what is new."""
+        trail = dict.fromkeys([*self.trail, *(copy.trace for copy in copies)])
+        return self._replace(
+            places=frozenset(copy.place for copy in copies),
+            trail=tuple(trail)[-_TRAIL_LENGTH:],
+            gone=None,
+            is_displaced=False,
+        )
 
 
-class Teach(NamedTuple):
-    label: str
-    source: str
-    reason: str  # the folder's name completes it
-    copy: Copy  # whose place or flags say so
-    firm: bool = False
+class QueuedLesson(NamedTuple):
+    """A lesson that waits in the journal until the model has taken it."""
+
+    lesson: Lesson
     unless_spam: bool = False  # drop it if the model takes the message for spam
+    is_initial: bool = False  # from an initial scan, so it gets no line of its own in the history
 
 
-Action = Score | Move | NoteMove | Teach
+class Download(NamedTuple):
+    """A message that was fetched from a server, by the fingerprint of its envelope."""
 
-
-class Decision(NamedTuple):
-    record: Record
-    actions: tuple[Action, ...] = ()
+    fingerprint: bytes
+    identity: str
+    stamp: str | None
+    size: int
+    received: float

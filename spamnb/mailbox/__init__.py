@@ -1,4 +1,4 @@
-"""All that the daemon knows of a mailbox. Each back end passes tests/test_mailbox_contract.py."""
+"""All that the daemon knows of a mailbox. Each back end passes the contract's tests."""
 
 import enum
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ Key = bytes  # names one copy in one folder, whatever its flags. Only the back e
 
 
 class Flag(enum.Flag):
-    """Journals store these values, so they can never change."""
+    """A copy's flags. Journals store these values, so they can never change."""
 
     NONE = 0
     SEEN = 1
@@ -26,7 +26,8 @@ class Flag(enum.Flag):
 
 
 def flag_for_keyword(keyword: str) -> Flag:
-    """
+    """Return the flag that an IMAP keyword stands for, if any.
+
     >>> flag_for_keyword("$Junk"), flag_for_keyword("NonJunk"), flag_for_keyword("Work")
     (<Flag.JUNK: 64>, <Flag.NOT_JUNK: 128>, <Flag.NONE: 0>)
     """
@@ -48,6 +49,13 @@ class Arrival(enum.StrEnum):
     SYNCED = "synced"  # by a sync tool, which may be passing on a delivery or a move
     PLACED = "placed"  # well after it was received
     UNKNOWN = "unknown"
+
+
+class Traits(NamedTuple):
+    """How one kind of mailbox differs from another, as far as the daemon must know."""
+
+    is_costly_to_read: bool = False  # so it gives envelopes, and old mail may be left unread
+    uploads_look_delivered: bool = False  # mail that a client puts there passes for new mail
 
 
 class Folder(NamedTuple):
@@ -73,7 +81,7 @@ class Fetched(NamedTuple):
 
 
 class Envelope(NamedTuple):
-    """What a remote mailbox tells of a copy without sending it."""
+    """What a server tells of a copy without sending it."""
 
     fingerprint: bytes  # copies that share one are the same message
     size: int
@@ -101,11 +109,18 @@ class CannotMove(MailboxError):
     """A folder takes no mail. Some of the messages may have been moved all the same."""
 
 
+class MoveRefused(CannotMove):
+    """A server said no, when it is full say, and should be asked ever more seldom."""
+
+
 class Mailbox(Protocol):
-    """Any method may raise MailboxError. Only `wake` may be called from another thread."""
+    """A Maildir or an IMAP account.
+
+    Any method may raise MailboxError. Only `wake` may be called from another thread.
+    """
 
     name: str  # names the journal, and holds no password
-    is_remote: bool  # reading mail is costly, and a move may break off halfway
+    traits: Traits
 
     def describe(self) -> str:
         """Complete the sentence "NAME uses ..."."""
@@ -122,7 +137,7 @@ class Mailbox(Protocol):
         """Report on a folder since a cursor, or without one on all of it. Reads no mail."""
 
     def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
-        """Only a remote mailbox answers. Copies that have vanished are omitted."""
+        """Describe copies without reading them, if that is costly. Vanished ones are omitted."""
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         """Read mail, setting no flag. Copies that have vanished are omitted."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.errors import ConfigError, printable
-from spamnb.journal.records import INBOX, JUNK, Place
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox import Folder, roles
+from spamnb.mailbox.places import INBOX, JUNK, Place
 from spamnb.mailbox.roles import Role
 from spamnb.mailbox.utf7 import decode_name
 

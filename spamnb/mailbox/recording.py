@@ -8,12 +8,12 @@ from spamnb.mailbox import Envelope, Fetched, Folder, FolderChanges, Key, Mailbo
 
 
 class RecordingMailbox:
-    """Good for one look at each folder: it would show mail that it "moved" a second time."""
+    """Stands in for a mailbox for one look at each folder. A second would show "moved" mail."""
 
     def __init__(self, real: Mailbox) -> None:
         self._real = real
         self.name = real.name
-        self.is_remote = real.is_remote
+        self.traits = real.traits
         self._created: dict[str, Folder] = {}
 
     def describe(self) -> str:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.journal import health, queries
+from spamnb.journal.events import Outcome
 from spamnb.journal.health import Health
-from spamnb.journal.rows import Outcome
 from spamnb.mailbox.accounts import mailbox_name
 from spamnb.model.model import Model
 from spamnb.review import journals

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.journal import queries
+from spamnb.journal.events import FORGOT, KEPT, LEARNED, MARKED, MOVED, UNDONE, WITHDRAWN, Event
 from spamnb.journal.queries import Position
-from spamnb.journal.rows import FORGOT, KEPT, LEARNED, MARKED, MOVED, UNDONE, WITHDRAWN, Event
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.review import journals

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
 from spamnb.journal.downloads import cache_for
+from spamnb.journal.events import MARKED, Before, lesson_event
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import INBOX, Copy, Record
-from spamnb.journal.rows import MARKED, Before, lesson_event
+from spamnb.journal.records import Copy, Record
 from spamnb.labels import HAM
 from spamnb.mailbox import Mailbox, planning
+from spamnb.mailbox.places import INBOX
 from spamnb.mailbox.planning import Plan
 from spamnb.mailbox.roles import Role
 from spamnb.model.learn import lessons
@@ -74,7 +75,7 @@ class _Marker:
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)
             try:
-                has_moved = not failure and moving.carry(mailbox, journal, key, leaving, to)
+                has_moved = not failure and moving.move(mailbox, journal, key, leaving, to)
             except SpamnbError as error:  # the next would fail too, and as slowly
                 has_moved = False
                 failure = str(error)
@@ -103,10 +104,11 @@ class _Marker:
         )
         taught = [key for key, o in zip(identities, outcomes, strict=True) if o != lessons.UNKNOWN]
         with journal.transaction():
-            journal.name(documents)
+            journal.describe(documents)
             records = journal.records(taught)
             journal.save(
-                r._replace(taught=self._label, pinned=True, waited=True) for r in records.values()
+                r._replace(taught=self._label, pinned=True, infers_nothing=True)
+                for r in records.values()
             )
         return records
 

@@ -1,16 +1,15 @@
 """Move mail at the owner's command, whether or not a daemon is running."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from spamnb.daemon import policy
-from spamnb.daemon.sorter import relocate
-from spamnb.journal.differences import differences
+from spamnb.journal.differences import Differences, differences
 from spamnb.journal.downloads import cache_for
+from spamnb.journal.events import UNDONE, Event, Outcome
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import INBOX, JUNK, Copy, State
-from spamnb.journal.rows import UNDONE, Event, Outcome
+from spamnb.journal.records import Copy, State
 from spamnb.mailbox import Mailbox
+from spamnb.mailbox.places import INBOX, JUNK, Place
 from spamnb.mailbox.roles import UNWATCHED
 
 _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
@@ -32,8 +31,9 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
         undone = event._replace(
             time=time.time(), action=UNDONE, reason="nothing to do: it had left", outcome=None
         )
-        if home is not None and carry(mailbox, journal, key, copies[key], home):
-            returned[key] = name = names[home]
+        if home is not None and move(mailbox, journal, key, copies[key], home):
+            name = names[home]
+            returned[key] = name
             undone = undone._replace(
                 reason=f"moved back to {'the inbox' if name.upper() == 'INBOX' else name}",
                 folder=name,
@@ -44,27 +44,42 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
     return returned
 
 
-def carry(
+def move(
     mailbox: Mailbox, journal: Journal, identity: str, copies: Sequence[Copy], to: str
 ) -> bool:
-    """Move a message so that a daemon takes it for no drag. Return whether any copy moved."""
-    has_worked = False
+    """Move a message, and pin it there. Return whether any copy moved.
+
+    The journal is told first, so that a daemon does not take the move for a drag.
+    """
+    has_moved = False
     for copy in copies:
         with journal.transaction(is_durable=True):
             record = journal.records([identity])[identity]
-            journal.save([policy.returning(record, policy.Context(time.time()))])
+            intent = record.entering(State.MOVING_BY_COMMAND, time.time())
+            journal.save([intent._replace(pinned=True)])
         route = copy.folder, [copy.key], to
         # An earlier command may have broken off in one move. Any other twin is the owner's.
-        may_be_half_done = record.state == State.RETURNING and not has_worked
-        if result := (may_be_half_done and mailbox.finish_moves(*route)) or mailbox.move(*route):
-            has_worked = True
+        may_be_half_done = record.state == State.MOVING_BY_COMMAND and not has_moved
+        finished = mailbox.finish_moves(*route) if may_be_half_done else {}
+        if result := finished or mailbox.move(*route):
+            has_moved = True
             with journal.transaction():
-                relocate(journal, copy.folder, result, to)
+                journal.follow_move(copy.folder, result, to)
     with journal.transaction():
-        record = journal.records([identity])[identity]
-        now = journal.copies([identity], journal.places())
-        journal.save([policy.returned(record, now[identity], to, has_worked=has_worked)])
-    return has_worked
+        _end_move(journal, identity, to if has_moved else None)
+    return has_moved
+
+
+def _end_move(journal: Journal, identity: str, moved_to: str | None) -> None:
+    """Settle a message after our move. If its new key is not known, that is left to the daemon."""
+    record = journal.records([identity])[identity]
+    copies = journal.copies([identity], journal.places())[identity]
+    if record.state != State.MOVING_BY_COMMAND:
+        return
+    if moved_to is None:
+        journal.save([record._replace(state=State.SETTLED)])
+    elif any(copy.folder == moved_to for copy in copies):
+        journal.save([record.lying_at(copies)._replace(state=State.SETTLED)])
 
 
 def present_copies(
@@ -82,33 +97,48 @@ def present_copies(
     """
     existing = {folder.id for folder in mailbox.folders()} if identities else set()
     with journal.reading():
-        known = {key: each for key, each in journal.folders().items() if key in existing}
         places = {
-            key: each.place for key, each in known.items() if each.place.role not in UNWATCHED
+            key: place
+            for key, place in journal.places().items()
+            if key in existing and place.role not in UNWATCHED
         }
         copies = journal.copies(identities, places)
+
+    # Look in the messages' own folders, and in the others only while any is missing.
     own_folders = {copy.folder for own in copies.values() for copy in own}
     found = {}
     for folder in sorted(places, key=lambda folder: folder not in own_folders):
         if folder not in own_folders and all(copies.values()):
             break
-        changes = mailbox.changes(folder, None)
-        with journal.reading():
-            found[folder] = differences(journal, folder, changes)
-        gone = {(seen.folder, seen.key) for seen in found[folder].gone}
-        copies = {key: [c for c in own if c[:2] not in gone] for key, own in copies.items()}
-    lost = {identity for identity, own in copies.items() if not own}
-    for folder, each in found.items() if lost else ():
-        newest = dict(list(each.new.items())[-_MOST_SOUGHT:])
-        for seen in cache_for(mailbox, journal).sight(folder, newest).sighted if newest else ():
-            if seen.identity in lost and is_wanted(seen.identity, seen.at(places[folder])):
-                copies[seen.identity].append(seen.at(places[folder]))
-                if is_noted:
-                    with journal.transaction():
-                        journal.add_copies([seen])
+        found[folder] = differences(journal, folder, mailbox.changes(folder, None))
+        gone = {copy.location for copy in found[folder].gone}
+        copies = {key: [c for c in own if c.location not in gone] for key, own in copies.items()}
+
+    missing = {identity for identity, own in copies.items() if not own}
+    moved = []
+    for copy in _new_copies(mailbox, journal, found, places) if missing else ():
+        if copy.identity in missing and is_wanted(copy.identity, copy):
+            copies[copy.identity].append(copy)
+            moved.append(copy)
     copies = {key: [copy for copy in own if is_wanted(key, copy)] for key, own in copies.items()}
     if is_noted:
+        left = [c for each in found.values() for c in each.gone if copies.get(c.identity or "")]
         with journal.transaction():
-            old = (s for each in found.values() for s in each.gone if copies.get(s.identity or ""))
-            journal.remove_copies((seen.folder, seen.key) for seen in old)
+            journal.add_copies(moved)
+            journal.remove_copies(copy.location for copy in left)
+    return copies
+
+
+def _new_copies(
+    mailbox: Mailbox,
+    journal: Journal,
+    found: Mapping[str, Differences],
+    places: Mapping[str, Place],
+) -> list[Copy]:
+    """Identify the newest of the copies that the journal does not know."""
+    copies = []
+    for folder, each in found.items():
+        if newest := dict(list(each.new.items())[-_MOST_SOUGHT:]):
+            identified = cache_for(mailbox, journal).identify(folder, newest).new_copies
+            copies += [copy._replace(place=places[folder]) for copy in identified]
     return copies

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from spamnb.config import Config
 from spamnb.errors import SpamnbError, printable
 from spamnb.journal import queries
+from spamnb.journal.events import FORGOT, LEARNED, MOVED, Before, Event
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Copy
-from spamnb.journal.rows import FORGOT, LEARNED, MOVED, Before, Event
 from spamnb.labels import INFERRED
 from spamnb.mailbox import Flag
 from spamnb.model.learn import lessons
@@ -77,7 +77,7 @@ def _put_back(kept: journals.AccountJournal, taught: Mapping[str, Event]) -> set
             for folder, flags in homes[key][: len(away)]:
                 # Its flags tell a copy from its twins.
                 away.remove(copy := min(away, key=lambda c: c.flags.value != flags))
-                if moving.carry(mailbox, journal, key, [copy], folder):
+                if moving.move(mailbox, journal, key, [copy], folder):
                     left.discard(key)
     return left
 

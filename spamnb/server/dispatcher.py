@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
-from spamnb import service
 from spamnb.config import Config
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
 from spamnb.errors import InputError, NoModel, cause_of
@@ -27,6 +26,7 @@ from spamnb.reading.message import Content
 from spamnb.server.learner import Learner
 from spamnb.server.metrics import Metrics
 from spamnb.server.pool import Pool
+from spamnb.service.log import FailureLog
 from spamnb.sources import Item, bulk
 from spamnb.text.fields import fields_of
 from spamnb.text.transport import canonical
@@ -62,8 +62,8 @@ class Dispatcher:
         self.users = users
         self._pool = Pool(Model(config.db, config.scoring))
         self.metrics = Metrics(self._pool.__len__)
-        self._failure_log = service.FailureLog()
-        self._site_failure_log = service.FailureLog()
+        self._failure_log = FailureLog()
+        self._site_failure_log = FailureLog()
         self._unread: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._unscored: queue.Queue[list[_Job]] = queue.Queue(1)
         self._threads = [

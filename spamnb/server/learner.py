@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
-from spamnb import service
 from spamnb.config import Config
 from spamnb.errors import Busy, InputError, SpamnbError, StoreError, cause_of
 from spamnb.model.learn import lessons
@@ -16,6 +15,7 @@ from spamnb.model.model import Model
 from spamnb.reading.message import Content
 from spamnb.server.backlog import Backlog, Task
 from spamnb.server.metrics import Metrics
+from spamnb.service.upkeep import Upkeep
 from spamnb.sources import Item, bulk
 
 # A drag comes as a run of lessons, and the mail client waits for each. Reopening the model, or
@@ -47,7 +47,7 @@ class Learner:
         self._scoring = config.scoring
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1)
-        self._upkeep = service.Upkeep(config)
+        self._upkeep = Upkeep(config)
         self._runs: dict[str, _Run] = {}  # by model, the oldest first
         self._open: tuple[str, Model] | None = None  # the last one taught
         self._backlog = Backlog()

@@ -7,10 +7,10 @@ import socket
 import threading
 from contextlib import suppress
 
-from spamnb import service
 from spamnb.reading import contained
 from spamnb.server.connections import Connections, Options
 from spamnb.server.dispatcher import Dispatcher
+from spamnb.service import systemd
 
 _TEND_SECONDS = 0.2
 
@@ -42,13 +42,13 @@ async def run(
         ).start()
         addresses.append("http://{}:{}".format(*http.getsockname()))
     log.info("listening on %s", ", ".join(addresses))
-    service.notify("READY=1")
+    systemd.notify("READY=1")
     while not stopping.is_set() and dispatcher.is_alive():
-        service.notify("WATCHDOG=1")
+        systemd.notify("WATCHDOG=1")
         dispatcher.learner.tend()
         with suppress(TimeoutError):
-            await asyncio.wait_for(stopping.wait(), min(service.heartbeat_seconds(), _TEND_SECONDS))
-    service.notify("STOPPING=1")
+            await asyncio.wait_for(stopping.wait(), min(systemd.heartbeat_seconds(), _TEND_SECONDS))
+    systemd.notify("STOPPING=1")
     for server in servers:
         server.close()
     await connections.finish()

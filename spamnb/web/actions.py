@@ -10,7 +10,7 @@ from flask import Blueprint, abort, redirect, request
 from werkzeug import Response
 
 from spamnb.errors import SpamnbError
-from spamnb.journal.rows import Event
+from spamnb.journal.events import Event
 from spamnb.labels import HAM, SPAM
 from spamnb.model.model import Model
 from spamnb.review import history, marking, undoing

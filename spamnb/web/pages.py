@@ -8,7 +8,7 @@ from flask import Blueprint, abort, render_template, request
 
 from spamnb.errors import InputError, NoModel
 from spamnb.journal import queries
-from spamnb.journal.rows import Outcome
+from spamnb.journal.events import Outcome
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.model.admin.estimate import advice
 from spamnb.reading.message import Content

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from flask import current_app, g
 
-from spamnb import service
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
 from spamnb.model.admin.estimate import Estimate, estimate
 from spamnb.model.model import Model
+from spamnb.service.upkeep import Upkeep
 
 _MOST_NOTICES = 200
 _TIMEOUT_SECONDS = 10
@@ -28,7 +28,7 @@ class Notice(NamedTuple):
 class PageState:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.upkeep = service.Upkeep(config)
+        self.upkeep = Upkeep(config)
         self.changing = threading.Lock()  # so that a double click cannot move a message twice
         self.notices: dict[str, Notice] = {}
         self._outlook: Estimate | None = None

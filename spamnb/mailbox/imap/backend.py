@@ -19,12 +19,13 @@ from spamnb.mailbox import (
     Key,
     MailboxError,
     NoSuchFolder,
+    Traits,
     roles,
 )
 from spamnb.mailbox.imap.connection import Connection, Refused, Status
 from spamnb.mailbox.imap.idling import Idler
 from spamnb.mailbox.imap.listing import Listing, cursor_of
-from spamnb.mailbox.imap.moving import Mover
+from spamnb.mailbox.imap.moving import ImapMover
 from spamnb.mailbox.imap.reading import Reader
 from spamnb.mailbox.imap.tree import INBOX, FolderTree
 from spamnb.paths import data_folder
@@ -40,7 +41,7 @@ log = logging.getLogger("spamnb")
 
 
 class Imap:
-    is_remote = True
+    traits = Traits(is_costly_to_read=True, uploads_look_delivered=True)
 
     def __init__(self, account: Config, heartbeat: Callable[[], None] = lambda: None) -> None:
         """It connects when first asked, and again after any failure."""
@@ -50,7 +51,7 @@ class Imap:
         self._idler = Idler(Connection(account, heartbeat))
         self._tree = FolderTree(self._connection)
         self._reader = Reader(self._connection)
-        self._mover = Mover(self._connection, self._reader)
+        self._mover = ImapMover(self._connection, self._reader)
         self._folders: list[Folder] = []
         self._generations: dict[str, str] = {}
         self._listings: dict[str, Listing] = {}

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
-from spamnb.mailbox import CannotMove, Envelope, Fetched, Flag, Key, NoSuchFolder
+from spamnb.mailbox import Envelope, Fetched, Flag, Key, MoveRefused, NoSuchFolder
 from spamnb.mailbox.imap.connection import Connection, Refused, uid_set
 from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current, key_of
 from spamnb.mailbox.imap.listing import flags_of
@@ -19,7 +19,7 @@ from spamnb.slicing import sliced
 _DAY = 86400
 
 
-class Mover:
+class ImapMover:
     def __init__(self, connection: Connection, reader: Reader) -> None:
         self._connection = connection
         self._reader = reader
@@ -37,7 +37,7 @@ class Mover:
         except Refused as error:
             if "[TRYCREATE]" in str(error) or "[NONEXISTENT]" in str(error):
                 raise NoSuchFolder(str(error)) from error
-            raise CannotMove(f"cannot move mail to {to}: {error}") from error
+            raise MoveRefused(f"cannot move mail to {to}: {error}") from error
         return moved
 
     def finish(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key | None]:
@@ -57,7 +57,7 @@ class Mover:
             self._remove_from(to, [twin for key, twin in twins.items() if key not in done])
             self._remove_from(folder, list(done))
         except Refused as error:
-            raise CannotMove(f"cannot finish moving mail to {to}: {error}") from error
+            raise MoveRefused(f"cannot finish moving mail to {to}: {error}") from error
         return done
 
     def _move(self, uids: list[int], to: str) -> dict[int, Key | None]:

@@ -20,6 +20,7 @@ from spamnb.mailbox import (
     Key,
     MailboxError,
     NoSuchFolder,
+    Traits,
 )
 from spamnb.mailbox.maildir import disk, dovecot, names
 from spamnb.mailbox.maildir.index import Index
@@ -37,7 +38,7 @@ log = logging.getLogger("spamnb")
 
 
 class Maildir:
-    is_remote = False
+    traits = Traits()
 
     def __init__(self, path: str, layout: str | None = None, control: str | None = None) -> None:
         self.name = root_of(path)

@@ -1,16 +1,16 @@
-"""The log's line for each event."""
+"""The log's line for each move and lesson."""
 
 import logging
 from collections.abc import Iterable
 
+from spamnb.journal.events import LEARNED, MOVED, Event
 from spamnb.journal.records import Record
-from spamnb.journal.rows import LEARNED, MOVED, Event
 
 log = logging.getLogger("spamnb")
 
 
-class Voice:
-    """A dry run does the same work on a RecordingMailbox, and differs only in its verbs."""
+class Announcer:
+    """Holds the log's verbs. A dry run does the same work, and differs only in those."""
 
     def __init__(self, *, is_dry_run: bool = False) -> None:
         self.moved = "would move" if is_dry_run else MOVED
@@ -24,7 +24,7 @@ class Voice:
         log.info('left %s where it is (%s): "%s"', *shown)
 
     def announce(self, events: Iterable[Event]) -> None:
-        """Call it only once they are committed, or a retry would say them twice."""
+        """Log some events. Commit them first, or a retry would say them twice."""
         for event in events:
             verb, link = (self.moved, "to") if event.action == MOVED else (self.learned, "as")
             shown = event.identity[:12], link, event.object, event.reason, event.subject

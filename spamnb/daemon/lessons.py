@@ -1,0 +1,108 @@
+"""Bring lessons from the journal to the model. They wait there while the model cannot take them."""
+
+from contextlib import suppress
+
+from spamnb.daemon import policy
+from spamnb.daemon.account import Account
+from spamnb.errors import NoModel
+from spamnb.journal.cache import MessageCache
+from spamnb.journal.events import Event, lesson_event
+from spamnb.journal.journal import Journal
+from spamnb.journal.records import QueuedLesson
+from spamnb.mailbox.planning import Plan
+from spamnb.model.learn.lessons import CORRECTED, FORGOTTEN, KNOWN, NEW, RELABELLED, Lesson
+from spamnb.model.model import Model
+from spamnb.model.score.verdict import Judgement
+from spamnb.reading.document import Document
+
+_BATCH_SIZE = 1000
+
+
+def attach_bags(account: Account, plan: Plan, cache: MessageCache) -> None:
+    """Keep the words of each queued lesson, as its message may be deleted before it is taught."""
+    journal = account.journal
+    while True:
+        with journal.reading():
+            queued = journal.queued(_BATCH_SIZE, only_unread=True)
+            if not queued:
+                return
+            unread = {number: each.lesson.identity for number, each in queued.items()}
+            copies = journal.copies(list(unread.values()), plan.watched)
+        documents = cache.documents(copies)
+        # A file may have been renamed meanwhile, so try another copy, or the same once more.
+        changed = {copy.location for copy in cache.changed_copies}
+        missing = {key: own[::-1] for key, own in copies.items() if own and key not in documents}
+        if retried := {key: own for key, own in missing.items() if own[0].location not in changed}:
+            documents |= cache.documents(retried)
+        with journal.transaction():
+            journal.attach({number: documents.get(key) for number, key in unread.items()})
+            journal.add_copies(cache.changed_copies)
+            journal.describe(documents)
+
+
+def teach_queued(account: Account, plan: Plan) -> int:
+    """Give the model every waiting lesson, and return how many there were."""
+    attach_bags(account, plan, account.new_cache())
+    total = 0
+    with account.failures.of_the_model("lessons are kept for later"):
+        while True:
+            with account.journal.reading():
+                queued = account.journal.queued(_BATCH_SIZE)
+            if not (queued and account.failures.may_use_model()):
+                break
+            _teach(account, queued)
+            total += len(queued)
+            account.heartbeat()
+    return total
+
+
+def _teach(account: Account, queued: dict[int, QueuedLesson]) -> None:
+    """Teach one batch, take it off the queue, and put what was news into the history."""
+    wanted = _vetted(account.model, list(queued.values()))
+    outcomes = account.model.teach([each.lesson for each in wanted])
+    news = []
+    for (lesson, _, is_initial), outcome in zip(wanted, outcomes, strict=True):
+        is_news = outcome in (NEW, RELABELLED) or (lesson.firm and outcome in (KNOWN, CORRECTED))
+        if outcome == FORGOTTEN:
+            account.withdrawn += 1
+        elif is_news and is_initial and lesson.label:
+            account.found[lesson.reason, lesson.label] += 1
+        elif is_news:
+            news.append(lesson)
+    with account.journal.transaction():
+        account.journal.dequeue(queued)
+        events = _events(account.journal, news)
+        account.journal.add_events(events)
+    account.announcer.announce(events)
+
+
+def _vetted(model: Model, queued: list[QueuedLesson]) -> list[QueuedLesson]:
+    """Ask the policy about each lesson, with what the model knows of its sender and its words."""
+    senders = model.book.reputations([q.lesson.facts for q in queued], model.scoring.authserv_id)
+    gated = [each.lesson for each in queued if each.unless_spam]
+    documents = [Document(lesson.identity, lesson.bag) for lesson in gated if lesson.bag]
+    words: dict[str, Judgement] = {}
+    if documents:
+        with suppress(NoModel):
+            words = dict(zip((d.identity for d in documents), model.judge(documents), strict=True))
+    wanted = []
+    for each, sender in zip(queued, senders, strict=True):
+        if lesson := policy.vetted(each, sender, words.get(each.lesson.identity)):
+            wanted.append(each._replace(lesson=lesson))
+    return wanted
+
+
+def _events(journal: Journal, lessons: list[Lesson]) -> list[Event]:
+    if not lessons:
+        return []
+    records = journal.records([lesson.identity for lesson in lessons])
+    copies = journal.copies(list(records), journal.places())
+    folders = journal.folders()
+    events = []
+    for lesson in lessons:
+        described = lesson.time or 0, lesson.label or "", lesson.reason, records[lesson.identity]
+        event = lesson_event(*described, is_firm=lesson.firm)
+        if own := copies[lesson.identity]:
+            event = event._replace(folder=folders[own[0].folder].name)
+        events.append(event)
+    return events

@@ -1,0 +1,54 @@
+"""The log of `watch`, `serve` and `web`: one line for each thing, safe for a terminal."""
+
+import logging
+import os
+import threading
+import time
+
+from spamnb.errors import cause_of, printable
+
+log = logging.getLogger("spamnb")
+_thread = threading.local()
+_MOST_USERS = 10_000
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        record.account = getattr(_thread, "prefix", "")
+        return printable(super().format(record))
+
+
+def log_as(account: str) -> None:
+    """Begin this thread's lines with an account's name."""
+    _thread.prefix = f"{account}: " if account else ""
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler()
+    is_timed = "JOURNAL_STREAM" in os.environ
+    handler.setFormatter(
+        _OneLine(("" if is_timed else "%(asctime)s ") + "%(account)s%(message)s", "%F %T")
+    )
+    logging.raiseExceptions = False  # a full disk under the log must not stop the mail
+    logging.getLogger().addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
+class FailureLog:
+    """Logs a lasting failure once a minute, not once a message."""
+
+    def __init__(self) -> None:
+        self._last: dict[str | None, tuple[str, float]] = {}  # for each user: the cause, and when
+
+    def report(self, error: Exception, consequence: str, user: str | None = None) -> None:
+        cause = cause_of(error)
+        (last, when) = self._last.get(user, ("", 0.0))
+        if cause != last or time.monotonic() > when + 60:
+            if len(self._last) >= _MOST_USERS:
+                self._last.clear()
+            self._last[user] = cause, time.monotonic()
+            log.error("%s (%s)", cause, consequence)
+
+    def clear(self, user: str | None = None) -> None:
+        if self._last.pop(user, None):
+            log.info("working again%s", f" for user={user}" if user else "")

@@ -1,0 +1,24 @@
+"""Tell systemd how the service is doing, if it is listening."""
+
+import os
+import socket
+from contextlib import suppress
+
+
+def is_supervised() -> bool:
+    return bool(os.environ.get("NOTIFY_SOCKET"))
+
+
+def notify(state: str) -> None:
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):  # an abstract socket
+        address = "\0" + address[1:]
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.sendto(state.encode(), socket.MSG_DONTWAIT, address)
+
+
+def heartbeat_seconds() -> float:
+    """Return how often to notify the watchdog: three times within its limit."""
+    return min(5, int(os.environ.get("WATCHDOG_USEC") or 10**9) / 3e6)

@@ -1,0 +1,95 @@
+"""Upkeep of a model, which is expiry and a refit, in a process of its own."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from spamnb.config import Config
+from spamnb.model.summary import Summary
+from spamnb.paths import data_folder
+from spamnb.store import is_url
+
+log = logging.getLogger("spamnb")
+
+
+def to_keep(summary: Summary, most: int) -> int | None:
+    """Return how many messages upkeep should leave, or None if no upkeep is due."""
+    if sum(summary.messages) > most:
+        return most - most // 20  # so that it is not due again at once
+    return most if summary.refit_is_due() or summary.is_fit_outdated else None
+
+
+def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "spamnb", "expire", "--keep", str(keep)],
+        # In the environment, because a command line would show a URL's password.
+        env=os.environ | {"SPAMNB_DB": db, "SPAMNB_CONFIG": os.devnull},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        **options,
+    )
+
+
+def leave_refit_behind(db: str) -> None:
+    """Refit in a process that outlives this one. A lock that it inherits keeps it to one."""
+    import fcntl
+
+    folder = (
+        data_folder() if is_url(db) else os.path.dirname(os.path.realpath(os.path.expanduser(db)))
+    )
+    with suppress(BlockingIOError), ExitStack() as stack:
+        held = []
+        with suppress(FileNotFoundError, PermissionError):
+            held = [os.open(folder, os.O_RDONLY)]
+            stack.callback(os.close, held[0])
+            fcntl.flock(held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        start_upkeep(
+            db, sys.maxsize, stderr=subprocess.DEVNULL, pass_fds=held, start_new_session=True
+        )
+
+
+class Upkeep:
+    """Expires and refits in another process, so that no delivery waits and no memory lingers.
+
+    Threads may share one.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._db = ""  # the last process's
+        self._not_before: dict[str, float] = {}  # for models whose upkeep failed
+
+    def start_if_due(self, summary: Summary, db: str | None = None) -> None:
+        """`db` is the summary's model, if it is not the config's."""
+        db = db or self._config.db
+        keep = to_keep(summary, self._config.max_messages)
+        with self._lock:
+            if keep and not self.is_running() and time.monotonic() >= self._not_before.get(db, 0):
+                self._not_before.pop(db, None)
+                self._db = db
+                self._process = start_upkeep(db, keep)
+
+    def is_running(self) -> bool:
+        with self._lock:
+            if self._process and (status := self._process.poll()) is not None:
+                self._process = None
+                if status:
+                    self._not_before[self._db] = time.monotonic() + 60
+                    log.error(
+                        "upkeep of the model failed with status %d; it will be retried", status
+                    )
+            return self._process is not None
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._process:
+                self._process.terminate()
+                self._process.wait()
+                self._process = None

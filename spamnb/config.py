@@ -44,6 +44,7 @@ class Config(NamedTuple):
     password_file: str | None = None
     token_command: str | None = None
     accounts: tuple["Config", ...] = ()
+    shared: "Config | None" = None  # the settings without an account's, if these have taken some
 
 
 def load(path: str | None = None, account: str | None = None, **options: object) -> Config:
@@ -57,21 +58,36 @@ def load_in(
     account: str | None,
     options: Mapping[str, object],
 ) -> Config:
+    """As `load`, in another process's environment."""
     path = path or environment.get("SPAMNB_CONFIG")
     usual = config_path(environment)
     values = _read(path or usual) if path or os.path.exists(usual) else {}
-    values.setdefault("db", os.path.join(data_folder(environment), "model.db"))
     if db := environment.get("SPAMNB_DB"):
         values["db"] = db
+    names_a_model = "db" in values or options.get("db") is not None
+    values.setdefault("db", os.path.join(data_folder(environment), "model.db"))
     tables = values.pop("accounts", [])
     accounts = tuple(merged(_overlaid(values, table), options) for table in tables)
     if account is None:
-        return merged(values, options)._replace(accounts=accounts)
+        shared = merged(values, options)._replace(accounts=accounts)
+        return _as_its_only_account(shared, names_a_model)
     if chosen := [each for each in accounts if each.name == account]:
         return chosen[0]._replace(accounts=accounts)
     known = ", ".join(each.name for each in accounts)
     cure = f"use one of: {known}" if known else "add it to the config under [[accounts]]"
     raise ConfigError(f"there is no account named {account}; {cure}")
+
+
+def _as_its_only_account(shared: Config, names_a_model: bool) -> Config:
+    """Score as the daemon does, if just one account uses the model.
+
+    Where no model is named and none lies in the usual place, any account's will do.
+    """
+    has_model = names_a_model or os.path.exists(shared.db)
+    users = [each for each in shared.accounts if each.db == shared.db or not has_model]
+    if len(users) != 1 or shared.users:  # a site's users have no account
+        return shared
+    return shared._replace(db=users[0].db, scoring=users[0].scoring, shared=shared)
 
 
 def _overlaid(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -80,6 +96,7 @@ def _overlaid(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def merged(values: dict[str, Any], options: Mapping[str, object]) -> Config:
+    """Make settings from keys that are checked already, and from options that outrank them."""
     for key, value in options.items():
         if value is not None:
             values[key] = _checked(key, value, "--" + key.replace("_", "-"))
@@ -194,9 +211,8 @@ def _checked(key: str, value: object, where: str) -> object:
     except (ValueError, TypeError, AttributeError, ConfigError) as error:
         if key == "url" and isinstance(error, ConfigError):
             raise ConfigError(f"{where}: {error}") from error
-        shown = (
-            "" if key in ("db", "site_db", "users", "url", *SECRETS) else f", not {value!r}"
-        )  # may be secret
+        may_be_secret = key in ("db", "site_db", "users", "url", *SECRETS)
+        shown = "" if may_be_secret else f", not {value!r}"
         raise ConfigError(f"{where} must be {wanted}{shown}") from error
 
 
@@ -232,7 +248,7 @@ _text = _where(lambda value: isinstance(value, str) and value and "\0" not in va
 
 
 def _server_id(value: Any) -> str:
-    """As pasted from a header, it may end in a semicolon."""
+    """Check an authserv_id. As pasted from a header, it may end in a semicolon."""
     name = _text(value).strip(" ;").removeprefix("*").strip(".").lower()
     if not name.replace(".", "").replace("-", "").replace("_", "").isalnum():
         raise ValueError

@@ -182,8 +182,8 @@ def _by_id(model: Model, config: Config, prefix: str) -> Explanation:
     identity = journals.identity_starting(prefix, model, config)
     found = message.find(model, config, identity)
     if found.raw:
-        return model.explain(found.raw)
-    if not (judgement := model.judge_learned([identity]).get(identity)):
+        return found.model.explain(found.raw)
+    if not (judgement := found.model.judge_learned([identity]).get(identity)):
         raise InputError(f"{identity[:12]} cannot be explained, as {found.problem}")
     complain(identity[:12], f"{found.problem}, and the model keeps only hashes of its words")
     return Explanation(judgement, [("(its words)", judgement.score)])

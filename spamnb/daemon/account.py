@@ -87,8 +87,7 @@ def open_account(
             mailbox = RecordingMailbox(mailbox)
             if model.location not in scratch_models:
                 scratch_models[model.location] = scratch_copy(model)
-            model = scratch_models[model.location]
-            model.scoring = config.scoring
+            model = scratch_models[model.location].with_settings(config.scoring)
         stack.enter_context(mailbox.exclusive())
         journal = stack.enter_context(closing(Journal(path, scratch=is_dry_run)))
         announcer = Announcer(is_dry_run=is_dry_run)

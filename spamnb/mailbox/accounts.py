@@ -21,15 +21,19 @@ def chosen(names: Sequence[str], config: Config) -> list[Config]:
             "or list [[accounts]] in the config, as spamnb setup does"
         )
     secret.refuse_sharing(accounts)
-    return list({mailbox_name(account): account for account in reversed(accounts)}.values())[::-1]
+    distinct: dict[str, Config] = {}
+    for account in accounts:
+        distinct.setdefault(mailbox_name(account), account)
+    return list(distinct.values())
 
 
 def account_named(name: str, config: Config) -> Config:
-    """A mailbox that the config lists has its account's settings, however it is named."""
+    """Return the settings for a name, a Maildir or a URL: its account's, if the config lists it."""
     if listed := [account for account in config.accounts if account.name == name]:
         return listed[0]
     # With --account, `config` is that account, whose secret must go to no other server.
-    unlisted = config._replace(password_command=None, password_file=None, token_command=None)
+    unlisted = config.shared or config
+    unlisted = unlisted._replace(password_command=None, password_file=None, token_command=None)
     if imapurl.is_url(name):
         url = imapurl.account_of(name)
         unlisted = unlisted._replace(name=url, url=url, maildir=None)
@@ -45,7 +49,7 @@ def mailbox_name(account: Config) -> str:
 
 
 def open_mailbox(account: Config, heartbeat: Callable[[], None] = lambda: None) -> Mailbox:
-    """A remote mailbox calls `heartbeat` while it waits for its server."""
+    """Open an account's mailbox. One on a server calls `heartbeat` while it waits for an answer."""
     if account.url:
         from spamnb.mailbox.imap.backend import Imap
 

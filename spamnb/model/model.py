@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from typing import NamedTuple, Self
 
 from spamnb.config import Scoring
@@ -51,16 +52,30 @@ class Model:
         self.book = AddressBook(self.store)
         self.location = self.store.name  # safe to show: it holds no password
         self.batch_size = self.store.batch_size  # lessons that one transaction holds
-        self.site: Model | None = None
+        self._timeout = timeout
         self._counts = Counts(self.store)
-        if self.scoring.site_db:
-            site = Model(self.scoring.site_db, self.scoring._replace(site_db=None), timeout=timeout)
-            if not is_same_place(site.location, self.location):
-                self.site = site
+        self.site = self._open_site()
+
+    def _open_site(self) -> "Model | None":
+        if not self.scoring.site_db:
+            return None
+        site = Model(
+            self.scoring.site_db, self.scoring._replace(site_db=None), timeout=self._timeout
+        )
+        return None if is_same_place(site.location, self.location) else site
+
+    def with_settings(self, scoring: Scoring) -> "Model":
+        """Return this model on the same connection, but with an account's own settings."""
+        other = copy(self)
+        other.scoring = scoring
+        if scoring.site_db != self.scoring.site_db:
+            other.site = other._open_site()
+        return other
 
     def beside(self, db: str) -> "Model":
         """Open one of many other models, which shares this one's settings and site model."""
         other = Model(db, self.scoring._replace(site_db=None), timeout=0, small_cache=True)
+        other.scoring = self.scoring
         other.site = self.site
         return other
 

@@ -48,7 +48,7 @@ def mark(model: Model, config: Config, label: str, identities: Sequence[str]) ->
         with journals.by_hand(model) as journal:
             done |= {
                 key: marker.note(journal, record)
-                for key, record in marker.teach(journal, rest, {}).items()
+                for key, record in marker.teach(model, journal, rest, {}).items()
             }
     return [done.get(key) or Marked(key, problem=VANISHED) for key in identities]
 
@@ -69,7 +69,10 @@ class _Marker:
         if levels := plan.missing.get(plan.targets.get(self._label, INBOX)):
             mailbox.create(levels)
             plan = planning.plan(mailbox.folders(), account)
-        records = self.teach(journal, identities, cache_for(mailbox, journal).documents(copies))
+        documents = cache_for(mailbox, journal).documents(copies)
+        records = self.teach(
+            self._model.with_settings(account.scoring), journal, identities, documents
+        )
         results = []
         failure = ""
         for key, record in records.items():
@@ -90,7 +93,7 @@ class _Marker:
         return results
 
     def teach(
-        self, journal: Journal, identities: list[str], documents: dict[str, Document]
+        self, model: Model, journal: Journal, identities: list[str], documents: dict[str, Document]
     ) -> dict[str, Record]:
         """Return the records of those that were taught: a message needs its words, or a bag."""
         batch = [
@@ -99,7 +102,7 @@ class _Marker:
             else lessons.Lesson(key, self._label)
             for key in identities
         ]
-        outcomes = self._model.teach(
+        outcomes = model.teach(
             [each._replace(reason=MARKED, firm=True, time=self._now) for each in batch]
         )
         taught = [key for key, o in zip(identities, outcomes, strict=True) if o != lessons.UNKNOWN]

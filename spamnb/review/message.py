@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
+from spamnb.journal.journal import Journal
 from spamnb.journal.records import Record
 from spamnb.mailbox import Fetched
 from spamnb.mailbox.accounts import open_mailbox
@@ -18,6 +19,7 @@ VANISHED = "it has been deleted, or moved to a folder that is new or not watched
 
 class Found(NamedTuple):
     record: Record
+    model: Model  # with the settings of the account that has the message
     account: str = ""
     folder: str = ""
     raw: bytes | None = None
@@ -25,33 +27,38 @@ class Found(NamedTuple):
 
 
 def find(model: Model, config: Config, identity: str) -> Found:
-    best = Found(Record(identity))
+    """Look in each account, until one can show the message itself."""
+    best = Found(Record(identity), model)
     for kept in journals.each(model, config):
         with kept.journal.reading():
             record = kept.journal.records([identity])[identity]
-        if record != Record(identity) and not (best.account and not kept.account):
-            best = _fetched(kept, record) if kept.account else Found(record)
+        if record == Record(identity):
+            continue
+        if kept.account:
+            found = Found(record, model.with_settings(kept.account.scoring), kept.name)
+            best = _fetched(found, kept.account, kept.journal)
+        elif not best.account:
+            best = Found(record, model)
         if best.raw:
             break
     return best
 
 
-def _fetched(kept: journals.AccountJournal, record: Record) -> Found:
-    assert kept.account
-    found = Found(record, kept.name)
-    journal = kept.journal
+def _fetched(found: Found, account: Config, journal: Journal) -> Found:
+    """Add the message and its folder: from where the journal has it, or else from where it went."""
+    identity = found.record.identity
     with journal.reading():
         folders = journal.folders()
-        copies = journal.copies([record.identity], journal.places())
+        copies = journal.copies([identity], journal.places())
     try:
-        with closing(open_mailbox(kept.account)) as mailbox:
+        with closing(open_mailbox(account)) as mailbox:
             for looks_around in (False, True):
                 if looks_around:
-                    copies = present_copies(mailbox, journal, [record.identity], is_noted=False)
-                for copy in copies[record.identity]:
+                    copies = present_copies(mailbox, journal, [identity], is_noted=False)
+                for copy in copies[identity]:
                     for _, mail in mailbox.fetch(copy.folder, [copy.key]):
-                        if isinstance(mail, Fetched) and identity_of(mail.raw) == record.identity:
+                        if isinstance(mail, Fetched) and identity_of(mail.raw) == identity:
                             return found._replace(folder=folders[copy.folder].name, raw=mail.raw)
     except SpamnbError as error:
-        return found._replace(problem=f"{kept.name} is out of reach ({error})")
+        return found._replace(problem=f"{found.account} is out of reach ({error})")
     return found._replace(problem=VANISHED)

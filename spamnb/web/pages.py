@@ -11,6 +11,7 @@ from spamnb.journal import queries
 from spamnb.journal.events import Outcome
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.model.admin.estimate import advice
+from spamnb.model.model import Model
 from spamnb.reading.message import Content
 from spamnb.review import figures, history, journals, message, queue
 from spamnb.senders import LIST, TO
@@ -76,7 +77,7 @@ def one_message(prefix: str) -> str:
         found=found,
         events=events,
         can_undo=bool(history.standing(events, model())),
-        **(_explained(found.raw) if found.raw else {}),
+        **(_explained(found.raw, found.model) if found.raw else {}),
     )
 
 
@@ -123,18 +124,20 @@ def try_it() -> str:
     """A POST only because the text is long and private. Nothing is learned or kept."""
     text = request.form.get("text", "").strip()
     is_mail = bool(re.match(r"[\w-]+:|From ", text) and _HEADER.search(text, 0, 20_000))
-    explained = _explained(text.encode(errors="replace") if is_mail else text) if text else {}
+    explained = (
+        _explained(text.encode(errors="replace") if is_mail else text, model()) if text else {}
+    )
     return render_template("try.html", pasted=text, is_mail=is_mail, **explained)
 
 
-def _explained(content: Content) -> dict[str, Any]:
+def _explained(content: Content, judge: Model) -> dict[str, Any]:
     [document] = bulk.documents([Item("", content)])  # in the reader, in case it is deadly
     if isinstance(document, InputError):
         return {"problem": f"It cannot be read: {document}."}
     address = document.facts.sender if document.facts else ""
     shown: dict[str, Any] = {"document": document, "address": address}
     try:
-        judgement, shares, _ = model().explain(content)
+        judgement, shares, _ = judge.explain(content)
     except NoModel:
         problem = "Nothing has been learned yet, so there is no verdict."
         return shown | {"problem": problem, "pieces": display.pieces(display.text_of(content), {})}

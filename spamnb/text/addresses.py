@@ -21,23 +21,32 @@ _DOMAIN = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,20}")
 
 
 class Named(NamedTuple):
+    """An address, and the display name that came with it."""
+
     name: str  # still encoded, since a decoded name could pass for an address
     address: str
 
 
 @lru_cache(512)
 def parsed(field: str, keeps_tag: bool = False) -> tuple[Named, ...]:
-    """
+    """Return the addresses in a header field, each as `address` spells it.
+
     >>> parsed('Team: "bob@x.org" <Ann+news@Bücher.example>, nobody;')
     (Named(name='bob@x.org', address='ann@xn--bcher-kva.example'),)
     """
-    pairs = _pairs(field)
-    found = [Named(name, plain) for name, spelt in pairs if (plain := address(spelt, keeps_tag))]
-    # After an open quote or comment, clients still show the address in brackets.
-    last = None if found else _BRACKETED.search(field)
-    found += [Named("", plain)] if last and (plain := address(last[1], keeps_tag)) else []
+    found = []
+    for name, spelt in _pairs(field):
+        if plain := address(spelt, keeps_tag):
+            found.append(Named(name, plain))
+    if not found:
+        # After an open quote or comment, clients still show the address in brackets.
+        bracketed = _BRACKETED.search(field)
+        plain = address(bracketed[1], keeps_tag) if bracketed else None
+        if plain:
+            found.append(Named("", plain))
     # "Ann @ Work" before an address is a name.
-    return tuple([each for each in found if "." in each.address.rpartition("@")[2]] or found)
+    with_dotted_domain = [each for each in found if "." in each.address.rpartition("@")[2]]
+    return tuple(with_dotted_domain or found)
 
 
 def _pairs(field: str) -> list[tuple[str, str]]:
@@ -51,15 +60,21 @@ def _pairs(field: str) -> list[tuple[str, str]]:
 
 
 def address(spelt: str, keeps_tag: bool = False) -> str | None:
+    """Return an address in lower case and without its +tag, or None if it is malformed."""
     local, _, host = spelt.rpartition("@")
     local = unicodedata.normalize("NFC", local.strip('"').lower())
     if not (local and local.isprintable() and len(spelt) <= MAX_ADDRESS_CHARS):
         return None
     plain = domain(host)
-    return plain and f"{local if keeps_tag else local[0] + local[1:].partition('+')[0]}@{plain}"
+    if not plain:
+        return None
+    if not keeps_tag:
+        local = local[0] + local[1:].partition("+")[0]  # a leading + begins no tag
+    return f"{local}@{plain}"
 
 
 def domain(spelt: str) -> str | None:
+    """Return a domain in lower-case ASCII, or None if it is malformed."""
     if not spelt.isascii():
         import idna
 
@@ -74,7 +89,8 @@ def domain(spelt: str) -> str | None:
 
 
 def domains_of(address: str) -> list[str]:
-    """
+    """Return an address's domain and each domain above it.
+
     >>> domains_of("a@mail.example.org")
     ['mail.example.org', 'example.org', 'org']
     """

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 MAX_DISTINCT_TOKENS = 5000
 MAX_WORD_BYTES = 32
 _MAX_REPEATS = 0xFFFF
+_PACKED_BYTES = 10  # for each token: 8 of key, and 2 of repeats
+_FORM_PREFIXES = (b"part:", b"length:", b"shape:")
 
 Keys = NDArray[np.int64]
 Run = tuple[bytes, bytes]  # a prefix, and words between spaces that each take it
@@ -31,20 +33,24 @@ _PADDING = b" " * MAX_WORD_BYTES
 
 
 class Bag(NamedTuple):
+    """The distinct tokens of one message, and how often each occurs."""
+
     keys: Keys  # ascending
     repeats: NDArray[np.uint16]
 
     def pack(self) -> bytes:
+        """Return all the keys and then all the repeats, little-endian."""
         return self.keys.astype("<i8").tobytes() + self.repeats.astype("<u2").tobytes()
 
     @classmethod
     def is_whole(cls, packed: bytes) -> bool:
+        """Say whether bytes could have come from `pack`, going by their length and order."""
         keys = cls.unpack(packed).keys
-        return len(packed) % 10 == 0 and bool((keys[1:] > keys[:-1]).all())
+        return len(packed) % _PACKED_BYTES == 0 and bool((keys[1:] > keys[:-1]).all())
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Bag":
-        size = len(packed) // 10
+        size = len(packed) // _PACKED_BYTES
         return cls(np.frombuffer(packed, "<i8", size), np.frombuffer(packed, "<u2", size, 8 * size))
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
@@ -58,7 +64,9 @@ def is_form(keys: Keys) -> NDArray[np.bool_]:
 
 @cache
 def _salt(prefix: bytes) -> int:
-    return 2 * zlib.crc32(prefix) + (prefix in (b"part:", b"length:", b"shape:"))
+    """Return what a prefix adds to its words' keys. It alone sets the bit that `is_form` reads."""
+    form_bit = 1 if prefix in _FORM_PREFIXES else 0
+    return 2 * zlib.crc32(prefix) + form_bit
 
 
 def _hashed(runs: list[Run]) -> tuple[Keys, NDArray[np.intp]]:
@@ -66,8 +74,9 @@ def _hashed(runs: list[Run]) -> tuple[Keys, NDArray[np.intp]]:
     joined = b" ".join([b"", *[words for _, words in runs], _PADDING])
     in_word = np.frombuffer(joined, np.uint8) > 32
     edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
-    before = edges[::2]
+    before = edges[::2]  # the position of the space before each word
     sizes = edges[1::2] - before
+    # windows[n] is the eight bytes that follow position n.
     windows = np.ndarray(len(joined) - _LANE_BYTES, "<u8", joined, 1, 1)
     keys = _mixed(windows[before], sizes, _LANES[0])
     # An empty lane adds nothing to a key, and most words fit in the first.
@@ -95,24 +104,31 @@ def _mixed(
 
 
 def bag_of(runs: list[Run]) -> Bag:
+    """Hash and count the tokens of one message."""
     return _counted(_hashed(runs)[0])
 
 
 def bags_of(sure: list[list[Run]], maybe_hidden: list[list[Run]]) -> list[tuple[Bag, Bag | None]]:
-    """Return each message's whole bag, and if it has doubtful runs the bag without those."""
+    """Return each message's whole bag, and the bag of its surely visible runs if that is smaller.
+
+    All the messages are hashed at once.
+    """
     pieces = [runs for pair in zip(sure, maybe_hidden, strict=True) for runs in pair]
     keys, firsts = _hashed([run for runs in pieces for run in runs])
     bounds = firsts[[0, *accumulate(map(len, pieces))]].tolist()
     bags = []
+    # A message's sure keys lie from start to middle, and those maybe hidden from there to end.
     for start, middle, end in zip(bounds[::2], bounds[1::2], bounds[2::2], strict=False):
-        seen = _counted(keys[start:middle]) if middle < end else None
-        whole = _counted(keys[start:end])  # as it keeps the earliest tokens, it holds all of `seen`
-        bags.append((whole, seen if seen and len(seen.keys) < len(whole.keys) else None))
+        visible = _counted(keys[start:middle]) if middle < end else None
+        whole = _counted(keys[start:end])  # it keeps the earliest tokens, so all of `visible`
+        if visible and len(visible.keys) >= len(whole.keys):
+            visible = None
+        bags.append((whole, visible))
     return bags
 
 
 def _counted(keys: Keys) -> Bag:
-    """Of a very long text, keep the earliest distinct tokens."""
+    """Count each distinct key. Of a very long text, keep only the earliest distinct ones."""
     ordered = keys.copy()
     ordered.sort()
     is_edge = np.empty(len(keys) + 1, bool)
@@ -143,6 +159,7 @@ def spelt(runs: list[Run]) -> dict[int, str]:
 
 
 def counted(runs: list[Run]) -> Counter[str]:
+    """Return the bag of `runs` with its tokens spelt out."""
     names = spelt(runs)
-    (keys, repeats) = bag_of(runs)
+    keys, repeats = bag_of(runs)
     return Counter({names[k]: n for k, n in zip(keys.tolist(), repeats.tolist(), strict=True)})

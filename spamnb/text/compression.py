@@ -8,7 +8,7 @@ from typing import Any
 _GZIP = b"\x1f\x8b"
 _LZ4 = b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
 # bzip2's signature is printable, so text could start with it. After the first block's checksum
-# comes a byte that text lacks. The alternative is the end mark of an empty file.
+# comes a byte that text lacks. The alternative is the end signature of an empty file.
 _BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY.{4}[\0-\7]|\x17rE8P\x90)", re.S)
 # pzstd begins with a skippable frame.
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
@@ -19,6 +19,7 @@ SIGNATURE_BYTES = len(_LZ4)
 
 
 def is_compressed(start: bytes) -> bool:
+    """Say whether data begins with the signature of gzip, Dovecot's LZ4, zstd or bzip2."""
     return start.startswith((_GZIP, _LZ4)) or bool(_ZSTD.match(start) or _BZIP2.match(start))
 
 
@@ -40,7 +41,10 @@ def unpacking(stream: Any, start: bytes) -> Any:
 
 
 def _zstd_chunks(stream: Any) -> Iterator[bytes]:
-    """zstandard's own reader takes a file that is cut short for a whole one."""
+    """Yield the plain bytes of each zstd frame, and raise EOFError if the last is unfinished.
+
+    zstandard's own reader takes a file that is cut short for a whole one.
+    """
     import zstandard
 
     decompressor = zstandard.ZstdDecompressor()
@@ -49,21 +53,29 @@ def _zstd_chunks(stream: Any) -> Iterator[bytes]:
         while piece:
             frame = frame or decompressor.decompressobj()
             yield frame.decompress(piece)
-            piece, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+            if not frame.eof:
+                break
+            piece = frame.unused_data  # the start of the next frame
+            frame = None
     if frame:
         raise EOFError("it is cut short")
 
 
 def _lz4_chunks(stream: Any) -> Iterator[bytes]:
-    """Dovecot's own container: the largest plain size, then each LZ4 block after its length."""
+    """Yield the plain bytes of Dovecot's own LZ4 container.
+
+    It holds the largest plain size, and then each LZ4 block after its length.
+    """
     import lz4.block
 
     def exactly(size: int) -> bytes:
-        if size > 2 * _LARGEST_LZ4_CHUNK or len(data := stream.read(size)) < size:
+        data = stream.read(size) if size <= 2 * _LARGEST_LZ4_CHUNK else b""
+        if len(data) < size:
             raise EOFError("an lz4 block is cut short")
         return bytes(data)
 
-    largest = min(int.from_bytes(exactly(len(_LZ4) + 4)[-4:]), _LARGEST_LZ4_CHUNK)
+    header = exactly(len(_LZ4) + 4)
+    largest = min(int.from_bytes(header[-4:]), _LARGEST_LZ4_CHUNK)
     while first := stream.read(1):
         block = exactly(int.from_bytes(first + exactly(3)))
         try:
@@ -73,6 +85,8 @@ def _lz4_chunks(stream: Any) -> Iterator[bytes]:
 
 
 class Chunks(io.RawIOBase):
+    """A readable stream over an iterator of bytes."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)
         self._current = io.BytesIO()

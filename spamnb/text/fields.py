@@ -21,19 +21,22 @@ def fields_of(message: bytes, names: tuple[str, ...]) -> Fields:
     fields: Fields = {}
     for field in _pattern(names).finditer(head):
         name, value = field.groups()
-        if len(values := fields.setdefault(name.decode().lower(), [])) < _MOST_OF_A_NAME:
+        values = fields.setdefault(name.decode().lower(), [])
+        if len(values) < _MOST_OF_A_NAME:
             values.append(value[:_MOST_BYTES].replace(b"\n", b""))
     return fields
 
 
 @cache
 def _pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
+    """Return a pattern that captures the name and folded value of any of these fields."""
     listed = "|".join(names).encode()
     return re.compile(rb"\n(%b)[ \t]*+:(?:\n?[ \t])*+(.*+(?:\n[ \t].*+)*+)" % listed, re.I)
 
 
 def text_of(value: bytes) -> str:
-    """
+    """Decode a field's value, with any encoded words (RFC 2047) in it.
+
     >>> text_of(b"[Shop]=?utf-8*de?Q?Er=C3?= =?UTF-8*de?B?tmZmbnVuZw?=!")
     '[Shop]Eröffnung!'
     """
@@ -48,10 +51,9 @@ def text_of(value: bytes) -> str:
     except HeaderParseError:  # base64 may be cut between two words in the middle of a group
         joined = _BASE64_SEAM.sub(b"", value)
         return charsets.decoded(value) if joined == value else text_of(joined)
-    return "".join(
-        charsets.decoded(
-            piece.encode("latin-1") if isinstance(piece, str) else piece,
-            (label or "").partition("*")[0],
-        )
-        for piece, label in pieces
-    )
+    texts = []
+    for piece, label in pieces:
+        raw = piece.encode("latin-1") if isinstance(piece, str) else piece
+        charset = (label or "").partition("*")[0]  # a language may follow the *
+        texts.append(charsets.decoded(raw, charset))
+    return "".join(texts)

@@ -25,12 +25,15 @@ _SIGNER = re.compile(rb"d=(?<!\wd=)([\w.-]+)")
 
 
 class Head(NamedTuple):
+    """A header's tokens, with its decoded Subject and From."""
+
     runs: list[Run]
     subject: str  # less any tag that an upstream filter put before it
     sender: str
 
 
 def header_runs(fields: Fields, tricks: list[str]) -> Head:
+    """Tokenize the fields that are evidence, adding any disguise in them to `tricks`."""
     runs = []
     subject = ""
     for name, values in fields.items():
@@ -46,24 +49,28 @@ def header_runs(fields: Fields, tricks: list[str]) -> Head:
             subject = _FILTER_TAG.sub("", text_of(values[0]))
             value = plain(subject, tricks)
             runs.append((b"subject:", b"%b %b" % (words(value), punctuation(value))))
-    return Head(runs, subject, text_of(fields["from"][0]) if "from" in fields else "")
+    sender = text_of(fields["from"][0]) if "from" in fields else ""
+    return Head(runs, subject, sender)
 
 
 def _received(value: bytes) -> bytes:
-    route = _QUEUE_ID.sub(b"", b" ".join([hop.rsplit(b";", 1)[0] for hop in value.split(b"\n")]))
+    """Return the words and hosts of each hop, without its date and queue id."""
+    undated_hops = [hop.rsplit(b";", 1)[0] for hop in value.split(b"\n")]
+    route = _QUEUE_ID.sub(b"", b" ".join(undated_hops))
     return b"%b %b" % (words(route), hosts(route))
 
 
 def _message_id(value: bytes) -> bytes:
-    """The host, and the punctuation that tells which program made the rest."""
+    """Return the host, and the punctuation that tells which program made the rest."""
     local, _, host = value.rpartition(b"@")
     return b"%b %b" % (words(host), punctuation(local).replace(b" ", b""))
 
 
 def _date(value: bytes) -> bytes:
-    """The zone and the form only: the day itself would tell an old inbox from a young Junk."""
-    zone = value.strip().rpartition(b" ")[2]
-    return b"%b %b" % (b"_".join(shapes(value).split()), zone * (len(zone) < 6))
+    """Return only the form and the zone: the day would tell an old inbox from a young Junk."""
+    last_word = value.strip().rpartition(b" ")[2]
+    zone = last_word if len(last_word) < 6 else b""
+    return b"%b %b" % (b"_".join(shapes(value).split()), zone)
 
 
 _READERS: dict[str, Callable[[bytes], bytes]] = {

@@ -33,7 +33,7 @@ _REDIRECTING = re.compile(
 _URLDEFENSE_3 = re.compile(r"/v3/__(.+?)__;")
 _URLDEFENSE_2 = re.compile(r"/v2/url\?u=([^&]+)")
 _AMP = re.compile(r"/amp/s/(.+)")
-# Not `next` or `continue`: a false login page names the real site there.
+# Not `next` or `continue`: a false login page names the real domain there.
 _CARRIED = re.compile(
     r"(?:[?&;](?:[qura]|url|uri|to|link|goto|target\w*+|dest\w*+|redir\w*+|adurl)=|\w/)"
     r"(https?(?::|%(?:25)?3a)[^&]++)",
@@ -52,25 +52,34 @@ def extracted(text: bytes) -> tuple[bytes, list[bytes]]:
 
 
 def link_words(links: list[bytes], tricks: list[str]) -> bytes:
-    """A query often holds a secret, so only its presence is kept."""
+    """Return the words of links, with wrappers and disguises undone and noted in `tricks`.
+
+    A query often holds a secret, so only its presence is kept.
+    """
     kept = []
     for link in list(dict.fromkeys(links))[:MAX_LINKS]:
         if link.isascii() and not _MAY_BE_DISGUISED.search(link, 0, MAX_LINK_CHARS):
             kept.append(link[:_KEPT_CHARS])
         else:
             route = _route(link[:MAX_LINK_CHARS].decode(errors="replace"))
-            tricks += ["redirect"] * (len(route) > 1)
+            if len(route) > 1:
+                tricks.append("redirect")
             kept += [plain(_respelt(each)[:_KEPT_CHARS], tricks) for each in route]
     listed, queries = _QUERY.subn(b"", b"\n".join(kept))
-    return words(listed) + b" ?" * queries + b" @" * (b"@" in listed)
+    found = words(listed) + b" ?" * queries
+    if b"@" in listed:
+        found += b" @"
+    return found
 
 
 def names_another_host(target: str, shown: str) -> bool:
-    """
+    """Say whether a link's text shows one domain while its target leads to another.
+
     >>> names_another_host("https://evil.gov.uk/", "www.bank.gov.uk")
     True
     """
-    if not (named := "." in shown and _SHOWN_HOST.match(shown.lower())):
+    named = _SHOWN_HOST.match(shown.lower()) if "." in shown else None
+    if not named:
         return False
     if not target.lstrip()[:6].lower().startswith(("http:", "https:", "//")):
         return False
@@ -79,10 +88,13 @@ def names_another_host(target: str, shown: str) -> bool:
         hosts.append(_host(link))
         if not _REDIRECTING.search(link.partition("?")[0][:300]):
             break
-    host = _host(named[1] or named[2])
-    if host in hosts or not (named[1] or suffixes.has_known_suffix(host)):  # such as report.pdf
+    in_url, bare = named.groups()
+    shown_host = _host(in_url or bare)
+    if shown_host in hosts:
         return False
-    return _site(host) not in map(_site, hosts)
+    if not (in_url or suffixes.has_known_suffix(shown_host)):  # such as report.pdf
+        return False
+    return _domain(shown_host) not in map(_domain, hosts)
 
 
 def _route(link: str) -> list[str]:
@@ -96,28 +108,47 @@ def _route(link: str) -> list[str]:
         is_wrapper = _WRAPPERS.fullmatch(_host(link)) or (
             _GOOGLES.match(link) and len(_CARRIED.findall(link)) < 2
         )
-        if is_wrapper and (found := _URLDEFENSE_3.search(link) or _AMP.search(link)):
-            inner = re.sub(r"^(https?:/)(?!/)", r"\1/", found[1])
-        elif is_wrapper and (found := _URLDEFENSE_2.search(link)):
-            inner = unquote(found[1].replace("-", "%").replace("_", "/"))
-        elif found := _CARRIED.search(link):
-            inner = unquote(unquote(found[1]) if "%253" in found[1][:10] else found[1])
-        else:
+        inner = _unwrapped(link) if is_wrapper else _carried(link)
+        if inner is None:
             break
-        route += [] if is_wrapper else [link]
+        if not is_wrapper:
+            route.append(link)
         link = inner
     return [*route, link]
 
 
+def _unwrapped(link: str) -> str | None:
+    """Return the link inside a known wrapper's, some of which have encodings of their own."""
+    if found := _URLDEFENSE_3.search(link) or _AMP.search(link):
+        return re.sub(r"^(https?:/)(?!/)", r"\1/", found[1])
+    if found := _URLDEFENSE_2.search(link):
+        return unquote(found[1].replace("-", "%").replace("_", "/"))
+    return _carried(link)
+
+
+def _carried(link: str) -> str | None:
+    """Return the link that this one carries in its query or its path."""
+    found = _CARRIED.search(link)
+    if not found:
+        return None
+    inner = unquote(found[1])
+    is_quoted_twice = "%253" in found[1][:10]
+    return unquote(inner) if is_quoted_twice else inner
+
+
 def _host(link: str) -> str:
+    """Return a link's host in one spelling, less any leading "www."."""
     found = _HOST.match(link)
     assert found
     host = unquote(found[2].strip()[:300])
     return (addresses.domain(host) or host.lower()).removeprefix("www.")
 
 
-def _site(host: str) -> str:
-    return host if host[-1:].isdigit() else suffixes.registrable_domain(host) or host
+def _domain(host: str) -> str:
+    """Return the registered domain of a host. An IP address or a bare suffix stays as it is."""
+    if host[-1:].isdigit():
+        return host
+    return suffixes.registrable_domain(host) or host
 
 
 def _respelt(link: str) -> str:

@@ -10,6 +10,8 @@ Value = TypeVar("Value")
 
 
 class _Memo(dict[Key, Value]):
+    """A dict that computes its missing values, and empties itself when it is full."""
+
     def __init__(self, function: Callable[[Key], Value], most_chars: int) -> None:
         self._function = function
         self._most_chars = most_chars

@@ -22,7 +22,7 @@ _FOLDER_DATA_ORIGIN = re.compile(rb"\AFrom MAILER[-_]DAEMON|^X-IMAP(?:base)?:", 
 def is_placeholder(raw: bytes) -> bool:
     """Is this uncompressed message what mbsync stores in place of one over its MaxSize?
 
-    A stub has the original's headers with a marked subject, and mbsync's notice as its whole
+    A stub has the original's headers with a tagged subject, and mbsync's notice as its whole
     body. Spam that imitates one has no body left for itself.
     """
     blank = _BLANK_LINE.search(raw)
@@ -37,7 +37,9 @@ def is_deleted(raw: bytes) -> bool:
     """Is this entry of an mbox only waiting for its mail program to compact the file?"""
     head = _head(raw)
     status = _MOZILLA_STATUS.search(head)
-    return bool((status and int(status[1], 16) & _MOZILLA_EXPUNGED) or _DELETED_STATUS.search(head))
+    if status and int(status[1], 16) & _MOZILLA_EXPUNGED:
+        return True
+    return bool(_DELETED_STATUS.search(head))
 
 
 def is_folder_data(raw: bytes) -> bool:

@@ -10,14 +10,15 @@ def registrable_domain(host: str) -> str | None:
     >>> registrable_domain("www.bank.gov.uk"), registrable_domain("gov.uk")
     ('bank.gov.uk', None)
     """
-    site: str | None = _list(_has_punycode(host)).privatesuffix(host)
-    return site
+    domain: str | None = _list(_has_punycode(host)).privatesuffix(host)
+    return domain
 
 
 def has_known_suffix(host: str) -> bool:
-    return host.endswith((".example", ".test")) or bool(
-        _list(_has_punycode(host)).publicsuffix(host, accept_unknown=False)
-    )
+    """Say whether a host ends in a listed suffix, or in one reserved for examples and tests."""
+    if host.endswith((".example", ".test")):
+        return True
+    return bool(_list(_has_punycode(host)).publicsuffix(host, accept_unknown=False))
 
 
 def _has_punycode(host: str) -> bool:
@@ -26,7 +27,7 @@ def _has_punycode(host: str) -> bool:
 
 @cache
 def _list(with_punycode: bool) -> Any:
-    """Encoding each suffix is most of the time that it takes to load."""
+    """Load the list. Punycode is optional, as encoding each suffix takes most of the time."""
     from publicsuffixlist import PublicSuffixList  # slow to load, and seldom needed
 
     return PublicSuffixList(accept_encoded_idn=with_punycode)

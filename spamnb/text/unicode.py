@@ -14,31 +14,39 @@ _ORNATE_NAME = regex.compile(
     r"(?:LATIN LETTER SMALL CAPITAL"
     r"|(?:NEGATIVE )?(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER) (\w)"
 )
-_ORNATE = {
-    code: name[1].lower()
-    for first, last in (
-        (0x250, 0x2AF),
-        (0x1D00, 0x1D2B),
-        (0x249C, 0x24B5),
-        (0xA730, 0xA7AF),
-        (0x1F110, 0x1F189),
-    )
-    for code in range(first, last + 1)
-    if (name := _ORNATE_NAME.fullmatch(unicodedata.name(chr(code), "")))
-}
+_ORNATE_BLOCKS = (
+    (0x250, 0x2AF),
+    (0x1D00, 0x1D2B),
+    (0x249C, 0x24B5),
+    (0xA730, 0xA7AF),
+    (0x1F110, 0x1F189),
+)
+
+
+def _ornate_letters() -> dict[int, str]:
+    """Map the code of each small capital or enclosed letter to its plain letter."""
+    letters = {}
+    for first, last in _ORNATE_BLOCKS:
+        for code in range(first, last + 1):
+            if name := _ORNATE_NAME.fullmatch(unicodedata.name(chr(code), "")):
+                letters[code] = name[1].lower()
+    return letters
+
+
+_ORNATE = _ornate_letters()
 _ORNATE |= {ord("ǫ"): "q", ord("ғ"): "f"}  # which stand in for small capitals that fonts lack
 _ORNATE_LETTER = f"[{''.join(map(chr, _ORNATE))}]"
 _ORNATE_WORD = regex.compile(rf"{_ORNATE_LETTER}(?:[sx]{{0,2}}+{_ORNATE_LETTER})++")
 _STRUCK = regex.compile("[\u0332-\u0338]")
-# Sorting marks into their normal order takes quadratic time, and no language stacks more.
-_MARK_PILE = regex.compile(r"([\p{M}\uff9e\uff9f]{4})[\p{M}\uff9e\uff9f]++")
+# Sorting diacritics into their normal order takes quadratic time, and no language stacks more.
+_STACKED_DIACRITICS = regex.compile(r"([\p{M}\uff9e\uff9f]{4})[\p{M}\uff9e\uff9f]++")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]+"
 )
 _SYMBOL = regex.compile(r"[^\p{L}\p{M}\p{N}\x00-\x7f]")
 _CAPITALS = regex.compile(r"[^\P{Changes_When_Casefolded}A-Z]+")
 _DIGIT = regex.compile(r"[^\P{Nd}0-9]")
-_BORROWED = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
+_CYRILLIC_OR_GREEK = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
 _LETTERS = regex.compile(r"\p{L}+")
 
 _CYRILLIC = "аеорсухіјѕԁһԛԝӏАВЕКМНОРСТХУІЈЅ"
@@ -54,33 +62,40 @@ def simplify(text: str) -> tuple[str, list[str]]:
     tricks = []
     if _HIDDEN_BREAK.search(text):
         tricks.append("invisible-character")
-    text = _MARK_PILE.sub(r"\1", _IGNORABLE.sub("", text))
+    text = _STACKED_DIACRITICS.sub(r"\1", _IGNORABLE.sub("", text))
     unstyled = _STRUCK.sub("", _ORNATE_WORD.sub(lambda word: word[0].translate(_ORNATE), text))
     if unstyled != text or _STYLED.search(text):
         tricks.append("styled-letters")
     text = unicodedata.normalize("NFKC", unstyled).replace("\u2019", "'")
-    if _BORROWED.search(text) and (plain := _LETTERS.sub(_in_one_script, text)) != text:
-        tricks.append("look-alike-letters")
-        text = plain
+    if _CYRILLIC_OR_GREEK.search(text):
+        unmixed = _LETTERS.sub(_in_one_script, text)
+        if unmixed != text:
+            tricks.append("look-alike-letters")
+            text = unmixed
     text = _DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], 0)), text)
     text = _SYMBOL.sub(r" \g<0> ", _UNSPACED.sub(_pairs, text))
     return _CAPITALS.sub(lambda run: run[0].casefold(), text), tricks
 
 
 def _in_one_script(match: regex.Match[str]) -> str:
+    """Respell a word that mixes look-alike letters as all Latin or all Cyrillic, if it can be."""
     word = match[0]
-    latin = len(word.encode("ascii", "ignore"))
-    if latin in (0, len(word)):
+    latin_letters = len(word.encode("ascii", "ignore"))
+    if latin_letters in (0, len(word)):
         return word
     as_latin = word.translate(_TO_LATIN)
     as_cyrillic = word.translate(_TO_CYRILLIC)
-    if not _BORROWED.search(as_latin) and (2 * latin >= len(word) or as_cyrillic == word):
+    can_be_latin = not _CYRILLIC_OR_GREEK.search(as_latin)
+    if can_be_latin and (2 * latin_letters >= len(word) or as_cyrillic == word):
         return as_latin
-    if not as_cyrillic.encode("ascii", "ignore"):
+    can_be_cyrillic = not as_cyrillic.encode("ascii", "ignore")
+    if can_be_cyrillic:
         return as_cyrillic
-    return word if _BORROWED.search(as_latin) else as_latin
+    return as_latin if can_be_latin else word
 
 
 def _pairs(match: regex.Match[str]) -> str:
+    """Cut a run of characters into overlapping pairs. A lone character stays whole."""
     run = match[0]
-    return f" {' '.join(map(str.__add__, run, run[1:])) or run} "
+    pairs = " ".join(map(str.__add__, run, run[1:]))
+    return f" {pairs or run} "

@@ -16,6 +16,7 @@ _DIGITS = string.digits.encode()
 
 
 def _keeping(wanted: bytes, *, zero_digits: bool = False) -> bytes:
+    """Make a table for `translate` that lower-cases `wanted`, and turns all else into spaces."""
     table = bytes(byte if byte in wanted else 32 for byte in range(256)).lower()
     return table.translate(bytes.maketrans(_DIGITS, b"0" * 10)) if zero_digits else table
 
@@ -36,11 +37,15 @@ _ZERO_RUN = re.compile(rb"000000*+")
 
 def plain(text: str, tricks: list[str]) -> bytes:
     """Return `text` with its disguises undone, noting each in `tricks`. ASCII keeps its case."""
-    if text.isascii() or (text := text.replace("\xa0", " ").replace("\u2019", "'")).isascii():
+    if not text.isascii():
+        text = text.replace("\xa0", " ").replace("\u2019", "'")
+    if text.isascii():
         return text.encode()
     from spamnb.text.unicode import simplify  # slow to import, and most mail is ASCII
 
     chunks = text.split(" ")
+    # Only the chunks outside ASCII are simplified, in one call. These are their positions, found
+    # with no loop in Python.
     foreign = list(compress(count(), map(not_, map(str.isascii, chunks))))
     simplified, found = simplify("\0".join(chunks[number].replace("\0", " ") for number in foreign))
     for number, chunk in zip(foreign, simplified.split("\0"), strict=True):
@@ -50,12 +55,12 @@ def plain(text: str, tricks: list[str]) -> bytes:
 
 
 def words(text: bytes) -> bytes:
-    """Lower-cased words. Digits become 0, so no account or telephone number is kept."""
+    """Return the words in lower case. Digits become 0, so no account or phone number is kept."""
     return text.translate(_WORDS)
 
 
 def hosts(text: bytes) -> bytes:
-    """Host names and addresses, whole."""
+    """Return host names and IP addresses, each as one word."""
     return _short_numbers(text).translate(_HOSTS)
 
 
@@ -64,7 +69,7 @@ def punctuation(text: bytes) -> bytes:
 
 
 def shapes(text: bytes) -> bytes:
-    """How the chunks of `text` are written: `FREE!` is `AA!`, and `Call` is `Aaa`."""
+    """Return how the chunks of `text` are written: `FREE!` is `AA!`, and `Call` is `Aaa`."""
     return _LONG_CAPITALS.sub(b"AA", _LONG_LOWER.sub(b"aa", text.translate(_SHAPE)))
 
 
@@ -85,8 +90,9 @@ def prose(text: bytes) -> list[Run]:
     if not opening:
         return [(b"", punctuation(text))]
     start = b" ".join(text[: 2 * _OPENING_CHARS].split())[:_OPENING_CHARS]
+    word_bytes = len(found) - found.count(b" ")
     return [
-        (b"length:", b"%d" % ((len(found) - found.count(b" ")) ** 2).bit_length()),
+        (b"length:", b"%d" % (word_bytes**2).bit_length()),  # two steps to each doubling
         (b"pair:", b" ".join(map(b"+".join, pairwise(opening[: _OPENING_WORDS + 1])))),
         (b"stem:", b" ".join([word[:5] for word in opening if len(word) > 5 and word.isascii()])),
         (b"shape:", shapes(start)),

@@ -42,6 +42,8 @@ _SPLIT_WORD = re.compile(
 
 
 class Page(NamedTuple):
+    """The evidence in a message's HTML."""
+
     text: str
     maybe_hidden: str  # text that a reader may or may not see, and what stands in for pictures
     markup: bytes  # tag names, attributes and styles
@@ -50,8 +52,13 @@ class Page(NamedTuple):
 
 
 def read(sources: list[str]) -> Page:
-    """Each part is a page of its own, or an open tag in one could hide the next."""
-    apart = [*sources[: _MOST_PAGES - 1], "".join(sources[_MOST_PAGES - 1 :])][: len(sources)]
+    """Read the HTML parts of a message into one Page.
+
+    Each part is parsed by itself, or an open tag in one could hide the next.
+    """
+    apart = sources[: _MOST_PAGES - 1]
+    if rest := sources[_MOST_PAGES - 1 :]:
+        apart.append("".join(rest))
     pages = [_read(source, MAX_TAGS // len(apart)) for source in apart]
     if len(pages) == 1:
         return pages[0]
@@ -66,24 +73,34 @@ def read(sources: list[str]) -> Page:
 
 
 def _read(source: str, most_tags: int) -> Page:
+    """Read one HTML document, as far as its first `most_tags` tags."""
     html = source.encode(errors="replace")
-    if (size := html.count(b"<")) > most_tags:
+    size = html.count(b"<")
+    if size > most_tags:
         html = b"<".join(html.split(b"<", most_tags)[:-1])
         size = most_tags
     if len(html) > _HARMLESS_BYTES:
         html = _with_fewer_attributes(html)
     pieces = _TAG_OPENING.split(html)
     pieces[1::2] = map(_rewritten, pieces[1::2])
-    tree = LexborHTMLParser(spaced := b"".join(pieces))
+    spaced = b"".join(pieces)
+    tree = LexborHTMLParser(spaced)
     sheet = "\n".join([_sheet(node) for node in tree.tags("style")])
     tree.strip_tags(["style", "script", "title", "template"])
     tags = b"\n".join(dict.fromkeys(_START_TAG.findall(html))).lower()
     anchors = tree.css("[href]")[:_MAX_LINKS]
     shown = _texts_of(anchors)
     unseen = remove_unseen(tree, sheet, size)
-    tricks = ["split-word"] * bool(_SPLIT_WORD.search(spaced)) + ["hidden-text"] * unseen.has_hidden
     targets = [_unbroken(node.attrs.sget("href")) for node in anchors]
-    tricks += ["link-mismatch"] * any(map(links.names_another_host, targets, shown))
+
+    tricks = []
+    if _SPLIT_WORD.search(spaced):
+        tricks.append("split-word")
+    if unseen.has_hidden:
+        tricks.append("hidden-text")
+    if any(map(links.names_another_host, targets, shown)):
+        tricks.append("link-mismatch")
+
     targets += [node.attrs.sget("src") for node in tree.css("[src]")[:_MAX_LINKS]]
     targets += [each.decode(errors="replace") for each in _OTHER_TARGET.findall(tags)[:_MAX_LINKS]]
     alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
@@ -103,22 +120,30 @@ def _unbroken(link: str) -> str:
 
 
 def _sheet(style: LexborNode) -> str:
+    """Return the CSS of a <style>, inside an @media rule if it has that attribute."""
     media = style.attrs.sget("media")
     return f"@media {media} {{{style.text()}}}" if media else style.text()
 
 
 def _texts_of(anchors: list[LexborNode]) -> list[str]:
-    """Links that are left open hold one another, and each the whole rest of the page."""
+    """Return the start of each link's text, up to a limit on all that is read.
+
+    Links that are left open hold one another, and each the whole rest of the page.
+    """
     texts = []
     room = _MAX_SHOWN_CHARS
     for anchor in anchors:
-        room -= len(text := anchor.text() if room > 0 else "")
+        text = anchor.text() if room > 0 else ""
+        room -= len(text)
         texts.append(text[:200])
     return texts
 
 
 def _with_fewer_attributes(html: bytes) -> bytes:
-    """An element's attributes take quadratic time, and each <body> adds its own to the first's."""
+    """Replace tags that have too many attributes, and rename surplus <html> and <body> tags.
+
+    An element's attributes take quadratic time, and each <body> adds its own to the first's.
+    """
     for tag in _WHOLE_TAG.findall(html):
         if len(tag) > 2 * _MAX_ATTRIBUTES and _separators(tag) > _MAX_ATTRIBUTES:
             html = html.replace(tag, b"<span")
@@ -127,4 +152,5 @@ def _with_fewer_attributes(html: bytes) -> bytes:
 
 
 def _separators(tag: bytes) -> int:
+    """Count the bytes that can part attributes, which bounds how many a tag has."""
     return len(tag) - len(tag.translate(None, b" \t\n\r\f/\"'"))

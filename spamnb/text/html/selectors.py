@@ -12,45 +12,51 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from spamnb.text.html.css import Tokens
 
-# html.py gives these another name.
+# Before a page is parsed, these tags get the prefix "x-". See _FORMATTING_TAG in __init__.py.
 RENAMED = frozenset("a b big code em font i nobr option s select small strike strong tt u".split())
 
 _MOST_STEPS = 150_000
 _NODES_A_STEP = 20  # lexbor is about this much quicker than we are
-_PASSING = ("hover", "active", "focus", "visited", "target", "checked", "before", "after")
+_TRANSIENT = ("hover", "active", "focus", "visited", "target", "checked", "before", "after")
 _CHEAP = ("root", "first-child", "last-child", "only-child")
 
 
 class TooMuchWork(Exception):
-    pass
+    """A page's CSS is too long, or would take too long to match."""
 
 
 class Selector(NamedTuple):
+    """One selector, cut at its combinators."""
+
     steps: list[tuple[str, str]]  # each compound, after the combinator that leads to it
     specificity: tuple[int, int, int]
     is_exact: bool  # false if a pseudo-class was left out, so that it may name too much
 
 
 def parsed(tokens: Tokens) -> Iterator[Selector]:
-    """Leave out those for a pseudo-element, or for a state such as :hover."""
+    """Yield each selector of a comma-separated list.
+
+    Those for a pseudo-element, or for a state such as :hover, are left out.
+    """
     own: Tokens = []
     token: Any
     for token in [*tokens, ","]:
-        if token != ",":
-            own += [token] * (token.type != "comment")
-            continue
-        if selector := _selector(own):
-            yield selector
-        own = []
+        if token == ",":
+            if selector := _selector(own):
+                yield selector
+            own = []
+        elif token.type != "comment":
+            own.append(token)
 
 
 def _selector(tokens: Tokens) -> Selector | None:
+    """Read one selector, or return None if it is empty or is to be left out."""
     steps = []
     compound = ""
     combinator = " "
-    weights = [0, 0, 0]
+    ids = classes = tags = 0  # its specificity
     is_exact = True
-    remaining: Iterator[Any] = iter([*tokens, ">"])
+    remaining: Iterator[Any] = iter([*tokens, ">"])  # the ">" ends the last compound
     for token in remaining:
         if token in (">", "+", "~") or token.type == "whitespace":
             if compound:
@@ -61,34 +67,45 @@ def _selector(tokens: Tokens) -> Selector | None:
         elif token == ":":
             pseudo = next(remaining)
             name = getattr(pseudo, "lower_value", "")
-            if pseudo in (":", ">") or name in _PASSING:
+            if pseudo in (":", ">") or name in _TRANSIENT:
                 return None
-            weights[1] += 1
-            if (inner := _lone_argument(pseudo)) and not (compound and inner[0].isalpha()):
+            classes += 1
+            inner = _lone_argument(pseudo)
+            if inner and not (compound and inner[0].isalpha()):  # a tag can only come first
                 compound += inner
                 continue
-            is_exact &= name in (*_CHEAP, "link")
-            compound = (compound or "*") + (f":{name}" if name in _CHEAP else "")
+            compound = compound or "*"
+            if name in _CHEAP:
+                compound += f":{name}"
+            elif name != "link":
+                is_exact = False
         elif token.type == "ident" and not compound:
-            weights[2] += 1
-            compound = "x-" * (token.lower_value in RENAMED) + token.serialize()
+            tags += 1
+            prefix = "x-" if token.lower_value in RENAMED else ""
+            compound = prefix + token.serialize()
         else:
-            weights[0] += token.type == "hash"
-            weights[1] += token == "." or token.type == "[] block"
+            if token.type == "hash":
+                ids += 1
+            elif token == "." or token.type == "[] block":
+                classes += 1
             compound += tinycss2.serialize([token])
-    return Selector(steps, (weights[0], weights[1], weights[2]), is_exact) if steps else None
+    return Selector(steps, (ids, classes, tags), is_exact) if steps else None
 
 
 def _lone_argument(pseudo: Any) -> str | None:
-    """Of :is() or :where(), if that is one exact compound."""
+    """Return the argument of :is() or :where(), if that is one exact compound."""
     if getattr(pseudo, "lower_name", "") not in ("is", "where"):
         return None
     inner = list(parsed(pseudo.arguments))
-    is_lone = len(inner) == 1 and len(inner[0].steps) == 1 and inner[0].is_exact
-    return inner[0].steps[0][1] if is_lone else None
+    if len(inner) != 1 or len(inner[0].steps) != 1 or not inner[0].is_exact:
+        return None
+    [(_, compound)] = inner[0].steps
+    return compound
 
 
 class Matcher:
+    """Matches selectors against one page, within one budget of steps for them all."""
+
     def __init__(self, tree: LexborHTMLParser, size: int) -> None:
         self._tree = tree
         self._search_cost = 5 + size // _NODES_A_STEP
@@ -96,13 +113,15 @@ class Matcher:
         self._found: dict[str, list[LexborNode]] = {}
 
     def nodes(self, selector: Selector) -> list[LexborNode]:
-        """May raise TooMuchWork."""
-        nodes = self._compound(selector.steps[0][1])
+        """Return the elements that a selector names, or raise TooMuchWork."""
+        _, first = selector.steps[0]
+        nodes = self._compound(first)
         for combinator, compound in selector.steps[1:]:
             step = self._previous_element if combinator in "+~" else _parent
+            may_repeat = combinator in " ~"
             known = dict.fromkeys((node.mem_id for node in nodes), True)
             candidates = self._compound(compound) if nodes else []
-            nodes = [n for n in candidates if self._reaches(n, step, known, combinator in " ~")]
+            nodes = [node for node in candidates if self._reaches(node, step, known, may_repeat)]
         return nodes
 
     def _compound(self, compound: str) -> list[LexborNode]:

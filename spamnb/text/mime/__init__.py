@@ -40,6 +40,8 @@ _FIRST_DELIMITER = re.compile(rb'\n--([^\n"]{1,200}?)[ \t]*\ncontent-', re.I)
 
 
 class Part(NamedTuple):
+    """A leaf of the MIME tree, with its text if that was read."""
+
     media_type: str
     filename: str = ""
     text: str = ""
@@ -48,6 +50,8 @@ class Part(NamedTuple):
 
 
 class Mail(NamedTuple):
+    """A parsed message. It is `broken` if the strict parser refused it as it came."""
+
     fields: Fields
     parts: list[Part]
     broken: bool
@@ -58,38 +62,41 @@ def parse(message: bytes, names: tuple[str, ...]) -> Mail:
     fields = fields_of(message, names + _CONTENT_FIELDS)
     if b"\n" not in message and head_length(message) and "subject" not in fields:  # "Note: ..."
         return Mail({}, [_as_plain_text(message)], False)
-    return Mail(fields, *_Walk().parts_of(message, fields))
+    found, is_broken = _Walk().parts_of(message, fields)
+    return Mail(fields, found, is_broken)
 
 
 def attached_messages(message: bytes) -> list[bytes]:
     """Return the messages that a forward carries, without those attached to them in turn."""
 
     def search(part: PyLazyMimePart) -> Iterator[bytes]:
-        if part.content_type in ("message/rfc822", "message/global") or (
-            part.filename.lower().endswith(".eml")
-        ):
+        is_message = part.content_type in ("message/rfc822", "message/global")
+        if is_message or part.filename.lower().endswith(".eml"):
             yield part.content or b""
         else:
             for child in part.children:
                 yield from search(child)
 
+    safe = encodedwords.defused(message)
     try:
-        found = list(search(_tree(safe := encodedwords.defused(message))))
+        found = list(search(_tree(safe)))
     except ParseError:
         return []
     return found if safe == message else list(map(encodedwords.restored, found))
 
 
 def _tree(message: bytes) -> PyLazyMimePart:
+    """Hand a message to the native parser, or raise ParseError if that would be unsafe."""
     message = _with_short_head(message)
     nesting.check(message)
     return parse_email_tree(message, mode="lazy")
 
 
 def _with_short_head(message: bytes) -> bytes:
-    """The parser would spend most of its time decoding fields that we read for ourselves.
+    """Drop all but the Content- fields from a message's head.
 
-    The first stays, so that the message begins as it did. A malformed head stays whole.
+    The parser would spend most of its time decoding fields that we read for ourselves. The first
+    stays, so that the message begins as it did. A malformed head stays whole.
     """
     end = head_length(message) - 1
     if end < 0 or not message.startswith(b"\n\n", end):
@@ -98,12 +105,17 @@ def _with_short_head(message: bytes) -> bytes:
 
 
 class _Whole(NamedTuple):
+    """A message that has only one part, with the fields that were read from it."""
+
     raw: bytes
     fields: Fields
 
 
 class _Walk:
-    """The limits hold for a message together with one that is signed inside it."""
+    """Collects the parts of one message, within limits on how much text is read.
+
+    The limits hold for a message together with one that is signed inside it.
+    """
 
     def __init__(self) -> None:
         # Bytes yet to be read of each kind, so that none crowds another out.
@@ -115,8 +127,8 @@ class _Walk:
         self._has_opened_signed = False
 
     def parts_of(self, message: bytes, fields: Fields) -> tuple[list[Part], bool]:
-        """Also say whether it is broken."""
-        # Decoding them takes quadratic time. One byte is much the quicker to count.
+        """Return a message's parts, and whether it is broken."""
+        # Decoding encoded words takes quadratic time. One byte is much the quicker to count.
         if message.count(b"?") > MAX_ENCODED_WORDS and message.count(b"=?") > MAX_ENCODED_WORDS:
             *decoded, rest = message.split(b"=?", MAX_ENCODED_WORDS)
             message = b"=?".join([*decoded, rest.replace(b"=?", b"= ?")])
@@ -124,86 +136,103 @@ class _Walk:
             message = _within_the_parsers_means(message)
         message = encodedwords.defused(message)
         room = dict(self._room)
-        for is_broken in (False, True):
-            self._room = dict(room)
-            try:
-                return (
-                    self._leaves(_repair(message), None)
-                    if is_broken
-                    else self._leaves(message, fields)
-                ), is_broken
-            except ParseError:
-                continue
-        return [
-            _as_plain_text(message[head_length(message) :])
-        ], True  # nested too deep, or no mail
+        try:
+            return self._leaves(message, fields), False
+        except ParseError:
+            self._room = room  # what the failed try read is not charged
+        try:
+            return self._leaves(_repair(message), None), True
+        except ParseError:  # nested too deep, or no mail
+            body = message[head_length(message) :]
+            return [_as_plain_text(body)], True
 
     def _leaves(self, message: bytes, fields: Fields | None) -> list[Part]:
-        """Without `fields`, the message has been repaired."""
+        """Return a message's leaves in order, or raise ParseError.
+
+        Without `fields`, the message has been repaired.
+        """
         found: list[Part] = []
-        pending = [root := _tree(message)]
+        root = _tree(message)
+        pending = [root]
         while pending and len(found) < MAX_PARTS:
             part = pending.pop()
-            kind = _type_of(part)
+            media_type = _type_of(part)
             children = part.children
             if children:
-                pending += reversed(
-                    _preferred(children) if kind == "multipart/alternative" else children
-                )
-            elif kind.startswith("multipart/") and fields is not None:
+                if media_type == "multipart/alternative":
+                    children = _preferred(children)
+                pending += reversed(children)
+            elif media_type.startswith("multipart/") and fields is not None:
                 raise DecodeError("the boundary never appears")
+            elif part is root:
+                whole = _Whole(message, fields or fields_of(message, _CONTENT_FIELDS))
+                found += self._leaf(part, media_type, whole)
             else:
-                whole = (
-                    _Whole(message, fields or fields_of(message, _CONTENT_FIELDS))
-                    if part is root
-                    else None
-                )
-                found += self._leaf(part, kind, whole)
+                found += self._leaf(part, media_type, None)
         return found
 
-    def _leaf(self, part: PyLazyMimePart, kind: str, whole: _Whole | None) -> list[Part]:
-        """`whole` is the message, if this is its only part."""
+    def _leaf(self, part: PyLazyMimePart, media_type: str, whole: _Whole | None) -> list[Part]:
+        """Read a part that has no children. Signed S/MIME also gives the parts inside it.
+
+        `whole` is the message, if this is its only part.
+        """
         name = part.filename
-        is_text = _is_text(kind)
-        if (kind in _SIGNED or name.lower() == "smime.p7m") and not self._has_opened_signed:
+        is_signed = media_type in _SIGNED or name.lower() == "smime.p7m"
+        if is_signed and not self._has_opened_signed:
             self._has_opened_signed = True
-            if inner := parts.signed_content(_content(part, None)[0][:MAX_SIGNED_BYTES]):
+            signed, _ = _content(part, None)
+            if inner := parts.signed_content(signed[:MAX_SIGNED_BYTES]):
                 inner = inner.replace(b"\r\n", b"\n")
-                return [Part(kind), *self.parts_of(inner, fields_of(inner, _CONTENT_FIELDS))[0]]
-        form = _FORMS.get(kind) or _BY_NAME.get(name.rpartition(".")[2].lower())
-        is_shown = (
-            is_text and (part.disposition != "attachment" or bool(whole)) and form != CALENDAR
-        )
-        is_small = (part.encoded_size or 0) <= MAX_ATTACHMENT_BYTES
-        is_html = kind == "text/html" or (form == HTML and not is_shown)
-        room = ATTACHED if not is_shown else HTML if is_html else PLAIN
-        if (most := self._room[room]) <= 0 or not (is_shown or ((form or is_text) and is_small)):
-            return [Part(kind, name)]
+                inner_parts, _ = self.parts_of(inner, fields_of(inner, _CONTENT_FIELDS))
+                return [Part(media_type), *inner_parts]
+
+        form = _FORMS.get(media_type) or _BY_NAME.get(name.rpartition(".")[2].lower())
+        is_text = _is_text(media_type)
+        is_inline = part.disposition != "attachment" or whole is not None
+        is_shown = is_text and is_inline and form != CALENDAR
+        is_html = media_type == "text/html" or (form == HTML and not is_shown)
+        if is_shown:
+            kind = HTML if is_html else PLAIN
+            is_worth_reading = True
+        else:
+            kind = ATTACHED
+            is_small = (part.encoded_size or 0) <= MAX_ATTACHMENT_BYTES
+            is_worth_reading = is_small and (is_text or form is not None)
+        room = self._room[kind]
+        if room <= 0 or not is_worth_reading:
+            return [Part(media_type, name)]
+
         content, content_type = _content(part, whole)
-        self._room[room] -= min(len(content), most)
-        text = parts.text(content, content_type, is_html=is_html, most_bytes=most)
-        return [
-            Part(
-                kind, name, parts.of_calendar(text) if form == CALENDAR else text, is_html, is_shown
-            )
-        ]
+        self._room[kind] -= min(len(content), room)
+        text = parts.text(content, content_type, is_html=is_html, most_bytes=room)
+        if form == CALENDAR:
+            text = parts.of_calendar(text)
+        return [Part(media_type, name, text, is_html, is_shown)]
 
 
 def _content(part: PyLazyMimePart, whole: _Whole | None) -> tuple[bytes, str]:
-    """Return a part's bytes and Content-Type. The parser knows only exact names of encodings."""
+    """Return a part's decoded bytes, and its Content-Type.
+
+    The parser knows only the exact names of encodings, so other spellings are decoded here.
+    """
     if whole:  # the parser would decode every field for each look at them
         fields = {
-            n: whole.fields[n][0].decode("latin-1") for n in _CONTENT_FIELDS if n in whole.fields
+            name: whole.fields[name][0].decode("latin-1")
+            for name in _CONTENT_FIELDS
+            if name in whole.fields
         }
     else:
-        fields = {n.lower(): values[0] for n, values in part.headers.items() if n[:1] in "Cc"}
+        fields = {
+            name.lower(): values[0] for name, values in part.headers.items() if name[:1] in "Cc"
+        }
     spelt = fields.get("content-transfer-encoding", "").lower()
-    encoding = spelt and parts.bare(spelt).removeprefix("x-lenient-")
+    encoding = parts.bare(spelt).removeprefix("x-lenient-") if spelt else ""
+    is_exact = spelt == encoding
     if whole and encoding == "base64":  # the parser would decode a list's footer too
         content = parts.from_base64(whole.raw[head_length(whole.raw) :])
-    elif encoding == "base64" != spelt:
+    elif encoding == "base64" and not is_exact:
         content = parts.from_base64(part.content or b"")
-    elif encoding == "quoted-printable" != spelt:
+    elif encoding == "quoted-printable" and not is_exact:
         content = binascii.a2b_qp(part.content or b"")
     else:
         content = part.content or b""
@@ -211,14 +240,17 @@ def _content(part: PyLazyMimePart, whole: _Whole | None) -> tuple[bytes, str]:
 
 
 def _within_the_parsers_means(message: bytes) -> bytes:
-    """It needs hundreds of bytes for each part, and for each word of a header."""
+    """Cut off surplus parts, and reduce a huge head to its type and encoding.
+
+    The parser needs hundreds of bytes for each part, and for each word of a header.
+    """
     if message.count(b"\n--") > _MOST_DELIMITERS:
         message = b"\n--".join(message.split(b"\n--", _MOST_DELIMITERS)[:-1])
-    if (end := head_length(message)) > _HARMLESS_BYTES:
+    end = head_length(message)
+    if end > _HARMLESS_BYTES:
         fields = fields_of(message, _CONTENT_FIELDS)
-        message = (
-            b"".join(b"%b: %b\n" % (n.encode(), v[0]) for n, v in fields.items()) + message[end:]
-        )
+        lines = [b"%b: %b\n" % (name.encode(), values[0]) for name, values in fields.items()]
+        message = b"".join(lines) + message[end:]
     return message
 
 
@@ -227,8 +259,11 @@ def _as_plain_text(content: bytes) -> Part:
 
 
 def _type_of(part: PyLazyMimePart) -> str:
-    kind = part.content_type
-    return "".join(parts.bare(kind).split()) if "(" in kind or " " in kind else kind
+    """Return a part's media type, without comments or spaces."""
+    spelt = part.content_type
+    if "(" in spelt or " " in spelt:
+        return "".join(parts.bare(spelt).split())
+    return spelt
 
 
 def _is_text(media_type: str) -> bool:
@@ -236,24 +271,25 @@ def _is_text(media_type: str) -> bool:
 
 
 def _preferred(alternatives: list[PyLazyMimePart]) -> list[PyLazyMimePart]:
-    """Clients show the HTML, so an innocent plain twin must earn no credit."""
+    """Choose among alternatives: the last rich one and any invitations, or else all of them.
+
+    Clients show the HTML, so an innocent plain twin must earn no credit.
+    """
     rich = [part for part in alternatives if _has_text(part, only_html=not part.children)]
     invitations = [part for part in alternatives if _FORMS.get(_type_of(part)) == CALENDAR]
     return rich[-1:] + invitations if rich else alternatives
 
 
 def _has_text(top: PyLazyMimePart, *, only_html: bool) -> bool:
+    """Say whether a part is, or holds, a text that is neither empty nor an attachment."""
     pending = [top]
-    for part in islice(pending, _MOST_SEARCHED):
-        pending += (children := part.children)[:_MOST_SEARCHED]
-        kind = _type_of(part)
-        is_wanted = kind == "text/html" or (kind == "text/plain" and not only_html)
-        if (
-            is_wanted
-            and not children
-            and (part.encoded_size or 0) > 2
-            and part.disposition != "attachment"
-        ):
+    for part in islice(pending, _MOST_SEARCHED):  # which grows as we go
+        if children := part.children:
+            pending += children[:_MOST_SEARCHED]
+            continue
+        media_type = _type_of(part)
+        is_wanted = media_type == "text/html" or (media_type == "text/plain" and not only_html)
+        if is_wanted and (part.encoded_size or 0) > 2 and part.disposition != "attachment":
             return True
     return False
 

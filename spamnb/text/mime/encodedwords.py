@@ -8,7 +8,8 @@ import re
 MOST_WORK = 100_000_000  # bytes read, which take under a tenth of a second
 
 _OPENING = b"=?"
-_DEFUSED = b"=\x1f?"  # the tokenizer takes a control character for a space
+# An opening that the parser does not know. The tokenizer takes its control character for a space.
+_DEFUSED = b"=\x1f?"
 _FROM_AN_OPENING = re.compile(rb"=\?.*+")
 
 

@@ -41,6 +41,8 @@ _BOUNDARY = re.compile(r';\s*+boundary[*\d]*+\s*+=\s*+(?:"([^";\n]*+)"|([^;\n]*+
 
 
 class _Entity(NamedTuple):
+    """A message or a part that has yet to be walked."""
+
     raw: bytes
     depth: int
     is_message: bool = False
@@ -60,51 +62,62 @@ def check(message: bytes) -> None:
         allowance -= len(entity.raw)
         if entity.depth > MAX_DEPTH or allowance < 0:
             raise ParseError("nested past the limit")
-        hidden_work += encodedwords.work(entity.raw) if entity.was_encoded else 0
+        if entity.was_encoded:
+            hidden_work += encodedwords.work(entity.raw)
         if hidden_work > encodedwords.MOST_WORK:
             raise ParseError("too many encoded words in an attached message")
         pending += _children(entity)
 
 
 def _is_plainly_shallow(raw: bytes) -> bool:
-    """Most mail has few multiparts, and no attached message whose encoding could hide more."""
+    """Say whether the Content-Type fields alone rule out deep nesting.
+
+    Most mail has few multiparts, and no attached message whose encoding could hide more.
+    """
     fields = _CONTAINER_FIELD.finditer(b"\n" + raw)
     return all(field[1] and number < _FEW_MULTIPARTS for number, field in enumerate(fields))
 
 
 def _children(entity: _Entity) -> list[_Entity]:
-    """Leave out those too small to nest deeply, unless an encoding may hide something there."""
-    found = (_MESSAGE_HEAD if entity.is_message else _PART_HEAD).match(entity.raw)
+    """Return an entity's parts, or the message that it holds.
+
+    Those too small to nest deeply are left out, unless an encoding may hide something there.
+    """
+    head_pattern = _MESSAGE_HEAD if entity.is_message else _PART_HEAD
+    found = head_pattern.match(entity.raw)
     assert found
     head = found[0]
     body = entity.raw[found.end() :]
     body = body[2:] if body.startswith(b"\r\n") else body.removeprefix(b"\n")
     if len(body) < _SMALL_BYTES and not _ENCODING_FIELD.search(entity.raw):
         return []
-    kind = entity.default_type
+    media_type = entity.default_type
     delimiter = None
     if field := _TYPE_FIELD.search(head):
-        kind, delimiter = _type_and_delimiter(field[0] + b"\n\n")
-    if kind == "message/rfc822":
+        media_type, delimiter = _type_and_delimiter(field[0] + b"\n\n")
+    if media_type == "message/rfc822":
         if encoding := _ENCODING_FIELD.search(head):
             body = parse_email_tree(encoding[0] + b"\n\n" + body, mode="lazy").content or b""
         return [_Entity(body, entity.depth + 1, is_message=True, was_encoded=bool(encoding))]
     if delimiter:
-        default = "message/rfc822" if kind == "multipart/digest" else "text/plain"
+        default = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
         return [
             _Entity(part, entity.depth + 1, default_type=default)
             for part in _split(body, delimiter)
             if len(part) >= _SMALL_BYTES or _ENCODING_FIELD.search(part)
         ]
-    if kind == "multipart/digest" or (
-        kind.startswith("multipart/") and not _is_plainly_shallow(body)
+    if media_type == "multipart/digest" or (
+        media_type.startswith("multipart/") and not _is_plainly_shallow(body)
     ):
         raise ParseError("the boundary is unclear, so the depth is unknown")
     return []
 
 
 def _type_and_delimiter(head: bytes) -> tuple[str, bytes | None]:
-    """A multipart's delimiter is returned only if the parser cuts at it, and at nothing shorter."""
+    """Return the media type that the parser reads in `head`, and any delimiter.
+
+    A multipart's delimiter is returned only if the parser cuts at it, and at nothing shorter.
+    """
     part = parse_email_tree(head, mode="lazy")
     if not part.content_type.startswith("multipart/"):
         return part.content_type, None
@@ -120,7 +133,10 @@ def _type_and_delimiter(head: bytes) -> tuple[str, bytes | None]:
 
 
 def _split(body: bytes, delimiter: bytes) -> list[bytes]:
-    """Any line that starts with the delimiter is one, and only the first cannot be the last."""
+    """Cut a multipart's body into its parts.
+
+    Any line that starts with the delimiter is one. The first never closes the multipart.
+    """
     parts: list[bytes] = []
     for piece in (b"\n" + body).split(b"\n" + delimiter)[1:]:
         if parts and piece.startswith(b"--"):

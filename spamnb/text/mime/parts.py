@@ -23,7 +23,8 @@ _CALENDAR_PROSE = re.compile(
 
 
 def bare(value: str) -> str:
-    """
+    """Return a field's value in lower case, without comments, quotes or outer spaces.
+
     >>> bare(' (really) "Base64" ')
     'base64'
     """
@@ -31,9 +32,11 @@ def bare(value: str) -> str:
 
 
 def text(content: bytes, content_type: str, *, is_html: bool, most_bytes: int) -> str:
+    """Decode up to `most_bytes` of a part by its charset, and rejoin words split by DelSp."""
     if len(content) > most_bytes:  # cut at a space, which is part of no other character
-        spaces = (content.rfind(space, max(most_bytes - 1000, 0), most_bytes) for space in b" \n")
-        content = content[: max(*spaces, 0) or most_bytes]
+        earliest = max(most_bytes - 1000, 0)
+        last_space = max(content.rfind(space, earliest, most_bytes) for space in b" \n")
+        content = content[: last_space if last_space > 0 else most_bytes]
     given = _parameters(content_type[:2000])
     decoded = charsets.decoded(content, given.get("charset", ""), is_html=is_html)
     is_flowed = (given.get("format"), given.get("delsp")) == ("flowed", "yes")
@@ -41,14 +44,18 @@ def text(content: bytes, content_type: str, *, is_html: bool, most_bytes: int) -
 
 
 def from_base64(content: bytes) -> bytes:
-    """Skip stray characters, as clients do, and keep a list's footer as plain text."""
+    """Decode base64 as clients do, skipping stray characters. A list's footer stays as it is."""
     first = _FIRST_LINE.match(content)
-    footer = first and _FOOTER.search(content, first.end())
+    footer = _FOOTER.search(content, first.end()) if first else None
     end = footer.start() if footer else len(content)
     digits = re.sub(rb"[^A-Za-z0-9+/=]++", b"", content[:end])
-    padded = (found[0] for found in islice(re.finditer(rb"[^=]++", digits), _MOST_RUNS))
-    runs = (run[: len(run) - (len(run) % 4 == 1)] for run in padded)
-    return b"".join(binascii.a2b_base64(run + b"==") for run in runs) + content[end:]
+    decoded = []
+    for found in islice(re.finditer(rb"[^=]++", digits), _MOST_RUNS):
+        run = found[0]
+        if len(run) % 4 == 1:  # a lone last digit is less than a byte
+            run = run[:-1]
+        decoded.append(binascii.a2b_base64(run + b"=="))
+    return b"".join(decoded) + content[end:]
 
 
 def of_calendar(calendar: str) -> str:
@@ -69,14 +76,17 @@ def signed_content(content: bytes) -> bytes | None:
 
 
 def _parameters(content_type: str) -> dict[str, str]:
+    """Return a Content-Type's charset, format and delsp, in lower case."""
     if "*" not in content_type:
         found = _PARAMETER.findall(_COMMENT.sub("", content_type))
         return {name.lower(): value.lower() for name, value in reversed(found)}
     from email.message import Message  # slow to import, and RFC 2231's forms are rare
 
-    (holder := Message())["Content-Type"] = content_type
+    holder = Message()
+    holder["Content-Type"] = content_type
     try:
         given = {name: holder.get_param(name, "") for name in ("charset", "format", "delsp")}
     except (TypeError, ValueError):  # sections that are numbered wrongly
         return {}
+    # In those forms a value is a tuple of its charset, its language and its text.
     return {name: (v if isinstance(v, str) else v[2]).lower() for name, v in given.items()}

@@ -26,6 +26,7 @@ class Batch:
         return [slice(start, end) for start, end in pairwise(self._bounds.tolist())]
 
     def rows(self) -> list[Ints]:
+        """Return the columns of each message."""
         return [self.columns[span] for span in self.spans()]
 
     def in_place(self) -> "Batch":

@@ -19,6 +19,8 @@ _SETTLED = 3e-3
 
 
 class Calibration(NamedTuple):
+    """The fitted parameters, and what they imply about each message's label."""
+
     slope: float
     bias: Floats  # for each class, were all equally common
     truth: Floats  # for each message, the chance of each true class
@@ -26,7 +28,9 @@ class Calibration(NamedTuple):
 
 
 def fit(scores: Floats, labels: Ints, settled: Mapping[int, Floats] = {}) -> Calibration:
-    """`scores` has a row for each message, which had no part in them, and a column for each label.
+    """Fit a calibration by expectation-maximisation.
+
+    `scores` has a row for each message, which had no part in them, and a column for each label.
 
     Every label needs a message. `settled` gives some rows' truth from an earlier fit: once wrong
     labels no longer blur the scores, a flat slope can explain them just as well.
@@ -35,8 +39,8 @@ def fit(scores: Floats, labels: Ints, settled: Mapping[int, Floats] = {}) -> Cal
     given = np.eye(width)[labels]
     expected = np.full((width, width), tuning.SLIP_RATE / (width - 1))
     np.fill_diagonal(expected, 1 - tuning.SLIP_RATE)
-    fitted = _prior_centre(width)
-    shares = expected  # shares: of each true class, in each label
+    fitted = _prior_centre(width)  # the slope, and then the biases
+    shares = expected  # of each true class, in each label
     rows = list(settled)
     known = np.array(list(settled.values())).reshape(-1, width)
     for _ in range(_MOST_STEPS):
@@ -50,10 +54,12 @@ def fit(scores: Floats, labels: Ints, settled: Mapping[int, Floats] = {}) -> Cal
         if max(abs(move).max(), abs(np.log(shares / before)).max()) < _SETTLED:
             break
     slope = max(float(fitted[0]), tuning.LEAST_SLOPE)
-    return Calibration(slope, fitted[1:], truth, 1 - (truth * given).sum(axis=1))
+    wrongness = 1 - (truth * given).sum(axis=1)
+    return Calibration(slope, fitted[1:], truth, wrongness)
 
 
 def _prior_centre(width: int) -> Floats:
+    """Return the parameters that the prior pulls towards: the default slope, and no bias."""
     return np.array([tuning.DEFAULT_SLOPE] + [0.0] * width)
 
 

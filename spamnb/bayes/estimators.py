@@ -20,15 +20,19 @@ from spamnb.bayes.scikit import Base, NotFittedError
 
 
 class _Estimator(Base, ABC):
+    """The methods that all four share. A subclass supplies `_learn` and `_likelihood`."""
+
     # Readable before a fit. They sit on the class because scikit-learn lets a constructor set
     # no public attribute but its parameters.
     classes_: NDArray[Any] = np.array([])
     class_count_: Floats = np.zeros(0)
 
-    _layers = 1  # tables of one number for each label and column
+    _table_count = 1  # each table has one number for each label and column
+
+    # For scikit-learn's tags.
     _discrete = True
     _positive_only = False
-    _categorical = False  # for scikit-learn's tags
+    _categorical = False
 
     def __init__(self, *, class_prior: ArrayLike | None = None) -> None:
         self.class_prior = class_prior
@@ -60,7 +64,8 @@ class _Estimator(Base, ABC):
         """Learn more rows. `classes` may announce labels that have no rows yet."""
         self._check_parameters()
         X, y, weights = self._read_examples(X, y, sample_weight)
-        self._admit(y if classes is None else np.concatenate([y, inputs.classes(classes)]))
+        labels = y if classes is None else np.concatenate([y, inputs.classes(classes)])
+        self._admit(labels)
         self._learn_examples(X, y, weights)
         return self
 
@@ -105,6 +110,7 @@ class _Estimator(Base, ABC):
     def _read_examples(
         self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Matrix, NDArray[Any], Floats]:
+        """Check and convert rows, labels and weights, changing nothing in the model."""
         X = self._read(X)
         return X, inputs.labels(y, X.shape[0]), inputs.weights(sample_weight, X.shape[0])
 
@@ -116,6 +122,7 @@ class _Estimator(Base, ABC):
         self.class_count_ = self.class_count_ + np.bincount(labels, weights, len(self.classes_))
 
     def _joint(self, X: Matrix) -> Floats:
+        """Return log p(row, label), for each row and each label."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("nothing is learned yet; call fit or partial_fit first")
         prior = np.asarray(self.class_count_ if self.class_prior is None else self.class_prior)
@@ -126,10 +133,11 @@ class _Estimator(Base, ABC):
         return joint
 
     def _clear_tables(self) -> None:
-        self._tables = np.zeros((self._layers, 0, 0))
+        self._tables = np.zeros((self._table_count, 0, 0))
         self._width = 0
 
     def _admit(self, labels: NDArray[Any]) -> None:
+        """Add any new labels to `classes_`, which stays sorted, and make room for their counts."""
         classes = np.union1d(self.classes_, labels) if len(self.classes_) else np.unique(labels)
         if len(classes) > len(self.classes_):
             new = ~np.isin(classes, self.classes_.astype(classes.dtype))
@@ -139,9 +147,13 @@ class _Estimator(Base, ABC):
             self.classes_ = classes
 
     def _widen(self, width: int) -> None:
-        """Capacity doubles, so that a growing vocabulary costs constant time a column."""
+        """Make room for `width` columns.
+
+        Capacity doubles, so that a growing vocabulary costs constant time a column.
+        """
         self._width = max(self._width, width)
-        if width > (capacity := self._tables.shape[2]):
+        capacity = self._tables.shape[2]
+        if width > capacity:
             self._tables = np.pad(self._tables, [(0, 0), (0, 0), (0, max(width, capacity))])
 
     def _columns(self) -> int:
@@ -151,13 +163,17 @@ class _Estimator(Base, ABC):
         return inputs.dense_rows(X)
 
     @abstractmethod
-    def _learn(self, X: Matrix, weights: Floats, label: int) -> None: ...
+    def _learn(self, X: Matrix, weights: Floats, label: int) -> None:
+        """Add rows that all have one label, which is given as its index in `classes_`."""
 
     @abstractmethod
-    def _likelihood(self, X: Matrix) -> Floats: ...
+    def _likelihood(self, X: Matrix) -> Floats:
+        """Return log p(row | label), for each row and each label."""
 
 
 class _Discrete(_Estimator):
+    """An estimator that smooths its counts by `alpha`."""
+
     def __init__(self, *, alpha: float = 1.0, class_prior: ArrayLike | None = None) -> None:
         # scikit-learn would wait for the fit, but programs rely on this error coming here.
         inputs.check_alpha(alpha)
@@ -170,6 +186,8 @@ class _Discrete(_Estimator):
 
 
 class _Counting(_Discrete):
+    """An estimator that reads sparse rows, and sums each column for each label."""
+
     def _read(self, X: Matrix) -> Matrix:
         return inputs.sparse_rows(X)
 
@@ -245,7 +263,8 @@ class BernoulliNB(_Counting):
 class CategoricalNB(_Discrete):
     """For columns whose values are categories numbered from 0. An unseen value says nothing."""
 
-    _positive_only = _categorical = True
+    _positive_only = True
+    _categorical = True
 
     def _columns(self) -> int:
         return len(self._slots)
@@ -279,10 +298,11 @@ class CategoricalNB(_Discrete):
         for slots, column in zip(self._slots, X.T, strict=False):
             values, rows = np.unique(column, return_inverse=True)
             places = np.array([slots.get(value, -1) for value in values.tolist()], dtype=int)
-            counts = self._tables[0][:, places] * (places >= 0)
+            counts = np.where(places >= 0, self._tables[0][:, places], 0)
             seen = self._tables[0][:, list(slots.values())].sum(axis=1)
             logs = textbook.multinomial(counts, seen, max(slots) + 1, self.alpha)
-            total += (logs * (values <= max(slots))).T[rows]
+            is_in_range = values <= max(slots)
+            total += np.where(is_in_range, logs, 0).T[rows]
         return total
 
 
@@ -291,7 +311,7 @@ class GaussianNB(_Estimator):
 
     # Two sets of moments. The first is weighted. The second counts each row once, because
     # scikit-learn ignores the weights when it finds the largest variance.
-    _layers = 6
+    _table_count = 6
     _discrete = False
     alpha = 1.0  # has no effect here, but released programs may read it from any estimator
 
@@ -327,7 +347,8 @@ class GaussianNB(_Estimator):
         mean = np.where(seen, mean, overall_mean)
         variance = np.where(seen, squares / np.where(seen, seen, 1), overall_variance)
         _, unweighted_variance = _pooled(unweighted)
-        variance += self.var_smoothing * unweighted_variance.max(initial=0) or 1e-9
+        smoothing = self.var_smoothing * unweighted_variance.max(initial=0)
+        variance += smoothing or 1e-9  # no variance may be zero
         distances = [((X - m) ** 2 / v).sum(axis=1) for m, v in zip(mean, variance, strict=True)]
         logs: Floats = -0.5 * (np.transpose(distances) + np.log(2 * np.pi * variance).sum(axis=1))
         return logs
@@ -335,7 +356,8 @@ class GaussianNB(_Estimator):
 
 def _add_to_moments(moments: Floats, X: Floats, weights: Floats) -> None:
     """Update, in place, each column's weight seen, mean, and summed squared deviation."""
-    if not (added := weights.sum()):
+    added = weights.sum()
+    if not added:
         return
     seen, mean, squares = moments
     added_mean = np.average(X, axis=0, weights=weights)

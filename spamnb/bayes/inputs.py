@@ -17,7 +17,10 @@ Matrix = Any  # a 2-D array, nested lists, a data frame or a scipy sparse matrix
 
 
 class NotNumbersError(ValueError, TypeError):
-    """We promise ValueError for bad input, where numpy and scikit-learn raise TypeError."""
+    """Input that cannot be read as real numbers.
+
+    We promise ValueError for bad input, where numpy and scikit-learn raise TypeError.
+    """
 
 
 def dense_rows(X: Matrix) -> Floats:
@@ -93,7 +96,10 @@ def check_var_smoothing(var_smoothing: float) -> None:
 
 
 def check_class_prior(class_prior: ArrayLike | None) -> None:
-    """Its length is left for prediction to check, because more labels may come before then."""
+    """Refuse a prior that is not a flat list of usable weights.
+
+    Its length is left for prediction to check, because more labels may come before then.
+    """
     if class_prior is not None:
         prior = _floats(class_prior, "class_prior")
         if prior.ndim != 1 or (prior < 0).any() or not prior.any():
@@ -111,6 +117,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _floats(values: Any, name: str) -> Floats:
+    """Return an array of finite floats. `name` is the argument's, for the error."""
     found = np.asarray(values)
     if found.dtype.kind == "c":
         raise NotNumbersError(f"Complex data not supported; give real numbers in {name}")

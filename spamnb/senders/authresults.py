@@ -17,13 +17,16 @@ _ID = re.compile(r'\s*+"?([\w.-]{1,255}+)(?![\w.-]|\s*+=)')
 
 
 class AuthResult(NamedTuple):
+    """What one field says of DMARC, and the id of the server that claims to have written it."""
+
     server: str
     dmarc: str = ""  # such as pass, fail or none
     domain: str = ""  # that it judged
 
 
 def parsed(field: str, *, is_topmost: bool) -> AuthResult:
-    """
+    """Read one field. If it has several DMARC results, a failure counts before the others.
+
     >>> parsed("MX.example/7; arc=no (; dmarc=pass); dmarc=fail header.from=A.org", is_topmost=True)
     AuthResult(server='mx.example', dmarc='fail', domain='a.org')
     >>> parsed("spf=pass (ok) smtp.mailfrom=a.org; a.org; dmarc=pass", is_topmost=True)
@@ -32,11 +35,17 @@ def parsed(field: str, *, is_topmost: bool) -> AuthResult:
     field = field.lower()
     bare = _without_comments(field)
     named = _ID.match(field) or _ID.match(bare)
-    server = named[1] if named else MICROSOFT if is_topmost else ""
+    if named:
+        server = named[1]
+    elif is_topmost:
+        server = MICROSOFT
+    else:
+        server = ""
     clauses = _DMARC.findall(";" + bare)
     if not clauses:
         return AuthResult(server)
-    result, rest = min(clauses, key=lambda clause: clause[0] != "fail")
+    failures = [(result, rest) for result, rest in clauses if result == "fail"]
+    result, rest = (failures or clauses)[0]
     judged = _DOMAIN.search(rest)
     return AuthResult(server, result, judged[1].rstrip(".") if judged else "")
 
@@ -70,17 +79,20 @@ def usual(counts: Mapping[str, int]) -> list[str]:
     families: dict[str, list[str]] = {}
     for server in filter(None, counts):
         families.setdefault(suffixes.registrable_domain(server) or server, []).append(server)
-    return [
-        own[0] if len(own) == 1 else site
-        for site, own in families.items()
-        if sum(counts[server] for server in own) >= least
-    ]
+    picked = []
+    for domain, servers in families.items():
+        if sum(counts[server] for server in servers) >= least:
+            picked.append(servers[0] if len(servers) == 1 else domain)
+    return picked
 
 
 def unbelieved(servers: Sequence[str], trusted: Sequence[str | None]) -> list[str]:
-    return [
-        s for s in servers if not any(believed([AuthResult(s, "none")], each) for each in trusted)
-    ]
+    """Return the servers that none of the trusted ids covers."""
+
+    def is_covered(server: str) -> bool:
+        return any(believed([AuthResult(server, "none")], each) for each in trusted)
+
+    return [server for server in servers if not is_covered(server)]
 
 
 def advice(server: str) -> str:
@@ -88,7 +100,11 @@ def advice(server: str) -> str:
 
 
 def _without_comments(field: str) -> str:
-    """Comments and quoted strings echo the sender's text. One left open must hide no failure."""
+    """Drop a field's comments, and blank out the separators in its quoted strings.
+
+    Both echo the sender's text. One that is left open must hide no failure, so then the field
+    stays as it is.
+    """
     kept = []
     depth = 0
     is_quoted = False

@@ -29,14 +29,19 @@ _MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")
 
 
 class Facts(NamedTuple):
+    """Who a message says it is from, what it answers, and what servers made of that."""
+
     senders: tuple[str, ...] = ()  # every address in From. One that is unreadable is "".
     name: str = ""  # the first one's, decoded
-    parents: tuple[str, ...] = ()  # digests of the Message-IDs that it answers
+    parents: tuple[str, ...] = ()  # hashes of the Message-IDs that it answers
     results: tuple[authresults.AuthResult, ...] = ()  # topmost first
 
     @property
     def sender(self) -> str:
-        """Only a lone address can be taken at its word: DMARC does not judge several."""
+        """The one address in From, or "".
+
+        Only a lone address can be taken at its word: DMARC does not judge several.
+        """
         return self.senders[0] if len(self.senders) == 1 else ""
 
     @property
@@ -44,16 +49,19 @@ class Facts(NamedTuple):
         return self.results[0].server if self.results else ""
 
     def has_failed(self, trusted: str | None) -> bool:
-        """A pass for some other domain means that the server and we read From differently."""
-        if not (result := authresults.believed(self.results, trusted)):
+        """Say whether the trusted server's DMARC result goes against the sender.
+
+        A pass for some other domain does: it means that the server and we read From differently.
+        """
+        result = authresults.believed(self.results, trusted)
+        if not result:
             return False
-        is_ours = not result.domain.isascii() or result.domain in (
-            "",
-            *addresses.domains_of(self.sender),
-        )
-        return result.dmarc == "fail" or bool(
-            result.dmarc == "pass" and self.sender and not is_ours
-        )
+        if result.dmarc == "fail":
+            return True
+        can_compare = self.sender and result.domain and result.domain.isascii()
+        if result.dmarc == "pass" and can_compare:
+            return result.domain not in addresses.domains_of(self.sender)
+        return False
 
     def pack(self) -> str:
         return json.dumps(self)
@@ -67,22 +75,24 @@ class Facts(NamedTuple):
 
 
 def facts_of(fields: Fields) -> Facts:
+    """Read the facts from a message's raw fields, which must include FIELDS."""
     froms = raw_texts(fields, "from")
     named = [each for field in froms[:2] for each in addresses.parsed(field[-MAX_FROM_CHARS:])]
     senders = dict.fromkeys(each.address for each in named[:_MOST_SENDERS])
     if len(froms) > 1 or len(named) > _MOST_SENDERS or sum(map(len, froms)) > MAX_FROM_CHARS:
-        senders[""] = None
+        senders[""] = None  # stands for those that may have gone unread
     answered = " ".join(raw_texts(fields, "references") + raw_texts(fields, "in-reply-to"))
-    results = enumerate(raw_texts(fields, "authentication-results"))
-    return Facts(
-        tuple(senders),
-        decoded(named[0].name) if named else "",
-        tuple(map(short_hash, dict.fromkeys(message_ids(answered)[-_MOST_PARENTS:]))),
-        tuple(authresults.parsed(field, is_topmost=not number) for number, field in results),
-    )
+    parent_ids = dict.fromkeys(message_ids(answered)[-_MOST_PARENTS:])
+    results = [
+        authresults.parsed(field, is_topmost=number == 0)
+        for number, field in enumerate(raw_texts(fields, "authentication-results"))
+    ]
+    name = decoded(named[0].name) if named else ""
+    return Facts(tuple(senders), name, tuple(map(short_hash, parent_ids)), tuple(results))
 
 
 def raw_texts(fields: Fields, name: str) -> list[str]:
+    """Return the first few values of a field as text, with encoded words left as they are."""
     return [value.decode(errors="replace") for value in fields.get(name, [])[:_MOST_FIELDS]]
 
 
@@ -91,12 +101,13 @@ def message_ids(field: str) -> list[str]:
 
 
 def decoded(name: str) -> str:
+    """Return the start of a name or a subject, with its encoded words decoded."""
     return text_of(name[:200].encode()) if "=?" in name else name[:200]
 
 
 @memo(1 << 15)
 def folded_name(name: str) -> str:
-    """One spelling for a full name, whatever its order, case or look-alike letters.
+    """Return one spelling for a full name, whatever its order, case or look-alike letters.
 
     A single word, or a role such as "Customer Service", is nobody's own.
 

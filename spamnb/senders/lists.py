@@ -30,6 +30,8 @@ _BIG_PROVIDERS = re.compile(
 
 
 class Line(NamedTuple):
+    """One entry of a list file, with its line number, or 0 if that is unknown."""
+
     number: int
     found: str | InputError  # a pattern, or why there is none
 
@@ -44,6 +46,7 @@ def patterns(typed: str) -> list[str]:
 
 
 def is_big_provider(pattern: str) -> bool:
+    """Say whether a pattern is the whole domain of a mail provider that anyone can join."""
     return bool(_BIG_PROVIDERS.fullmatch(pattern))
 
 
@@ -63,7 +66,7 @@ def read(text: str, kind: str) -> Iterator[Line]:
 
 
 def _contacts(text: str) -> list[tuple[int, str]]:
-    """Of a table with headings, return the addresses in the columns for mail."""
+    """Return the numbered addresses in a table's columns for mail, or [] if it is no such table."""
     heading = text.partition("\n")[0]
     if "@" in heading or "#" in heading or not _MAIL_HEADING.search(heading):
         return []
@@ -71,49 +74,58 @@ def _contacts(text: str) -> list[tuple[int, str]]:
         names, *rows = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=heading.count))
     except csv.Error as error:
         raise InputError(f"the table cannot be read ({error}); save it again as CSV") from error
-    columns = [n for n, name in enumerate(names) if _MAIL_HEADING.search(name)]
-    cells = ((number, row[n]) for number, row in enumerate(rows, 2) for n in columns if row[n:])
-    return [(number, cell.replace(":::", ",")) for number, cell in cells if "@" in cell] or [
-        (0, "")
-    ]
+    columns = [column for column, name in enumerate(names) if _MAIL_HEADING.search(name)]
+    entries = []
+    for number, row in enumerate(rows, 2):
+        for column in columns:
+            if column < len(row) and "@" in row[column]:
+                entries.append((number, row[column].replace(":::", ",")))
+    return entries or [(0, "")]  # a table without addresses must not be read as a plain list
 
 
 def _words(typed: str) -> list[str]:
-    """Drop the name before each address in brackets, as in a pasted To line."""
+    """Split text into words, less the name before each bracketed address of a pasted To line."""
     words: list[str] = []
     for piece in re.split(r"(?<=>)", typed):
         before, bracket, inside = piece.rpartition("<")
         if bracket and inside.endswith(">"):
             others = re.split("[,;]", re.sub(r'"[^"]*+"', "", before))[:-1]
-            words += [w for each in others for w in each.split() if "." in w.strip(".")] + [
-                inside[:-1]
-            ]
+            for other in others:
+                words += [word for word in other.split() if "." in word.strip(".")]
+            words.append(inside.removesuffix(">"))
         else:
             words += re.split(r"""[\s,;"“”]+""", piece)
     return list(filter(None, words))
 
 
 def _lines(number: int, entry: str) -> list[Line]:
-    """Beside an address, a word that has no dot is a name."""
+    """Read each word of one line. Beside an address, a word that has no dot is a name."""
     words = _words(entry)
     lines = []
     for word in words:
         try:
             lines.append(Line(number, _pattern(word)))
         except InputError as error:
-            if "." in word or "@" in word or not ("@" in entry or lines):
+            is_bare = "." not in word and "@" not in word
+            is_name = is_bare and ("@" in entry or bool(lines))
+            if not is_name:
                 lines.append(Line(number, error))
     return lines
 
 
 def _directives(entries: list[tuple[int, str]], kind: str) -> list[Line]:
-    """Other settings are passed over, and so are the lines for the other list."""
+    """Read SpamAssassin's lines for one kind of list, such as whitelist_from.
+
+    Other settings are passed over, and so are the lines for the other list.
+    """
     lines: list[Line] = []
     for number, entry in entries:
-        if not (found := _DIRECTIVE.match(entry)):
+        found = _DIRECTIVE.match(entry)
+        if not found:
             continue
         is_withdrawn, colour, condition, rest = found.groups()
-        if (ALLOW if colour.lower() in ("white", "welcome") else BLOCK) != kind:
+        its_kind = ALLOW if colour.lower() in ("white", "welcome") else BLOCK
+        if its_kind != kind:
             continue
         own = [line for word in rest.split() for line in _lines(number, word)]
         if condition.lower() != "from":
@@ -127,6 +139,7 @@ def _directives(entries: list[tuple[int, str]], kind: str) -> list[Line]:
 
 
 def _pattern(word: str) -> str:
+    """Return a word as an address or a domain in its one spelling, or raise InputError."""
     typed = word.strip().strip("'").removeprefix("mailto:")
     whole = _WHOLE_DOMAIN.match(typed)
     plain = addresses.domain(typed[whole.end() :]) if whole else addresses.address(typed)

@@ -47,7 +47,9 @@ _ON_DELIVERY = ("delivered-to", "x-original-to", "authentication-results")
 
 
 class SentMessage(NamedTuple):
-    id: str  # a digest, which a reply names among its parents
+    """What the header of a message in the Sent folder says of its author and recipients."""
+
+    id: str  # the hash of its Message-ID, which a reply names among its parents
     time: float
     author: Named | None
     recipients: tuple[Named, ...]  # none, unless a person wrote to people
@@ -55,7 +57,10 @@ class SentMessage(NamedTuple):
     has_travelled: bool = False  # some providers keep sent mail as it passed their server
 
     def is_by(self, own: Container[str]) -> bool:
-        """Received mail gets filed in Sent too, and its author must not pass for the owner."""
+        """Say whether the owner, whose addresses are `own`, wrote it.
+
+        Received mail gets filed in Sent too, and its author must not pass for the owner.
+        """
         if self.author and self.author.address in own:
             return True
         is_to_owner = any(each.address in own for each in self.recipients)
@@ -73,10 +78,12 @@ def sent_message_of(raw: bytes) -> SentMessage | None:
         return fields.get(name, [""])[0].strip()
 
     def spelt(*names: str) -> list[Named]:
-        values = (field for name in names for field in fields.get(name, []))
-        return [each for field in values for each in addresses.parsed(field, True)][
-            :MOST_RECIPIENTS
-        ]
+        """Return the addresses in these fields, with their +tags."""
+        found: list[Named] = []
+        for name in names:
+            for field in fields.get(name, []):
+                found += addresses.parsed(field, True)
+        return found[:MOST_RECIPIENTS]
 
     subject = decoded(first("subject"))
     addressed = spelt("to", "cc", "bcc")
@@ -87,9 +94,8 @@ def sent_message_of(raw: bytes) -> SentMessage | None:
     )
     is_report = _LEAVING.match(subject) or any(_REPORTED_TO.match(r.address) for r in addressed)
     author = next(iter(_people(spelt("sender", "from"))), None)  # a delegate is the Sender
-    is_own_copy = author and author.address in {
-        each.address for each in _people(spelt("delivered-to"))
-    }
+    delivered_to = {each.address for each in _people(spelt("delivered-to"))}
+    is_own_copy = author is not None and author.address in delivered_to
     return SentMessage(
         short_hash(named[0] if named else repr(fields)),
         _time(first("date")),
@@ -101,6 +107,7 @@ def sent_message_of(raw: bytes) -> SentMessage | None:
 
 
 def _people(found: list[Named]) -> tuple[Named, ...]:
+    """Drop the addresses of machines. Of the rest, decode the names and drop the +tags."""
     return tuple(
         Named(decoded(name), addresses.address(address) or address)
         for name, address in found
@@ -109,6 +116,7 @@ def _people(found: list[Named]) -> tuple[Named, ...]:
 
 
 def _time(date: str) -> float:
+    """Return a Date field in seconds since 1970, or 0 if it cannot be read."""
     with suppress(ValueError, OverflowError):
         return max(parsedate_to_datetime(date).timestamp(), 0)
     return 0

@@ -29,32 +29,30 @@ def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File
         return
     try:
         with os.scandir(path) as listing:
-            found = sorted(
-                listing,
-                key=lambda entry: entry.name.zfill(9) if entry.name.isdigit() else entry.name,
-            )
+            found = sorted(listing, key=_sort_key)
     except OSError as error:
         yield File(path, error=unreadable(error))
         return
     folders = {entry.name for entry in found if entry.is_dir()}
-    is_maildir = len(folders & {"cur", "new", "tmp"}) > 1 or (
-        folders in ({"cur"}, {"new"}) and len(found) == 1
-    )
+    has_maildir_parts = len(folders & {"cur", "new", "tmp"}) > 1
+    is_lone_part = folders in ({"cur"}, {"new"}) and len(found) == 1
+    if has_maildir_parts or is_lone_part:
+        for entry in found:
+            if entry.name in ("cur", "new"):
+                yield from find(entry.path)
+        return
     in_maildir = os.path.basename(os.path.abspath(path)) in ("cur", "new")
     names = {entry.name for entry in found}
     # Numbered files are MH messages, unless they are all mboxes named for a year or a month.
     is_mh = ".mh_sequences" in names or not all(map(_DATE.fullmatch, filter(str.isdigit, names)))
     for entry in found:
-        if is_maildir:
-            if entry.name in ("cur", "new"):
-                yield from find(entry.path)
-        elif (
+        if (
             _NOT_MAIL.fullmatch(entry.name)
             or (skips and skips(entry.path))
             or (entry.name == "Attachments" and "Messages" in folders)
         ):
             continue
-        elif entry.name in folders:
+        if entry.name in folders:
             if not _leads_back(entry):
                 yield from find(entry.path, skips)
         elif entry.is_file():
@@ -63,11 +61,18 @@ def find(path: str, skips: Callable[[str], bool] | None = None) -> Iterator[File
             yield File(entry.path, error=InputError("not a regular file"))
 
 
+def _sort_key(entry: os.DirEntry[str]) -> str:
+    """Order files by name, and numbered ones by their numbers."""
+    return entry.name.zfill(9) if entry.name.isdigit() else entry.name
+
+
 def _leads_back(folder: os.DirEntry[str]) -> bool:
+    """Say whether a folder is a link to one above it, which would be listed without end."""
     if not folder.is_symlink():
         return False
     above = os.path.abspath(folder.path)
-    while above != (above := os.path.dirname(above)):
+    while above != os.path.dirname(above):
+        above = os.path.dirname(above)
         if os.path.samefile(above, folder.path):
             return True
     return False

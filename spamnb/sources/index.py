@@ -10,6 +10,7 @@ from spamnb.sources import Item, files, texts
 
 
 def read(path: str, *, as_text: bool, encoding: str = "utf-8") -> Iterator[Item]:
+    """Yield each message, or text, that the index names, with its label."""
     try:
         listing = texts.read_text(path, "utf-8", MAX_MESSAGE_BYTES)
     except InputError as error:
@@ -23,5 +24,6 @@ def read(path: str, *, as_text: bool, encoding: str = "utf-8") -> Iterator[Item]
         except (ValueError, ConfigError) as error:
             raise InputError(f"{path}, line {number}: write a label, a space and a path") from error
         file = files.File(os.path.join(os.path.dirname(path), name), is_one_message=True)
-        for item in texts.whole(file, encoding) if as_text else files.messages(file):
+        items = texts.whole(file, encoding) if as_text else files.messages(file)
+        for item in items:
             yield item._replace(label=label)

@@ -30,8 +30,10 @@ def split(stream: BufferedIOBase, start: bytes = b"") -> Iterator[bytes]:
     buffer = bytearray(start)
 
     def fill(size: int) -> bool:
+        """Read until the buffer has `size` bytes. Return False if the stream ends first."""
         while len(buffer) < size:
-            if not (block := stream.read1(_BLOCK)):
+            block = stream.read1(_BLOCK)
+            if not block:
                 return False
             buffer.extend(block)
         return True
@@ -39,9 +41,11 @@ def split(stream: BufferedIOBase, start: bytes = b"") -> Iterator[bytes]:
     while fill(1):
         fill(_BLOCK)
         searched = 0
-        if 0 < (declared := _declared_end(buffer)) <= MAX_MESSAGE_BYTES:
+        declared = _declared_end(buffer)
+        if 0 < declared <= MAX_MESSAGE_BYTES:
             fill(declared + _LOOKAHEAD)
-            searched = declared - 1 if _ends_a_message(buffer, declared) else 0
+            if _ends_a_message(buffer, declared):
+                searched = declared - 1
         while not (found := _SEPARATOR.search(buffer, searched)):
             del buffer[MAX_MESSAGE_BYTES + 1 : -_LOOKAHEAD]
             searched = max(searched, len(buffer) - _LOOKAHEAD)
@@ -55,15 +59,21 @@ def split(stream: BufferedIOBase, start: bytes = b"") -> Iterator[bytes]:
 
 
 def _declared_end(buffer: bytearray) -> int:
-    head = _HEAD_END.search(buffer, 0, _BLOCK)
-    length = head and head[1] and _CONTENT_LENGTH.search(buffer, 0, head.end())
-    return head.end() + int(length[1]) if head and length else 0
+    """Return where the first message ends by its Content-Length, or 0 if it has none."""
+    head_end = _HEAD_END.search(buffer, 0, _BLOCK)
+    if not head_end or not head_end[1]:  # no blank line comes before the next From_ line
+        return 0
+    length = _CONTENT_LENGTH.search(buffer, 0, head_end.end())
+    return head_end.end() + int(length[1]) if length else 0
 
 
 def _ends_a_message(buffer: bytearray, position: int) -> bool:
-    """A Content-Length is often stale, so it is believed only if it lands on a separator."""
+    """Say whether a separator, or the end of the data, follows `position`.
+
+    A Content-Length is often stale, so it is believed only then.
+    """
+    if position > len(buffer):
+        return False
     gap = _NEWLINES.match(buffer, position)
     assert gap
-    return position <= len(buffer) and (
-        gap.end() == len(buffer) or bool(_SEPARATOR.match(buffer, gap.end() - 1))
-    )
+    return gap.end() == len(buffer) or bool(_SEPARATOR.match(buffer, gap.end() - 1))

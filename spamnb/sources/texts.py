@@ -18,13 +18,15 @@ from spamnb.text import compression
 from spamnb.text.transport import MAX_TEXT_BYTES
 
 _LINES_AT_ONCE = 1000
+_BLOCK_BYTES = 1 << 16  # read at once, where lines are passed on as they arrive
 
 
 class WrongEncoding(InputError):
-    """Its cure names --encoding, which not every command has."""
+    """A file is not in the encoding given. The cure names --encoding, which some commands lack."""
 
 
 def read_text(path: str, encoding: str, limit: int = MAX_TEXT_BYTES) -> str:
+    """Return a whole file as text, or raise InputError."""
     return "".join(_checked([read_bytes(path, limit)], encoding))
 
 
@@ -45,6 +47,7 @@ def spooled(path: str, encoding: str, limit: int) -> IO[str]:
 
 
 def _checked(blocks: Iterable[bytes], encoding: str) -> Iterator[str]:
+    """Decode blocks strictly, refusing what is plainly no text."""
     blocks = iter(blocks)
     raw = next(blocks, b"")
     if raw.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"%PDF")) or compression.is_compressed(raw):
@@ -56,6 +59,7 @@ def _checked(blocks: Iterable[bytes], encoding: str) -> Iterator[str]:
 
 
 def whole(file: File, encoding: str) -> Iterator[Item]:
+    """Yield a file as one item, which holds its text or the reason why it has none."""
     try:
         yield Item(file.path, file.error or read_text(file.path, encoding))
     except InputError as error:
@@ -67,15 +71,20 @@ def lines(file: File, encoding: str) -> Iterator[list[Item]]:
     numbers = count(1)
     try:
         with opened(file.path) as stream:
-            blocks = iter(lambda: stream.read1(1 << 16), b"")
+            blocks = iter(lambda: stream.read1(_BLOCK_BYTES), b"")
             for batch in _whole_lines(_decoded(blocks, encoding, "surrogateescape")):
                 yield [_line(f"{file.path}:{next(numbers)}", line, encoding) for line in batch]
-    except (OSError, InputError) as error:
-        yield [Item(file.path, error if isinstance(error, InputError) else unreadable(error))]
+    except InputError as error:
+        yield [Item(file.path, error)]
+    except OSError as error:
+        yield [Item(file.path, unreadable(error))]
 
 
 def _whole_lines(pieces: Iterable[str]) -> Iterator[Sequence[str]]:
-    """A bare CR ends lines only where there is no LF, so that it cannot forge a line."""
+    """Regroup pieces of text into batches of whole lines.
+
+    A bare CR ends lines only where there is no LF, so that it cannot forge a line.
+    """
     unfinished: list[str] = []
     has_lf = False
     for piece in pieces:
@@ -86,7 +95,8 @@ def _whole_lines(pieces: Iterable[str]) -> Iterator[Sequence[str]]:
             has_lf = True
             yield whole
         unfinished.append(rest)
-        if len(unfinished) << 16 > MAX_TEXT_BYTES < sum(map(len, unfinished)):
+        may_be_too_long = len(unfinished) * _BLOCK_BYTES > MAX_TEXT_BYTES  # quicker than the sum
+        if may_be_too_long and sum(map(len, unfinished)) > MAX_TEXT_BYTES:
             raise InputError(f"a line is longer than {MAX_TEXT_BYTES >> 20} MiB")
     if rest := "".join(unfinished):
         last = [rest] if has_lf else rest.removesuffix("\r").split("\r")
@@ -94,19 +104,21 @@ def _whole_lines(pieces: Iterable[str]) -> Iterator[Sequence[str]]:
 
 
 def _line(source: str, line: str, encoding: str) -> Item:
+    """Return a line as an item, or as an error if any of its bytes could not be decoded."""
     is_garbled = not line.isascii() and re.search("[\udc80-\udcff]", line)
     return Item(source, _wrong_encoding(encoding) if is_garbled else line)
 
 
 def _decoded(blocks: Iterable[bytes], encoding: str, errors: str) -> Iterator[str]:
-    """A byte order mark outranks `encoding`."""
+    """Decode blocks as they come. A byte order mark outranks `encoding`."""
     try:
         "".encode(encoding)
     except LookupError as error:
         raise ConfigError(f"unknown --encoding {encoding}; try utf-8, cp1252 or utf-16") from error
     codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
     try:
-        yield from webencodings.iter_decode(blocks, codec, errors)[0]
+        pieces, _ = webencodings.iter_decode(blocks, codec, errors)
+        yield from pieces
     except UnicodeError as error:
         raise _wrong_encoding(encoding) from error
 

@@ -9,6 +9,8 @@ from spamnb.mailbox.utf7 import decode_name
 
 
 class Role(StrEnum):
+    """What a folder is for, which decides whether it is watched and what its mail teaches."""
+
     INBOX = "inbox"
     SORT = "sort"  # holds good mail, but unread spam is taken out of it
     JUNK = "junk"
@@ -84,11 +86,14 @@ def folded(levels: Iterable[str]) -> tuple[str, ...]:
     """
     name = unicodedata.normalize("NFC", decode_name("/".join(levels))).casefold()
     parts = [part.strip() for part in re.split(r"[./]", name) if part]
-    return tuple(parts[1:] if parts[1:] and parts[0] == Role.INBOX else parts) or (Role.INBOX,)
+    if len(parts) > 1 and parts[0] == Role.INBOX:
+        del parts[0]
+    return tuple(parts) or (Role.INBOX,)
 
 
 def guess(levels: Iterable[str], use: str | None = None) -> Role:
-    """
+    """Return a folder's role, by its special-use attribute `use` or else by its name.
+
     >>> [guess([name]).value for name in ("[Gmail]/Spam", "Trash.2020", "Old_spam", "Not spam")]
     ['junk', 'trash', 'suspect', 'keep']
     """
@@ -103,8 +108,11 @@ def guess(levels: Iterable[str], use: str | None = None) -> Role:
     # "Junk/Not spam" and "Lists/Spam" could hold anything.
     if any(_ROLES.get(part) == Role.JUNK or _is_suspect(part) for part in (top, *below)):
         return Role.SUSPECT
-    return Role.IGNORE if any(_ROLES.get(part) == Role.TRASH for part in below) else role
+    if any(_ROLES.get(part) == Role.TRASH for part in below):
+        return Role.IGNORE
+    return role
 
 
 def _is_suspect(name: str) -> bool:
+    """Say whether one level of a name suggests spam, and does not begin by denying it."""
     return bool(_SUSPECT.search(name.replace("_", " "))) and not _DENIAL.match(name)

@@ -12,15 +12,19 @@ def decode_name(name: str) -> str:
     """
 
     def decode(run: re.Match[str]) -> str:
-        return (
-            f"+{run[1].replace(',', '/')}-".encode().decode("utf-7", "replace") if run[1] else "&"
-        )
+        if not run[1]:
+            return "&"
+        standard = f"+{run[1].replace(',', '/')}-"
+        return standard.encode().decode("utf-7", "replace")
 
     return re.sub(r"&([A-Za-z0-9+,]*)-", decode, name)
 
 
 def encode_name(name: str) -> str:
+    """Write IMAP's modified UTF-7."""
+
     def encode(run: re.Match[str]) -> str:
-        return f"&{base64.b64encode(run[0].encode('utf-16-be'), b'+,').decode().rstrip('=')}-"
+        digits = base64.b64encode(run[0].encode("utf-16-be"), b"+,").decode().rstrip("=")
+        return f"&{digits}-"
 
     return re.sub(r"[^ -~]+", encode, name.replace("&", "&-"))

@@ -40,12 +40,19 @@ class Status(NamedTuple):
 
     @classmethod
     def of(cls, said: Attributes) -> "Status":
-        count = said[b"EXISTS" if b"EXISTS" in said else b"MESSAGES"]
-        optional = (int(said.get(name, 0)) for name in (b"UIDNEXT", b"HIGHESTMODSEQ"))
-        return cls(int(said[b"UIDVALIDITY"]), next(optional), int(count), next(optional))
+        """Read the answer to a SELECT or to a STATUS."""
+        count = said[b"EXISTS"] if b"EXISTS" in said else said[b"MESSAGES"]
+        return cls(
+            validity=int(said[b"UIDVALIDITY"]),
+            next_uid=int(said.get(b"UIDNEXT", 0)),
+            count=int(count),
+            modseq=int(said.get(b"HIGHESTMODSEQ", 0)),
+        )
 
 
 class Selection(NamedTuple):
+    """The selected folder, as it was when it was selected."""
+
     folder: str
     status: Status
     is_writable: bool
@@ -53,6 +60,8 @@ class Selection(NamedTuple):
 
 
 class Connection:
+    """A connection that logs in when it is first used, and again after it was dropped."""
+
     def __init__(self, account: Config, heartbeat: Callable[[], None]) -> None:
         """`heartbeat` is called while an answer is awaited, and may raise to give up."""
         self._account = account
@@ -62,6 +71,7 @@ class Connection:
         self.selection: Selection | None = None
 
     def connect(self) -> Client:
+        """Return the client, logging in first if there is none."""
         if not self._client:
             self._client = login.logged_in(self._account, self._timeout)
             if self.can("CONDSTORE") and self.can("ENABLE"):
@@ -80,14 +90,14 @@ class Connection:
         """
         client = self.connect()
         started = time.monotonic()
-        client.wire.allow(size + _USUAL_BYTES, self._timeout * (4 if is_writing else 1))
+        timeout = 4 * self._timeout if is_writing else self._timeout
+        client.wire.allow(size + _USUAL_BYTES, timeout)
         client.wire.heartbeat = (lambda: None) if is_writing else self._heartbeat
         try:
             yield client
         except BaseException as error:
             said = login.words_of(error)[:200]
-            is_garbled = isinstance(error, IMAPClientAbortError | ProtocolError)
-            if isinstance(error, client.ReadOnlyError if is_garbled else IMAPClientError):
+            if _is_refusal(error):
                 refusal = Throttled if login.PASSING.search(said) else Refused
                 raise refusal(f"{client.host} refused: {said}") from error
             self.drop()
@@ -102,23 +112,27 @@ class Connection:
             self._timeout = max(TIMEOUT, self._timeout * 0.98, 2 * (time.monotonic() - started))
             self._timeout = min(self._timeout, _LONGEST_TIMEOUT)
         finally:
-            if client.wire.untagged_responses.keys() & {"BYE"}:
+            if client.wire.has_said_bye():
                 self.drop()
-            client.wire.untagged_responses.clear()  # or unasked news would pile up for ever
+            client.wire.forget_untagged()  # or unasked news would pile up for ever
 
     def select(self, folder: str, *, is_writable: bool = False) -> Selection:
-        """Leaving a folder in this way expunges nothing, as CLOSE would."""
+        """Select a folder. Leaving the last one in this way expunges nothing, as CLOSE would."""
         with self.talking() as client:
             return self._select(client, folder, is_writable=is_writable)
 
     def selected(self, folder: str, *, is_writable: bool = False) -> Selection:
         """As `select`, but with no round trip if it is selected already."""
-        if (now := self.selection) and now.folder == folder and now.is_writable >= is_writable:
+        now = self.selection
+        if now and now.folder == folder and (now.is_writable or not is_writable):
             return now
         return self.select(folder, is_writable=is_writable)
 
     def fetch(self, uids: str, items: str, size: int) -> dict[int, Attributes]:
-        """IMAPClient's own `fetch` takes no range of UIDs."""
+        """Fetch `items` of the selected folder's messages, by UID. Expect about `size` bytes.
+
+        IMAPClient's own `fetch` takes no range of UIDs.
+        """
         with self.talking(size) as client:
             answer, lines = client.wire.uid("FETCH", uids, items)
             if answer != "OK":
@@ -136,15 +150,20 @@ class Connection:
 
         STATUS may be stale for the selected folder, so that is selected anew.
         """
-        current = self.selection and self.selection.folder
-        selecting = selecting or (current if current in folders else None)
-        items = f"(UIDVALIDITY UIDNEXT MESSAGES{' HIGHESTMODSEQ' * self.can('CONDSTORE')})"
-        batches = list(sliced([f for f in folders if f not in (current, selecting)], _PIPELINED))
+        current = self.selection.folder if self.selection else None
+        if not selecting and current in folders:
+            selecting = current
+        if self.can("CONDSTORE"):
+            items = "(UIDVALIDITY UIDNEXT MESSAGES HIGHESTMODSEQ)"
+        else:
+            items = "(UIDVALIDITY UIDNEXT MESSAGES)"
+        others = [folder for folder in folders if folder not in (current, selecting)]
+        batches = list(sliced(others, _PIPELINED)) or [[]]
         found = {}
-        for number, batch in enumerate(batches or [[]], 1):
+        for number, batch in enumerate(batches, 1):
             with self.talking() as client:
-                tags = [client.wire._command("STATUS", client.quoted(f), items) for f in batch]
-                if selecting and number >= len(batches):
+                tags = [client.wire.start_command("STATUS", client.quoted(f), items) for f in batch]
+                if selecting and number == len(batches):
                     try:
                         found[selecting] = self._select(client, selecting, is_writable=False).status
                     except IMAPClientAbortError:
@@ -152,19 +171,22 @@ class Connection:
                     except IMAPClientError:
                         pass  # it has gone
                 for tag in tags:
-                    client.wire._get_tagged_response(tag)
-                said = parse_response(client.wire.untagged_responses.get("STATUS", [None]))
+                    client.wire.await_completion(tag)
+                said = parse_response(client.wire.untagged("STATUS") or [None])
                 for name, values in zip(said[::2], said[1::2], strict=True):
                     named = dict(zip(map(bytes.upper, values[::2]), values[1::2], strict=True))
                     found[folder_id(name)] = Status.of(named)
         return found
 
     def drop(self) -> None:
+        """Hang up without a word. The next use connects again."""
         if self._client:
             login.drop(self._client)
-        self._client = self.selection = None
+        self._client = None
+        self.selection = None
 
     def close(self) -> None:
+        """Log out, if the server answers promptly, and hang up."""
         if self._client:
             self._client.wire.allow(_USUAL_BYTES, 1)
             self._client.wire.heartbeat = lambda: None
@@ -180,28 +202,45 @@ class Connection:
         return self.selection
 
 
+def _is_refusal(error: BaseException) -> bool:
+    """Say whether the server only declined a command, which leaves the connection sound."""
+    if isinstance(error, Client.ReadOnlyError):  # although imaplib makes it a kind of abort
+        return True
+    is_garbled = isinstance(error, IMAPClientAbortError | ProtocolError)
+    return isinstance(error, IMAPClientError) and not is_garbled
+
+
 def folder_id(name: bytes | int | str | None) -> str:
-    """The parser takes a name such as 2024 for a number, and NIL for None. INBOX has any case."""
+    """Return a parsed name as text. INBOX may come in any case, and is returned in capitals.
+
+    The parser takes a name such as 2024 for a number, and NIL for None.
+    """
+    if name is None:
+        return "NIL"
     text = name.decode(errors="surrogateescape") if isinstance(name, bytes) else str(name)
-    return "INBOX" if text.upper() == "INBOX" else "NIL" if name is None else text
+    return "INBOX" if text.upper() == "INBOX" else text
 
 
 def uid_set(uids: Sequence[int]) -> str:
-    """
+    """Write UIDs as an IMAP sequence set.
+
     >>> uid_set([7, 1, 2, 3])
     '1:3,7'
     """
-    runs: list[list[int]] = []
+    runs: list[list[int]] = []  # the first and last UID of each
     for uid in sorted(set(uids)):
-        if runs and runs[-1][1] == uid - 1:
-            runs[-1][1] = uid
+        if runs and runs[-1][-1] == uid - 1:
+            runs[-1][-1] = uid
         else:
             runs.append([uid, uid])
     return ",".join(f"{first}:{last}" if first < last else str(first) for first, last in runs)
 
 
 def _messages(lines: list[Any]) -> Iterator[list[Any]]:
-    """imaplib gives a tuple for each literal of a response, and then the bytes that end it."""
+    """Group the lines of a FETCH by the response that they belong to.
+
+    imaplib gives a tuple for each literal of a response, and then the bytes that end it.
+    """
     parts = []
     for line in filter(None, lines):
         parts.append(line)

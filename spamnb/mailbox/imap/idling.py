@@ -10,73 +10,72 @@ from contextlib import suppress
 from spamnb.mailbox import LoginRefused, MailboxError
 from spamnb.mailbox.imap.connection import Connection
 from spamnb.mailbox.imap.tree import INBOX
+from spamnb.mailbox.imap.wire import Wire
 
-RENEW_SECONDS = (
-    240  # providers and routers cut a quiet connection long before RFC 2177's 29 minutes
-)
-_FIRST_REST_SECONDS = 2
-_LONGEST_REST_SECONDS = 900
+# Providers and routers cut a quiet connection long before RFC 2177's 29 minutes.
+RENEW_SECONDS = 240
+_FIRST_BACKOFF_SECONDS = 2
+_LONGEST_BACKOFF_SECONDS = 900
 _MOST_LINES = 10_000  # at one go, so that endless chatter cannot hold us here
 
 log = logging.getLogger("spamnb")
 
 
 class Idler:
-    """Its failures only slow us down, as the inbox is then polled."""
+    """Keeps an IDLE open on the inbox. A failure only slows us, as the inbox is then polled."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._alarm, self._bell = socket.socketpair()
-        self._bell.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
         self.is_idling = False
-        self._since = self._not_before = 0.0
-        self._rest: float = _FIRST_REST_SECONDS
+        self._idling_since = 0.0
+        self._not_before = 0.0  # when to try again after a failure
+        self._backoff: float = _FIRST_BACKOFF_SECONDS
 
     def keep_up(self) -> bool:
         """Start or renew the IDLE, if that is due. Return whether news may have been missed."""
         now = time.monotonic()
-        if now < (self._since + RENEW_SECONDS if self.is_idling else self._not_before):
+        due = self._idling_since + RENEW_SECONDS if self.is_idling else self._not_before
+        if now < due:
             return False
         try:
             if self.is_idling:
                 with self._connection.talking() as client:
                     client.idle_done()
-                self._rest = _FIRST_REST_SECONDS
+                self._backoff = _FIRST_BACKOFF_SECONDS
             self._connection.selected(INBOX)
             with self._connection.talking() as client:
                 client.idle()
             self.is_idling = True
-            self._since = now
+            self._idling_since = now
         except MailboxError as error:
             self._fail(error)
         return True
 
     def wait(self, seconds: float) -> bool | None:
-        """Return whether the inbox has changed, or None if `wake` was called."""
+        """Wait for news. Return whether the inbox has changed, or None if `wake` was called."""
         wire = self._connection.connect().wire if self.is_idling else None
-        sockets = [self._alarm, *([wire.sock] if wire else [])]
-        ready = _readable(sockets, 0 if wire and wire.has_input() else seconds)
-        if self._alarm in ready:
-            self._alarm.recv(4096)
+        sockets = [self._wake_reader]
+        if wire:
+            sockets.append(wire.sock)
+            if wire.has_input():
+                seconds = 0
+        if self._wake_reader in _readable(sockets, seconds):
+            self._wake_reader.recv(4096)
             return None
-        has_news = False
+        if not wire:
+            return False
         try:
-            for _ in range(_MOST_LINES):
-                if not (wire and (wire.has_input() or _readable([wire.sock], 0))):
-                    break
-                with self._connection.talking():
-                    line = wire._get_response() or b""
-                    if not line.startswith(b"* ") or line.upper().startswith(b"* BYE"):
-                        raise wire.abort("it ended the IDLE")
-                has_news |= not line.upper().startswith(b"* OK")  # "Still here"
+            return self._read_news(wire)
         except MailboxError as error:
             self._fail(error)
             return True
-        return has_news
 
     def wake(self) -> None:
+        """End a wait early. Any thread may call it."""
         with suppress(OSError):
-            self._bell.send(b"!")
+            self._wake_writer.send(b"!")
 
     def drop(self) -> None:
         self._connection.drop()
@@ -84,20 +83,36 @@ class Idler:
 
     def close(self) -> None:
         self.drop()
-        self._alarm.close()
-        self._bell.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
+
+    def _read_news(self, wire: Wire) -> bool:
+        """Read the lines that have come, and say whether any tells of a change."""
+        has_news = False
+        for _ in range(_MOST_LINES):
+            if not (wire.has_input() or _readable([wire.sock], 0)):
+                break
+            with self._connection.talking():
+                line = (wire.next_response() or b"").upper()
+                if not line.startswith(b"* ") or line.startswith(b"* BYE"):
+                    raise wire.abort("it ended the IDLE")
+            if not line.startswith(b"* OK"):  # "Still here"
+                has_news = True
+        return has_news
 
     def _fail(self, error: MailboxError) -> None:
+        """Hang up, and put off the next try for longer each time."""
         self.drop()
         if isinstance(error, LoginRefused):
-            self._rest = _LONGEST_REST_SECONDS
-        if self._rest > _FIRST_REST_SECONDS:  # to be cut off once in a while is usual
+            self._backoff = _LONGEST_BACKOFF_SECONDS
+        if self._backoff > _FIRST_BACKOFF_SECONDS:  # to be cut off once in a while is usual
             log.warning("%s (the inbox is polled until IDLE works again)", error)
-        self._not_before = time.monotonic() + self._rest * random.uniform(0.8, 1.2)
-        self._rest = min(self._rest * 3, _LONGEST_REST_SECONDS)
+        self._not_before = time.monotonic() + self._backoff * random.uniform(0.8, 1.2)
+        self._backoff = min(self._backoff * 3, _LONGEST_BACKOFF_SECONDS)
 
 
 def _readable(sockets: list[socket.socket], seconds: float) -> list[socket.socket]:
+    """Return the sockets that have input, waiting up to `seconds` for any."""
     poller = select.poll()
     for each in sockets:
         poller.register(each, select.POLLIN)

@@ -16,7 +16,8 @@ def uid_of(key: Key) -> int:
 
 
 def current(keys: Iterable[Key], validity: int) -> dict[int, Key]:
-    """
+    """Map UIDs to their keys, leaving out keys of another UIDVALIDITY.
+
     >>> current([key_of(7, 1), key_of(8, 2)], 8)
     {2: b'8:2'}
     """

@@ -7,6 +7,7 @@ from functools import lru_cache
 from spamnb.mailbox import Flag, FolderChanges, flag_for_keyword
 from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Status, folder_id
 from spamnb.mailbox.imap.keys import key_of
+from spamnb.slicing import sliced
 
 _NEWEST = 500  # messages, among which nearly all changes fall
 _STALE_SECONDS = 900  # without CONDSTORE, only a whole listing shows the flags of older mail
@@ -25,6 +26,7 @@ _PLAIN_LABELS = {"\\important", "\\starred"}
 
 @lru_cache(maxsize=1000)
 def flags_of(names: tuple[bytes | int, ...]) -> Flag:
+    """Read IMAP's flags and keywords. Those that mean nothing to us are dropped."""
     flags = Flag.NONE
     for name in map(folder_id, names):
         flags |= _SYSTEM_FLAGS.get(name.lower()) or flag_for_keyword(name)
@@ -47,13 +49,14 @@ class Listing:
         self._listed = 0.0
 
     def whole(self, status: Status) -> FolderChanges:
+        """List every message afresh."""
         self._listed = time.monotonic()
         found: dict[int, Flag | None] = {}
         if status.count > _SLICE:
             with self._connection.talking(12 * status.count) as client:
                 uids = sorted(client.search())
-            for first in range(0, len(uids), _SLICE):
-                found |= self._fetch(f"{uids[first]}:{uids[first : first + _SLICE][-1]}", _SLICE)
+            for batch in sliced(uids, _SLICE):
+                found |= self._fetch(f"{batch[0]}:{batch[-1]}", _SLICE)
         elif status.count:
             found = self._fetch("1:*", status.count)
         if status.count and not found:
@@ -63,7 +66,10 @@ class Listing:
         return self._changes(found, [], is_whole=True)
 
     def since(self, status: Status) -> FolderChanges:
-        """Try the cheapest question first, until the folder's count of messages is explained."""
+        """Report what has changed since the last call.
+
+        The cheapest question comes first, until the folder's count of messages is explained.
+        """
         before = self.status
         has_modseqs = bool(before.modseq and status.modseq >= before.modseq)
         is_stale = not has_modseqs and time.monotonic() > self._listed + _STALE_SECONDS
@@ -76,7 +82,8 @@ class Listing:
             flags |= changed
         if not has_modseqs or not _adds_up(flags, status):
             first = sorted(self._flags)[-_NEWEST:][0]
-            changed |= (newest := self._fetch(f"{first}:*", status.count))
+            newest = self._fetch(f"{first}:*", status.count)
+            changed |= newest
             flags = {uid: each for uid, each in flags.items() if uid < first} | newest
         if not _adds_up(flags, status):
             return self.whole(status)
@@ -86,12 +93,14 @@ class Listing:
         return self._changes({uid: flags[uid] for uid in changed if uid in flags}, gone)
 
     def _fetch(self, uids: str, count: int, modifier: str = "") -> dict[int, Flag | None]:
+        """Return the flags of a range of UIDs, which holds at most about `count` messages."""
         found = self._connection.fetch(uids, self._items + modifier, _BYTES_EACH * count)
         return {uid: _shown(found[uid]) for uid in sorted(found) if b"FLAGS" in found[uid]}
 
     def _changes(
         self, found: dict[int, Flag | None], gone: Iterable[int], *, is_whole: bool = False
     ) -> FolderChanges:
+        """Report messages by their keys. One that has become hidden counts as gone."""
         validity = self.status.validity
         hidden = [] if is_whole else [uid for uid in found if found[uid] is None]
         present = {key_of(validity, uid): each for uid, each in found.items() if each is not None}
@@ -100,6 +109,7 @@ class Listing:
 
 
 def _shown(said: Attributes) -> Flag | None:
+    """Return a message's flags, or None if a Gmail label shows it in another folder."""
     labels = {
         folder_id(label).lower().replace("\\\\", "\\") for label in said.get(b"X-GM-LABELS") or ()
     }
@@ -107,6 +117,9 @@ def _shown(said: Attributes) -> Flag | None:
 
 
 def _adds_up(flags: dict[int, Flag | None], status: Status) -> bool:
-    """Mail that came after the status was taken is not in its count."""
+    """Say whether we know of as many messages as the server counts.
+
+    Mail that came after the status was taken is not in its count.
+    """
     later = sum(uid >= status.next_uid for uid in flags) if status.next_uid else 0
     return len(flags) - later == status.count

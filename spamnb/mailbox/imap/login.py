@@ -19,18 +19,19 @@ _SHOWN_CHARS = 200
 
 
 def logged_in(account: Config, timeout: float) -> Client:
+    """Return a client that is logged in, or raise a MailboxError that names the cure."""
     url = imapurl.parse(account.url or "")
     tls = _context(account.ca_file)
-    word = secret.read(account)
+    password = secret.read(account)
     client = _secure(url, tls, timeout)
     try:
         client.wire.allow(1 << 16, timeout)
-        _log_in(client, url.user, word, is_token=bool(account.token_command))
+        _log_in(client, url.user, password, is_token=bool(account.token_command))
         client.capabilities()
         return client
     except Exception as error:
         drop(client)
-        failure = _failure(error, client, account, word)
+        failure = _failure(error, client, account, password)
     raise failure  # out here, so that it does not carry the server's uncensored words
 
 
@@ -40,7 +41,7 @@ def drop(client: Client) -> None:
 
 
 def words_of(error: BaseException) -> str:
-    """What the server or the system said, without the libraries' wrapping."""
+    """Return what the server or the system said, without the libraries' wrapping."""
     said = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return re.sub(r"^(?:command: \w+ => )?(?:b(['\"])(.*)\1$)?", r"\2", said)
 
@@ -56,6 +57,7 @@ def _context(ca_file: str | None) -> ssl.SSLContext:
 
 
 def _secure(url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> Client:
+    """Connect with TLS, from the start or by STARTTLS, as the URL's scheme says."""
     client = None
     where = f"{url.host}:{url.port}"
     try:
@@ -83,47 +85,52 @@ def _secure(url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> Client:
     raise failure
 
 
-def _log_in(client: Client, user: str, word: str, *, is_token: bool) -> None:
+def _log_in(client: Client, user: str, password: str, *, is_token: bool) -> None:
+    """Log in by the mechanism that suits the server. With `is_token`, `password` is for OAuth."""
+
     def authenticate(mechanism: str, answer: str) -> None:
         answers = iter([answer])  # a second challenge is an error report, and wants no answer
         client.sasl_login(mechanism, lambda _: next(answers, ""))
 
-    if is_token and client.has_capability("AUTH=OAUTHBEARER") > client.has_capability(
-        "AUTH=XOAUTH2"
-    ):
-        client.oauthbearer_login(user, word)
-    elif is_token:
-        authenticate("XOAUTH2", f"user={user}\1auth=Bearer {word}\1\1")
-    elif (user + word).isascii() and not client.has_capability("LOGINDISABLED"):
-        client.login(client.quoted(user), word)  # imaplib quotes only the password
+    if is_token:
+        if client.has_capability("AUTH=OAUTHBEARER") and not client.has_capability("AUTH=XOAUTH2"):
+            client.oauthbearer_login(user, password)
+        else:
+            authenticate("XOAUTH2", f"user={user}\1auth=Bearer {password}\1\1")
+    elif (user + password).isascii() and not client.has_capability("LOGINDISABLED"):
+        client.login(client.quoted(user), password)  # imaplib quotes only the password
     else:
-        authenticate("PLAIN", f"\0{user}\0{word}")
+        authenticate("PLAIN", f"\0{user}\0{password}")
 
 
-def _failure(error: Exception, client: Client, account: Config, word: str) -> MailboxError:
+def _failure(error: Exception, client: Client, account: Config, password: str) -> MailboxError:
+    """Explain a failed login: LoginRefused if the server meant it, and otherwise Unreachable."""
     url = imapurl.parse(account.url or "")
     cause = error.__context__ if isinstance(error.__context__, IMAPClientError) else error
-    said = _censored(words_of(cause), word)[:_SHOWN_CHARS]
-    is_refusal = isinstance(cause, IMAPClientError) and not isinstance(cause, IMAPClientAbortError)
-    is_refusal |= "BYE" in client.wire.untagged_responses  # some hang up on a wrong password
+    said = _censored(words_of(cause), password)[:_SHOWN_CHARS]
+    has_said_no = isinstance(cause, IMAPClientError) and not isinstance(cause, IMAPClientAbortError)
+    is_refusal = has_said_no or client.wire.has_said_bye()  # some hang up on a wrong password
     if not is_refusal or PASSING.search(said):
         return Unreachable(f"{url.host} cannot log us in just now: {said}")
     if account.token_command:
         cure = "check that token_command prints a current access token with the IMAP scope"
-    elif word != word.strip():
+    elif password != password.strip():
         cure = "the password begins or ends with a space, so check that it should"
     else:
         cure = f"check the user name and the password. {providers.advice_for(url.host)}"
     return LoginRefused(f"{url.host} refused the login of {url.user} ({said}); {cure}")
 
 
-def _censored(said: str, word: str) -> str:
-    """A server may echo the command that it refuses, escaped or in base64."""
-    escapes = r"\\*".join(map(re.escape, word))
+def _censored(said: str, password: str) -> str:
+    """Blank out the password in what a server said.
+
+    A server may echo the command that it refuses, escaped or in base64.
+    """
+    escapes = r"\\*".join(map(re.escape, password))
 
     def unless_secret(run: re.Match[str]) -> str:
         with suppress(ValueError):
-            if word.encode() not in base64.b64decode(run[0]):
+            if password.encode() not in base64.b64decode(run[0]):
                 return run[0]
         return run[0] if run[0].isalpha() else "***"
 

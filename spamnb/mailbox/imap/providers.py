@@ -6,6 +6,8 @@ _APP_PASSWORD = "{} wants an app password, which you make in the account's secur
 
 
 class Provider(NamedTuple):
+    """A provider's IMAP host, its mail domains between spaces, and advice on logging in."""
+
     host: str
     domains: str
     advice: str = ""
@@ -42,6 +44,7 @@ _PROVIDERS = (
 
 
 def of_domain(domain: str) -> Provider | None:
+    """Return the provider of addresses at this domain, if it is known."""
     return next((each for each in _PROVIDERS if domain.lower() in each.domains.split()), None)
 
 
@@ -50,5 +53,8 @@ def of_host(host: str) -> Provider | None:
 
 
 def advice_for(host: str) -> str:
+    """Return a hint for an owner whose password this host has refused."""
     known = of_host(host)
-    return (known and known.advice) or _APP_PASSWORD.format("With two-step login, a provider")
+    if known and known.advice:
+        return known.advice
+    return _APP_PASSWORD.format("With two-step login, a provider")

@@ -18,8 +18,8 @@ from spamnb.errors import ConfigError
 from spamnb.mailbox import LoginRefused, MailboxError
 
 VARIABLE = "SPAMNB_PASSWORD"
-_TIMEOUT_SECONDS = 90  # seconds, in which an owner can unlock a keyring
-_LONGEST = 1 << 16
+_TIMEOUT_SECONDS = 90  # in which an owner can unlock a keyring
+_MOST_FILE_BYTES = 1 << 16
 
 _typed: dict[str, str] = {}  # by account, for as long as this process lives
 _prompting = threading.Event()
@@ -29,11 +29,15 @@ log = logging.getLogger("spamnb")
 
 
 def has_own_source(account: Config) -> bool:
+    """Say whether the account's config names where its password or token comes from."""
     return bool(account.token_command or account.password_command or account.password_file)
 
 
 def ask_if_needed(account: Config) -> None:
-    """Call it from the main thread, before any signal handler is set."""
+    """Prompt for the password, if nothing else supplies one and there is a terminal.
+
+    Call it from the main thread, before any signal handler is set.
+    """
     is_known = has_own_source(account) or os.environ.get(VARIABLE) or account.url in _typed
     if account.url and not is_known and sys.stdin and sys.stdin.isatty():
         ask(account)
@@ -45,6 +49,7 @@ def may_ask() -> None:
 
 
 def ask(account: Config) -> None:
+    """Prompt for the password, and keep it for `read`."""
     try:
         _typed[account.url or ""] = getpass.getpass(f"Password for {account.url}: ")
     except EOFError:
@@ -52,7 +57,10 @@ def ask(account: Config) -> None:
 
 
 def refuse_sharing(accounts: Sequence[Config]) -> None:
-    """One provider must not be handed the password for another."""
+    """Raise ConfigError if the variable's password would go to more than one host.
+
+    One provider must not be handed the password for another.
+    """
     hosts = {imapurl.parse(a.url).host for a in accounts if a.url and not has_own_source(a)}
     if len(hosts) > 1 and os.environ.get(VARIABLE):
         raise ConfigError(
@@ -62,7 +70,10 @@ def refuse_sharing(accounts: Sequence[Config]) -> None:
 
 
 def read(account: Config) -> str:
-    """Read it afresh for each connection, as a token lasts only about an hour."""
+    """Return the account's password or token.
+
+    It is read afresh for each connection, as a token lasts only about an hour.
+    """
     if account.token_command:
         return _output_of(account.token_command, "token_command").strip()
     if account.password_command:
@@ -84,6 +95,7 @@ def read(account: Config) -> str:
 
 
 def _output_of(command: str, key: str) -> str:
+    """Run a shell command and return its first line. Errors name only its config `key`."""
     with subprocess.Popen(
         command,
         shell=True,
@@ -104,9 +116,10 @@ def _output_of(command: str, key: str) -> str:
 
 
 def _content_of(path: str) -> str:
+    """Return the first line of a password file, with a warning if others can read it."""
     try:
         with open(path, "rb") as file:
-            content = file.read(_LONGEST)
+            content = file.read(_MOST_FILE_BYTES)
             mode = os.fstat(file.fileno()).st_mode
     except OSError as error:
         raise MailboxError(f"cannot read {path}: {error.strerror}; check password_file") from error
@@ -121,7 +134,7 @@ def _warn_once(path: str) -> None:
 
 
 def _first_line(content: bytes, where: str) -> str:
-    """Password managers put notes on the later lines."""
+    """Return the first line that is not empty. Password managers put notes on later lines."""
     with suppress(UnicodeError):
         text: str = webencodings.decode(content, "utf-8", "strict")[0]
         line = text.replace("\r", "\n").lstrip("\n").partition("\n")[0]

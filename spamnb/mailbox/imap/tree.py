@@ -1,7 +1,9 @@
 """The account's own folders, in whatever way the server spells them."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from spamnb.mailbox import CannotMove, Folder, MailboxError, roles
@@ -25,75 +27,97 @@ _NOT_OURS = ("#", "shared", "other users", "public folders")  # where NAMESPACE 
 
 
 class Namespaces(NamedTuple):
+    """The prefixes of the owner's folders, and of shared or other people's."""
+
     prefix: str | None  # of the owner's folders, if the server says
     foreign: tuple[str, ...]
 
 
 class FolderTree:
+    """Lists and creates an account's folders."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._separator = "/"
         self.all_mail: set[str] = set()  # Gmail's, which the listing reduces to archived mail
 
     def folders(self) -> list[Folder]:
-        """Without their generations."""
+        """List the owner's folders that can hold mail, without their generations."""
         namespaces = self._namespaces
         is_gmail = self._connection.can("X-GM-EXT-1")
         found = {}
         with self._connection.talking() as client:
-            for attributes, mark, name in client.list_folders():
+            for attributes, delimiter, name in client.list_folders():
                 key = folder_id(name)
                 said = {folder_id(each).lower() for each in attributes}
-                separator = folder_id(mark) if mark else ""
+                separator = folder_id(delimiter) if delimiter else ""
                 if key == INBOX and separator:
                     self._separator = separator
-                if said & {"\\noselect", "\\nonexistent"} or _is_foreign(
-                    key, separator, namespaces
-                ):
+                holds_no_mail = "\\noselect" in said or "\\nonexistent" in said
+                if holds_no_mail or _is_foreign(key, separator, namespaces):
                     continue
                 use = next((each for each in _USES if each in said), None)
                 if use == "\\all" and is_gmail:
                     self.all_mail.add(key)
                     use = "\\archive"
-                prefix = INBOX + separator if namespaces.prefix is None else namespaces.prefix
-                own = decode_name(key.removeprefix(prefix if separator else "") or key)
-                levels = tuple(own.split(separator) if separator else [own])
+                levels = _levels(key, separator, namespaces)
                 found[key] = Folder(key, "/".join(levels), () if key == INBOX else levels, use)
         if INBOX not in found:
             raise MailboxError(f"{client.host} lists no INBOX")
         return _without_quirks(found, client.host)
 
     def create(self, levels: tuple[str, ...]) -> Folder:
+        """Make a folder and subscribe to it, or raise CannotMove."""
         self.folders()  # for the separator
-        name = encode_name(self._separator.join(levels))
-        prefix = self._namespaces.prefix
-        for each in ["", INBOX + self._separator] if prefix is None else [prefix]:
-            try:
-                with self._connection.talking(is_writing=True) as client:
-                    client.create_folder(each + name)
-                with suppress(Refused), self._connection.talking(is_writing=True) as client:
-                    client.subscribe_folder(each + name)
-                break
-            except Refused as error:
-                refusal = f" ({error})"
-        else:
-            raise CannotMove(f"cannot create {'/'.join(levels)}{refusal}; name another folder")
+        self._create(levels)
         for folder in self.folders():
             if roles.folded(folder.levels) == roles.folded(levels):
                 return folder
         raise CannotMove(f"{'/'.join(levels)} was created, but is not listed; name another folder")
+
+    def _create(self, levels: tuple[str, ...]) -> None:
+        """Create it under the owner's prefix, or else at the top, or else below the inbox."""
+        name = encode_name(self._separator.join(levels))
+        stated = self._namespaces.prefix
+        prefixes = ["", INBOX + self._separator] if stated is None else [stated]
+        for prefix in prefixes:
+            try:
+                with self._connection.talking(is_writing=True) as client:
+                    client.create_folder(prefix + name)
+                with suppress(Refused), self._connection.talking(is_writing=True) as client:
+                    client.subscribe_folder(prefix + name)
+                return
+            except Refused as error:
+                refusal = str(error)
+        raise CannotMove(f"cannot create {'/'.join(levels)} ({refusal}); name another folder")
 
     @cached_property
     def _namespaces(self) -> Namespaces:
         if not self._connection.can("NAMESPACE"):
             return Namespaces(None, ())
         with self._connection.talking() as client:
-            own, *others = ([folder_id(p) for p, _ in kind or ()] for kind in client.namespace())
-        return Namespaces(own[0] if own else None, tuple(p for kind in others for p in kind))
+            own, *others = map(_prefixes, client.namespace())
+        return Namespaces(own[0] if own else None, tuple(chain(*others)))
+
+
+def _prefixes(namespaces: Iterable[tuple[str, str]] | None) -> list[str]:
+    """Return the prefixes of one kind of namespace: personal, other users' or shared."""
+    return [folder_id(prefix) for prefix, _separator in namespaces or ()]
+
+
+def _levels(folder: str, separator: str, namespaces: Namespaces) -> tuple[str, ...]:
+    """Decode a folder's name and split it, without the prefix that all the owner's folders have."""
+    if not separator:
+        return (decode_name(folder),)
+    prefix = INBOX + separator if namespaces.prefix is None else namespaces.prefix
+    return tuple(decode_name(folder.removeprefix(prefix) or folder).split(separator))
 
 
 def _without_quirks(found: dict[str, Folder], host: str) -> list[Folder]:
-    """Exchange lists its calendar and the like as folders, and Yahoo's Junk may bear no mark."""
+    """Correct what some providers list.
+
+    Exchange lists its calendar and the like as folders, and Yahoo's Junk may lack its attribute.
+    """
     provider = providers.of_host(host)
     if provider and provider.junk in found and not any(f.use == "\\junk" for f in found.values()):
         found[provider.junk] = found[provider.junk]._replace(use="\\junk")
@@ -102,13 +126,19 @@ def _without_quirks(found: dict[str, Folder], host: str) -> list[Folder]:
 
 
 def _is_foreign(folder: str, separator: str, namespaces: Namespaces) -> bool:
-    """Other people's mail must be neither learned nor moved. The longest prefix decides."""
+    """Say whether a folder is shared, is someone else's, or cannot be named in a command.
+
+    Other people's mail must be neither learned nor moved. The longest prefix decides.
+    """
     if folder == INBOX:
         return False
-    if "\r" in folder or "\n" in folder:  # it could not be named in a command
+    if "\r" in folder or "\n" in folder:
         return True
     if namespaces.prefix is None:
         top, is_below, _ = folder.lower().partition(separator or "/")
         return bool(is_below) and (top in _NOT_OURS or top.startswith(_NOT_OURS[0]))
-    own = len(namespaces.prefix) if folder.startswith(namespaces.prefix) else -1
-    return any(len(p) > own and (folder + separator).startswith(p) for p in namespaces.foreign)
+    own_length = len(namespaces.prefix) if folder.startswith(namespaces.prefix) else -1
+    return any(
+        len(prefix) > own_length and (folder + separator).startswith(prefix)
+        for prefix in namespaces.foreign
+    )

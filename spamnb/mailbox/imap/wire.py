@@ -1,4 +1,7 @@
-"""IMAPClient over a socket with limits, since a server may answer slowly or endlessly."""
+"""IMAPClient over a socket with limits, since a server may answer slowly or endlessly.
+
+What we need of the private parts of IMAPClient and imaplib is gathered here.
+"""
 
 import imaplib
 import socket
@@ -16,12 +19,15 @@ _CHUNK = 1 << 16
 
 
 class Wire(imaplib.IMAP4):
-    """imaplib's own reader waits for as long as bytes trickle in, and takes any amount."""
+    """An imaplib connection that limits the size of each answer, and the wait for it.
+
+    imaplib's own reader waits for as long as bytes trickle in, and takes any amount.
+    """
 
     def __init__(self, url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> None:
         self._tls = tls if url.scheme == "imaps" else None
         self._buffer = bytearray()
-        self._source = None
+        self._source: socket.socket | None = None  # the socket that filled the buffer
         self.heartbeat: Callable[[], None] = lambda: None  # called every second of a wait
         self.allow(_CHUNK, timeout)
         super().__init__(url.host, url.port, timeout)
@@ -33,10 +39,34 @@ class Wire(imaplib.IMAP4):
         self._deadline = time.monotonic() + 2 * timeout
 
     def has_input(self) -> bool:
-        """Bytes that were read ahead do not show on the socket."""
-        return bool(self._buffer) or (
-            isinstance(self.sock, ssl.SSLSocket) and self.sock.pending() > 0
-        )
+        """Say whether bytes were read ahead. Those do not show on the socket."""
+        if self._buffer:
+            return True
+        return isinstance(self.sock, ssl.SSLSocket) and self.sock.pending() > 0
+
+    def start_command(self, name: str, *arguments: bytes | str) -> bytes:
+        """Send a command without waiting for its answer, and return its tag."""
+        tag: bytes = self._command(name, *arguments)
+        return tag
+
+    def await_completion(self, tag: bytes) -> None:
+        """Read responses until the command with this tag has ended, whether well or badly."""
+        self._get_tagged_response(tag)
+
+    def next_response(self) -> bytes | None:
+        """Read one response and return its first line, or None for a "+" that asks for more."""
+        line: bytes | None = self._get_response()
+        return line
+
+    def untagged(self, kind: str) -> list[Any]:
+        """Return the untagged responses of one kind, such as STATUS, that have been kept so far."""
+        return self.untagged_responses.get(kind, [])
+
+    def forget_untagged(self) -> None:
+        self.untagged_responses.clear()
+
+    def has_said_bye(self) -> bool:
+        return "BYE" in self.untagged_responses
 
     def read(self, size: int) -> bytes:
         if size > self._left + len(self._buffer):
@@ -48,7 +78,7 @@ class Wire(imaplib.IMAP4):
     def readline(self) -> bytes:
         if self._source is not self.sock:  # what came before STARTTLS must not pass for secure
             self._buffer = bytearray()
-            self._source = self.sock  # type: ignore[assignment]
+            self._source = self.sock
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)
@@ -67,6 +97,7 @@ class Wire(imaplib.IMAP4):
         return taken
 
     def _receive(self) -> None:
+        """Add the next chunk to the buffer, within the limits that `allow` set."""
         deadline = min(self._deadline, time.monotonic() + self._timeout)
         chunk = None
         while chunk is None:
@@ -90,23 +121,28 @@ class Wire(imaplib.IMAP4):
 
 
 class Client(IMAPClient):  # type: ignore[misc]
-    """Folders are named as the server spells them, and dates keep their zones."""
+    """IMAPClient over a Wire. Folders keep the server's spelling, and dates their zones."""
 
     def __init__(self, url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> None:
         self.wire: Any = Wire(url, tls, timeout)
         super().__init__(url.host, url.port, ssl=url.scheme == "imaps", timeout=timeout)
         self.wire.debug = 0  # or it formats every message for a log that nobody reads
-        self.folder_encode = self.normalise_times = False
+        self.folder_encode = False
+        self.normalise_times = False
 
     def quoted(self, text: str) -> bytes:
+        """Return text as an IMAP quoted string."""
         escaped = text.replace("\\", "\\\\").replace('"', '\\"')
         return f'"{escaped}"'.encode(errors="surrogateescape")
 
     def idle(self) -> None:
-        """IMAPClient's own takes news that comes before the server's "+" for an error."""
-        self._idle_tag = self.wire._command("IDLE")
-        while self.wire._get_response():
-            if self.wire.tagged_commands[self._idle_tag]:
+        """Start an IDLE.
+
+        IMAPClient's own takes news that comes before the server's "+" for an error.
+        """
+        self._idle_tag = self.wire.start_command("IDLE")
+        while self.wire.next_response():
+            if self.wire.tagged_commands[self._idle_tag]:  # it has ended already, so it was refused
                 raise self.wire.error("IDLE")
 
     def _create_IMAP4(self) -> Any:

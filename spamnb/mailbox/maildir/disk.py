@@ -19,13 +19,17 @@ _UMASK_LOCK = threading.Lock()  # the accounts' threads share one umask
 
 
 def rename_without_replacing(source: str, target: str) -> None:
-    """Never link and unlink: a kill between the two would leave the message twice."""
+    """Rename a file, or raise FileExistsError if the target exists.
+
+    Never link and unlink: a kill between the two would leave the message twice.
+    """
     if sys.platform == "linux" and hasattr(_LIBC, "renameat2"):
         old = os.fsencode(source)
         new = os.fsencode(target)
         if _LIBC.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _RENAME_NOREPLACE) == 0:
             return
-        if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS):  # as NFS answers
+        code = ctypes.get_errno()
+        if code not in (errno.EINVAL, errno.ENOSYS):  # as NFS answers
             raise OSError(code, os.strerror(code), source)
     if os.path.lexists(target):
         raise FileExistsError(target)
@@ -33,6 +37,7 @@ def rename_without_replacing(source: str, target: str) -> None:
 
 
 def sync(directory: str) -> None:
+    """Flush a directory's entries to the disk."""
     with suppress(FileNotFoundError):  # renamed just now
         descriptor = os.open(directory, os.O_RDONLY)
         try:
@@ -42,16 +47,20 @@ def sync(directory: str) -> None:
 
 
 def generation(path: str) -> str:
-    """An inode is soon reused, so add the time of birth where the file system keeps one."""
-    mark = str(os.stat(path).st_ino)
+    """Return a string that differs once another file or directory has taken this path.
+
+    An inode is soon reused, so the time of birth is added where the file system keeps one.
+    """
+    inode = os.stat(path).st_ino
     status = ctypes.create_string_buffer(_STATX_BYTES)
     if (
         hasattr(_LIBC, "statx")
         and _LIBC.statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, status) == 0
-        and struct.unpack_from("I", status)[0] & _STATX_BTIME
+        and struct.unpack_from("I", status)[0] & _STATX_BTIME  # the fields that it filled in
     ):
-        mark += " {}.{}".format(*struct.unpack_from("qI", status, _BTIME_OFFSET))
-    return mark
+        seconds, nanoseconds = struct.unpack_from("qI", status, _BTIME_OFFSET)
+        return f"{inode} {seconds}.{nanoseconds}"
+    return str(inode)
 
 
 def make_directory(path: str, like: str) -> None:
@@ -63,9 +72,10 @@ def make_directory(path: str, like: str) -> None:
 
 
 def _make_unmasked(path: str, mode: int) -> None:
-    """systemd's RestrictSUIDSGID denies setgid to mkdir and chmod alike.
+    """Make a directory with exactly this mode, whatever the umask.
 
-    The bit can still be inherited, but any chmod would clear it, so the mode must be right at once.
+    systemd's RestrictSUIDSGID denies setgid to mkdir and chmod alike. The bit can still be
+    inherited, but any chmod would clear it, so the mode must be right at once.
     """
     with _UMASK_LOCK:
         umask = os.umask(0o777 & ~mode)
@@ -76,6 +86,7 @@ def _make_unmasked(path: str, mode: int) -> None:
 
 
 def write(path: str, content: bytes, like: str, mode: int) -> None:
+    """Write and sync a file, with the owner and permissions of `like`. `mode` is more O_ flags."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | mode, 0o600), "wb") as file:
         file.write(content)
         file.flush()
@@ -84,10 +95,12 @@ def write(path: str, content: bytes, like: str, mode: int) -> None:
 
 
 def _imitate(path: str, like: str, permissions: int) -> None:
-    model = os.stat(like)
+    """Give `path` the owner of `like`, and those of its mode's bits that are in `permissions`."""
+    template = os.stat(like)
     if os.geteuid() == 0:  # Dovecot cannot open what root owns
-        os.chown(path, model.st_uid, model.st_gid)
-    if (wanted := model.st_mode & permissions) != os.stat(path).st_mode & 0o7777:
+        os.chown(path, template.st_uid, template.st_gid)
+    wanted = template.st_mode & permissions
+    if wanted != os.stat(path).st_mode & 0o7777:
         try:
             os.chmod(path, wanted)
         except PermissionError:  # setgid that was not inherited may be out of reach

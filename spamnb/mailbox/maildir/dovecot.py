@@ -10,21 +10,23 @@ from string import ascii_lowercase
 
 from spamnb.mailbox.maildir import disk
 
-_LOCK_PATIENCE = 2
+_LOCK_TIMEOUT_SECONDS = 2
 _STALE_LOCK_SECONDS = 120
 
 
 def subscribe(directory: str, levels: list[str]) -> None:
-    """Many IMAP clients show only subscribed folders."""
+    """Add a folder to the subscriptions, as many IMAP clients show no others."""
     path = os.path.join(directory, "subscriptions")
     listed = b"V\t2\n\n"
     with suppress(FileNotFoundError), open(path, "rb") as file:
         listed = file.read() or listed
-    line = ("\t" if listed.startswith(b"V\t2") else ".").join(levels).encode()
+    separator = "\t" if listed.startswith(b"V\t2") else "."
+    line = separator.join(levels).encode()
     if line not in listed.splitlines():
+        if not listed.endswith(b"\n"):
+            listed += b"\n"
         # Dovecot's own way: the lock file becomes the new list.
-        listed += b"\n" * (listed[-1:] != b"\n") + line + b"\n"
-        disk.write(path + ".lock", listed, directory, os.O_EXCL)
+        disk.write(path + ".lock", listed + line + b"\n", directory, os.O_EXCL)
         os.rename(path + ".lock", path)
 
 
@@ -41,14 +43,16 @@ def keywords(directory: str) -> dict[str, str]:
 def letters_for(directory: str, wanted: Iterable[str], like: str) -> dict[str, str]:
     """Map keywords to a folder's letters, adding those that it lacks while it has letters left."""
     wanted = sorted(wanted)
-    if len(found := _letters(keywords(directory), wanted)) == len(wanted):
+    found = _letters(keywords(directory), wanted)
+    if len(found) == len(wanted):
         return found
     disk.make_directory(directory, like)
     with _locked(directory):
         known = keywords(directory)
         path = os.path.join(directory, "dovecot-keywords")
         lacking = [name for name in wanted if not _letters(known, [name])]
-        known |= zip((x for x in ascii_lowercase if x not in known), lacking, strict=False)
+        free_letters = [letter for letter in ascii_lowercase if letter not in known]
+        known.update(zip(free_letters, lacking, strict=False))
         lines = (f"{ascii_lowercase.index(x)} {name}\n" for x, name in sorted(known.items()))
         disk.write(path + ".lock", os.fsencode("".join(lines)), like, os.O_TRUNC)
         with suppress(FileNotFoundError):  # Dovecot rereads it only if its time, in seconds, is new
@@ -59,15 +63,16 @@ def letters_for(directory: str, wanted: Iterable[str], like: str) -> dict[str, s
 
 
 def _letters(known: dict[str, str], wanted: list[str]) -> dict[str, str]:
+    """Map the wanted keywords that have a letter, in whatever case, to that letter."""
     letters = {name.lower(): letter for letter, name in known.items()}
     return {name: letters[name.lower()] for name in wanted if name.lower() in letters}
 
 
 @contextmanager
 def _locked(directory: str) -> Iterator[None]:
-    """Dovecot changes the keywords only while it holds the lock of the UID list."""
+    """Hold the lock of the UID list, as Dovecot does whenever it changes the keywords."""
     lock = os.path.join(directory, "dovecot-uidlist.lock")
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
     while True:
         try:
             os.close(os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644))

@@ -22,6 +22,8 @@ _WANTED: list[type[events.FileSystemEvent]] = [
 
 
 class Hint(NamedTuple):
+    """A message file that an event has named."""
+
     folder: str
     path: str  # new/NAME or cur/NAME
     has_left: bool = False
@@ -29,13 +31,17 @@ class Hint(NamedTuple):
 
 
 class Hints(events.FileSystemEventHandler):
-    """One watch covers the whole tree: a rename between two watches would be held back 500 ms."""
+    """Turns watchdog's events into a queue of hints.
+
+    One watch covers the whole tree: a rename between two watches would be held back 500 ms.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = root
         self._queue: queue.SimpleQueue[list[Hint]] = queue.SimpleQueue()
         self._observer = Observer()
-        self.are_incomplete = self.is_flooded = False
+        self.are_incomplete = False  # events were lost, or a directory has changed
+        self.is_flooded = False  # the observer was stopped, as events came too fast
 
     def start(self) -> None:
         self.stop()
@@ -51,10 +57,12 @@ class Hints(events.FileSystemEventHandler):
         self.is_flooded = False
 
     def is_alive(self) -> bool:
+        """Say whether the observer has an emitter, and all their threads still run."""
         threads = [self._observer, *self._observer.emitters]
         return len(threads) > 1 and all(thread.is_alive() for thread in threads)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
+        """Queue the hints of one event. The observer calls it, from its own thread."""
         if self._queue.qsize() > _FLOOD:
             # An event costs half as much as scoring its message, so a scan is quicker now.
             self.is_flooded = True
@@ -79,6 +87,7 @@ class Hints(events.FileSystemEventHandler):
         self._queue.put([])
 
     def take(self, timeout: float) -> list[Hint]:
+        """Wait up to `timeout` seconds for hints or for `wake`, and return the hints queued."""
         taken: list[Hint] = []
         with suppress(queue.Empty):
             taken += self._queue.get(timeout=max(timeout, 0))

@@ -25,9 +25,12 @@ class Index:
 
     @staticmethod
     def key_of(path: str) -> Key:
-        return os.fsencode(names.split(path[4:])[0])
+        """Return the key of `new/NAME` or `cur/NAME`, which is the base of the name."""
+        base, _ = names.split(path[4:])
+        return os.fsencode(base)
 
     def relist(self, folder: str) -> dict[Key, Form]:
+        """List a folder afresh, and return the form of each key in it."""
         forms: dict[Key, Form] = {}
         shared: dict[Form, Form] = {}  # a large folder has few distinct forms
         for part in ("new/", "cur/"):
@@ -57,7 +60,8 @@ class Index:
         """Yield the path of each key that exists, listing the folder once at most."""
         is_listed = False
         for key in keys:
-            if not (path := self._guess(folder, key)) and not is_listed:
+            path = self._guess(folder, key)
+            if not path and not is_listed:
                 with suppress(OSError):
                     self.relist(folder)
                 path = self._guess(folder, key)
@@ -66,22 +70,30 @@ class Index:
                 yield key, path
 
     def has_namesake(self, folder: str, path: str) -> bool:
-        """Two files with one base would be one message to Dovecot."""
+        """Say whether the folder has a file with the same base as `path`.
+
+        Two files with one base would be one message to Dovecot.
+        """
         return self._guess(folder, self.key_of(path)) is not None
 
     def note(self, folder: str, path: str) -> Key:
-        self._forms.setdefault(folder, {})[key := self.key_of(path)] = _form_of(path)
+        """Remember where a file was seen, and return its key."""
+        key = self.key_of(path)
+        self._forms.setdefault(folder, {})[key] = _form_of(path)
         return key
 
     def _guess(self, folder: str, key: Key) -> str | None:
+        """Find a key's file without listing the folder, by its last form or a usual one."""
         known = self._forms.get(folder, {}).get(key)
         base = os.fsdecode(key)
         directory = self._tree.directory(folder, "")
-        for part, info in [known, *_USUAL] if known else _USUAL:
+        forms = [known, *_USUAL] if known else _USUAL
+        for part, info in forms:
             if os.access(directory + part + base + info, os.F_OK):
                 return part + base + info
         return None
 
 
 def _form_of(path: str) -> Form:
-    return path[:4], names.split(path[4:])[1]
+    _, info = names.split(path[4:])
+    return path[:4], info

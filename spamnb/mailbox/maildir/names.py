@@ -32,12 +32,13 @@ def split(name: str) -> tuple[str, str]:
 
 
 def letters_of(name: str) -> str:
-    info = split(name)[1]
+    """Return the letters of a name's flags and keywords."""
+    _, info = split(name)
     return info[3:].partition(",")[0] if info[1:3] == "2," else ""
 
 
 def flags_of(path: str, keywords: Mapping[str, str]) -> Flag:
-    """`keywords` maps the folder's lowercase letters to their names."""
+    """Read a path's flags. `keywords` maps the folder's lowercase letters to their names."""
     flags = Flag.RECENT if path.startswith("new/") else Flag.NONE
     for letter in letters_of(path):
         flags |= _FLAGS.get(letter) or flag_for_keyword(keywords.get(letter, ""))
@@ -45,6 +46,7 @@ def flags_of(path: str, keywords: Mapping[str, str]) -> Flag:
 
 
 def is_synced(path: str) -> bool:
+    """Say whether a name has a field that mbsync or OfflineIMAP adds."""
     return bool(_SYNC_FIELD.search(path))
 
 
@@ -63,4 +65,7 @@ def moved_path(path: str, relettering: Mapping[str, str], *, fresh: bool = False
         base = f"{int(time.time())}.R{os.urandom(8).hex()}.spamnb{sizes}"
     kept = letters_of(path).replace("T", "")
     letters = sorted(relettering.get(each, "") if each.islower() else each for each in kept)
-    return path[:4] + base + (info and f"{info[0]}2,{''.join(letters)}")
+    if info:
+        delimiter = info[0]
+        info = f"{delimiter}2,{''.join(letters)}"
+    return path[:4] + base + info

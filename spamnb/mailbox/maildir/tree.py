@@ -21,7 +21,10 @@ log = logging.getLogger("spamnb")
 
 
 def root_of(path: str) -> str:
-    """Someone who names mbsync's INBOX, or Dovecot's .INBOX, means the folders beside it too."""
+    """Return the real path of the tree to watch, or raise ConfigError.
+
+    Someone who names mbsync's INBOX, or Dovecot's .INBOX, means the folders beside it too.
+    """
     root = os.path.realpath(path)
     if not os.path.isdir(root):
         raise ConfigError(
@@ -38,24 +41,28 @@ def _is_folder(path: str) -> bool:
 
 
 def _walk(root: str, below: str, depth: int = 0) -> Iterator[str]:
+    """Yield the path from `root` of each mail folder under `below`, in order of name."""
     try:
         with os.scandir(os.path.join(root, below)) as listing:
             entries = sorted((e for e in listing if e.is_dir()), key=lambda entry: entry.name)
     except (FileNotFoundError, PermissionError):
         return
     for entry in entries:
-        if entry.name not in ("cur", "new", "tmp", ".notmuch", ".git") and entry.name[:2] != "..":
-            path = os.path.join(below, entry.name)
-            # A linked folder is usually an alias, whose mail would seem to be in two places.
-            if entry.is_symlink() and os.path.realpath(entry.path).startswith(root + os.sep):
-                continue
-            if _is_folder(entry.path):
-                yield path
-            if depth < _DEEPEST and not entry.is_symlink():
-                yield from _walk(root, path, depth + 1)
+        if entry.name in ("cur", "new", "tmp", ".notmuch", ".git") or entry.name.startswith(".."):
+            continue
+        # A linked folder is usually an alias, whose mail would seem to be in two places.
+        if entry.is_symlink() and os.path.realpath(entry.path).startswith(root + os.sep):
+            continue
+        path = os.path.join(below, entry.name)
+        if _is_folder(entry.path):
+            yield path
+        if depth < _DEEPEST and not entry.is_symlink():
+            yield from _walk(root, path, depth + 1)
 
 
 class DirectoryTree:
+    """Lists and creates the folders of a Maildir, in whichever layout it has."""
+
     def __init__(self, root: str, layout: str | None, control: str | None) -> None:
         """`layout` is guessed if None. `control` is where Dovecot keeps its control files."""
         self.root = root
@@ -66,6 +73,7 @@ class DirectoryTree:
         return os.path.join(self.root, folder, *below)
 
     def folders(self) -> list[Folder]:
+        """List the folders, or raise MailboxError if the root has gone."""
         if not os.path.isdir(self.root):
             raise MailboxError(f"{self.root} has gone; put it back, or stop watching it")
         found = []
@@ -75,9 +83,11 @@ class DirectoryTree:
         return found
 
     def layout(self) -> str:
+        """Return the layout that was stated, or else the one in evidence, or else Maildir++."""
         return self._stated or self._evident_layout() or MAILDIR_PLUS
 
     def create(self, levels: tuple[str, ...]) -> Folder:
+        """Make a folder in the tree's layout, and subscribe to it where Dovecot may serve it."""
         layout = self.layout()
         like = self.directory(self.inbox())
         is_guess = not (self._stated or self._evident_layout())
@@ -103,18 +113,20 @@ class DirectoryTree:
         return self._folder(path)
 
     def complete(self, folder: str) -> None:
-        """Make whatever a folder lacks. A copy that skips empty directories leaves no new/."""
+        """Make whatever a folder lacks. A backup that skips empty directories has no new/."""
         for part in ("tmp", "new", "cur"):
             disk.make_directory(self.directory(folder, part), like=self.directory(self.inbox()))
 
     def control_directory(self, folder: str) -> str:
+        """Return where Dovecot keeps a folder's keywords and its UID list."""
         if not self._control:
             return self.directory(folder)
-        return os.path.join(
-            self._control, folder or (".INBOX" if self.layout() == MAILDIR_PLUS else "INBOX")
-        )
+        if not folder:
+            folder = ".INBOX" if self.layout() == MAILDIR_PLUS else "INBOX"
+        return os.path.join(self._control, folder)
 
     def cautions(self, folder: str) -> list[str]:
+        """Say why the owner might not find mail that is moved to a folder."""
         name = self._folder(folder).name
         inbox = self.inbox()
         cautions = []
@@ -133,29 +145,39 @@ class DirectoryTree:
         return cautions
 
     def _paths(self) -> list[str]:
-        return [""] * _is_folder(self.root) + list(_walk(self.root, ""))
+        """List every folder's id. The root's is "", if it holds mail itself."""
+        own = [""] if _is_folder(self.root) else []
+        return own + list(_walk(self.root, ""))
 
     def _evident_layout(self) -> str | None:
+        """Return the layout that the existing folders show, if they show one."""
+
+        def has_both_names(path: str) -> bool:
+            return path.startswith(".") and os.path.islink(self.directory(path[1:]))
+
         paths = self._paths()
         # A folder with a name in both layouts is ours, and shows neither.
-        shown = [
-            p for p in paths if p and not (p[0] == "." and os.path.islink(self.directory(p[1:])))
-        ]
-        if any(path.startswith(".") for path in shown):
+        telling = [path for path in paths if path and not has_both_names(path)]
+        if any(path.startswith(".") for path in telling):
             return MAILDIR_PLUS
-        return SIBLINGS if "" not in paths else NESTED if shown else None
+        if "" not in paths:
+            return SIBLINGS
+        return NESTED if telling else None
 
     def inbox(self) -> str:
+        """Return the inbox's id, which is "" unless it lies in a directory named INBOX."""
         if _is_folder(self.root):
             return ""
         return next((p for p in self._paths() if p.lstrip(".").upper() == "INBOX"), "")
 
     def _has(self, folder: str, *prefixes: str) -> bool:
+        """Say whether any name in a directory begins with one of the prefixes."""
         with suppress(OSError), os.scandir(self.directory(folder)) as listing:
             return any(entry.name.startswith(prefixes) for entry in listing)
         return False
 
     def _folder(self, path: str) -> Folder:
         name = decode_name(path.removeprefix("."))
-        levels = tuple(name.split("." if path.startswith(".") else "/")) if name else ()
+        separator = "." if path.startswith(".") else "/"
+        levels = tuple(name.split(separator)) if name else ()
         return Folder(path, name or "INBOX", levels, None, disk.generation(self.directory(path)))

@@ -15,6 +15,8 @@ _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
 
 class Schema(NamedTuple):
+    """One kind of file: how to recognise it, how to create it, and what errors call it."""
+
     kind: str
     application_id: int
     version: int
@@ -24,6 +26,7 @@ class Schema(NamedTuple):
 
 
 def make_private_folder(path: str) -> None:
+    """Make a folder and any missing parents, each for its owner alone."""
     if path and not os.path.isdir(path):
         make_private_folder(os.path.dirname(path))
         with suppress(FileExistsError):
@@ -31,7 +34,10 @@ def make_private_folder(path: str) -> None:
 
 
 def may_write(path: str) -> bool:
-    """The folder counts too, since SQLite makes its -wal and -shm files there."""
+    """Say whether this process may write the database.
+
+    The folder counts too, since SQLite makes its -wal and -shm files there.
+    """
     real = os.path.realpath(path)
     return os.access(real, os.W_OK) and (
         os.access(os.path.dirname(real), os.W_OK) or os.access(real + "-shm", os.W_OK)
@@ -82,14 +88,13 @@ def connect(
 
 
 def _make(path: str, schema: Schema) -> None:
-    """Build it out of sight, so that an empty file is never of our making."""
+    """Create the file. It is built out of sight, so that an empty one is never of our making."""
     import tempfile
 
     make_private_folder(os.path.dirname(path))
     with tempfile.TemporaryDirectory(prefix=".new", dir=os.path.dirname(path)) as private:
-        with closing(
-            sqlite3.connect(draft := os.path.join(private, "db"), isolation_level=None)
-        ) as new:
+        draft = os.path.join(private, "db")
+        with closing(sqlite3.connect(draft, isolation_level=None)) as new:
             _create(new, draft, schema, timeout=0)
         try:
             os.link(draft, path)
@@ -103,17 +108,20 @@ def version_of(connection: sqlite3.Connection) -> int:
 
 
 def add_columns(connection: sqlite3.Connection, table: str, columns: Mapping[str, str]) -> None:
-    """Add those that it lacks, each with its type."""
-    present = {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
-    for name in (name for name in columns if name not in present):
+    """Add the columns that a table lacks. `columns` maps each name to its type."""
+    present = {name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")}
+    for name, column_type in columns.items():
+        if name in present:
+            continue
         try:
-            connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {columns[name]}")
+            connection.execute(f"ALTER TABLE {table} ADD COLUMN {name} {column_type}")
         except sqlite3.OperationalError as error:
             if "duplicate column" not in str(error):  # another process has just added it
                 raise
 
 
 def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:
+    """Return False for an empty database, and raise StoreError for a foreign or a newer one."""
     owner, version, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
@@ -129,6 +137,7 @@ def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:
 
 
 def _create(connection: sqlite3.Connection, path: str, schema: Schema, timeout: float) -> None:
+    """Turn an empty database into one of `schema`, private and in WAL mode."""
     if path != IN_MEMORY:
         os.chmod(path, 0o600)
     deadline = time.monotonic() + timeout
@@ -154,21 +163,22 @@ def explaining(path: str, schema: Schema) -> Iterator[None]:
     except (sqlite3.Error, OSError) as error:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
         if isinstance(error, OSError) or code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
-            problem = "cannot be opened", "name a file in a folder that you may read and write"
+            problem = "cannot be opened"
+            cure = "name a file in a folder that you may read and write"
         elif code in _BUSY:
-            problem = "is busy with another writer", "try again when that has finished"
+            problem = "is busy with another writer"
+            cure = "try again when that has finished"
         elif code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            problem = "cannot be written or read", "check that its disk is sound and has space"
+            problem = "cannot be written or read"
+            cure = "check that its disk is sound and has space"
         elif code == sqlite3.SQLITE_NOTADB:
-            problem = (
-                "is damaged or another kind of file",
-                f"check --db, or {schema.cure_for_damage}",
-            )
+            problem = "is damaged or another kind of file"
+            cure = f"check --db, or {schema.cure_for_damage}"
         else:
-            problem = "is damaged", schema.cure_for_damage
-        raise (Busy if code in _BUSY else StoreError)(
-            f"the {schema.kind} {path} {problem[0]} ({error}); {problem[1]}"
-        ) from error
+            problem = "is damaged"
+            cure = schema.cure_for_damage
+        failure = Busy if code in _BUSY else StoreError
+        raise failure(f"the {schema.kind} {path} {problem} ({error}); {cure}") from error
 
 
 @contextmanager

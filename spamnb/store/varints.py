@@ -15,11 +15,12 @@ _BITS = 0x7F
 
 
 def encoded(numbers: Ints) -> tuple[bytes, Ints]:
-    """Also return where each number ends."""
+    """Return the numbers as bytes, and the offset at which each ends."""
     rest = numbers.view(np.uint64)
     sizes = np.ones(len(rest), np.uint8)
     for bits in range(7, int(rest.max(initial=0)).bit_length(), 7):
-        sizes += rest >= 1 << bits
+        needs_another_byte = rest >= (1 << bits)
+        sizes += needs_another_byte  # as 0 or 1, which is quicker than indexing by it
     ends = sizes.cumsum(dtype=np.int64)
     packed = np.empty(ends[-1] if len(ends) else 0, np.uint8)
     places = ends - sizes
@@ -33,11 +34,11 @@ def encoded(numbers: Ints) -> tuple[bytes, Ints]:
 
 
 def decoded(packed: bytes) -> Ints:
-    """Raise ValueError if the last is cut short."""
-    if packed[-1:] >= bytes([_MORE]):
+    """Return the numbers, or raise ValueError if the last is cut short or any is too long."""
+    if packed and packed[-1] >= _MORE:
         raise ValueError("a number is cut short")
     data = np.frombuffer(b"\0" + packed, np.uint8)
-    places = (data < _MORE).nonzero()[0][1:]
+    places = (data < _MORE).nonzero()[0][1:]  # of each number's last byte
     numbers = data[places].astype(np.int64)
     longer = (data[places - 1] >= _MORE).nonzero()[0]
     places = places[longer]
@@ -45,7 +46,7 @@ def decoded(packed: bytes) -> Ints:
         if not len(longer):
             return numbers
         places -= 1
-        numbers[longer] = numbers[longer] << 7 | data[places] & _BITS
+        numbers[longer] = (numbers[longer] << 7) | (data[places] & _BITS)
         goes_on = data[places - 1] >= _MORE
         longer = longer[goes_on]
         places = places[goes_on]

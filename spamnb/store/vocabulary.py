@@ -19,6 +19,8 @@ _ID_BYTES = 8
 
 
 class Vocabulary(NamedTuple):
+    """A list of token keys, by which bags are packed."""
+
     id: bytes  # random. It begins each bag that is packed by this list.
     keys: bytes  # ascending
 
@@ -27,9 +29,10 @@ class Vocabulary(NamedTuple):
         return cls(os.urandom(_ID_BYTES), keys.astype("<i8").tobytes())
 
     def packed(self, bags: Sequence[Bag], places: Batch) -> list[bytes]:
-        """An even number is twice the step to the next token's place.
+        """Pack each bag as the list's id and then varints. `places` locates its keys in the list.
 
-        An odd one is twice that token's repeats and 1, and is left out if it occurs once.
+        An even number is twice the step to the next token's place. An odd one is twice that
+        token's repeats and 1, and is left out if it occurs once.
         """
         bounds = np.cumsum([0, *places.sizes])
         steps = np.diff(places.columns, prepend=0)
@@ -37,20 +40,24 @@ class Vocabulary(NamedTuple):
         steps[firsts] = places.columns[firsts]
         repeats = np.concatenate([bag.repeats for bag in bags], dtype=np.int64)
         repeated = (repeats != 1).nonzero()[0]
-        packed, ends = varints.encoded(
-            np.insert(2 * steps, repeated + 1, 2 * repeats[repeated] + 1)
-        )
-        cuts = np.append(0, ends)[bounds + repeated.searchsorted(bounds)]
+        numbers = np.insert(2 * steps, repeated + 1, 2 * repeats[repeated] + 1)
+        packed, ends = varints.encoded(numbers)
+        numbers_before = bounds + repeated.searchsorted(bounds)  # each bag
+        cuts = np.append(0, ends)[numbers_before]
         return [self.id + packed[start:end] for start, end in pairwise(cuts.tolist())]
 
     def loose(self, stored: bytes) -> bytes:
-        """What is loose already, or is damaged, comes back as it is."""
+        """Return a stored bag as `Bag.pack` would give it.
+
+        What is loose already, or is damaged, comes back as it is.
+        """
         if stored[:_ID_BYTES] != self.id:
             return stored
         try:
             numbers = varints.decoded(stored[_ID_BYTES:])
             is_repeat = (numbers & 1).astype(bool)
-            keys = np.frombuffer(self.keys, "<i8")[(numbers[~is_repeat] >> 1).cumsum()]
+            places = (numbers[~is_repeat] >> 1).cumsum()
+            keys = np.frombuffer(self.keys, "<i8")[places]
             repeats = np.ones(len(keys), np.uint16)
             repeated = is_repeat.nonzero()[0]
             repeats[repeated - np.arange(1, len(repeated) + 1)] = numbers[repeated] >> 1

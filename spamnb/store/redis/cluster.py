@@ -17,21 +17,33 @@ Address = tuple[str, int]
 REFUSALS = (AskError, TryAgainError, ClusterDownError)
 
 
+class SlotRange(NamedTuple):
+    """Consecutive slots that have one master. It includes `last`."""
+
+    first: int
+    last: int
+    master: Address
+
+
 class Layout(NamedTuple):
     """Which master owns each slot, as one node saw it."""
 
-    ranges: list[tuple[int, int, Address]]  # first slot, last slot and master; sorted
+    ranges: list[SlotRange]  # sorted
     nodes: list[Address]  # replicas too
 
     def owner(self, slot: int) -> Address:
-        at = bisect_right(self.ranges, slot, key=lambda each: each[0])
-        if not at or slot > self.ranges[at - 1][1]:
+        """Return the master of a slot, or raise ClusterDownError."""
+        after = bisect_right(self.ranges, slot, key=lambda each: each.first)
+        if not after or slot > self.ranges[after - 1].last:
             raise ClusterDownError(f"no node serves slot {slot}")
-        return self.ranges[at - 1][2]
+        return self.ranges[after - 1].master
 
 
 def layout_seen_by(node: Any, host: str) -> Layout | None:
-    """Return None for a single server. `host` is the one by which the node was reached."""
+    """Ask a node for its cluster's layout, or return None for a single server.
+
+    `host` is the one by which the node was reached.
+    """
     try:
         reply = node.execute_command("CLUSTER", "SLOTS")
     except redis.ResponseError:
@@ -42,7 +54,7 @@ def layout_seen_by(node: Any, host: str) -> Layout | None:
     nodes = []
     for first, last, *servers in reply:
         addresses = [(name.decode() if name else host, port) for name, port, *_ in servers]
-        ranges.append((first, last, addresses[0]))
+        ranges.append(SlotRange(first, last, addresses[0]))
         nodes += addresses
     if not ranges:
         raise ClusterDownError("the node knows of no slots")
@@ -50,7 +62,10 @@ def layout_seen_by(node: Any, host: str) -> Layout | None:
 
 
 def masters_without_slots(node: Any) -> list[Address]:
-    """A layout leaves them out, yet one that is importing its first slot holds keys."""
+    """Return the masters that own no slot.
+
+    A layout leaves them out, yet one that is importing its first slot holds keys.
+    """
     found = []
     for line in node.execute_command("CLUSTER", "NODES").decode().splitlines():
         _, address, flags, *rest = line.split()
@@ -62,7 +77,7 @@ def masters_without_slots(node: Any) -> list[Address]:
 
 
 def _says_it_is_a_cluster(node: Any) -> bool:
-    """No ACL can forbid HELLO."""
+    """Ask a node whether it is in a cluster by HELLO, which no ACL can forbid."""
     try:
         return b"cluster" in node.execute_command("HELLO", 2)
     except redis.ResponseError:  # older than Redis 6
@@ -76,13 +91,16 @@ class Importing(redis.Redis):
         with super().pipeline(transaction=False) as both:
             both.execute_command("ASKING")  # type: ignore[no-untyped-call]
             both.execute_command(*words, **options)  # type: ignore[no-untyped-call]
-            return both.execute()[1]
+            _, reply = both.execute()
+            return reply
 
     def pipeline(self, transaction: bool = True, shard_hint: Any = None) -> Pipeline:
         return _AskingPipeline(self.connection_pool, self.response_callbacks, True, None)
 
 
 class _AskingPipeline(Pipeline):
+    """A transaction that sends ASKING before each immediate command, and before MULTI."""
+
     def immediate_execute_command(self, *words: Any, **options: Any) -> Any:
         self._ask()
         return super().immediate_execute_command(*words, **options)  # type: ignore[no-untyped-call]

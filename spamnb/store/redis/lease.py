@@ -27,6 +27,8 @@ return 1
 
 
 class Lease:
+    """One writer's hold on a key. It must be renewed while the work goes on."""
+
     def __init__(self, location: Location, key: str) -> None:
         self._location = location
         self._key = key
@@ -34,6 +36,7 @@ class Lease:
         self._renewed = 0.0
 
     def acquire(self, timeout: float) -> bool:
+        """Wait up to `timeout` seconds for the lock, and say whether we have it."""
         self._token = os.urandom(16)
         deadline = time.monotonic() + timeout
         while not self._hold(_LEASE_MILLISECONDS):
@@ -47,10 +50,12 @@ class Lease:
             self._hold(_LEASE_MILLISECONDS)
 
     def release(self) -> None:
+        """Give the lock up. If that fails, it soon lapses anyway."""
         with suppress(redis.RedisError):
             self._hold(0)
 
     def _hold(self, milliseconds: int) -> bool:
+        """Hold the lock for so long, or with 0 release it. Return False if another has it."""
         self._renewed = time.monotonic()
         words = (_HOLD, 1, self._key, self._token, milliseconds)
         return bool(self._location.run(lambda server: server.eval(*words)))

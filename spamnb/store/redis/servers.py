@@ -34,17 +34,19 @@ T = TypeVar("T")
 
 
 class Endpoint(NamedTuple):
-    """All of a URL but its model. Models with equal places share their connections."""
+    """All of a URL but its model. Models with equal endpoints share their connections."""
 
     seeds: tuple[Address, ...]
     options: tuple[tuple[str, Any], ...]  # for redis-py's connections, the password among them
     timeout: float
 
     def __repr__(self) -> str:
-        return f"Place({self.seeds})"
+        return f"Endpoint({self.seeds})"  # without the password
 
 
 class Location(NamedTuple):
+    """One model, and the servers that hold it."""
+
     place: Endpoint
     model: str
     name: str  # safe to show
@@ -82,8 +84,8 @@ def locate(url: str) -> Location:
             options = parse_url(one)  # type: ignore[no-untyped-call]
             seeds.append((options.pop("host", "localhost"), options.pop("port", 6379)))
         hashable = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-        place = Endpoint(tuple(seeds), tuple(sorted(hashable.items())), timeout)
-        servers_at(place)  # rejects unknown options
+        endpoint = Endpoint(tuple(seeds), tuple(sorted(hashable.items())), timeout)
+        servers_at(endpoint)  # rejects unknown options
     except (ValueError, TypeError, redis.RedisError):
         raise ConfigError(  # the cause is withheld because it may quote the password
             "the Redis URL is malformed; write redis://[USER:PASSWORD@]HOST[:PORT][/DB]"
@@ -91,10 +93,11 @@ def locate(url: str) -> Location:
             "and commas between the nodes of a cluster"
         ) from None
     number = f"db={query['db']}&" if "db" in query else ""
-    return Location(place, model, f"{parts.scheme}://{hosts}{parts.path}?{number}model={model}")
+    return Location(endpoint, model, f"{parts.scheme}://{hosts}{parts.path}?{number}model={model}")
 
 
 def with_model(url: str, model: str) -> str:
+    """Return the URL of another model on the same servers."""
     server, _, query = url.partition("?")
     return f"{server}?{urlencode(dict(parse_qsl(query)) | {'model': model})}"
 
@@ -104,6 +107,7 @@ class _WrongUrl(redis.RedisError):
 
 
 def cure_for(error: redis.RedisError) -> str:
+    """Say what the owner can do about an error."""
     if isinstance(error, _WrongUrl):
         return "give one server, or a cluster's nodes as redis://HOST:PORT,HOST:PORT"
     if isinstance(error, ClusterDownError):
@@ -121,23 +125,26 @@ class Servers:
     It needs no lock: the layout is replaced whole, and one that is out of date is soon corrected.
     """
 
-    def __init__(self, place: Endpoint) -> None:
-        self._place = place
-        self._known = list(place.seeds)
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._known = list(endpoint.seeds)  # nodes, in the order in which to ask for the layout
         self._clients: dict[Address, Any] = {}
         self._layout: Layout | None = None  # of a cluster
         self._is_stale = True
         self._given_up: set[Address | int] = set()  # nodes and slots that outlasted the timeout
-        self._client(place.seeds[0]).connection_pool.make_connection()  # unconnected
+        self._client(endpoint.seeds[0]).connection_pool.make_connection()  # unconnected
 
     def run(self, slot: int, work: Callable[[Any], T]) -> T:
-        """Follow the slot through a resharding or a failover, for as long as the timeout."""
-        deadline = time.monotonic() + self._place.timeout
+        """Call `work` with a client of the slot's server.
+
+        The slot is followed through a resharding or a failover, for as long as the timeout.
+        """
+        deadline = time.monotonic() + self._endpoint.timeout
         for tries in count(1):
-            owner = self._place.seeds[0]
+            owner = self._endpoint.seeds[0]
             try:
                 if self._is_stale:
-                    self._look_around()
+                    self._refresh_layout()
                 if self._layout:
                     owner = self._layout.owner(slot)
                 result = self._run_at(owner, work)
@@ -145,7 +152,8 @@ class Servers:
                 if not (self._layout or isinstance(error, MovedError)):
                     raise  # a single server has no other to stand in for it
                 self._is_stale = True
-                if is_down := isinstance(error, (*_UNREACHABLE, ClusterDownError)):
+                is_down = isinstance(error, (*_UNREACHABLE, ClusterDownError))
+                if is_down:
                     self._ask_last(owner)
                 # One thread scores for all users, so only the first to meet a lasting fault waits.
                 culprit = owner if is_down else slot
@@ -160,58 +168,67 @@ class Servers:
 
     def masters(self) -> list[Any]:
         """Return a client of each server that may hold a model just now."""
-        node = self._look_around()
+        node = self._refresh_layout()
         if not self._layout:
             return [node]
-        owners = {owner for _, _, owner in self._layout.ranges}
+        owners = {each.master for each in self._layout.ranges}
         return [self._client(a) for a in owners.union(cluster.masters_without_slots(node))]
 
     def _run_at(self, owner: Address, work: Callable[[Any], T]) -> T:
+        """Run `work` at the slot's owner, or at the node to which that sends it by ASK."""
         try:
             return work(self._client(owner))
         except MovedError:
             self._ask_first(owner)  # it knows better than the node that gave the layout
             raise
         except AskError as ask:  # for this once: the slot's other keys may not have gone yet
-            target = self._client((ask.host or owner[0], ask.port))
+            owner_host, _ = owner
+            target = self._client((ask.host or owner_host, ask.port))
             return work(Importing(connection_pool=target.connection_pool))
 
-    def _look_around(self) -> Any:
+    def _refresh_layout(self) -> Any:
         """Learn the layout from the first node that answers, and return that node."""
-        for address in self._known:
-            try:
-                layout = cluster.layout_seen_by(self._client(address), address[0])
-                break
-            except (*_UNREACHABLE, ClusterDownError) as error:
-                self._ask_last(address)
-                failure = error
-        else:
-            raise failure
-        if layout and "path" in dict(self._place.options):
+        address, layout = self._first_answer()
+        if layout and "path" in dict(self._endpoint.options):
             raise _WrongUrl("a unix socket reaches only one node of this cluster")
-        if not layout and len(self._place.seeds) > 1:
+        if not layout and len(self._endpoint.seeds) > 1:
             raise _WrongUrl("{}:{} is not in a cluster".format(*address))
-        known = [address, *(layout.nodes if layout else ()), *self._place.seeds]
+        known = [address, *(layout.nodes if layout else ()), *self._endpoint.seeds]
         self._known = list(dict.fromkeys(known))
         self._layout = layout
         self._is_stale = False
         return self._client(address)
 
+    def _first_answer(self) -> tuple[Address, Layout | None]:
+        """Ask each known node for the layout until one answers, or raise the last failure."""
+        for address in self._known:
+            host, _ = address
+            try:
+                return address, cluster.layout_seen_by(self._client(address), host)
+            except (*_UNREACHABLE, ClusterDownError) as error:
+                self._ask_last(address)
+                failure = error
+        raise failure
+
     def _ask_first(self, address: Address) -> None:
+        """Move a node to the front of the known ones, which otherwise keep their order."""
         self._known = sorted(self._known, key=lambda each: each != address)
 
     def _ask_last(self, address: Address) -> None:
+        """Move a node to the back of the known ones."""
         self._known = sorted(self._known, key=lambda each: each == address)
 
     def _client(self, address: Address) -> Any:
+        """Return the one client of a server, which connects when it is used."""
         if address not in self._clients:
-            options = dict(self._place.options)
+            options = dict(self._endpoint.options)
             if "path" not in options:
-                options |= {"host": address[0], "port": address[1], "socket_keepalive": True}
+                host, port = address
+                options |= {"host": host, "port": port, "socket_keepalive": True}
             pool = redis.ConnectionPool(
                 max_connections=1 << 30,  # each thread needs two, and redis-py stops at 100
-                socket_timeout=self._place.timeout,
-                socket_connect_timeout=self._place.timeout,
+                socket_timeout=self._endpoint.timeout,
+                socket_connect_timeout=self._endpoint.timeout,
                 retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
                 protocol=2,
                 **options,
@@ -220,11 +237,14 @@ class Servers:
         return self._clients[address]
 
 
-def servers_at(place: Endpoint) -> Servers:
-    # A forked child must not use its parent's sockets, nor a lock that a parent's thread held.
-    return _servers_at(place, os.getpid())
+def servers_at(endpoint: Endpoint) -> Servers:
+    """Return this process's connections to an endpoint.
+
+    A forked child must not use its parent's sockets, nor a lock that a parent's thread held.
+    """
+    return _servers_at(endpoint, os.getpid())
 
 
 @lru_cache(maxsize=32)
-def _servers_at(place: Endpoint, _process: int) -> Servers:
-    return Servers(place)
+def _servers_at(endpoint: Endpoint, _process: int) -> Servers:
+    return Servers(endpoint)

@@ -18,6 +18,8 @@ Flags = NDArray[np.bool_]
 
 
 class Prediction(NamedTuple):
+    """A test message's true label, and what the model made of it."""
+
     label: str
     best: str  # the likeliest label, whatever the cutoffs
     verdict: str
@@ -26,6 +28,7 @@ class Prediction(NamedTuple):
 
 
 def outcomes(labels: Sequence[str], judgements: Sequence[Judgement]) -> list[Prediction]:
+    """Pair each true label with its judgement."""
     return [
         Prediction(
             label,
@@ -82,6 +85,7 @@ def reliability(probabilities: Floats, happened: Flags) -> tuple[list[dict[str, 
 
 
 def summarise(run: Sequence[Prediction]) -> dict[str, Any]:
+    """Return a run's figures by name. Those about spam need both spam and other mail."""
     labels, best, verdicts, probabilities, scores = map(np.array, zip(*run, strict=True))
     correct = labels == best
     is_spam = labels == SPAM
@@ -91,15 +95,14 @@ def summarise(run: Sequence[Prediction]) -> dict[str, Any]:
     confusion: dict[str, dict[str, int]] = {}
     for (label, verdict), count in sorted(Counter((o.label, o.verdict) for o in run).items()):
         confusion.setdefault(label, {})[verdict] = count
+    chances_of_best = np.where(has_spam & (best != SPAM), 1 - probabilities, probabilities)
     found = {
         "messages": size,
         "accuracy": float(correct.mean()),
         "accuracy_interval": interval(lambda drawn: float(drawn @ correct) / size, size),
         "confusion": confusion,
         "unsure": float((verdicts == UNSURE).mean()),
-        "confidence": float(
-            np.where(has_spam & (best != SPAM), 1 - probabilities, probabilities).mean()
-        ),
+        "confidence": float(chances_of_best.mean()),
         "reliability": table,
         "ece": error,
     }
@@ -113,14 +116,16 @@ def summarise(run: Sequence[Prediction]) -> dict[str, Any]:
 
 
 def compare(ours: Sequence[Prediction], theirs: Sequence[Prediction]) -> dict[str, Any]:
-    """Differences are ours less theirs, over the same resampled messages."""
+    """Return the figures that compare two runs over the same messages.
+
+    Differences are ours less theirs, over the same resampled messages.
+    """
     from scipy.stats import binomtest
 
     size = len(ours)
     is_spam = np.array([outcome.label == SPAM for outcome in ours])
-    gain = np.array(
-        [(a.best == a.label) - (b.best == b.label) for a, b in zip(ours, theirs, strict=True)]
-    )
+    # For each message: 1 if only we are right, -1 if only they are, and otherwise 0.
+    gain = np.array([_points(a) - _points(b) for a, b in zip(ours, theirs, strict=True)])
     wins = int((gain > 0).sum())
     losses = int((gain < 0).sum())
     found = {
@@ -131,14 +136,24 @@ def compare(ours: Sequence[Prediction], theirs: Sequence[Prediction]) -> dict[st
         "mcnemar_p": float(binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0,
     }
     if is_spam.any() and not is_spam.all():
-        a, b = (ranking_error(is_spam, np.array([o.score for o in run])) for run in (ours, theirs))
+        our_error = ranking_error(is_spam, np.array([each.score for each in ours]))
+        their_error = ranking_error(is_spam, np.array([each.score for each in theirs]))
+
+        def difference(drawn: Ints) -> float:
+            return our_error(drawn) - their_error(drawn)
+
         once = np.ones(size, np.int64)
-        found["their_one_minus_roca_percent"] = b(once)
-        found["one_minus_roca_difference"] = a(once) - b(once)
-        found["one_minus_roca_difference_interval"] = interval(lambda d: a(d) - b(d), size)
+        found["their_one_minus_roca_percent"] = their_error(once)
+        found["one_minus_roca_difference"] = difference(once)
+        found["one_minus_roca_difference_interval"] = interval(difference, size)
     return found
 
 
+def _points(prediction: Prediction) -> int:
+    return 1 if prediction.best == prediction.label else 0
+
+
 def log_loss(labels: Sequence[str], judgements: Sequence[Judgement]) -> float:
+    """Return the mean negative logarithm of the chance that was given to the true label."""
     chances = [j.chances.get(label, 0.0) for label, j in zip(labels, judgements, strict=True)]
     return float(-np.log(np.maximum(chances, 1e-12)).mean())

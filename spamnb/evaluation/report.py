@@ -33,6 +33,8 @@ td { white-space: pre-line; vertical-align: top; overflow-wrap: anywhere; min-wi
 
 
 class _Mistake(NamedTuple):
+    """A row of the table of mistakes, which sorts by how wrong the model was."""
+
     wrongness: float
     row: list[str]
 
@@ -44,6 +46,7 @@ class Collector:
         self._worst: list[_Mistake] = []
 
     def __call__(self, model: Model, example: Example, judgement: Judgement) -> None:
+        """Keep this example if it is among the worst mistakes so far."""
         chances = judgement.chances
         if not chances or max(chances, key=chances.__getitem__) == example.label:
             return
@@ -53,27 +56,23 @@ class Collector:
         with suppress(InputError):  # its file has gone since
             content = files.load(example.item)
             shares = model.explain(content).shares
-            sides = [
-                "\n".join(
-                    f"{share:+.3f} {printable(token[:40])}"
-                    for token, share in shares[::sign][:_TOKENS]
-                    if share * sign > 0
-                )
-                for sign in (1, -1)
-            ]
-            about = f"{example.document.subject}\n{printable(example.item.source)}"
+            in_favour = [(token, share) for token, share in shares[:_TOKENS] if share > 0]
+            against = [(token, share) for token, share in reversed(shares[-_TOKENS:]) if share < 0]
             row = [
-                about,
+                f"{example.document.subject}\n{printable(example.item.source)}",
                 example.label,
                 f"{judgement.verdict}\n{judgement.probability:.4f}",
-                *sides,
+                _token_lines(in_favour),
+                _token_lines(against),
             ]
-            push = heapq.heappushpop if len(self._worst) == _MISTAKES else heapq.heappush
-            push(self._worst, _Mistake(wrongness, row))
+            heapq.heappush(self._worst, _Mistake(wrongness, row))
+            if len(self._worst) > _MISTAKES:
+                heapq.heappop(self._worst)
 
     def page(
         self, figures: wording.Figures, run: Sequence[Prediction], curve: list[tuple[int, float]]
     ) -> str:
+        """Return the report as HTML, with its plots inside it."""
         has_spam = "ham_lost" in figures
         images = {
             "ROC": plots.roc(run, has_spam=has_spam),
@@ -97,6 +96,10 @@ class Collector:
         )
 
 
+def _token_lines(shares: list[tuple[str, float]]) -> str:
+    return "\n".join(f"{share:+.3f} {printable(token[:40])}" for token, share in shares)
+
+
 def _image(title: str, svg: bytes) -> str:
     return f'<img alt="{title}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
 
@@ -104,6 +107,6 @@ def _image(title: str, svg: bytes) -> str:
 def _table(rows: wording.Grid, *, has_heading: bool = True) -> str:
     lines = []
     for number, row in enumerate(rows):
-        tag = "th" if has_heading and not number else "td"
+        tag = "th" if has_heading and number == 0 else "td"
         lines.append("<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>")
     return "<div><table>" + "\n".join(lines) + "</table></div>"

@@ -13,17 +13,21 @@ from spamnb.sources import texts
 
 
 class ScoreLine(NamedTuple):
+    """One line of a score file. Its source may be empty."""
+
     label: str
     score: float
     source: str
 
 
 def written(examples: Sequence[Example], run: Sequence[Prediction]) -> str:
+    """Return the text of a run's score file."""
     pairs = zip(examples, run, strict=True)
     return "".join(f"{e.label}\t{o.score!r}\t{printable(e.item.source)}\n" for e, o in pairs)
 
 
 def read(path: str) -> list[ScoreLine]:
+    """Read a score file, or raise InputError. Any white space may part its columns."""
     try:
         lines = texts.read_text(path, "utf-8").splitlines()
     except InputError as error:
@@ -54,7 +58,9 @@ def matched(
     if cutoff is None:
         cutoff = 0.5 if all(0 <= row.score <= 1 for row in rows) else 0
     named = {os.path.normpath(row.source): row for row in rows if row.source}
-    found = [_lookup(named, printable(e.item.source)) for e in examples] if named else list(rows)
+    found: Sequence[ScoreLine | None] = rows
+    if named:
+        found = [_lookup(named, printable(example.item.source)) for example in examples]
     if len(found) != len(examples):
         raise InputError(
             f"there are {len(rows)} scores for {len(examples)} messages; score the same mail"
@@ -71,6 +77,7 @@ def matched(
 
 
 def _lookup(named: dict[str, ScoreLine], source: str) -> ScoreLine | None:
+    """Return the row that names `source` itself, or else the longest ending of its path."""
     parts = os.path.abspath(source).split(os.sep)
     endings = [os.path.normpath(source), *(os.sep.join(parts[n:]) for n in range(len(parts)))]
     return next((named[ending] for ending in endings if ending in named), None)

@@ -19,8 +19,10 @@ def parse(
         elif not word.startswith("--") or name not in names:
             shown = "URL" if "://" in word else word
             problem = problem or f"unexpected {shown} (mail comes on stdin)"
-        elif equals or (words and not words[-1].startswith("--")):
-            options[name] = value if equals else words.pop()
+        elif equals:
+            options[name] = value
+        elif words and not words[-1].startswith("--"):
+            options[name] = words.pop()
         else:
             problem = problem or f"{word} needs a value"
     return options, problem

@@ -25,7 +25,10 @@ def ask(
     *,
     only_own: bool = False,
 ) -> tuple[dict[str, str], bytes]:
-    """Return the reply's fields and body, or raise SpamnbError. It waits `seconds` at each step."""
+    """Send one spamd request, and return the reply's fields and body, or raise SpamnbError.
+
+    It waits `seconds` at each step. With `only_own`, the server must be this user's.
+    """
     if any(character < " " for value in fields.values() for character in value):
         raise SpamnbError("a name has a control character; rename it")
     lines = [
@@ -51,7 +54,8 @@ def ask(
     status, *rest = head.decode(errors="replace").strip().split("\r\n")
     if status.split()[1:3] != ["0", "EX_OK"]:
         raise SpamnbError(f"the server says: {status.partition(' ')[2][:500] or 'nothing'}")
-    return {name: value for name, _, value in (line.partition(": ") for line in rest)}, body
+    pairs = (line.partition(": ") for line in rest)
+    return {name: value for name, _, value in pairs}, body
 
 
 def filtered(message: bytes, options: dict[str, str], seconds: float) -> tuple[str, bytes] | None:
@@ -74,29 +78,37 @@ def is_own(connection: "_socket.socket | socket") -> bool:
     if connection.family != _socket.AF_UNIX or sys.platform != "linux":
         return False
     credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    return int.from_bytes(credentials[4:8], sys.byteorder) == os.geteuid()
+    uid = int.from_bytes(credentials[4:8], sys.byteorder)  # between the pid and the gid
+    return uid == os.geteuid()
 
 
 def _packed(options: dict[str, str]) -> str:
-    """All that decides a verdict. Reading the config here would cost more than Python's start."""
+    """Pack all that decides a verdict, for the server to compare with its own settings.
+
+    The config is only named, as reading it here would cost more than Python's start.
+    """
     named = options.get("config") or os.environ.get("SPAMNB_CONFIG")
     path = _absolute(named or paths.config_path())
     if not named and not os.path.exists(path):
         path = os.devnull
     if path != os.devnull and (path.startswith(("/dev/", "/proc/")) or not os.path.isfile(path)):
         raise SpamnbError("another process would not read the same config")
-    given = {k.replace("-", "_"): _absolute(v) if k in _PATHS else v for k, v in options.items()}
+    given = {}
+    for name, value in options.items():
+        given[name.replace("-", "_")] = _absolute(value) if name in _PATHS else value
     given |= {name: _absolute(os.environ[name]) for name in _VARIABLES if os.environ.get(name)}
     given |= {"config": path, "version": __version__, "home": os.path.expanduser("~")}
     return os.fsencode("\0".join(map("=".join, given.items()))).hex()
 
 
 def unpacked(packed: str) -> dict[str, str]:
+    """Read the Settings field that `filtered` sends."""
     pairs = (each.partition("=") for each in os.fsdecode(bytes.fromhex(packed)).split("\0"))
     return {name: value for name, _, value in pairs}
 
 
 def _absolute(path: str) -> str:
+    """Make a path mean the same to another process. A URL stays as it is."""
     if not path or "://" in path:
         return path
     return os.path.join(os.getcwd(), os.path.expanduser(path))

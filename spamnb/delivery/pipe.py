@@ -30,26 +30,30 @@ _SETTINGS = (
 
 
 def run(arguments: list[str]) -> int:
+    """Pass the message from stdin to stdout, stamped if it can be, and return the exit status."""
     options, problem = _parse(arguments)
     try:
         with open(0, "rb", closefd=False) as stdin, open(1, "wb", closefd=False) as stdout:
             message = stdin.read(MAX_MESSAGE_BYTES + 1)
+            is_oversized = len(message) > MAX_MESSAGE_BYTES
             try:
                 if problem:
                     raise ConfigError(f"{problem}; see: spamnb filter --help")
                 verdict, pieces = _filtered(message, options)
                 status = _STATUS.get(verdict, 1) if "exit-status" in options else 0
             except Exception as error:
-                # Oversized mail would be deferred for ever.
-                defers = options.get("on-error") == "defer" and len(message) <= MAX_MESSAGE_BYTES
-                _complain(
-                    f"{cause_of(error)} (the message is {'deferred' if defers else 'unchanged'})"
-                )
                 pieces = [message]
-                status = EX_TEMPFAIL if defers else ERROR_STATUS if "exit-status" in options else 0
+                # Oversized mail would be deferred for ever.
+                if options.get("on-error") == "defer" and not is_oversized:
+                    _complain(f"{cause_of(error)} (the message is deferred)")
+                    status = EX_TEMPFAIL
+                else:
+                    _complain(f"{cause_of(error)} (the message is unchanged)")
+                    status = ERROR_STATUS if "exit-status" in options else 0
             stdout.writelines(pieces)
-            while len(message) > MAX_MESSAGE_BYTES and (block := stdin.read(1 << 20)):
-                stdout.write(block)
+            if is_oversized:  # so the rest is yet to be read
+                while block := stdin.read(1 << 20):
+                    stdout.write(block)
     except BaseException as error:
         _complain(f"cannot pass the message on ({str(error) or repr(error)}); it is deferred")
         return EX_TEMPFAIL
@@ -57,7 +61,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _parse(arguments: list[str]) -> tuple[dict[str, str], str | None]:
-    """`--on-error` is obeyed even if it stands after a mistake."""
+    """Return the options and any mistake. `--on-error` is obeyed even after a mistake."""
     options, problem = parse(arguments, (*_SETTINGS, "on-error", "deadline"), ("exit-status",))
     if options.get("on-error", "pass") not in ("pass", "defer"):
         problem = "--on-error must be pass or defer"
@@ -68,10 +72,12 @@ def _parse(arguments: list[str]) -> tuple[dict[str, str], str | None]:
 
 
 def _filtered(message: bytes, options: dict[str, str]) -> tuple[str, list[bytes | memoryview]]:
+    """Return the verdict and the stamped message in pieces, from a server or else a child."""
     deadline = float(options.get("deadline", DEFAULT_DEADLINE))
     settings = {name: options[name] for name in _SETTINGS if name in options}
     if served := client.filtered(message, settings, min(deadline, _SERVER_SECONDS)):
-        return served[0], [served[1]]
+        verdict, stamped_message = served
+        return verdict, [stamped_message]
     from spamnb.delivery.child import judge_in_child
     from spamnb.delivery.stamp import stamped
 

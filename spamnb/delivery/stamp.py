@@ -17,10 +17,12 @@ _HEAD_END = re.compile(rb"\n\r?\n")
 _CONTINUATIONS = re.compile(rb"(?:[ \t].*\n)*+")
 _OURS = re.compile(rb"^x-spam(?:nb|-status|-flag)[ \t]*:.*\n?(?:[ \t].*\n?)*+", re.I | re.M)
 _FLAG = re.compile(rb"^x-spam-flag[ \t]*:[ \t]*yes", re.I | re.M)
-_MARK = re.compile(rb"^x-spamnb[ \t]*:[ \t]*(.{1,400}); probability=", re.I | re.M)
+_VERDICT = re.compile(rb"^x-spamnb[ \t]*:[ \t]*(.{1,400}); probability=", re.I | re.M)
 
 
 class Stamp(NamedTuple):
+    """What the added headers say. As a string, it is the value of X-Spamnb."""
+
     verdict: str
     probability: float
     points: float  # on SpamAssassin's scale
@@ -31,6 +33,7 @@ class Stamp(NamedTuple):
 
 
 def stamp_of(judged: "Judgement", cutoff: float) -> Stamp:
+    """Return the stamp for a judgement, with any remarks on the sender."""
     stamp = stamp_for(judged.verdict, judged.probability, judged.chances.get("spam", 0), cutoff)
     reason = f"; reason={judged.reason}" if judged.of_the_sender() else ""
     flags = f"; flags={','.join(judged.signs)}" if judged.signs else ""
@@ -53,24 +56,25 @@ def _logit(probability: float) -> float:
 
 
 def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
-    """Return the message in pieces, with our headers in place of any incoming copies."""
+    """Return the message in pieces, with our headers in place of any that it came with."""
     start, end = _head(message)
     line_end = message.find(b"\n", start)
-    if (
-        not message
-        or is_compressed(message)
-        or message.startswith(UTF16_BOMS)
-        or (line_end < 0 and (message[start : start + 1].isspace() or b"\r" in message[start:]))
-    ):
+    # With no LF, it may be indented, and so continue our header, or end its lines by bare CRs.
+    is_odd_line = line_end < 0 and (
+        message[start : start + 1].isspace() or b"\r" in message[start:]
+    )
+    if not message or is_compressed(message) or message.startswith(UTF16_BOMS) or is_odd_line:
         return [message]  # a header line would damage it
     is_spam = stamp.verdict == "spam"
     headers = [
         f"X-Spamnb: {stamp}",
         f"X-Spam-Status: {'Yes' if is_spam else 'No'}, score={stamp.points:.1f} required=5.0",
-        *["X-Spam-Flag: YES"] * is_spam,
     ]
-    first = message.find(b"\n") if line_end < 0 else line_end
-    newline = "\r\n" if first > 0 and message[first - 1] == 13 else "\n"
+    if is_spam:
+        headers.append("X-Spam-Flag: YES")
+    if line_end < 0:  # only a line above the head can show how lines end
+        line_end = message.find(b"\n")
+    newline = "\r\n" if line_end > 0 and message[line_end - 1] == ord("\r") else "\n"
     ours = "".join(header + newline for header in headers).encode()
     return [message[:start], ours, _OURS.sub(b"", message[start:end]), memoryview(message)[end:]]
 
@@ -81,15 +85,19 @@ def verdict_in(message: bytes) -> str | None:
     head = message[start:end]
     if b"x-spam" not in head.lower():  # far quicker than the patterns
         return None
-    if mark := _MARK.search(head):
-        return mark[1].decode(errors="replace")
+    if found := _VERDICT.search(head):
+        return found[1].decode(errors="replace")
     return FLAGGED if _FLAG.search(head) else None
 
 
 def _head(message: bytes) -> tuple[int, int]:
-    """Leading indented lines stay above our headers, which they would otherwise continue."""
+    """Return where the header fields start and end. Ours go in at the start.
+
+    Leading indented lines stay above our headers, which they would otherwise continue.
+    """
     preamble = PREAMBLE.match(message)
-    indented = preamble and _CONTINUATIONS.match(message, preamble.end())
+    assert preamble
+    indented = _CONTINUATIONS.match(message, preamble.end())
     assert indented
     start = indented.end()
     if message.startswith((b"\n", b"\r\n"), start):

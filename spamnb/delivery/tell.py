@@ -11,6 +11,7 @@ _SECONDS = 6  # the server gives up after 5, and Sieve after 10
 
 
 def run(arguments: list[str]) -> int:
+    """Send the message on stdin to the server, and return the exit status."""
     options, problem = parse(arguments, ("folder", "user", "socket"))
     if problem or not options.get("folder"):
         print(

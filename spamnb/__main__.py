@@ -13,11 +13,13 @@ _WITH_VALUE = ("--db", "--site-db", "--config", "--account")
 
 
 def main() -> None:
+    """Run the command. `filter` and `tell` start for each message, so they bypass click."""
     # Starting BLAS threads is much of numpy's import time, and no array here is large enough.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = sys.argv[1:]
     position = _command_position(arguments)
-    if position is not None and not {"-h", "--help"} & {*arguments}:
+    wants_help = "-h" in arguments or "--help" in arguments
+    if position is not None and not wants_help:
         rest = arguments[:position] + arguments[position + 1 :]
         if arguments[position] == "filter":
             from spamnb.delivery import pipe
@@ -34,6 +36,7 @@ def main() -> None:
 
 
 def _command_position(arguments: list[str]) -> int | None:
+    """Return the index of the argument that names the command, if any does."""
     named = [number for number, word in enumerate(arguments) if word in _COMMANDS]
     # `--db filter train` names a file, but `--db $UNSET filter` must still pass mail on.
     certain = [n for n in named if n == 0 or arguments[n - 1] not in _WITH_VALUE]

@@ -33,7 +33,7 @@ class NoModel(StoreError):
 
 
 class DamagedTables(StoreError):
-    """The tables can be rebuilt from the ledger."""
+    """The count tables are damaged, but can be rebuilt from the ledger."""
 
     def __str__(self) -> str:
         return f"the tables of {self.args[0]} are damaged; run: spamnb check --repair"
@@ -48,5 +48,6 @@ def printable(text: object) -> str:
 
 
 def cause_of(error: BaseException) -> str:
+    """Describe an error in one safe line. An unexpected one is called internal."""
     is_expected = isinstance(error, SpamnbError | OSError)
     return printable(error if is_expected else f"internal error: {error!r}")

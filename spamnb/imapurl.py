@@ -12,6 +12,8 @@ _ONE_MESSAGE = re.compile(r"(.*?)/?(?:;UID=(\d{1,10}))?", re.I | re.S)
 
 
 class ImapUrl(NamedTuple):
+    """An account, and perhaps a folder or one message in it."""
+
     scheme: str
     user: str
     host: str
@@ -27,6 +29,7 @@ class ImapUrl(NamedTuple):
         return f"{self.scheme}://{quote(self.user, safe='@+')}@{host}{port}"
 
     def of_message(self, folder: str, uid: int) -> str:
+        """Return the URL of one message in this account."""
         return f"{self.account}/{quote(folder, errors='replace')}/;UID={uid}"
 
 
@@ -35,7 +38,9 @@ def is_url(text: str) -> bool:
 
 
 def parse(text: str) -> ImapUrl:
-    """A user name may hold an @, and a folder's name anything but an escape such as %20.
+    """Read a URL, or raise ConfigError.
+
+    A user name may hold an @, and a folder's name anything but an escape such as %20.
 
     >>> url = parse("IMAPS://al@example.org@Mail.Example.org:993/C# & F#/")
     >>> url.account, url.folder
@@ -44,7 +49,8 @@ def parse(text: str) -> ImapUrl:
     scheme, _, rest = text.strip().partition("://")
     authority, _, path = rest.partition("/")
     user, _, server = authority.rpartition("@")
-    if ":" in (user or rest.rpartition("@")[0]):
+    login = user or rest.rpartition("@")[0]  # a password may hold a slash
+    if ":" in login:
         raise ConfigError(
             "an IMAP URL must not hold a password, as others can see it there; "
             "leave it out, and use SPAMNB_PASSWORD or: spamnb setup"
@@ -61,15 +67,21 @@ def parse(text: str) -> ImapUrl:
         raise ConfigError(f"the IMAP URL lacks a {'host' if user else 'user'}; {_FORM}")
     named = _ONE_MESSAGE.fullmatch(path)
     assert named
-    return ImapUrl(scheme, user, host, port, unquote(named[1]), int(named[2]) if named[2] else None)
+    folder, uid = named.groups()
+    return ImapUrl(scheme, user, host, port, unquote(folder), int(uid) if uid else None)
 
 
 def however_secured(name: str) -> str:
-    """On their usual ports, imap:// and imaps:// are one account, with one journal and one lock."""
+    """Return an account's name with imaps:// in place of imap://.
+
+    On their usual ports, imap:// and imaps:// are one account, with one journal and one lock.
+    """
     return re.sub("^imap://", "imaps://", name)
 
 
 def account_of(text: str) -> str:
-    if (url := parse(text)).folder.upper() not in ("", "INBOX"):
+    """Return the account that a URL names, refusing any folder but the inbox."""
+    url = parse(text)
+    if url.folder.upper() not in ("", "INBOX"):
         raise ConfigError(f"an account is watched whole, so leave the folder out: {url.account}")
     return url.account

@@ -18,10 +18,16 @@ def config_path(environment: "Mapping[str, str]" = os.environ) -> str:
 
 
 def socket_path() -> str:
+    """Return where `serve` listens by default."""
     return os.path.join(os.environ.get("XDG_RUNTIME_DIR") or data_folder(), "spamnb.sock")
 
 
 def running_socket() -> str:
     """Find a server's default socket, although delivery agents drop XDG_RUNTIME_DIR."""
-    others = (os.path.join(f, "spamnb.sock") for f in (f"/run/user/{os.geteuid()}", data_folder()))
-    return next(filter(os.path.exists, (socket_path(), *others)), socket_path())
+    default = socket_path()
+    candidates = (
+        default,
+        f"/run/user/{os.geteuid()}/spamnb.sock",
+        os.path.join(data_folder(), "spamnb.sock"),
+    )
+    return next(filter(os.path.exists, candidates), default)

@@ -8,7 +8,8 @@ T = TypeVar("T")
 
 
 def sliced(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """
+    """Yield lists of `size` items, of which the last may be shorter.
+
     >>> list(sliced(range(5), 2))
     [[0, 1], [2, 3], [4]]
     """

@@ -4,7 +4,8 @@ usage: accuracy.py FOLDER [PART...]
 
 A subfolder with an `index` is replayed as a stream; one with `index.train` and `index.test` is a
 split. The parts are: stream, flipped, mistakes, padded, imbalance, order, corrections, split.
-FLIP_SEEDS="1 2 3" flips labels with more seeds than the first.
+FLIP_SEEDS="1 2 3" flips labels with more seeds than the first, and TUNING="WEAR=3 STEP=1" tries
+other constants.
 """
 
 import os
@@ -17,7 +18,10 @@ from multiprocessing import Pool
 from pathlib import Path
 from statistics import geometric_mean
 
+from common import tune
+
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+tune(os.environ.get("TUNING", ""))  # before any module reads a constant
 
 from spamnb.config import Scoring
 from spamnb.evaluation import metrics, replay

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import itertools
+import json
 import os
 import random
 import re
@@ -14,6 +15,16 @@ SPAMNB = str(Path(sys.executable).with_name("spamnb"))
 os.environ["SPAMNB_CONFIG"] = os.devnull
 for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):  # as an installed copy runs
     os.environ.pop(name, None)
+
+
+def tune(assignments):
+    """Change constants of spamnb/tuning.py in this process, as in "WEAR=3 STEP=1"."""
+    from spamnb import tuning
+
+    for name, _, value in (each.partition("=") for each in assignments.split()):
+        if not hasattr(tuning, name):
+            sys.exit(f"tuning.py has no {name}")
+        setattr(tuning, name, json.loads(value))
 
 
 def corpus(folder):

@@ -14,6 +14,9 @@ start  young: 100 ham, and an empty Junk.
 owner  careful: drags all missed spam, rescues all junked ham, reads and keeps all ham.
        ordinary: drags half of the missed spam, opens and leaves a tenth, and deletes the rest;
        rescues half of the junked ham; keeps half of the ham and deletes the rest after reading.
+notices  --notices PATTERN names, by path, the good mail that machines send, which is counted apart
+       too. With --deletes-notices the owner reads and deletes it all, and opens half of the spam
+       that they delete. The past's notices then lie read in Trash, with one spam for each five.
 site   With --site, a model of those corpora, less the one being lived, lies under the owner's.
 
 A hundred messages arrive each day, and Junk is purged after 30 days. The mail is shuffled by the
@@ -32,21 +35,23 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from itertools import islice, product, repeat
 from pathlib import Path
 from typing import NamedTuple
 
-DAY, PER_DAY, PURGE_DAYS = 86400, 100, 30
+DAY, PURGE_DAYS = 86400, 30
 SPAMNB = os.environ.get("SPAMNB") or str(Path(sys.executable).with_name("spamnb"))
 STARTS = ("young", "settled", "dirty")
-COUNTS = list(map("".join, product(("ham", "spam"), ("", " in week 1"), ("", " junked"))))
+KINDS = ("ham", "ham in week 1", "spam", "spam in week 1", "notice")
+COUNTS = [kind + suffix for kind in KINDS for suffix in ("", " junked")]
 CLOCK = """
 import os, time
 shift, now, now_ns = int(os.environ["CLOCK_SHIFT"]), time.time, time.time_ns
 time.time, time.time_ns = lambda: now() + shift, lambda: now_ns() + shift * 10**9
 """
 
-Mail = tuple[str, bytes]  # the true label, and the message
+Mail = tuple[str, bytes]  # "spam", "ham" or "notice", and the message
 
 
 class Owner(NamedTuple):
@@ -143,17 +148,20 @@ def bogofilter(box: Mailbox, site: Path | None) -> Callable[[int], None]:
     return sort
 
 
+Filter = Callable[[Mailbox, Path | None], Callable[[int], None]]
 FILTERS = {"spamnb": spamnb, "bogofilter": bogofilter}
 
 
-def read(index: Path) -> list[Mail]:
+@cache
+def read(index: Path, notices: str | None = None) -> list[Mail]:
     mail = []
     for number, line in enumerate(index.read_text().splitlines()):
         label, name = line.split(maxsplit=1)
         message = (index.parent / name).read_bytes()
         if not re.search(rb"(?mi)^Message-ID:", message):  # or repeats would be one message
             message = b"Message-ID: <%d@live.invalid>\n" % number + message
-        mail.append((label, message))
+        is_notice = label == "ham" and notices and re.search(notices, name)
+        mail.append(("notice" if is_notice else label, message))
     return mail
 
 
@@ -170,53 +178,82 @@ def site_model(indexes: list[Path], home: Path) -> Path | None:
 
 
 def starting(mail: list[Mail], start: str) -> tuple[list[Mail], list[Mail]]:
-    """What the mailbox holds on the first day, labelled by folder, and what is still to come."""
+    """Return what the mailbox holds on the first day, labelled by folder, and what is to come."""
     if start == "young":
-        first = [n for n, (label, _) in enumerate(mail) if label == "ham"][:100]
+        first = [n for n, (kind, _) in enumerate(mail) if kind != "spam"][:100]
         return [mail[n] for n in first], [m for n, m in enumerate(mail) if n not in first]
     past, coming = mail[: len(mail) // 3], mail[len(mail) // 3 :]
-    ham, spam = ([m for m in past if m[0] == label] for label in ("ham", "spam"))
+    good = [each for each in past if each[0] != "spam"]
+    spam = [each for each in past if each[0] == "spam"]
     if start == "settled":
-        return ham + spam[-100:], coming
-    left = [("ham", message) for _, message in spam[:-100][: len(ham) // 40]]
-    return left + ham[2:] + [("spam", message) for _, message in ham[:2]] + spam[-100:], coming
+        return good + spam[-100:], coming
+    left = [("ham", message) for _, message in spam[:-100][: len(good) // 40]]
+    return left + good[2:] + [("spam", message) for _, message in good[:2]] + spam[-100:], coming
 
 
-def live(job: Job, options: argparse.Namespace, home: Path) -> Counter[str]:
-    chance, mail = random.Random(job.seed), read(job.corpus)
+def fill(box: Mailbox, present: list[Mail], deletes_notices: bool, chance: random.Random) -> None:
+    """Lay out the mail of the 25 days before the first start."""
+    if deletes_notices:
+        opened = sum(kind == "notice" for kind, _ in present) // 5
+        for number in [n for n, (kind, _) in enumerate(present) if kind == "spam"][:opened]:
+            present[number] = "notice", present[number][1]
+        chance.shuffle(present)
+    folders = {"spam": box.junk, "notice": box.trash if deletes_notices else box.inbox}
+    for number, (kind, message) in enumerate(present):
+        age = 25 * (1 - number / len(present)) + 2
+        box.write(folders.get(kind, box.inbox), message, -age, is_read=True)
+
+
+def react(
+    box: Mailbox,
+    path: Path,
+    kind: str,
+    day: int,
+    options: argparse.Namespace,
+    chance: random.Random,
+) -> None:
+    """Do what the owner does with one of today's messages."""
+    owner, luck = OWNERS[options.owner], chance.random()
+    is_spam = kind == "spam"
+    if path.parents[1] == box.junk:
+        if not is_spam and luck < owner.rescues_ham:
+            box.drag(path, box.inbox, day, "S")
+    elif kind == "notice" and options.deletes_notices:
+        box.drag(path, box.trash, day, "S")
+    elif is_spam and luck < owner.drags_spam:
+        box.drag(path, box.junk, day, "S")
+    elif luck < (owner.drags_spam + owner.leaves_spam_opened if is_spam else owner.keeps_ham):
+        box.open(path)
+    else:
+        is_read = not is_spam or (options.deletes_notices and chance.random() < 0.5)
+        box.drag(path, box.trash, day, "S" if is_read else "")
+
+
+def live(job: Job, options: argparse.Namespace, home: Path, start_filter: Filter) -> Counter[str]:
+    """Live one life, and count the mail of each of KINDS, and how much of it was junked."""
+    chance, mail = random.Random(job.seed), list(read(job.corpus, options.notices))
     if not options.in_order:
         chance.shuffle(mail)
     if options.spam_heavy:
         spam = [m for m in mail if m[0] == "spam"]
-        mail = spam + [m for m in mail if m[0] == "ham"][: len(spam) // 3 + 100]
+        mail = spam + [m for m in mail if m[0] != "spam"][: len(spam) // 3 + 100]
         chance.shuffle(mail)
     present, coming = starting(mail, job.start)
-    drags, leaves, rescues, keeps = OWNERS[options.owner]
     box, counts = Mailbox(home), Counter[str]()
-    for number, (label, message) in enumerate(present):
-        age = 25 * (1 - number / len(present)) + 2
-        box.write(box.junk if label == "spam" else box.inbox, message, -age, is_read=True)
-    sort = FILTERS[options.filter](box, job.site)
+    fill(box, present, options.deletes_notices, chance)
+    sort = start_filter(box, job.site)
     sort(0)
-    for day, first in enumerate(range(0, len(coming), PER_DAY), 1):
-        today = [(c, box.write(box.inbox, m, day)) for c, m in coming[first : first + PER_DAY]]
+    for day, first in enumerate(range(0, len(coming), options.per_day)[: options.days], 1):
+        today = [(k, box.write(box.inbox, m, day)) for k, m in coming[first:][: options.per_day]]
         sort(day)
         inbox, junk = box.listing(box.inbox), box.listing(box.junk)
-        for label, inode in today:
-            luck, is_junked = chance.random(), inode in junk
-            if not is_junked and inode not in inbox:
+        for kind, inode in today:
+            if inode not in junk and inode not in inbox:
                 raise SystemExit(f"day {day}: a message is in neither the inbox nor Junk")
-            for key in (label, f"{label} in week 1")[: 1 + (day <= 7)]:
-                counts.update({key: 1, f"{key} junked": is_junked})
-            if is_junked:
-                if label == "ham" and luck < rescues:
-                    box.drag(junk[inode], box.inbox, day, "S")
-            elif label == "spam" and luck < drags:
-                box.drag(inbox[inode], box.junk, day, "S")
-            elif luck < (keeps if label == "ham" else drags + leaves):
-                box.open(inbox[inode])
-            else:
-                box.drag(inbox[inode], box.trash, day, "S" if label == "ham" else "")
+            label = "spam" if kind == "spam" else "ham"
+            for key in {kind, label, f"{label} in week 1" if day <= 7 else label}:
+                counts.update({key: 1, f"{key} junked": inode in junk})
+            react(box, junk.get(inode) or inbox[inode], kind, day, options, chance)
         for path in box.listing(box.junk).values():
             if path.stat().st_mtime < box.epoch + (day - PURGE_DAYS) * DAY:
                 path.unlink()
@@ -225,50 +262,60 @@ def live(job: Job, options: argparse.Namespace, home: Path) -> Counter[str]:
 
 def run_job(job: Job, options: argparse.Namespace) -> Counter[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        return live(job, options, Path(scratch))
+        return live(job, options, Path(scratch), FILTERS[options.filter])
 
 
 def show(name: str, counts: Counter[str]) -> None:
     def junked(key: str) -> float:
         return counts[f"{key} junked"] / max(counts[key], 1)
 
+    notices = f" notices {counts['notice junked']}/{counts['notice']}," if counts["notice"] else ""
     print(
-        f"{name}: ham lost {counts['ham junked']}/{counts['ham']} ({junked('ham'):.2%}),"
+        f"{name}: ham lost {counts['ham junked']}/{counts['ham']} ({junked('ham'):.2%}),{notices}"
         f" spam caught {junked('spam'):.1%} ({junked('spam in week 1'):.1%} in week 1)",
         flush=True,
     )
 
 
-def arguments() -> argparse.Namespace:
+def parser_for(description: str) -> argparse.ArgumentParser:
+    """Return the options that describe some lives."""
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("indexes", nargs="+", type=Path)
     parser.add_argument("--start", nargs="+", action="extend", choices=STARTS, help="[settled]")
     parser.add_argument("--seed", nargs="+", action="extend", type=int, help="[0]")
     parser.add_argument("--owner", choices=OWNERS, default="ordinary")
-    parser.add_argument("--filter", choices=FILTERS, default="spamnb")
+    parser.add_argument("--notices", metavar="PATTERN")
+    parser.add_argument("--deletes-notices", action="store_true")
+    parser.add_argument("--per-day", type=int, default=100)
+    parser.add_argument("--days", type=int, help="stop after so many [when the mail runs out]")
     parser.add_argument("--site", nargs="+", type=Path, default=[], metavar="INDEX")
     parser.add_argument("--in-order", action="store_true")
     parser.add_argument("--spam-heavy", action="store_true", help="drop ham until 3 in 4 are spam")
     parser.add_argument("--jobs", type=int, help="runs at once [one for each core]")
-    parser.add_argument("--json", action="store_true", help="print only the pooled counts")
-    return parser.parse_args()
+    return parser
+
+
+def jobs_for(options: argparse.Namespace, scratch: Path) -> list[Job]:
+    """List the lives, by start, corpus and seed, and train any site models that they need."""
+    sites = {
+        index: site_model([i for i in options.site if not i.samefile(index)], scratch / str(n))
+        for n, index in enumerate(options.indexes)
+    }
+    lives = product(options.start or ["settled"], options.indexes, options.seed or [0])
+    return [Job(start, index, seed, sites[index]) for start, index, seed in lives]
 
 
 def main() -> None:
-    options, overall = arguments(), Counter[str]()
+    parser = parser_for(__doc__)
+    parser.add_argument("--filter", choices=FILTERS, default="spamnb")
+    parser.add_argument("--json", action="store_true", help="print only the pooled counts")
+    options, overall = parser.parse_args(), Counter[str]()
     starts, seeds = options.start or ["settled"], options.seed or [0]
     report = (lambda *_: None) if options.json else show
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(options.jobs) as pool:
-        sites = {
-            index: site_model(
-                [i for i in options.site if not i.samefile(index)], Path(scratch, str(n))
-            )
-            for n, index in enumerate(options.indexes)
-        }
-        jobs = [Job(*each, sites[each[1]]) for each in product(starts, options.indexes, seeds)]
-        results = pool.map(run_job, jobs, repeat(options))
+        results = pool.map(run_job, jobs_for(options, Path(scratch)), repeat(options))
         for start in starts:
             pooled = Counter[str]()
             for index in options.indexes:

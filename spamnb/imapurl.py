@@ -71,7 +71,7 @@ def parse(text: str) -> ImapUrl:
     return ImapUrl(scheme, user, host, port, unquote(folder), int(uid) if uid else None)
 
 
-def however_secured(name: str) -> str:
+def canonical_name(name: str) -> str:
     """Return an account's name with imaps:// in place of imap://.
 
     On their usual ports, imap:// and imaps:// are one account, with one journal and one lock.

@@ -49,7 +49,7 @@ def folder_for(model: str) -> str:
 
 
 def path_for(model: str, mailbox: str) -> str:
-    return os.path.join(folder_for(model), _short_hash(imapurl.however_secured(mailbox)) + ".db")
+    return os.path.join(folder_for(model), _short_hash(imapurl.canonical_name(mailbox)) + ".db")
 
 
 class Journal:

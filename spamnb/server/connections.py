@@ -23,7 +23,7 @@ class Options(NamedTuple):
     timeout: float  # for a client to send its request, and again to take the reply
 
 
-class _Connection(asyncio.Protocol):
+class _SpamdProtocol(asyncio.Protocol):
     def __init__(self, server: "Connections") -> None:
         self._server = server
         self._loop = asyncio.get_running_loop()
@@ -97,12 +97,12 @@ class Connections:
     def __init__(self, dispatcher: Dispatcher, options: Options) -> None:
         self.dispatcher = dispatcher
         self.options = options
-        self._connections: dict[_Connection, None] = {}  # oldest first
+        self._connections: dict[_SpamdProtocol, None] = {}  # oldest first
         self._buffered = 0
 
     async def listen(self, listener: socket.socket) -> asyncio.Server:
         loop = asyncio.get_running_loop()
-        return await loop.create_server(lambda: _Connection(self), sock=listener, backlog=256)
+        return await loop.create_server(lambda: _SpamdProtocol(self), sock=listener, backlog=256)
 
     async def finish(self) -> None:
         """Give the requests that have begun a little time."""
@@ -111,20 +111,20 @@ class Connections:
                 while self._buffered:
                     await asyncio.sleep(0.01)
 
-    def admit(self, connection: _Connection) -> None:
+    def admit(self, connection: _SpamdProtocol) -> None:
         """When full, drop the client that has dawdled longest, so that idlers shut no one out."""
         self._connections[connection] = None
         if len(self._connections) > MAX_CONNECTIONS:
             next(each for each in self._connections if not each.request).drop()
 
-    def account(self, connection: _Connection, size: int) -> None:
+    def account(self, connection: _SpamdProtocol, size: int) -> None:
         if connection in self._connections:
             self._buffered += size - connection.size
             connection.size = size
             if self._buffered > MAX_BUFFERED_BYTES:
                 max(self._connections, key=lambda each: (not each.request, each.size)).drop()
 
-    def release(self, connection: _Connection) -> None:
+    def release(self, connection: _SpamdProtocol) -> None:
         if connection in self._connections:
             del self._connections[connection]
             self._buffered -= connection.size

@@ -94,7 +94,8 @@ def _json_rows(lines: Iterable[str], columns: Columns) -> Iterator[_Fields]:
         if not line.strip():
             continue
         try:
-            record = json.loads(line, parse_int=str, parse_float=str)
+            # pandas writes NaN for a missing value.
+            record = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
             keys = list(record.keys())
             values = list(record.values())
         except (ValueError, AttributeError, RecursionError):

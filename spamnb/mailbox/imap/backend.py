@@ -138,7 +138,7 @@ class Imap:
             if self._has_slept() or time.monotonic() > self._reviewed + _REVIEW_SECONDS:
                 self._reviewed = time.monotonic()
                 return None
-            if self._connection.can("IDLE") and self._idler.keep_up():
+            if self._connection.can("IDLE") and self._idler.renew_if_due():
                 self._next_inbox_poll = 0
             if (hinted := self._poll()) != set():
                 return hinted
@@ -157,7 +157,7 @@ class Imap:
     def exclusive(self) -> Iterator[None]:
         """IMAP has no lock, so this keeps out only the same user's daemons on this machine."""
         make_private_folder(locks := os.path.join(data_folder(), "locks"))
-        name = hashlib.sha256(imapurl.however_secured(self.name).encode()).hexdigest()[:16]
+        name = hashlib.sha256(imapurl.canonical_name(self.name).encode()).hexdigest()[:16]
         with open(os.path.join(locks, name), "w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -33,7 +33,7 @@ class Idler:
         self._not_before = 0.0  # when to try again after a failure
         self._backoff: float = _FIRST_BACKOFF_SECONDS
 
-    def keep_up(self) -> bool:
+    def renew_if_due(self) -> bool:
         """Start or renew the IDLE, if that is due. Return whether news may have been missed."""
         now = time.monotonic()
         due = self._idling_since + RENEW_SECONDS if self.is_idling else self._not_before

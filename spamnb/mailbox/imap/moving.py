@@ -64,7 +64,7 @@ class ImapMover:
         can_move = self._connection.can("MOVE")
         with self._connection.talking(is_writing=True) as client:
             (client.move if can_move else client.copy)(uid_set(uids), to)
-            reports = client.wire.untagged_responses.get("COPYUID", [])
+            reports = client.wire.untagged("COPYUID")
         new = {old: key for report in reports for old, key in _copied(report, uids)}
         moved: dict[int, Key | None] = {**new} if new else dict.fromkeys(uids)
         if not can_move:
@@ -109,15 +109,15 @@ class ImapMover:
         theirs = self._reader.envelopes(to, [key_of(validity, uid) for uid in sorted(uids)])
         shared = set(map(_outline, originals.values())) & set(map(_outline, theirs.values()))
         copies: dict[bytes, list[Key]] = {}
-        for key, digest in self._digests(to, theirs, shared):
-            copies.setdefault(digest, []).append(key)
-        own = self._digests(folder, originals, shared)
-        return {key: copies[digest].pop() for key, digest in own if copies.get(digest)}
+        for key, hashed in self._hashes(to, theirs, shared):
+            copies.setdefault(hashed, []).append(key)
+        own = self._hashes(folder, originals, shared)
+        return {key: copies[hashed].pop() for key, hashed in own if copies.get(hashed)}
 
-    def _digests(
-        self, folder: str, glances: dict[Key, Envelope], outlines: set[tuple[float, int]]
+    def _hashes(
+        self, folder: str, envelopes: dict[Key, Envelope], outlines: set[tuple[float, int]]
     ) -> list[tuple[Key, bytes]]:
-        keys = [key for key, each in glances.items() if _outline(each) in outlines]
+        keys = [key for key, each in envelopes.items() if _outline(each) in outlines]
         return [
             (key, hashlib.sha256(b"%d %b" % (mail.received, mail.raw)).digest())
             for key, mail in self._reader.fetch(folder, keys)
@@ -125,8 +125,9 @@ class ImapMover:
         ]
 
 
-def _outline(envelopes: Envelope) -> tuple[float, int]:
-    return envelopes.received, envelopes.size
+def _outline(envelope: Envelope) -> tuple[float, int]:
+    """Return what any two copies of a message share, and is known without a download."""
+    return envelope.received, envelope.size
 
 
 def _copied(report: bytes | None, asked: list[int]) -> list[tuple[int, Key]]:

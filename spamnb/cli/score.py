@@ -21,7 +21,7 @@ from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, NoModel, printable
 from spamnb.labels import SPAM, UNSURE
 from spamnb.model.model import Explanation, Model
-from spamnb.model.score.verdict import IN_WORDS, Judgement
+from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import tokens_of
 from spamnb.senders.reputation import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk, files, parallel, texts
@@ -57,7 +57,7 @@ def classify(
     wanted = {UNSURE if label.lower() == UNSURE else label_named(label) for label in keep}
     with Model(config.db, config.scoring) as model:
         model.judge([])  # a missing model or a wrong option should fail at once
-        site = model.site()
+        site = model.site
         if site and not site.name():
             complain("warning", NoModel.at(site.location))
         labels = sorted({y for each in (model, site) if each for y in each.summary().labels})
@@ -129,13 +129,13 @@ def explain(
         raise click.UsageError("give a PATH or --id, not both")
     config = settings()
     item = None if prefix else inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
-    content = files.load(item) if item else None
+    content = files.load(item).content if item else None
     with Model(config.db, config.scoring) as model:
         judgement, shares, of_the_site = (
             model.explain(content) if content is not None else _by_id(model, config, prefix or "")
         )
         needs = model.shortfall()
-        shared = model.site()
+        shared = model.site
         alone = shared.judge_one(content) if shared and judgement.parts and content else None
     if as_json:
         listed = [
@@ -152,7 +152,7 @@ def explain(
         f"{judgement.verdict}: probability of {label} {judgement.probability:.4f},"
         f" score {judgement.score:+.4f}"
     )
-    click.echo(f"Decided by {judgement.reason}: {IN_WORDS[judgement.reason]}.")
+    click.echo(f"Decided by {judgement.reason}: {judgement.why}.")
     for part in judgement.parts:
         click.echo(f"{part.in_words().capitalize()}.")
     if alone and round(alone.probability - judgement.parts[0].probability, 4):
@@ -182,8 +182,8 @@ def _by_id(model: Model, config: Config, prefix: str) -> Explanation:
     identity = journals.identity_starting(prefix, model, config)
     found = message.find(model, config, identity)
     if found.raw:
-        return model.explain(found.raw)
-    if not (judgement := model.judge_learned([identity]).get(identity)):
+        return found.model.explain(found.raw)
+    if not (judgement := found.model.judge_learned([identity]).get(identity)):
         raise InputError(f"{identity[:12]} cannot be explained, as {found.problem}")
     complain(identity[:12], f"{found.problem}, and the model keeps only hashes of its words")
     return Explanation(judgement, [("(its words)", judgement.score)])

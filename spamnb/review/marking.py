@@ -7,11 +7,12 @@ from typing import NamedTuple
 from spamnb.config import Config
 from spamnb.errors import SpamnbError
 from spamnb.journal.downloads import cache_for
+from spamnb.journal.events import MARKED, Before, lesson_event
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import INBOX, Copy, Record
-from spamnb.journal.rows import MARKED, Before, lesson_event
+from spamnb.journal.records import Copy, Record
 from spamnb.labels import HAM
 from spamnb.mailbox import Mailbox, planning
+from spamnb.mailbox.places import INBOX
 from spamnb.mailbox.planning import Plan
 from spamnb.mailbox.roles import Role
 from spamnb.model.learn import lessons
@@ -47,7 +48,7 @@ def mark(model: Model, config: Config, label: str, identities: Sequence[str]) ->
         with journals.by_hand(model) as journal:
             done |= {
                 key: marker.note(journal, record)
-                for key, record in marker.teach(journal, rest, {}).items()
+                for key, record in marker.teach(model, journal, rest, {}).items()
             }
     return [done.get(key) or Marked(key, problem=VANISHED) for key in identities]
 
@@ -68,13 +69,16 @@ class _Marker:
         if levels := plan.missing.get(plan.targets.get(self._label, INBOX)):
             mailbox.create(levels)
             plan = planning.plan(mailbox.folders(), account)
-        records = self.teach(journal, identities, cache_for(mailbox, journal).documents(copies))
+        documents = cache_for(mailbox, journal).documents(copies)
+        records = self.teach(
+            self._model.with_settings(account.scoring), journal, identities, documents
+        )
         results = []
         failure = ""
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)
             try:
-                has_moved = not failure and moving.carry(mailbox, journal, key, leaving, to)
+                has_moved = not failure and moving.move(mailbox, journal, key, leaving, to)
             except SpamnbError as error:  # the next would fail too, and as slowly
                 has_moved = False
                 failure = str(error)
@@ -89,7 +93,7 @@ class _Marker:
         return results
 
     def teach(
-        self, journal: Journal, identities: list[str], documents: dict[str, Document]
+        self, model: Model, journal: Journal, identities: list[str], documents: dict[str, Document]
     ) -> dict[str, Record]:
         """Return the records of those that were taught: a message needs its words, or a bag."""
         batch = [
@@ -98,15 +102,16 @@ class _Marker:
             else lessons.Lesson(key, self._label)
             for key in identities
         ]
-        outcomes = self._model.teach(
+        outcomes = model.teach(
             [each._replace(reason=MARKED, firm=True, time=self._now) for each in batch]
         )
         taught = [key for key, o in zip(identities, outcomes, strict=True) if o != lessons.UNKNOWN]
         with journal.transaction():
-            journal.name(documents)
+            journal.describe(documents)
             records = journal.records(taught)
             journal.save(
-                r._replace(taught=self._label, pinned=True, waited=True) for r in records.values()
+                r._replace(taught=self._label, pinned=True, infers_nothing=True)
+                for r in records.values()
             )
         return records
 

@@ -11,7 +11,7 @@ from helpers import entry, run
 from sites import correct, rebuilt, user
 from synthetic import message
 
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 

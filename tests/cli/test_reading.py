@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from helpers import ROOT, configure, learned, run
+from helpers import ROOT, configure, document_of, learned, run
 from synthetic import message
-
-from spamnb.reading.document import document_of
 
 CASES = ROOT / "tests/fixtures/reading"
 

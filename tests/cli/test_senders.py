@@ -6,12 +6,11 @@ from email.utils import formatdate
 from pathlib import Path
 
 import pytest
-from helpers import configure, entry, folder_of, learned, run
+from helpers import configure, document_of, entry, folder_of, learned, run
 from letters import ANN, FAIL, judged, letter, mail
 from synthetic import message
 
 from spamnb import Classifier
-from spamnb.reading.document import document_of
 
 
 def write_to(to, number=0, *options, **fields):

@@ -4,13 +4,12 @@ import gzip
 
 import numpy as np
 import pytest
-from helpers import cells, run, teach
+from helpers import cells, documents, run, teach
 from models import PROBES, fill, scores
 from synthetic import message
 
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 from spamnb.store import Commit
 from spamnb.store.cells import Cells
 
@@ -25,7 +24,7 @@ def test_a_newer_tokenizer_replaces_the_bag(model, location):
 
 def test_a_reader_does_not_wait_for_a_writer(model, location):
     fill(model)
-    with model._store.writing():
+    with model.store.writing():
         assert b"X-Spamnb" in run("filter", "--db", location, stdin=PROBES[0]).stdout
 
 
@@ -34,14 +33,14 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
     fill(model)
     model.refit()
     before, key = cells(model), cells(model)[0][0]
-    summary, histogram, _, _ = model._store.snapshot(np.array([key]), histogram=True)
+    summary, histogram, _, _ = model.store.snapshot(np.array([key]), histogram=True)
     broken = (
         []
         if damage == "summary"
         else [Cells(np.array([key]), b"\0" if damage == "cell" else b"odd\0")]
     )
-    with model._store.writing():
-        model._store.commit(Commit(b"{" if damage == "summary" else summary, histogram, broken))
+    with model.store.writing():
+        model.store.commit(Commit(b"{" if damage == "summary" else summary, histogram, broken))
     assert "check --repair" in run("check", "--db", location, status=1).err
     run("check", "--repair", "--db", location)
     run("check", "--db", location)
@@ -51,9 +50,9 @@ def test_check_finds_damage_and_repair_mends_it(model, location, damage):
 def test_a_damaged_bag_is_never_dropped_in_silence(model, location):
     fill(model, 2)
     victim = next(model.all_entries()).identity
-    summary, histogram, _, _ = model._store.snapshot(np.array([1]), histogram=True)
-    with model._store.writing():
-        model._store.commit(Commit(summary, histogram, [], bags=[(victim, b"damaged")]))
+    summary, histogram, _, _ = model.store.snapshot(np.array([1]), histogram=True)
+    with model.store.writing():
+        model.store.commit(Commit(summary, histogram, [], bags=[(victim, b"damaged")]))
     for command in (["refit"], ["forget", "--id", victim]):
         assert "check --repair" in run(*command, "--db", location, status=1).err
     salvage = run("export", "--db", location, status=1)

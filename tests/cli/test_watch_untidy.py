@@ -14,8 +14,9 @@ from samples import fill
 from synthetic import message
 
 from spamnb.journal import journal
+from spamnb.model.admin.check import check
 from spamnb.model.model import Model
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 
@@ -261,9 +262,9 @@ def test_a_journal_of_format_2_keeps_its_pins_and_history(db, box):
 def test_a_long_first_start_shows_progress_and_resumes_where_it_stopped(box):
     fill(box, "ham", range(1100), "")
     script = (
-        "import os; from spamnb.daemon import survey; from spamnb.__main__ import main;"
-        "survey._PROGRESS_SECONDS = 0; say = survey.log.info;"
-        "survey.log.info = lambda *a: (say(*a), a[2:3] == (1000,) and os._exit(9)); main()"
+        "import os; from spamnb.daemon import initial_scan; from spamnb.__main__ import main;"
+        "survey._PROGRESS_SECONDS = 0; say = initial_scan.log.info;"
+        "initial_scan.log.info = lambda *a: (say(*a), a[2:3] == (1000,) and os._exit(9)); main()"
     )
     killed = subprocess.run(
         [sys.executable, "-c", script, "watch", box.root, "--once"], capture_output=True, text=True
@@ -275,9 +276,9 @@ def test_a_long_first_start_shows_progress_and_resumes_where_it_stopped(box):
 def test_watch_refits_a_model_of_format_1_once(box):
     shutil.copy(ROOT / "tests/fixtures/format-1.db", "old.db")
     with Model("old.db") as model:
-        assert model.summary().is_from_format_1
+        assert model.summary().is_fit_outdated
         once(box, "--db", "old.db")
-        assert not model.summary().is_from_format_1 and not model.check(repair=False).faults
+        assert not model.summary().is_fit_outdated and not check(model, repair=False).faults
 
 
 def test_a_misspelt_folder_in_the_config_is_named(db, box):

@@ -1,9 +1,7 @@
 """A small model of three labels, and probes by which to compare two of them."""
 
-from helpers import teach
+from helpers import documents, teach
 from synthetic import message
-
-from spamnb.reading.document import documents
 
 LABELS = ("ham", "receipts", "spam")
 PROBES = [message(label, 999) + b"unheard of words" for label in LABELS]

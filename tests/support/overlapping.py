@@ -5,10 +5,9 @@ import string
 from itertools import accumulate
 
 import numpy as np
-from helpers import teach
+from helpers import documents, teach
 
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 
 _LETTERS = random.Random(0)
 WORDS = ["".join(_LETTERS.choices(string.ascii_lowercase, k=5)) for _ in range(3000)]

@@ -10,6 +10,7 @@ from helpers import ROOT, cells, teach
 from redis import Redis
 from synthetic import message
 
+from spamnb.model.admin.check import check
 from spamnb.model.model import Model
 from spamnb.model.table import NO_KEYS
 from spamnb.reading.document import Document
@@ -43,12 +44,12 @@ def score(model, version=1):
 
 
 def version_of(model):
-    return json.loads(model._store.snapshot(NO_KEYS).summary)["format"]
+    return json.loads(model.store.snapshot(NO_KEYS).summary)["format"]
 
 
 def state(location):
     with Model(location) as model:
-        assert not model.check(repair=False).faults
+        assert not check(model, repair=False).faults
         return version_of(model), model.summary().learned(), cells(model), score(model)
 
 

@@ -60,4 +60,4 @@ def test_a_conversion_without_room_leaves_the_old_model(location):
         convert(location)
     assert state(location) == before
     convert(location)
-    assert state(location)[0] == 2
+    assert state(location)[0] == 3

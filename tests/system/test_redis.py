@@ -5,14 +5,14 @@ import subprocess
 import sys
 
 import pytest
-from helpers import entry, eventually, folder_of, learned, program, run, teach
+from helpers import documents, entry, eventually, folder_of, learned, program, run, teach
 from neighbours import redis_server
 from redis import Connection
 from redis.client import Pipeline
 from synthetic import message
 
+from spamnb.model.admin.check import check
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 from spamnb.store.redis import RedisStore
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
@@ -33,7 +33,7 @@ def test_named_models_share_a_server_each_under_one_hash_tag(redis):
         {"spam": 1},
         {},
     ]
-    assert {key.rpartition(":")[0] for key in redis.ask("keys", "*").split()} == {
+    assert {key.partition("}")[0] + "}" for key in redis.ask("keys", "*").split()} == {
         "spamnb:{a}",
         "spamnb:{b}",
     }
@@ -62,7 +62,7 @@ def test_a_writer_that_outlives_its_lock_cannot_overwrite_another(shared, monkey
     monkeypatch.setattr(RedisStore, "commit", overtaken)
     with Model(shared.url) as model:
         assert teach(model, "ham", [HAM, message("ham", 502)]) == ["known", "new"]
-        assert model.check(repair=False) == (283, [])
+        assert check(model, repair=False) == (283, [])
 
 
 @pytest.mark.parametrize("table", [0, 1])
@@ -78,7 +78,7 @@ def test_a_draft_evicted_just_before_the_commit_loses_nothing(shared, monkeypatc
     monkeypatch.setattr(Pipeline, "execute", evicting)
     with Model(shared.url) as model:
         model.refit()
-        assert evicted == ["1\n"] and model.check(repair=False) == (280, [])
+        assert evicted == ["1\n"] and check(model, repair=False) == (280, [])
 
 
 @pytest.mark.parametrize("command", [["train", "--ham", "mail"], ["refit"]])

@@ -20,12 +20,14 @@ from spamnb.mailbox import (
     Key,
     MailboxError,
     NoSuchFolder,
+    Traits,
 )
 from spamnb.mailbox.maildir import disk, dovecot, names
 from spamnb.mailbox.maildir.index import Index
 from spamnb.mailbox.maildir.tree import LAYOUTS, DirectoryTree, root_of
 from spamnb.mailbox.maildir.watching import Watch
-from spamnb.sources import Item, files
+from spamnb.reading.message import require_mail
+from spamnb.sources import files
 from spamnb.text import placeholders, transport
 
 _SLOWEST_DELIVERY_SECONDS = 5
@@ -36,7 +38,7 @@ log = logging.getLogger("spamnb")
 
 
 class Maildir:
-    is_remote = False
+    traits = Traits()
 
     def __init__(self, path: str, layout: str | None = None, control: str | None = None) -> None:
         self.name = root_of(path)
@@ -105,7 +107,7 @@ class Maildir:
             with suppress(OSError, InputError):
                 yield (
                     key,
-                    transport.decompress(files.read_bytes(self._tree.directory(folder, path))),
+                    transport.unwrapped(files.read_bytes(self._tree.directory(folder, path))),
                 )
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
@@ -226,8 +228,8 @@ class Maildir:
 
 
 def _load(path: str) -> bytes:
-    raw = files.load(Item(path, None))
-    assert isinstance(raw, bytes)
+    raw = transport.unwrapped(files.read_bytes(path))
+    require_mail(raw)
     if placeholders.is_placeholder(raw):
         raise InputError("it is mbsync's placeholder; flag it and sync to fetch the message")
     return raw
@@ -238,7 +240,7 @@ def _holds_stub(path: str) -> bool:
     with suppress(OSError, InputError):
         if os.path.getsize(path) <= _LARGEST_STUB:
             with open(path, "rb") as file:
-                return placeholders.is_placeholder(transport.decompress(file.read()))
+                return placeholders.is_placeholder(transport.unwrapped(file.read()))
     return False
 
 

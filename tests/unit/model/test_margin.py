@@ -4,14 +4,13 @@ import random
 
 import numpy as np
 import pytest
-from helpers import teach
+from helpers import documents, teach
 from overlapping import WORDS, mails, share, trained
 from synthetic import message
 
 from spamnb import Classifier, SpamnbError, tuning
 from spamnb.bayes import calibration, softmax
 from spamnb.model.model import Model
-from spamnb.reading.document import documents
 
 
 @pytest.mark.parametrize("order", [("ham", "spam"), ("spam", "ham")])

@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 
-from spamnb.reading.document import identity_of
+from spamnb.reading.message import identity_of
 
 
 def test_a_long_text_keeps_its_identity():

@@ -1,11 +1,11 @@
 """Reading sent mail, the lists, and Authentication-Results."""
 
 import pytest
+from helpers import document_of
 from letters import ANN, FAIL, letter, mail
 
 from spamnb.errors import InputError
 from spamnb.model.model import Model
-from spamnb.reading.document import document_of
 from spamnb.senders import lists
 from spamnb.senders.sent import sent_message_of
 

@@ -1,9 +1,13 @@
 """Accounts on the command line: choosing one, their unit, and mistakes in naming them."""
 
 import pytest
-from helpers import configure, run
+from helpers import Mailbox, configure, run
+from letters import ANN, FAIL, judged, letter, mail
 from samples import ACCOUNTS
 from synthetic import message
+
+from spamnb import Classifier
+from spamnb.reading.message import identity_of
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 
@@ -68,3 +72,39 @@ def test_a_mistake_is_explained_without_showing_the_secret(db, arguments, text, 
     configure(text and f"[[accounts]]\n{text}")
     said = run(*arguments, status=1).err
     assert cause in said and "hunter2" not in said
+
+
+WARY = '[[accounts]]\nname = "home"\nmaildir = "~/Maildir"\nauthserv_id = "mx.home.example"\n'
+FORGED = mail(ANN, Authentication_Results=FAIL)
+
+
+def test_the_only_accounts_settings_apply_to_every_command(db):
+    configure(WARY)
+    run("allow", "friend.example")
+    assert judged(FORGED) == ("spam", "spam-cutoff", "forged-address")
+    assert "forged-address" in run("explain", stdin=FORGED).out
+    assert b"forged-address" in run("filter", stdin=FORGED).stdout
+    with Classifier() as classifier:
+        assert classifier.classify(FORGED).flags == ("forged-address",)
+
+
+def test_they_do_not_apply_to_another_mailbox_or_model(db, home):
+    configure(WARY)
+    run("allow", "friend.example")
+    (other := Mailbox(home / "Other")).put(FORGED)
+    run("watch", other.root, "--once")
+    assert other.where(FORGED) == [""]
+    configure(WARY + 'db = "~/work.db"\n')
+    assert judged(FORGED) == ("ham", "allowed")
+    db.rename(home / "work.db")  # now the account's model is the only one
+    assert judged(FORGED)[0] == "spam"
+
+
+def test_a_message_is_explained_and_marked_by_its_own_accounts_settings(db, box):
+    configure(WARY + '[[accounts]]\nname = "work"\nmaildir = "~/Work"\n')
+    run("train", "--sent", stdin=letter(ANN))
+    box.put(FORGED)
+    run("watch", "home", "--once")
+    assert "forged-address" in run("explain", "--id", identity_of(FORGED)).out
+    run("mark", "spam", identity_of(FORGED))
+    assert judged(mail(ANN, "ham")) == ("ham", "correspondent")

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from helpers import run, teach
-from releases import FIXTURES, LESSON, expected_of, restore, score, state
+from releases import FIXTURES, LESSON, expected_of, restore, score, state, version_of
 from synthetic import message
 
 from spamnb.model.admin.check import check
@@ -45,3 +45,16 @@ def test_format_1_is_converted_by_its_first_writer_and_by_no_reader(location):
     if "://" not in location:
         with closing(sqlite3.connect(location)) as connection:
             assert connection.execute("PRAGMA user_version").fetchone() == (3,)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_model_gains_the_index_of_its_firm_lessons(location, version):
+    restore(version, location)
+    with Model(location) as model:
+        before = {label: model.store.latest_firm(label, 99) for label in model.summary().labels}
+        ledger = set(model.all_entries())
+        model.book.set_list("allow", ["x.example"])
+        assert any(before.values()) and version_of(model) == 3
+        assert {label: model.store.latest_firm(label, 99) for label in before} == before
+        assert set(model.all_entries()) == ledger and not check(model, repair=False).faults
+        assert score(model, version) == pytest.approx(expected_of(version)["score"], abs=1e-9)

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from helpers import SPAMNB, configure, entry, folder_of, run, short
+from letters import judged, mail
 from synthetic import message
 from wcwidth import wcswidth
 
@@ -180,7 +181,15 @@ def test_the_digest_is_a_message_with_no_links_that_is_never_junked(db, box):
     box.put(HAM.replace(b"Subject: ", b"Subject: see http://evil.example/x "))
     run("watch", box.root, "--once")
     raw = run("digest", "--mail", "--to", "you@home.example").stdout
-    mail = email.message_from_bytes(raw, policy=email.policy.default)
-    assert mail["To"] == "you@home.example" and mail.get_content() == run("digest").out
-    assert "1 unsure" in mail.get_content() and "http[://]evil[.]example" in mail.get_content()
+    digest = email.message_from_bytes(raw, policy=email.policy.default)
+    assert digest["To"] == "you@home.example" and digest.get_content() == run("digest").out
+    assert "1 unsure" in digest.get_content() and "http[://]evil[.]example" in digest.get_content()
     assert run("classify", stdin=raw + SPAM * 9).out.startswith("ham")
+
+
+def test_quoting_the_digests_secret_gets_no_blocked_sender_in(db):
+    secret = email.message_from_bytes(run("digest", "--mail").stdout)["References"]
+    raw = mail("x@evil.example", References=secret)
+    assert judged(raw) == ("ham", "allowed")
+    run("block", "evil.example")
+    assert judged(raw) == ("spam", "blocked")

@@ -1,6 +1,7 @@
 """Training on trees of folders and on tables, and classifying lines of text."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from helpers import SPAMNB, learned, run
@@ -82,3 +83,10 @@ def test_training_ham_leaves_out_junk_under_a_dotted_name(box):
 def test_a_workbook_is_named_as_such(home):
     (home / "t.xlsx").write_bytes(b"PK\3\4\xff")
     assert "save or unpack" in run("train", "--table", "t.xlsx", status=1).err
+
+
+def test_a_missing_value_from_pandas_is_an_empty_cell():
+    rows = ['{"text": NaN, "label": "spam"}', '{"text": "cheap pills", "label": "spam"}']
+    Path("rows.jsonl").write_text("\n".join(rows))
+    assert "rows.jsonl:1" in run("train", "--table", "rows.jsonl", status=1).err
+    assert learned() == {"spam": 1}

@@ -263,7 +263,7 @@ def test_a_long_first_start_shows_progress_and_resumes_where_it_stopped(box):
     fill(box, "ham", range(1100), "")
     script = (
         "import os; from spamnb.daemon import initial_scan; from spamnb.__main__ import main;"
-        "survey._PROGRESS_SECONDS = 0; say = initial_scan.log.info;"
+        "initial_scan._PROGRESS_SECONDS = 0; say = initial_scan.log.info;"
         "initial_scan.log.info = lambda *a: (say(*a), a[2:3] == (1000,) and os._exit(9)); main()"
     )
     killed = subprocess.run(

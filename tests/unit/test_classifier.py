@@ -1,5 +1,6 @@
 """The public Python names, `Classifier`, and the worked example of docs/python.md."""
 
+import gzip
 import re
 
 import pytest
@@ -81,3 +82,26 @@ def test_python_cannot_teach_a_stub(db):
 def test_the_public_names_are_the_documented_ones():
     page = (ROOT / "docs/python.md").read_text()
     assert all(getattr(spamnb, name).__name__ in page for name in spamnb.__all__)
+
+
+PLIST = b'<?xml version="1.0"?>\n<plist version="1.0"><dict/></plist>\n'
+WRAPPINGS = {
+    "UTF-16": lambda raw: raw.decode().replace("\n", "\r\n").encode("utf-16"),
+    "emlx": lambda raw: b"%d\n%b%b" % (len(raw), raw, PLIST),
+    "gzip": gzip.compress,
+    "gzip of UTF-16": lambda raw: gzip.compress(raw.decode().encode("utf-16")),
+    "mbox": lambda raw: b"From a@b.example Mon Mar  2 00:00:00 2026\n" + raw,
+}
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+def test_a_message_is_the_same_however_it_is_wrapped(db, wrapping):
+    wrapped = WRAPPINGS[wrapping](SPAM)
+    with Classifier(db) as classifier:
+        assert classifier.classify(wrapped) == classifier.classify(SPAM)
+        assert classifier.classify_many([wrapped]) == [classifier.classify(SPAM)]
+        assert classifier.explain(wrapped) == classifier.explain(SPAM)
+        assert [classifier.learn(raw, "spam") for raw in (wrapped, SPAM)] == ["new", "known"]
+        assert classifier.forget(wrapped)
+        with pytest.raises(SpamnbError, match="placeholder"):
+            classifier.learn(WRAPPINGS[wrapping](STUB), "ham")

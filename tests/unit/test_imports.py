@@ -1,63 +1,104 @@
-"""The order of imports that docs/development.md describes."""
+"""The order of imports that docs/development.md describes, and other rules of the layout."""
 
 import ast
 import subprocess
 import sys
+from collections import Counter
+from functools import cache
+from graphlib import TopologicalSorter
 
 import pytest
 from helpers import ROOT
 
 # Each may import only from those before it.
-ORDER = """errors limits places slicing labels tuning imapurl config text senders bayes store model
-    classifier sources service delivery mailbox daemon server review web units setup evaluation
+ORDER = """errors limits paths slicing labels tuning imapurl config text senders reading bayes store
+    model classifier sources service delivery mailbox journal review daemon server web evaluation
     cli""".split()
+PATHS = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "spamnb").rglob("*.py")
+}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+@cache
+def nodes(module):
+    return list(ast.walk(ast.parse(PATHS[module].read_text())))
+
+
+def imports(module):
+    """Return the modules that it imports, also inside functions and for type checking."""
+    found = set()
+    for node in nodes(module):
         if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {name if name in PATHS else node.module for name in names}
         elif isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            found |= {alias.name for alias in node.names}
+    return found
 
 
-def modules(pattern="**/*.py"):
-    found = [
-        p for p in (ROOT / "spamnb").glob(pattern) if p.parent.name != "spamnb" or p.stem[0] != "_"
-    ]
+def ours(module):
+    return imports(module) & PATHS.keys()
+
+
+def package(module):
+    return module.split(".")[1] if "." in module else ""
+
+
+def modules_of(*packages):
+    found = [module for module in PATHS if package(module) in packages]
     assert found
     return found
 
 
-def layer(path):
-    return path.relative_to(ROOT / "spamnb").parts[0].removesuffix(".py")
+def test_no_circle_of_imports_remains():
+    order = list(TopologicalSorter({module: ours(module) for module in PATHS}).static_order())
+    assert len(order) == len(PATHS) > 100
 
 
-def test_each_layer_imports_only_from_those_below_it():
-    for path in modules():
-        ours = {name.split(".")[1] for name in imports(path) if name.startswith("spamnb.")}
-        allowed = {*ORDER[: ORDER.index(layer(path)) + 1], "__version__"}
-        assert ours <= allowed, path
+def test_each_package_imports_only_from_those_before_it():
+    assert set(map(package, PATHS)) == {*ORDER, "", "__main__"}
+    for module in modules_of(*ORDER):
+        allowed = {"", *ORDER[: ORDER.index(package(module)) + 1]}
+        assert set(map(package, ours(module))) <= allowed, module
+
+
+def test_only_the_commands_import_the_daemon():
+    knowing = {package(m) for m in PATHS if "daemon" in map(package, ours(m))}
+    assert knowing == {"daemon", "cli"}
 
 
 def test_only_the_model_touches_its_store():
-    """The journal shares the SQLite plumbing, and anyone may name an Entry."""
-    for path in modules():
-        if layer(path) not in ("model", "store"):
-            stores = ("spamnb.store.sqlite", "spamnb.store.redis", "spamnb.store.open_store")
-            assert not [name for name in imports(path) if name.startswith(stores)], path
-            assert ".store" not in path.read_text() and "open_store" not in path.read_text(), path
+    for module in modules_of(*set(ORDER) - {"model", "store"}):
+        assert "spamnb.store.opening" not in ours(module), module
+        assert not [n for n in nodes(module) if isinstance(n, ast.Attribute) and n.attr == "store"]
 
 
-def test_the_policy_imports_only_types():
-    ours = {n.rpartition(".")[0] for n in imports(ROOT / "spamnb/daemon/policy.py") if "." in n}
-    types = {"spamnb.daemon.records", "spamnb.labels", "spamnb.mailbox", "spamnb.mailbox.roles"}
-    assert ours <= types | {"collections.abc", "typing"}
+def test_only_a_transaction_commits():
+    calling = {
+        module
+        for module in modules_of("model")
+        for node in nodes(module)
+        if isinstance(node, ast.Attribute) and node.attr in ("commit", "writing")
+    }
+    assert calling == {"spamnb.model.transaction"}
 
 
-def test_the_daemon_knows_maildirs_only_to_open_one_and_to_migrate_old_journals():
-    knowing = {p.name for p in modules("daemon/*.py") if any(".maildir" in n for n in imports(p))}
-    assert knowing == {"accounts.py", "schema.py"}
+@pytest.mark.parametrize("module", ["spamnb.daemon.changes", "spamnb.daemon.policy"])
+def test_the_policy_does_no_io(module):
+    doers = {"spamnb.journal.journal", "spamnb.daemon.account", "spamnb.model.model"}
+    assert not imports(module) & {*doers, "os", "time", "logging"}
+
+
+def test_the_daemon_knows_no_kind_of_mailbox():
+    for module in modules_of("daemon"):
+        assert not [name for name in ours(module) if ".maildir" in name or ".imap." in name], module
+
+
+def test_no_class_name_is_used_twice():
+    classes = {(m, node.name) for m in PATHS for node in nodes(m) if isinstance(node, ast.ClassDef)}
+    names = Counter(name.lstrip("_") for _, name in classes)
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize("heavy", ["click", "scipy", "watchdog"])

@@ -65,7 +65,7 @@ class Length(NamedTuple):
         return self.pixels < 0 or self.ems < 0
 
 
-class Rule(NamedTuple):
+class StyleRule(NamedTuple):
     """A rule of a style sheet, with its selectors still unparsed."""
 
     selectors: Tokens
@@ -81,14 +81,14 @@ def inline(style: str) -> Declared:
     return _parsed(style)
 
 
-def rules(sheet: str) -> Iterator[Rule]:
+def rules(sheet: str) -> Iterator[StyleRule]:
     """Yield the rules of a style sheet that declare anything of interest."""
     end = 0
     while plain := _PLAIN_RULE.match(sheet, end):
         if declared := inline(plain[2]):
             [empty] = tinycss2.parse_stylesheet(plain[1] + "{}", True, True)
             if empty.type == "qualified-rule":
-                yield Rule(empty.prelude, declared, is_conditional=False)
+                yield StyleRule(empty.prelude, declared, is_conditional=False)
         end = plain.end()
     yield from _rules(tinycss2.parse_stylesheet(sheet[end:], True, True), is_conditional=False)
 
@@ -141,13 +141,13 @@ def _parsed(declarations: str) -> Declared:
     return _declared(tinycss2.parse_blocks_contents(declarations, True, True))
 
 
-def _rules(nodes: Tokens, *, is_conditional: bool) -> Iterator[Rule]:
+def _rules(nodes: Tokens, *, is_conditional: bool) -> Iterator[StyleRule]:
     """Yield the rules among tinycss2's nodes, with those inside @media and the like."""
     for node in nodes:
         if node.type == "qualified-rule":
             inside = tinycss2.parse_blocks_contents(node.content, True, True)
             if declared := _declared(inside):
-                yield Rule(node.prelude, declared, is_conditional)
+                yield StyleRule(node.prelude, declared, is_conditional)
         elif node.type == "at-rule" and node.content and node.lower_at_keyword != "font-face":
             query = tinycss2.serialize(node.prelude).lower().split()
             is_only_for_print = query[-1:] == ["print"] and len(query) <= 2 and query[0] != "not"

@@ -3,6 +3,8 @@
 import re
 
 import pytest
+from helpers import teach
+from letters import ANN, letter, mail
 from synthetic import message
 from world import World
 
@@ -233,3 +235,32 @@ def test_a_jump_ahead_under_a_running_daemon_shortens_no_wait(world):
     assert world.lesson(SPAM) is None
     world.pass_time(86400)
     assert world.lesson(SPAM) == "weak spam"
+
+
+@pytest.mark.parametrize("is_running", [True, False], ids=["running", "stopped"])
+@pytest.mark.parametrize("was_trained", [False, True])
+def test_mail_that_a_rule_files_is_no_crowd_beside_a_drag(world, is_running, was_trained):
+    if was_trained:
+        teach(world.model, "ham", [HAM])
+    world.put(HAM)
+    world.step()
+    if not is_running:
+        world.stop()
+    for number in range(150):
+        world.put(message("spam", 500 + number), "Junk")
+    world.drag(HAM, "Junk")
+    settle(world, is_running)
+    assert world.lesson(HAM) == "firm spam" and world.lesson(SPAM) is None
+
+
+@pytest.mark.parametrize("folder", ["INBOX", "Archive"])
+def test_a_correspondents_kept_mail_is_ham_whatever_its_words(world, folder):
+    world.box.create(("Sent",))
+    world.put(letter(ANN), "Sent", Flag.SEEN)
+    hers, strangers = mail(ANN), mail("x@y.example", number=501)
+    for raw in (hers, strangers):
+        world.put(raw, folder, Flag.SEEN)
+    world.pass_time(8 * 86400)
+    world.model.refit()
+    assert (world.lesson(hers), world.lesson(strangers)) == ("weak ham", None)
+    assert world.model.doubted() == []

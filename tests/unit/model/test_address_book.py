@@ -7,6 +7,7 @@ from letters import ANN, letter, mail
 
 from spamnb.model import address_book
 from spamnb.model.model import Model
+from spamnb.senders import NOTES
 from spamnb.senders.sent import sent_message_of
 
 
@@ -33,7 +34,7 @@ def test_the_oldest_correspondents_give_way(monkeypatch):
             model.book.note_sent(
                 [sent_message_of(letter(f"{n}@y.example", n, Date=formatdate(1e9 + n)))]
             )
-        kept = model.book.notes()
+        kept = model.book.notes(*NOTES)
     assert len(kept) <= 21 and {"list:x.example", "own:you@home.example", "to:39@y.example"} <= {
         *kept
     }

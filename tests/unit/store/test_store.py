@@ -230,3 +230,25 @@ def test_a_merge_ranks_by_source_and_carries_what_was_forgotten_but_not_what_exp
         import_lines(model, export(other), "-")
     assert model.summary().learned() == {"ham": 2}
     assert teach(model, "ham", forgotten, source=FOLDER) == ["outranked"]
+
+
+def test_the_index_of_firm_lessons_follows_the_ledger(model):
+    mails = [message("spam", number) for number in range(6)]
+    for raw in mails[:5]:
+        teach(model, "spam", [raw], firm=True)
+    teach(model, "spam", mails[5:])
+    teach(model, "ham", mails[1:2], firm=True)
+    teach(model, None, mails[3:4])
+    names = [document.identity for document in documents(mails)]
+    for _ in ("before a refit", "after"):
+        assert model.store.latest_firm("spam", 9) == [names[4], names[2], names[0]]
+        assert model.store.latest_firm("spam", 1) == [names[4]]
+        assert model.store.latest_firm("ham", 9) == [names[1]]
+        model.refit()
+
+
+def test_a_near_copy_is_found_without_reading_the_ledger(model, monkeypatch):
+    raw = message("spam", 0)
+    teach(model, "spam", [raw], firm=True)
+    monkeypatch.setattr(model.store, "all_entries", None)
+    assert model.judge_one(raw + b"again").reason == "near-copy"

@@ -27,7 +27,7 @@ MAX_TEXTS = 1000
 MAX_JSON_BYTES = 4 << 20
 DEADLINE_SECONDS = 30
 _THREADS = 8
-_MOST_WAITING = 4  # and those of them that may wait for a busy model
+_MOST_WAITING = 4  # of those threads, how many may wait for a busy model
 _TEXTS_A_TURN = 100  # so that mail does not wait for the whole of a large batch
 
 T = TypeVar("T")
@@ -36,6 +36,7 @@ log = logging.getLogger("spamnb")
 
 
 def server(dispatcher: Dispatcher, options: Options, listener: socket.socket, token: str) -> Any:
+    """Return a waitress server for the API, ready to run."""
     made = waitress.create_server(
         application(dispatcher, options, token),
         sockets=[listener],
@@ -51,7 +52,10 @@ def server(dispatcher: Dispatcher, options: Options, listener: socket.socket, to
 
 
 class _JsonError(ErrorTask):  # type: ignore[misc]
-    """waitress refuses a malformed or oversized request itself, and would do so in plain text."""
+    """Answers in JSON when waitress itself refuses a malformed or oversized request.
+
+    It would otherwise do so in plain text.
+    """
 
     def execute(self) -> None:
         error = self.request.error
@@ -64,9 +68,10 @@ class _JsonError(ErrorTask):  # type: ignore[misc]
 
 
 def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
+    """Build the API's routes. All but /healthz need the token."""
     app = Flask(__name__, static_folder=None)
     app.register_error_handler(Exception, _error)
-    waiting_room = threading.Semaphore(_MOST_WAITING)
+    waiting_slots = threading.Semaphore(_MOST_WAITING)
 
     @app.before_request
     def authorise() -> None:
@@ -85,6 +90,7 @@ def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
 
     @app.post("/v1/learn")
     def learn() -> Response:
+        """Teach the label, and reply with each outcome and the verdict that follows."""
         if not options.allow_tell:
             abort(403, "start the server with --allow-tell")
         if "label" not in request.args:
@@ -92,11 +98,13 @@ def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
         user = _user(dispatcher, "label")
         label = _label()
         contents = _contents(options.max_size)
-        stored = _awaited(dispatcher.teach(user, contents, label, "HTTP"))
-        outcomes = _outcomes(stored, waiting_room)
-        verdicts = _verdicts(dispatcher, user, contents, is_recorded=False)
-        named = [lessons.KNOWN if each == lessons.CORRECTED else each for each in outcomes]
-        return _answer(contents, [v | {"outcome": o} for v, o in zip(verdicts, named, strict=True)])
+        teaching = dispatcher.teach(user, contents, label, "HTTP")
+        _awaited(teaching.accepted)
+        outcomes = _outcomes(teaching.stored, waiting_slots)
+        results = _verdicts(dispatcher, user, contents, is_recorded=False)
+        for result, outcome in zip(results, outcomes, strict=True):
+            result["outcome"] = lessons.KNOWN if outcome == lessons.CORRECTED else outcome
+        return _answer(contents, results)
 
     @app.get("/healthz")
     def healthz() -> tuple[Response, int]:
@@ -119,7 +127,10 @@ def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
 
 
 def _user(dispatcher: Dispatcher, *others: str) -> str | None:
-    """A misspelt or doubled parameter would otherwise reach another user's model."""
+    """Return the user that the request names, and refuse any parameter but that and `others`.
+
+    A misspelt or doubled parameter would otherwise reach another user's model.
+    """
     for name, values in request.args.lists():
         if name not in ("user", *others) or len(values) > 1:
             abort(400, f"give only {' and '.join(('user', *others))}, once")
@@ -136,13 +147,18 @@ def _label() -> str:
 
 
 def _contents(max_size: int) -> list[Content]:
+    """Return the request's body, as one message or a list of texts. Refuse any other."""
     is_mail = request.mimetype == "message/rfc822"
     if not (is_mail or request.is_json):
         abort(415, 'send mail as message/rfc822, or {"texts": [...]} as application/json')
-    if (request.content_length or 0) > (most := max_size if is_mail else MAX_JSON_BYTES):
+    most = max_size if is_mail else MAX_JSON_BYTES
+    if (request.content_length or 0) > most:
         abort(413, f"the body is larger than {most} bytes")
     if is_mail:
-        return [request.get_data() or abort(400, "the message is empty")]
+        message = request.get_data()
+        if not message:
+            abort(400, "the message is empty")
+        return [message]
     try:
         body = json.loads(request.get_data())
     except (ValueError, RecursionError) as error:
@@ -158,6 +174,7 @@ def _contents(max_size: int) -> list[Content]:
 def _verdicts(
     dispatcher: Dispatcher, user: str | None, contents: list[Content], *, is_recorded: bool
 ) -> list[dict[str, object]]:
+    """Score the contents, and return each verdict's public fields. Raise if one is unreadable."""
     results = []
     for turn in sliced(contents, _TEXTS_A_TURN):
         for judged in _awaited(dispatcher.judge(user, turn, is_recorded=is_recorded)):
@@ -168,12 +185,13 @@ def _verdicts(
 
 
 def _answer(contents: list[Content], results: list[dict[str, object]]) -> Response:
-    return jsonify(
-        results[0] if contents and isinstance(contents[0], bytes) else {"results": results}
-    )
+    """Reply with one object for mail, or with a list of them for texts."""
+    is_mail = contents and isinstance(contents[0], bytes)
+    return jsonify(results[0] if is_mail else {"results": results})
 
 
 def _awaited(answer: Future[T]) -> T:
+    """Return a future's result, or past the deadline cancel it and reply 503."""
     try:
         return answer.result(DEADLINE_SECONDS)
     except TimeoutError:
@@ -181,25 +199,34 @@ def _awaited(answer: Future[T]) -> T:
         abort(503, f"no answer within {DEADLINE_SECONDS} s; try again")
 
 
-def _outcomes(stored: Future[list[str]], waiting_room: threading.Semaphore) -> list[str]:
-    if not stored.done() and waiting_room.acquire(blocking=False):
+def _outcomes(stored: Future[list[str]], waiting_slots: threading.Semaphore) -> list[str]:
+    """Return the outcomes of accepted lessons, or reply 503 if they are still in the backlog.
+
+    Only a few threads may wait for them, so that the others are free to score.
+    """
+    if not stored.done() and waiting_slots.acquire(blocking=False):
         wait([stored], DEADLINE_SECONDS)
-        waiting_room.release()
+        waiting_slots.release()
     if not stored.done():
         abort(503, "the model is busy, so the lesson is queued; repeat it to see its outcome")
     return stored.result()
 
 
 def _error(error: Exception) -> tuple[Response, int]:
+    """Return the JSON and the status for any failure. Log it if it was not foreseen."""
     if isinstance(error, HTTPException):
         response = jsonify(error=error.description)
-        response.headers.extend(pair for pair in error.get_headers() if pair[0] == "Allow")
+        for name, value in error.get_headers():
+            if name == "Allow":
+                response.headers.add(name, value)
         if error.code == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
         return response, error.code or 500
-    status = (
-        400 if isinstance(error, InputError) else 503 if isinstance(error, SpamnbError) else 500
-    )
-    if status == 500:
+    if isinstance(error, InputError):
+        status = 400
+    elif isinstance(error, SpamnbError):
+        status = 503
+    else:
+        status = 500
         log.error("%s", cause_of(error))
     return jsonify(error=cause_of(error)), status

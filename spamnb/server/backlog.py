@@ -13,6 +13,8 @@ LONGEST_WAIT_SECONDS = 600
 
 
 class Task(NamedTuple):
+    """The lessons of one request."""
+
     user: str | None
     lessons: list[Lesson]
     stored: Future[list[str]]  # their outcomes
@@ -23,6 +25,8 @@ class Task(NamedTuple):
 
 
 class Backlog:
+    """A queue of tasks for each model. Its length is the number of lessons in them all."""
+
     def __init__(self) -> None:
         self._tasks: dict[str, deque[Task]] = {}
         self._size = 0
@@ -31,9 +35,11 @@ class Backlog:
         return self._size
 
     def models(self) -> list[str]:
+        """List the models that have tasks, with the one whose turn is next first."""
         return list(self._tasks)
 
     def add(self, db: str, task: Task) -> None:
+        """Queue a task, or raise Busy. Its lessons are dated, so that later ones outrank them."""
         if self._size + len(task.lessons) > MOST_LESSONS:
             raise Busy("the model is busy, and too many lessons are waiting; try again soon")
         dated = [lesson.dated(task.since) for lesson in task.lessons]
@@ -42,6 +48,7 @@ class Backlog:
         self._size += len(dated)
 
     def send_to_back(self, db: str) -> None:
+        """Make a model the last to have its turn."""
         self._tasks[db] = self._tasks.pop(db)
 
     def first(self, db: str) -> Task | None:

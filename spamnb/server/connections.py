@@ -18,18 +18,22 @@ log = logging.getLogger("spamnb")
 
 
 class Options(NamedTuple):
+    """What the server allows its clients."""
+
     allow_tell: bool
     max_size: int
     timeout: float  # for a client to send its request, and again to take the reply
 
 
 class _SpamdProtocol(asyncio.Protocol):
+    """One client's connection: it reads a request, sends the reply, and closes."""
+
     def __init__(self, server: "Connections") -> None:
         self._server = server
         self._loop = asyncio.get_running_loop()
         self._parser: spamd.RequestParser | None = spamd.RequestParser(server.options.max_size)
         self.request: Request | None = None  # while it awaits an answer
-        self.size = 0
+        self.size = 0  # of what is buffered for it
         self._answering: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -39,6 +43,7 @@ class _SpamdProtocol(asyncio.Protocol):
         self._server.admit(self)
 
     def data_received(self, data: bytes) -> None:
+        """Feed the parser, and start on the answer once the request is whole."""
         if not self._parser:
             return
         try:
@@ -47,7 +52,8 @@ class _SpamdProtocol(asyncio.Protocol):
             log.warning("refused a request: %s", refusal)
             self._refuse(refusal)
             return
-        self._server.account(self, len(request.message) if request else self.size + len(data))
+        size = len(request.message) if request else self.size + len(data)
+        self._server.set_size(self, size)
         if request and not self._transport.is_closing():
             self._parser = None
             self.request = request
@@ -55,6 +61,7 @@ class _SpamdProtocol(asyncio.Protocol):
             self._answering = self._loop.create_task(self._answer(request))
 
     def eof_received(self) -> bool:
+        """End the request, and return whether to stay open for its reply."""
         if self.size or not self._parser:
             self.data_received(b"")
         return self.request is not None
@@ -67,6 +74,7 @@ class _SpamdProtocol(asyncio.Protocol):
         self._server.release(self)
 
     async def _answer(self, request: Request) -> None:
+        """Send the reply or the refusal, which the client has the timeout to take."""
         dispatcher = self._server.dispatcher
         peer = self._transport.get_extra_info("socket")
         try:
@@ -85,15 +93,17 @@ class _SpamdProtocol(asyncio.Protocol):
         self._server.release(self)
 
     def _refuse(self, refusal: Refusal) -> None:
-        """Keep reading to the end: closing on unread data would reset the reply away."""
+        """Send a refusal, but keep reading: closing on unread data would reset the reply away."""
         self._parser = None
-        self._server.account(self, 0)
+        self._server.set_size(self, 0)
         self._transport.write(refusal.reply)
         with suppress(OSError):
             self._transport.write_eof()
 
 
 class Connections:
+    """All the open connections. It drops one when they are too many, or hold too much."""
+
     def __init__(self, dispatcher: Dispatcher, options: Options) -> None:
         self.dispatcher = dispatcher
         self.options = options
@@ -105,24 +115,33 @@ class Connections:
         return await loop.create_server(lambda: _SpamdProtocol(self), sock=listener, backlog=256)
 
     async def finish(self) -> None:
-        """Give the requests that have begun a little time."""
+        """Wait a little for the requests that have begun."""
         with suppress(TimeoutError):
             async with asyncio.timeout(DEFAULT_DEADLINE):
                 while self._buffered:
                     await asyncio.sleep(0.01)
 
     def admit(self, connection: _SpamdProtocol) -> None:
-        """When full, drop the client that has dawdled longest, so that idlers shut no one out."""
+        """Take in a connection. When full, drop the oldest that awaits no answer.
+
+        In that way idle clients shut no one out.
+        """
         self._connections[connection] = None
         if len(self._connections) > MAX_CONNECTIONS:
             next(each for each in self._connections if not each.request).drop()
 
-    def account(self, connection: _SpamdProtocol, size: int) -> None:
-        if connection in self._connections:
-            self._buffered += size - connection.size
-            connection.size = size
-            if self._buffered > MAX_BUFFERED_BYTES:
-                max(self._connections, key=lambda each: (not each.request, each.size)).drop()
+    def set_size(self, connection: _SpamdProtocol, size: int) -> None:
+        """Note the bytes that a connection holds. If all hold too many, drop the largest.
+
+        One that awaits an answer is dropped only if they all do.
+        """
+        if connection not in self._connections:
+            return
+        self._buffered += size - connection.size
+        connection.size = size
+        if self._buffered > MAX_BUFFERED_BYTES:
+            not_awaiting = [each for each in self._connections if not each.request]
+            max(not_awaiting or self._connections, key=lambda each: each.size).drop()
 
     def release(self, connection: _SpamdProtocol) -> None:
         if connection in self._connections:

@@ -29,6 +29,16 @@ _TIMEOUT_AT_STOP_SECONDS = 5
 log = logging.getLogger("spamnb")
 
 
+class Teaching(NamedTuple):
+    """The two stages of a request to learn. Wait for `accepted` first.
+
+    If that fails or is cancelled, nothing is learned, and `stored` never ends.
+    """
+
+    accepted: Future[None]  # ends once the lessons are stored, or else are in the backlog
+    stored: Future[list[str]]  # ends with their outcomes
+
+
 class _Run(NamedTuple):
     """When a model had its first and last lessons since its upkeep."""
 
@@ -42,45 +52,56 @@ class _Run(NamedTuple):
         return self.has_paused() or self.last > self.first + _LONGEST_RUN_SECONDS
 
 
+class _OpenModel(NamedTuple):
+    """A model that is kept open between lessons, and the name that it was asked for by."""
+
+    db: str
+    model: Model
+
+
 class Learner:
+    """Stores lessons on one thread. Those for a busy model wait in a backlog."""
+
     def __init__(self, config: Config, metrics: Metrics) -> None:
         self._scoring = config.scoring
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1)
         self._upkeep = Upkeep(config)
         self._runs: dict[str, _Run] = {}  # by model, the oldest first
-        self._open: tuple[str, Model] | None = None  # the last one taught
+        self._open: _OpenModel | None = None  # the last one taught
         self._backlog = Backlog()
-        self._tending: Future[None] | None = None
+        self._maintenance: Future[None] | None = None
 
     def teach(
         self, user: str | None, db: str, contents: Sequence[Content], label: str | None, reason: str
-    ) -> Future[Future[list[str]]]:
-        """The outer future ends once the lessons are accepted, and the inner once they are stored.
+    ) -> Teaching:
+        """Queue lessons for a model, and return at once. Raise Busy if the server is stopping.
 
         One message is a person's word, and so firm. If any cannot be read, none is learned.
         """
 
-        def report(done: Future[Future[list[str]]]) -> None:
+        def report(done: Future[None]) -> None:
             if done.cancelled():
                 self._report(user, len(contents), "the server was too busy")
             elif error := done.exception():
                 self._report(user, len(contents), cause_of(error))
 
+        stored: Future[list[str]] = Future()
         try:
-            accepted = self._thread.submit(self._accept, user, db, contents, label, reason)
+            accepted = self._thread.submit(self._accept, user, db, contents, label, reason, stored)
         except RuntimeError:
             raise Busy("the server is stopping; try again once it is back") from None
         accepted.add_done_callback(report)
-        return accepted
+        return Teaching(accepted, stored)
 
-    def tend(self) -> None:
-        """Call it often. It retries the backlog, closes an idle model, and starts due upkeep."""
+    def maintain(self) -> None:
+        """Retry the backlog, close an idle model, and start due upkeep. Call it often."""
         has_work = self._runs or self._open or self._backlog
-        if has_work and (not self._tending or self._tending.done()):
-            self._tending = self._thread.submit(self._tend)
+        if has_work and (not self._maintenance or self._maintenance.done()):
+            self._maintenance = self._thread.submit(self._maintain)
 
     def stop(self) -> None:
+        """End the thread, and give the backlog a last try. Log what could not be stored."""
         self._thread.shutdown(cancel_futures=True)
         self._close()
         self._upkeep.stop()
@@ -92,20 +113,32 @@ class Learner:
                 self._backlog.drop_first(db)
 
     def _accept(
-        self, user: str | None, db: str, contents: Sequence[Content], label: str | None, reason: str
-    ) -> Future[list[str]]:
-        task = Task(user, _lessons(contents, label, reason), Future(), time.time())
+        self,
+        user: str | None,
+        db: str,
+        contents: Sequence[Content],
+        label: str | None,
+        reason: str,
+        stored: Future[list[str]],
+    ) -> None:
+        """Read the lessons and store them, or else queue them behind their model's others."""
+        task = Task(user, _lessons(contents, label, reason), stored, time.time())
         if not self._backlog.first(db):
             with suppress(Busy):
                 self._apply(task, db, self._model_at(db))
-                return task.stored
+                return
         self._backlog.add(db, task)
-        return task.stored
 
     def _catch_up(self, db: str, *, timeout: float, until: float) -> None:
-        """Its clients have had their answers, so a lesson outlasts a passing fault of the store."""
+        """Store a model's backlog in order, until the time is up or its store fails.
+
+        Its clients have had their answers, so a lesson outlasts a passing fault of the store.
+        """
         with Model(db, self._scoring, timeout=timeout) as model:
-            while time.monotonic() < until and (task := self._backlog.first(db)):
+            while time.monotonic() < until:
+                task = self._backlog.first(db)
+                if not task:
+                    return
                 try:
                     self._apply(task, db, model)
                 except Exception as error:
@@ -116,6 +149,7 @@ class Learner:
                 self._backlog.drop_first(db)
 
     def _apply(self, task: Task, db: str, model: Model) -> None:
+        """Store a task's lessons, log them, and hand back their outcomes."""
         # Forgetting what was never taught must not make a model.
         if any(lesson.label for lesson in task.lessons) or model.name():
             outcomes = model.teach(task.lessons)
@@ -132,25 +166,29 @@ class Learner:
         self._metrics.unlearned.inc(messages)
 
     def _model_at(self, db: str) -> Model:
-        if not self._open or self._open[0] != db:
+        if not self._open or self._open.db != db:
             self._close()
-            self._open = db, Model(db, self._scoring, timeout=_TIMEOUT_SECONDS)
-        return self._open[1]
+            self._open = _OpenModel(db, Model(db, self._scoring, timeout=_TIMEOUT_SECONDS))
+        return self._open.model
 
     def _close(self) -> None:
         if self._open:
-            self._open[1].release()
+            self._open.model.release()
             self._open = None
 
-    def _tend(self) -> None:
+    def _maintain(self) -> None:
+        """Do the work of `maintain`, on the learning thread."""
         until = time.monotonic() + _TURN_SECONDS
         for db in self._backlog.models():
             if time.monotonic() < until:
                 self._backlog.send_to_back(db)
                 self._catch_up(db, timeout=0, until=until)
-        if self._open and (not (run := self._runs.get(self._open[0])) or run.has_paused()):
-            self._close()
-        for db in [db for db, run in self._runs.items() if run.is_over()]:
+        if self._open:
+            run = self._runs.get(self._open.db)
+            if not run or run.has_paused():
+                self._close()
+        due = [db for db, run in self._runs.items() if run.is_over()]
+        for db in due:
             if self._upkeep.is_running():
                 break
             del self._runs[db]
@@ -159,6 +197,7 @@ class Learner:
 
 
 def _lessons(contents: Sequence[Content], label: str | None, reason: str) -> list[lessons.Lesson]:
+    """Read each message or text into a lesson. Raise InputError if any cannot be read."""
     taught = []
     read = bulk.teachable if label else bulk.documents
     for document in read([Item("", each) for each in contents]):

@@ -14,6 +14,8 @@ log = logging.getLogger("spamnb")
 
 
 class Metrics:
+    """The server's Prometheus metrics, in a registry of their own."""
+
     def __init__(self, open_models: Callable[[], int]) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -38,11 +40,19 @@ class Metrics:
         )
 
     def verdict(self, user: str | None, identity: str, judged: Judgement) -> None:
+        """Count and log a verdict."""
         self._verdicts[_bounded(judged.verdict)].inc()
-        shown = user or "-", identity[:12], judged.probability, judged.reason, judged.verdict
-        log.info("scored user=%s id=%s probability=%.4f reason=%s verdict=%s", *shown)
+        log.info(
+            "scored user=%s id=%s probability=%.4f reason=%s verdict=%s",
+            user or "-",
+            identity[:12],
+            judged.probability,
+            judged.reason,
+            judged.verdict,
+        )
 
     def lesson(self, user: str | None, identity: str, label: str | None, outcome: str) -> None:
+        """Count and log a lesson."""
         self._lessons.labels(_bounded(label) if label else "none", outcome).inc()
         log.info(
             "told user=%s id=%s outcome=%s label=%s",
@@ -54,5 +64,5 @@ class Metrics:
 
 
 def _bounded(label: str) -> str:
-    """Users make up labels, and each would be a time series for ever."""
+    """Count users' own labels as "other", as each would be a time series for ever."""
     return label if label in (SPAM, HAM, UNSURE) else "other"

@@ -6,11 +6,11 @@ from collections import OrderedDict
 from spamnb.model.model import Model
 
 MOST_MODELS = 1024
-_DESCRIPTORS_EACH = 3
-_OTHER_DESCRIPTORS = 800  # the rest are for connections and lessons
+_DESCRIPTORS_EACH = 3  # for an open model
+_OTHER_DESCRIPTORS = 800  # for connections and lessons
 
 
-def make_room() -> int:
+def raise_descriptor_limit() -> int:
     """Ask for the descriptors that MOST_MODELS need, and return how many models may be open."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MOST_MODELS * _DESCRIPTORS_EACH + _OTHER_DESCRIPTORS
@@ -21,15 +21,18 @@ def make_room() -> int:
 
 
 class Pool:
+    """The config's own model, and the users' that are open. Its length counts only the latter."""
+
     def __init__(self, main: Model) -> None:
         self.main = main
-        self._most = make_room()
+        self._most = raise_descriptor_limit()
         self._open: OrderedDict[str, Model] = OrderedDict()
 
     def __len__(self) -> int:
         return len(self._open)
 
     def model_at(self, db: str | None) -> Model:
+        """Return a user's model, closing another if need be, or for None the config's own."""
         if db is None:
             return self.main
         if db not in self._open:
@@ -44,5 +47,6 @@ class Pool:
         if not self._open:
             self.main.release()
             return False
-        self._open.popitem(last=False)[1].release(with_site=False)
+        _, model = self._open.popitem(last=False)
+        model.release(with_site=False)
         return True

@@ -12,7 +12,7 @@ from spamnb.server.connections import Connections, Options
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.service import systemd
 
-_TEND_SECONDS = 0.2
+_MAINTENANCE_SECONDS = 0.2
 
 log = logging.getLogger("spamnb")
 
@@ -24,6 +24,7 @@ async def run(
     http: socket.socket | None,
     token: str,
 ) -> None:
+    """Serve until a signal comes or a thread of the dispatcher dies, then finish what began."""
     loop = asyncio.get_running_loop()
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -37,17 +38,17 @@ async def run(
     if http:
         from spamnb.server import api
 
-        threading.Thread(
-            target=api.server(dispatcher, options, http, token).run, daemon=True
-        ).start()
+        http_server = api.server(dispatcher, options, http, token)
+        threading.Thread(target=http_server.run, daemon=True).start()
         addresses.append("http://{}:{}".format(*http.getsockname()))
     log.info("listening on %s", ", ".join(addresses))
     systemd.notify("READY=1")
     while not stopping.is_set() and dispatcher.is_alive():
         systemd.notify("WATCHDOG=1")
-        dispatcher.learner.tend()
+        dispatcher.learner.maintain()
+        pause = min(systemd.heartbeat_seconds(), _MAINTENANCE_SECONDS)
         with suppress(TimeoutError):
-            await asyncio.wait_for(stopping.wait(), min(systemd.heartbeat_seconds(), _TEND_SECONDS))
+            await asyncio.wait_for(stopping.wait(), pause)
     systemd.notify("STOPPING=1")
     for server in servers:
         server.close()

@@ -27,7 +27,7 @@ log = logging.getLogger("spamnb")
 async def reply_to(
     request: Request, dispatcher: Dispatcher, peer: socket.socket, *, may_teach: bool
 ) -> bytes:
-    """Raise only Refusal."""
+    """Do what a request asks, and return the reply. It raises only Refusal."""
     if request.verb in spamd.FIXED_REPLIES:
         return spamd.FIXED_REPLIES[request.verb]
     if request.verb == "HEALTH":
@@ -49,6 +49,10 @@ async def reply_to(
 async def _verdict(
     request: Request, dispatcher: Dispatcher, user: str | None, peer: socket.socket
 ) -> bytes:
+    """Score the message. After a failure it passes unscored, unless our own filter asked.
+
+    That one is refused, as it can score the message itself.
+    """
     is_for_filter = "settings" in request.fields
     if is_for_filter and not _scores_alike(request.fields["settings"], dispatcher.config, peer):
         raise Refusal("EX_UNAVAILABLE", "this server has another user, model or settings")
@@ -67,12 +71,16 @@ async def _verdict(
 
 
 async def _tell(request: Request, dispatcher: Dispatcher, user: str | None) -> bytes:
+    """Teach the label that a TELL names, or that its folder stands for."""
     try:
-        if "folder" not in request.fields:
+        if "folder" in request.fields:
+            label = planning.label_of(request.fields["folder"], dispatcher.config)
+            if not label:
+                return spamd.reply([])
+        else:
             label = spamd.label_told(request)
-        elif not (label := planning.label_of(request.fields["folder"], dispatcher.config)):
-            return spamd.reply([])
-        stored = await _in_time(dispatcher.teach(user, [request.message], label, "TELL"))
+        accepted, stored = dispatcher.teach(user, [request.message], label, "TELL")
+        await _in_time(accepted)
         # A mail client is waiting, so a lesson in the backlog counts as taken.
         outcome = stored.result()[0] if stored.done() else lessons.NEW
     except Refusal:
@@ -90,20 +98,28 @@ async def _in_time(answer: Future[T]) -> T:
 
 
 def _scores_alike(packed: str, ours: config.Config, peer: socket.socket) -> bool:
-    """Work out the settings that a `filter` would use. Only our own user may have files read."""
+    """Say whether the `filter` that sent these settings would give the verdict that we do.
+
+    Working out its settings reads files, which only our own user may have us do.
+    """
     try:
         given = client.unpacked(packed)
-        if not client.is_own(peer) or (given.pop("version"), given.pop("home")) != (
-            __version__,
-            os.path.expanduser("~"),
-        ):
+        if not client.is_own(peer):
+            return False
+        if given.pop("version") != __version__ or given.pop("home") != os.path.expanduser("~"):
             return False
         environment = {name: given.pop(name) for name in list(given) if name.isupper()}
         theirs = config.load_in(environment, given.pop("config"), given.pop("account", None), given)
     except (SpamnbError, ValueError, KeyError, TypeError):
         return False
-    places = (theirs.db, ours.db), (theirs.scoring.site_db, ours.scoring.site_db)
-    return theirs.scoring._replace(site_db=None) == ours.scoring._replace(site_db=None) and all(
-        is_same_place(os.path.expanduser(a), os.path.expanduser(b)) if a and b else a == b
-        for a, b in places
+    return (
+        theirs.scoring._replace(site_db=None) == ours.scoring._replace(site_db=None)
+        and _is_same_model(theirs.db, ours.db)
+        and _is_same_model(theirs.scoring.site_db, ours.scoring.site_db)
     )
+
+
+def _is_same_model(one: str | None, other: str | None) -> bool:
+    if one and other:
+        return is_same_place(os.path.expanduser(one), os.path.expanduser(other))
+    return one == other

@@ -33,19 +33,22 @@ def busy(db=DB):
 
 
 def tell(teacher, label, raw=HAM, db=DB):
-    return teacher.teach("ann", db, [raw], label, "TELL").result()
+    accepted, stored = teacher.teach("ann", db, [raw], label, "TELL")
+    accepted.result()
+    return stored
 
 
 def take_turn(teacher):
-    teacher.tend()
-    teacher._tending.result()
+    teacher.maintain()
+    teacher._maintenance.result()
 
 
 def test_it_is_bounded_and_a_stop_stores_it(teacher, caplog):
     with busy():
         stored = tell(teacher, "ham")
         with pytest.raises(Busy, match="too many lessons"):
-            teacher.teach("bob", DB, ["text"] * backlog.MOST_LESSONS, "ham", "HTTP").result()
+            texts = ["text"] * backlog.MOST_LESSONS
+            teacher.teach("bob", DB, texts, "ham", "HTTP").accepted.result()
     teacher.stop()
     assert stored.result(0) == ["new"] and "cannot learn for user=bob" in caplog.text
     with pytest.raises(Busy, match="stopping"):

@@ -19,38 +19,45 @@ from spamnb.store.database import make_private_folder
 
 
 def url_for(user: str, server: str) -> str:
-    """`server` is HOST[:PORT], perhaps with a scheme. Port 143 means STARTTLS.
+    """Return the URL of a user's account on a server.
+
+    `server` is HOST[:PORT], perhaps with a scheme. Port 143 means STARTTLS.
 
     >>> url_for("al@example.org", "mail.example.org:143")
     'imap://al@example.org@mail.example.org'
     """
     scheme, _, server = server.strip().rpartition("://")
-    scheme = scheme or ("imap" if server.endswith(":143") else "imaps")
-    return imapurl.account_of(f"{scheme}://{quote(user, safe='@')}@{server.rpartition('@')[2]}")
+    if not scheme:
+        scheme = "imap" if server.endswith(":143") else "imaps"
+    _, _, host = server.rpartition("@")
+    return imapurl.account_of(f"{scheme}://{quote(user, safe='@')}@{host}")
 
 
 def name_for(account: Config, taken: list[str]) -> str:
-    """
+    """Make up a name that is not taken, from an account's user or its Maildir.
+
     >>> name_for(Config("", url="imaps://al@imap.example.org"), taken=["al"])
     'al-2'
     """
-    own = (
-        imapurl.parse(account.url).user
-        if account.url
-        else os.path.basename(account.name.rstrip("/"))
-    )
+    if account.url:
+        own = imapurl.parse(account.url).user
+    else:
+        own = os.path.basename(account.name.rstrip("/"))
     name = re.sub(r"[^\w.-]+", "-", own).strip(".-").lower() or "mail"
     numbered = (f"{name}-{number}" for number in range(2, len(taken) + 2))
     return next(each for each in (name, *numbered) if each not in taken)
 
 
 def password_path(config_path: str, url: str) -> str:
+    """Return where an account's password is saved: beside the config, by its URL's hash."""
     folder = os.path.dirname(os.path.abspath(config_path))
     return os.path.join(folder, hashlib.sha256(url.encode()).hexdigest()[:12] + ".password")
 
 
 def save_password(config_path: str, url: str, password: str) -> str:
-    _replace(path := password_path(config_path, url), f"{password}\n".encode(), 0o600)
+    """Write a password to a file that only its owner can read, and return the path."""
+    path = password_path(config_path, url)
+    _replace(path, f"{password}\n".encode(), 0o600)
     return path
 
 
@@ -63,7 +70,7 @@ def save_account(path: str, known_as: str | None, keys: Mapping[str, Any]) -> No
     text = ""
     mode = 0o600
     with suppress(FileNotFoundError), open(path, "rb") as file:
-        text = webencodings.decode(file.read(), "utf-8")[0]
+        text, _ = webencodings.decode(file.read(), "utf-8")
         mode = os.fstat(file.fileno()).st_mode
     newline = "\r\n" if "\r\n" in text else "\n"
     text = text.replace("\r\n", "\n")
@@ -80,12 +87,14 @@ def save_account(path: str, known_as: str | None, keys: Mapping[str, Any]) -> No
         document["accounts"].append(_inline(given))
         text = tomlkit.dumps(document)
     else:
-        gap = "\n" * (2 - (len(text) - len(text.rstrip("\n")))) if text else ""
-        text += f"{gap}[[accounts]]\n{tomlkit.dumps(given)}"
+        while text and not text.endswith("\n\n"):  # a blank line comes before the new table
+            text += "\n"
+        text += f"[[accounts]]\n{tomlkit.dumps(given)}"
     _replace(path, text.replace("\n", newline).encode(), mode & 0o777, check=config.load)
 
 
 def _inline(value: Any) -> Any:
+    """Make a dictionary an inline TOML table, and leave any other value as it is."""
     if not isinstance(value, dict):
         return value
     table = tomlkit.inline_table()
@@ -96,11 +105,12 @@ def _inline(value: Any) -> Any:
 def _replace(
     path: str, content: bytes, mode: int, check: Callable[[str], object] = lambda _: None
 ) -> None:
-    """A failure at any point leaves the old file whole."""
+    """Replace a file, once `check` has passed its draft. Any failure leaves the old one whole."""
     try:
         make_private_folder(os.path.dirname(path))
         with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as private:
-            with open(draft := os.path.join(private, os.path.basename(path)), "wb") as file:
+            draft = os.path.join(private, os.path.basename(path))
+            with open(draft, "wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())

@@ -10,6 +10,7 @@ def is_supervised() -> bool:
 
 
 def notify(state: str) -> None:
+    """Send systemd a state such as READY=1. It never waits, and never fails."""
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:
         return
@@ -21,4 +22,5 @@ def notify(state: str) -> None:
 
 def heartbeat_seconds() -> float:
     """Return how often to notify the watchdog: three times within its limit."""
-    return min(5, int(os.environ.get("WATCHDOG_USEC") or 10**9) / 3e6)
+    limit_microseconds = int(os.environ.get("WATCHDOG_USEC") or 10**9)
+    return min(5, limit_microseconds / 3e6)

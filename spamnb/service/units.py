@@ -19,30 +19,37 @@ def render(
     accounts: Sequence[str],
     paths: Mapping[str, str],
 ) -> str:
-    """`accounts` are the names in the config. The unit watches those and the `maildirs`.
+    """Return the text of a unit that runs this copy of spamnb.
 
+    `accounts` are the names in the config. The unit watches those and the `maildirs`.
     `paths` are the options that name files, by their keys in the config.
     """
-    folder = _PACKAGE / "systemd"  # in a checkout they lie beside the package instead
-    text = ((folder if folder.is_dir() else _PACKAGE.parent / "systemd") / name).read_text()
+    folder = _PACKAGE / "systemd"
+    if not folder.is_dir():  # in a checkout they lie beside the package instead
+        folder = _PACKAGE.parent / "systemd"
+    text = (folder / name).read_text()
     if name != USER_UNIT and (maildirs or paths):
         raise ConfigError(f"only {USER_UNIT} takes paths; change this one with: systemctl edit")
-    for key in (key for key, path in paths.items() if "://" in path):
-        raise ConfigError(f"a unit is no place for a password; put the URL in the config as {key}")
+    for key, path in paths.items():
+        if "://" in path:
+            raise ConfigError(
+                f"a unit is no place for a password; put the URL in the config as {key}"
+            )
     if maildirs or accounts:
         # With no argument it also watches the accounts that are added later.
-        named = [*map(_word, accounts), *map(_quoted, maildirs)] if maildirs else []
+        named = [*map(_word, accounts), *map(_path_word, maildirs)] if maildirs else []
         text = text.replace("watch %h/Maildir", " ".join(["watch", *named]))
-    options = [f"--{key.replace('_', '-')} {_quoted(path)}" for key, path in paths.items()]
-    command = " ".join([f"ExecStart={_quoted(sys.executable)} -P -m spamnb", *options])
+    options = [f"--{key.replace('_', '-')} {_path_word(path)}" for key, path in paths.items()]
+    command = " ".join([f"ExecStart={_path_word(sys.executable)} -P -m spamnb", *options])
     return text.replace("ExecStart=/usr/bin/env spamnb", command)
 
 
-def _quoted(path: str) -> str:
+def _path_word(path: str) -> str:
     return _word(os.path.abspath(os.path.expanduser(path)))
 
 
 def _word(word: str) -> str:
+    """Escape one word of a unit's command line, and quote it if need be."""
     if not word.isprintable():
         raise ConfigError(f"{word} has a control character, which no unit can hold; rename it")
     escaped = re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("$", "$$")
@@ -57,6 +64,7 @@ def _destination(name: str) -> str:
 
 
 def install(name: str, text: str, *, force: bool) -> str:
+    """Write a unit where systemd looks, and return its path. Only `force` replaces another."""
     path = _destination(name)
     if not force and os.path.exists(path) and Path(path).read_bytes() != text.encode():
         raise ConfigError(
@@ -71,6 +79,9 @@ def install(name: str, text: str, *, force: bool) -> str:
 
 
 def start_command(name: str) -> str:
+    """Return the command that enables and starts a unit, for its owner to type."""
     if name == USER_UNIT:
         return "systemctl --user enable --now spamnb"
-    return "systemctl enable --now " + ("spamnb@USER" if "@" in name else "spamnb-serve.socket")
+    if "@" in name:
+        return "systemctl enable --now spamnb@USER"
+    return "systemctl enable --now spamnb-serve.socket"

@@ -25,6 +25,7 @@ def to_keep(summary: Summary, most: int) -> int | None:
 
 
 def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
+    """Start `spamnb expire` on a model, which also refits it. `options` are for Popen."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "spamnb", "expire", "--keep", str(keep)],
         # In the environment, because a command line would show a URL's password.
@@ -35,21 +36,23 @@ def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
     )
 
 
-def leave_refit_behind(db: str) -> None:
+def start_detached_refit(db: str) -> None:
     """Refit in a process that outlives this one. A lock that it inherits keeps it to one."""
     import fcntl
 
-    folder = (
-        data_folder() if is_url(db) else os.path.dirname(os.path.realpath(os.path.expanduser(db)))
-    )
+    if is_url(db):
+        folder = data_folder()
+    else:
+        folder = os.path.dirname(os.path.realpath(os.path.expanduser(db)))
     with suppress(BlockingIOError), ExitStack() as stack:
-        held = []
+        inherited = []
         with suppress(FileNotFoundError, PermissionError):
-            held = [os.open(folder, os.O_RDONLY)]
-            stack.callback(os.close, held[0])
-            fcntl.flock(held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock = os.open(folder, os.O_RDONLY)
+            inherited.append(lock)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         start_upkeep(
-            db, sys.maxsize, stderr=subprocess.DEVNULL, pass_fds=held, start_new_session=True
+            db, sys.maxsize, stderr=subprocess.DEVNULL, pass_fds=inherited, start_new_session=True
         )
 
 
@@ -67,7 +70,10 @@ class Upkeep:
         self._not_before: dict[str, float] = {}  # for models whose upkeep failed
 
     def start_if_due(self, summary: Summary, db: str | None = None) -> None:
-        """`db` is the summary's model, if it is not the config's."""
+        """Start upkeep if it is due, unless one is running or this model's has just failed.
+
+        `db` is the summary's model, if it is not the config's.
+        """
         db = db or self._config.db
         keep = to_keep(summary, self._config.max_messages)
         with self._lock:
@@ -77,15 +83,18 @@ class Upkeep:
                 self._process = start_upkeep(db, keep)
 
     def is_running(self) -> bool:
+        """Say whether upkeep is under way. One that has failed is logged, and put off a minute."""
         with self._lock:
-            if self._process and (status := self._process.poll()) is not None:
-                self._process = None
-                if status:
-                    self._not_before[self._db] = time.monotonic() + 60
-                    log.error(
-                        "upkeep of the model failed with status %d; it will be retried", status
-                    )
-            return self._process is not None
+            if not self._process:
+                return False
+            status = self._process.poll()
+            if status is None:
+                return True
+            self._process = None
+            if status != 0:
+                self._not_before[self._db] = time.monotonic() + 60
+                log.error("upkeep of the model failed with status %d; it will be retried", status)
+            return False
 
     def stop(self) -> None:
         with self._lock:

@@ -12,36 +12,42 @@ from spamnb.model.model import Model
 from spamnb.review import figures, queue
 from spamnb.senders.reputation import digest_message_id
 
+# Both are of the messages in each group.
 _MOST_LISTED = 20
-_MOST_COUNTED = 1000  # in each group
+_MOST_COUNTED = 1000
 _LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")
 
 
 def text(model: Model, config: Config, days: int) -> tuple[str, str]:
-    """Return a title and the rest."""
+    """Write the digest of the last days, and return its title and its body."""
     counts = figures.totals(figures.days(model, config, days))
     items = queue.items(model, config, _MOST_COUNTED)
     lines = [f"In the last {days} days: {figures.in_words(counts)}."]
-    lines += [
-        printable(f"{name} is {health.in_words()}.")
-        for name, health in figures.accounts(model, config).items()
-        if not health.is_connected
-    ]
+    for name, health in figures.accounts(model, config).items():
+        if not health.is_connected:
+            lines.append(printable(f"{name} is {health.in_words()}."))
     for group, own in groupby(items, lambda item: item.group):
-        listed = list(own)
-        lines += ["", f"{queue.TITLES[group]} ({len(listed)}):"]
-        for item in listed[:_MOST_LISTED]:
-            chance = "" if item.probability is None else f"{item.probability:.0%} spam"
-            lines.append(f"  {item.id[:12]}  {chance:>9}  {_inert(item.sender)}")
-            lines.append(f"                {_inert(item.subject) or '(no subject)'}")
-        if rest := len(listed[_MOST_LISTED:]):
-            lines.append(f"  and {rest} more; see: spamnb review")
+        lines += ["", *_group_lines(group, list(own))]
     mend = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use: spamnb web"
     lines += ["", mend if items else "Nothing needs a look."]
-    return f"spamnb: {counts['caught']} caught, {len(items)} worth a look", "\n".join(lines) + "\n"
+    title = f"spamnb: {counts['caught']} caught, {len(items)} worth a look"
+    return title, "\n".join(lines) + "\n"
+
+
+def _group_lines(group: queue.Group, items: list[queue.ReviewItem]) -> list[str]:
+    """List the first messages of a group under its title, and count the rest."""
+    lines = [f"{queue.TITLES[group]} ({len(items)}):"]
+    for item in items[:_MOST_LISTED]:
+        chance = "" if item.probability is None else f"{item.probability:.0%} spam"
+        lines.append(f"  {item.id[:12]}  {chance:>9}  {_defanged(item.sender)}")
+        lines.append(f"                {_defanged(item.subject) or '(no subject)'}")
+    if len(items) > _MOST_LISTED:
+        lines.append(f"  and {len(items) - _MOST_LISTED} more; see: spamnb review")
+    return lines
 
 
 def message(model: Model, title: str, body: str, to: str | None) -> bytes:
+    """Return the digest as mail, with a reference by which the model knows it for its own."""
     mail = EmailMessage()
     mail["From"] = f"spamnb <{to or 'spamnb@' + socket.gethostname()}>"
     if to:
@@ -55,10 +61,10 @@ def message(model: Model, title: str, body: str, to: str | None) -> bytes:
     return bytes(mail)
 
 
-def _inert(text: str) -> str:
-    """Mail clients and terminals turn anything like a host into a link.
+def _defanged(text: str) -> str:
+    """Break up anything like a host, which mail clients and terminals would turn into a link.
 
-    >>> _inert("See https://a.example now. Or 3.50")
+    >>> _defanged("See https://a.example now. Or 3.50")
     'See https[://]a[.]example now. Or 3.50'
     """
     return _LINK.sub(r"[\1]", printable(text))

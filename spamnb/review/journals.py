@@ -20,6 +20,8 @@ MOST_DESCRIBED = 100_000
 
 
 class AccountJournal(NamedTuple):
+    """A journal, and the settings of the account that it belongs to."""
+
     journal: Journal
     account: Config | None  # None for what `train` was given
 
@@ -29,7 +31,7 @@ class AccountJournal(NamedTuple):
 
 
 def each(model: Model, config: Config) -> Iterator[AccountJournal]:
-    """Each is open for reading until the next is asked for."""
+    """Yield the model's journals. Each is open for reading until the next is asked for."""
     folder = glob.escape(storage.folder_for(model.location))
     for path in sorted(glob.glob(os.path.join(folder, "*.db"))):
         with closing(Journal.for_reading(path)) as journal:
@@ -39,18 +41,20 @@ def each(model: Model, config: Config) -> Iterator[AccountJournal]:
 
 
 @contextmanager
-def opened(kept: AccountJournal) -> Iterator[tuple[Mailbox, Journal]]:
-    """Open an account for changes."""
-    assert kept.account
-    with closing(open_mailbox(kept.account)) as mailbox:
+def opened(account_journal: AccountJournal) -> Iterator[tuple[Mailbox, Journal]]:
+    """Open an account's mailbox and journal for changes."""
+    for_reading, account = account_journal
+    assert account
+    with closing(open_mailbox(account)) as mailbox:
         # Converting an old journal would pull it from under an old daemon.
-        with mailbox.exclusive() if kept.journal.is_scratch else nullcontext():
-            journal = Journal(kept.journal.path)
+        with mailbox.exclusive() if for_reading.is_scratch else nullcontext():
+            journal = Journal(for_reading.path)
         with closing(journal):
             yield mailbox, journal
 
 
 def by_hand(model: Model) -> closing[Journal]:
+    """Open the journal of the mail that `train` was given, which has no mailbox."""
     return closing(Journal(storage.path_for(model.location, _BY_HAND)))
 
 
@@ -62,11 +66,12 @@ def describe(model: Model, records: list[Record]) -> None:
 
 
 def identity_starting(prefix: str, model: Model, config: Config) -> str:
+    """Complete an id from the journals, or else the ledger. Raise InputError unless one fits."""
     prefix = prefix.strip().lower()
     found = set[str]()
-    for kept in each(model, config):
-        with kept.journal.reading():
-            found.update(kept.journal.identities_starting(prefix))
+    for journal, _ in each(model, config):
+        with journal.reading():
+            found.update(journal.identities_starting(prefix))
     if not found:
         found = {
             entry.identity for entry in model.all_entries() if entry.identity.startswith(prefix)

@@ -23,6 +23,8 @@ from spamnb.review.message import VANISHED
 
 
 class Marked(NamedTuple):
+    """What became of one message. It may be taught and still have a problem, if it did not move."""
+
     identity: str
     is_taught: bool = False
     moved_to: str = ""
@@ -30,30 +32,46 @@ class Marked(NamedTuple):
 
 
 def mark(model: Model, config: Config, label: str, identities: Sequence[str]) -> list[Marked]:
+    """Teach a label to messages, and move them in each account that has them.
+
+    One that no account has is still taught, if the model has its bag.
+    """
     marker = _Marker(model, label, identities)
-    done = dict[str, Marked]()
-    for kept in journals.each(model, config):
-        with kept.journal.reading():
-            own = [key for key, record in kept.journal.records(identities).items() if record.places]
-        if not (own and kept.account):
+    done: dict[str, Marked] = {}
+    for account_journal in journals.each(model, config):
+        with account_journal.journal.reading():
+            records = account_journal.journal.records(identities)
+        own = [key for key, record in records.items() if record.places]
+        if not (own and account_journal.account):
             continue
         try:
-            with journals.opened(kept) as (mailbox, journal):
-                results = marker.in_mailbox(kept.account, mailbox, journal, own)
+            with journals.opened(account_journal) as (mailbox, journal):
+                results = marker.in_mailbox(account_journal.account, mailbox, journal, own)
         except SpamnbError as error:  # the other accounts are still worth trying
-            results = [Marked(key, problem=f"{kept.name} is out of reach: {error}") for key in own]
-        for result in results:  # of a message in two accounts, report the better outcome
-            done[result.identity] = max(result, done.get(result.identity, result))
+            problem = f"{account_journal.name} is out of reach: {error}"
+            results = [Marked(key, problem=problem) for key in own]
+        for result in results:
+            earlier = done.get(result.identity)
+            done[result.identity] = _better(earlier, result) if earlier else result
     if rest := [key for key in identities if key not in done]:
         with journals.by_hand(model) as journal:
-            done |= {
-                key: marker.note(journal, record)
-                for key, record in marker.teach(model, journal, rest, {}).items()
-            }
+            for key, record in marker.teach(model, journal, rest, {}).items():
+                done[key] = marker.note(journal, record)
     return [done.get(key) or Marked(key, problem=VANISHED) for key in identities]
 
 
+def _better(one: Marked, other: Marked) -> Marked:
+    """Choose what to report of a message in two accounts: a lesson, then a move, then a problem."""
+    if one.is_taught != other.is_taught:
+        return one if one.is_taught else other
+    if one.moved_to != other.moved_to:
+        return one if one.moved_to > other.moved_to else other
+    return one if one.problem > other.problem else other
+
+
 class _Marker:
+    """One run of `mark`: its label and time, and the labels that the messages had before."""
+
     def __init__(self, model: Model, label: str, identities: Sequence[str]) -> None:
         self._model = model
         self._label = label
@@ -64,10 +82,12 @@ class _Marker:
     def in_mailbox(
         self, account: Config, mailbox: Mailbox, journal: Journal, identities: list[str]
     ) -> list[Marked]:
+        """Teach and move one account's messages. The label's folder is made if it is missing."""
         copies = moving.present_copies(mailbox, journal, identities)
         plan = planning.plan(mailbox.folders(), account)
-        if levels := plan.missing.get(plan.targets.get(self._label, INBOX)):
-            mailbox.create(levels)
+        target = plan.targets.get(self._label)
+        if target and target in plan.missing:
+            mailbox.create(plan.missing[target])
             plan = planning.plan(mailbox.folders(), account)
         documents = cache_for(mailbox, journal).documents(copies)
         records = self.teach(
@@ -77,17 +97,20 @@ class _Marker:
         failure = ""
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)
-            try:
-                has_moved = not failure and moving.move(mailbox, journal, key, leaving, to)
-            except SpamnbError as error:  # the next would fail too, and as slowly
-                has_moved = False
-                failure = str(error)
+            has_moved = False
+            if not failure:  # after one, the next would fail too, and as slowly
+                try:
+                    has_moved = moving.move(mailbox, journal, key, leaving, to)
+                except SpamnbError as error:
+                    failure = str(error)
             if has_moved:
                 results.append(self.note(journal, record, plan.name_of(to), leaving))
             elif copies[key]:
                 stayed = self.note(journal, record, plan.name_of(copies[key][0].folder))
-                problem = f"it could not be moved: {failure or 'it has just left its folder'}"
-                results.append(stayed._replace(problem=problem * bool(leaving)))
+                if leaving:
+                    cause = failure or "it has just left its folder"
+                    stayed = stayed._replace(problem=f"it could not be moved: {cause}")
+                results.append(stayed)
             else:
                 results.append(self.note(journal, record)._replace(problem=VANISHED))
         return results
@@ -95,33 +118,35 @@ class _Marker:
     def teach(
         self, model: Model, journal: Journal, identities: list[str], documents: dict[str, Document]
     ) -> dict[str, Record]:
-        """Return the records of those that were taught: a message needs its words, or a bag."""
-        batch = [
-            lessons.lesson_of(documents[key], self._label)
-            if key in documents
-            else lessons.Lesson(key, self._label)
-            for key in identities
-        ]
-        outcomes = model.teach(
-            [each._replace(reason=MARKED, firm=True, time=self._now) for each in batch]
-        )
-        taught = [key for key, o in zip(identities, outcomes, strict=True) if o != lessons.UNKNOWN]
+        """Teach the label firmly, and return the records of the messages that took it.
+
+        A message needs its words in `documents`, or a bag in the model.
+        """
+        batch = []
+        for key in identities:
+            if key in documents:
+                lesson = lessons.lesson_of(documents[key], self._label)
+            else:
+                lesson = lessons.Lesson(key, self._label)
+            batch.append(lesson._replace(reason=MARKED, firm=True, time=self._now))
+        outcomes = zip(identities, model.teach(batch), strict=True)
+        taught = [key for key, outcome in outcomes if outcome != lessons.UNKNOWN]
         with journal.transaction():
             journal.describe(documents)
             records = journal.records(taught)
             journal.save(
-                r._replace(taught=self._label, pinned=True, infers_nothing=True)
-                for r in records.values()
+                record._replace(taught=self._label, pinned=True, infers_nothing=True)
+                for record in records.values()
             )
         return records
 
     def note(
         self, journal: Journal, record: Record, folder: str = "", moved: Sequence[Copy] = ()
     ) -> Marked:
-        """Record it with all that `undo` needs, unless it has changed nothing."""
+        """Record a mark with all that `undo` needs, unless it has changed nothing."""
         before = self._before.get(record.identity, Before())
         before = before._replace(copies=[(copy.folder, copy.flags.value) for copy in moved])
-        if before != Before(self._label, True, []):
+        if before != Before(self._label, is_firm=True, copies=[]):
             event = lesson_event(self._now, self._label, MARKED, record, is_firm=True)
             with journal.transaction():
                 journal.clear_mistakes(record.identity)  # the owner has thought again
@@ -129,7 +154,7 @@ class _Marker:
                 if moved and not moved[0].place.is_target:
                     [latest] = journal.records([record.identity]).values()
                     journal.save([latest._replace(home=moved[0].folder)])
-        return Marked(record.identity, True, folder if moved else "")
+        return Marked(record.identity, is_taught=True, moved_to=folder if moved else "")
 
 
 def _route(plan: Plan, record: Record, copies: list[Copy], label: str) -> tuple[str, list[Copy]]:
@@ -139,5 +164,7 @@ def _route(plan: Plan, record: Record, copies: list[Copy], label: str) -> tuple[
     inbox = next(key for key, place in plan.places.items() if place == INBOX)
     home = record.home if record.home in plan.watched and record.home is not None else inbox
     # A label with no folder of its own only takes mail out of Junk and the unsure folder.
-    misplaced = (Role.JUNK, Role.UNSURE, *[Role.LABEL] * (label == HAM))
+    misplaced = [Role.JUNK, Role.UNSURE]
+    if label == HAM:
+        misplaced.append(Role.LABEL)
     return home, [copy for copy in copies if copy.place.role in misplaced]

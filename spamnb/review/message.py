@@ -18,6 +18,8 @@ VANISHED = "it has been deleted, or moved to a folder that is new or not watched
 
 
 class Found(NamedTuple):
+    """What is known of a message, with the message itself if a mailbox still has it."""
+
     record: Record
     model: Model  # with the settings of the account that has the message
     account: str = ""
@@ -27,16 +29,16 @@ class Found(NamedTuple):
 
 
 def find(model: Model, config: Config, identity: str) -> Found:
-    """Look in each account, until one can show the message itself."""
+    """Look for a message in each account, until one can show the message itself."""
     best = Found(Record(identity), model)
-    for kept in journals.each(model, config):
-        with kept.journal.reading():
-            record = kept.journal.records([identity])[identity]
-        if record == Record(identity):
+    for journal, account in journals.each(model, config):
+        with journal.reading():
+            record = journal.records([identity])[identity]
+        if record == Record(identity):  # this journal knows nothing of it
             continue
-        if kept.account:
-            found = Found(record, model.with_settings(kept.account.scoring), kept.name)
-            best = _fetched(found, kept.account, kept.journal)
+        if account:
+            found = Found(record, model.with_settings(account.scoring), account.name)
+            best = _fetched(found, account, journal)
         elif not best.account:
             best = Found(record, model)
         if best.raw:

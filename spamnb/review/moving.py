@@ -34,8 +34,9 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
         if home is not None and move(mailbox, journal, key, copies[key], home):
             name = names[home]
             returned[key] = name
+            in_words = "the inbox" if name.upper() == "INBOX" else name
             undone = undone._replace(
-                reason=f"moved back to {'the inbox' if name.upper() == 'INBOX' else name}",
+                reason=f"moved back to {in_words}",
                 folder=name,
                 outcome=Outcome.RESCUED if records[key].moving_to == JUNK else None,
             )
@@ -57,14 +58,15 @@ def move(
             record = journal.records([identity])[identity]
             intent = record.entering(State.MOVING_BY_COMMAND, time.time())
             journal.save([intent._replace(pinned=True)])
-        route = copy.folder, [copy.key], to
         # An earlier command may have broken off in one move. Any other twin is the owner's.
         may_be_half_done = record.state == State.MOVING_BY_COMMAND and not has_moved
-        finished = mailbox.finish_moves(*route) if may_be_half_done else {}
-        if result := finished or mailbox.move(*route):
+        moved = mailbox.finish_moves(copy.folder, [copy.key], to) if may_be_half_done else {}
+        if not moved:
+            moved = mailbox.move(copy.folder, [copy.key], to)
+        if moved:
             has_moved = True
             with journal.transaction():
-                journal.follow_move(copy.folder, result, to)
+                journal.follow_move(copy.folder, moved, to)
     with journal.transaction():
         _end_move(journal, identity, to if has_moved else None)
     return has_moved
@@ -112,17 +114,22 @@ def present_copies(
             break
         found[folder] = differences(journal, folder, mailbox.changes(folder, None))
         gone = {copy.location for copy in found[folder].gone}
-        copies = {key: [c for c in own if c.location not in gone] for key, own in copies.items()}
+        for identity, own in copies.items():
+            copies[identity] = [copy for copy in own if copy.location not in gone]
 
     missing = {identity for identity, own in copies.items() if not own}
     moved = []
-    for copy in _new_copies(mailbox, journal, found, places) if missing else ():
-        if copy.identity in missing and is_wanted(copy.identity, copy):
-            copies[copy.identity].append(copy)
-            moved.append(copy)
-    copies = {key: [copy for copy in own if is_wanted(key, copy)] for key, own in copies.items()}
+    if missing:
+        for copy in _new_copies(mailbox, journal, found, places):
+            if copy.identity in missing and is_wanted(copy.identity, copy):
+                copies[copy.identity].append(copy)
+                moved.append(copy)
+    for identity, own in copies.items():
+        copies[identity] = [copy for copy in own if is_wanted(identity, copy)]
+
     if is_noted:
-        left = [c for each in found.values() for c in each.gone if copies.get(c.identity or "")]
+        present = {identity for identity, own in copies.items() if own}
+        left = [copy for each in found.values() for copy in each.gone if copy.identity in present]
         with journal.transaction():
             journal.add_copies(moved)
             journal.remove_copies(copy.location for copy in left)
@@ -138,7 +145,8 @@ def _new_copies(
     """Identify the newest of the copies that the journal does not know."""
     copies = []
     for folder, each in found.items():
-        if newest := dict(list(each.new.items())[-_MOST_SOUGHT:]):
+        newest = dict(list(each.new.items())[-_MOST_SOUGHT:])
+        if newest:
             identified = cache_for(mailbox, journal).identify(folder, newest).new_copies
             copies += [copy._replace(place=places[folder]) for copy in identified]
     return copies

@@ -20,7 +20,7 @@ _CHUNK = 500
 
 
 class Group(IntEnum):
-    """The most urgent comes first."""
+    """Why a message deserves a look. The most urgent comes first."""
 
     IN_JUNK = 0
     UNSURE = 1
@@ -35,6 +35,8 @@ TITLES = {
 
 
 class ReviewItem(NamedTuple):
+    """A message that deserves a look. Its fields are those of `review --json`."""
+
     id: str
     label: str  # that it has, or that its folder would give it
     verdict: str
@@ -55,35 +57,37 @@ class ReviewItem(NamedTuple):
 def items(model: Model, config: Config, most: int) -> list[ReviewItem]:
     """List up to `most` of each kind. In each group the likeliest mistakes come first."""
     found = _doubted(model, most)
-    for kept in journals.each(model, config):
-        with kept.journal.reading():
-            waiting = kept.journal.records(queries.worth_a_look(kept.journal, most))
+    for account_journal in journals.each(model, config):
+        journal = account_journal.journal
+        with journal.reading():
+            waiting = journal.records(queries.worth_a_look(journal, most))
         settled = {key for key, entry in model.entries(list(waiting)).items() if entry.firm}
-        found = {
-            key: _item(record) for key, record in waiting.items() if key not in settled
-        } | found
-        found |= _located(kept, found)
+        unsettled = {key: _item(record) for key, record in waiting.items() if key not in settled}
+        found = unsettled | found  # a message that is listed already keeps its reason
+        found |= _located(account_journal, found)
     return sorted(found.values(), key=_urgency)
 
 
 def _urgency(item: ReviewItem) -> tuple[Group, float, str]:
+    """Return an item's sort key: its group, then how far its probability is from its label."""
     chance = 0.5 if item.probability is None else item.probability
     return item.group, chance if item.label == SPAM else -chance, item.id
 
 
 def _doubted(model: Model, most: int) -> dict[str, ReviewItem]:
+    """List the labels that the model has set aside: those of spam first, and the newest first."""
     newest = sorted(model.doubted(), key=lambda entry: (entry.label != SPAM, -entry.time))[:most]
     labels = {entry.identity: entry.label or "" for entry in newest}
-    return {
-        key: ReviewItem(
-            key, labels[key], each.verdict, each.probability, f"doubted as {labels[key]}"
-        )
-        for chunk in sliced(list(labels), _CHUNK)
-        for key, each in model.judge_learned(chunk).items()
-    }
+    found = {}
+    for chunk in sliced(list(labels), _CHUNK):
+        for key, judged in model.judge_learned(chunk).items():
+            reason = f"doubted as {labels[key]}"
+            found[key] = ReviewItem(key, labels[key], judged.verdict, judged.probability, reason)
+    return found
 
 
 def _item(record: Record) -> ReviewItem:
+    """Make the item for a message that lies in Junk, or that was left as unsure."""
     if not any(place.label == SPAM for place in record.places):
         label = ""
         reason = UNSURE
@@ -93,15 +97,19 @@ def _item(record: Record) -> ReviewItem:
     return ReviewItem(record.identity, label, record.verdict or "", record.probability, reason)
 
 
-def _located(kept: journals.AccountJournal, found: dict[str, ReviewItem]) -> dict[str, ReviewItem]:
+def _located(
+    account_journal: journals.AccountJournal, found: dict[str, ReviewItem]
+) -> dict[str, ReviewItem]:
     """Add what one journal knows of the messages."""
-    journal, account = kept
+    journal, account = account_journal
     with journal.reading():
         folders = journal.folders()
         copies = journal.copies(list(found), journal.places())
         records = journal.records([key for key in found if copies[key] or not found[key].sender])
     known: dict[str, Record | Document] = {
-        k: r for k, r in records.items() if copies[k] or r.sender or r.subject
+        key: record
+        for key, record in records.items()
+        if copies[key] or record.sender or record.subject
     }
     # The first release's journals kept no senders.
     unnamed = {key: copies[key] for key in known if copies[key] and not known[key].sender}
@@ -113,7 +121,7 @@ def _located(kept: journals.AccountJournal, found: dict[str, ReviewItem]) -> dic
             sender=each.sender,
             subject=each.subject,
             folder=folders[copies[key][0].folder].name if copies[key] else "",
-            account=kept.name,
+            account=account_journal.name,
         )
         for key, each in known.items()
     }

@@ -18,6 +18,8 @@ from spamnb.store import Entry
 
 
 class Undone(NamedTuple):
+    """What came of taking back one event."""
+
     event: Event
     has_worked: bool
     now: str | None = None  # the folder that it is back in, or the label that it has again
@@ -31,43 +33,49 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
     returned: dict[str, str] = {}
     left: set[str] = set()
     failures = []
-    for kept in journals.each(model, config):
+    for account_journal in journals.each(model, config):
         try:
-            left |= _put_back(kept, taught)
-            returned |= _move_back(kept, moves)
+            left |= _put_back(account_journal, taught)
+            returned |= _move_back(account_journal, moves)
         except SpamnbError as error:  # the other accounts are still worth trying
             failures.append(error)
     for key, event in moves.items():
         if key in returned or not failures:
             yield Undone(event, key in returned, returned.get(key))
     # A mark whose move could not be taken back stays whole, so that it can be tried again.
-    taught = {key: event for key, event in taught.items() if not (failures and event.origin)}
+    if failures:
+        taught = {key: event for key, event in taught.items() if not event.origin}
     for undone in _unlearn(model, config, taught):
         yield undone._replace(is_left=undone.event.identity in left)
     # A lesson that only followed from the move goes with it.
-    inferred = [key for key, e in model.entries(list(returned)).items() if e.source == INFERRED]
-    model.undo(inferred)
+    entries = model.entries(list(returned))
+    model.undo([key for key, entry in entries.items() if entry.source == INFERRED])
     if failures:
         raise failures[0]
 
 
-def _move_back(kept: journals.AccountJournal, moves: Mapping[str, Event]) -> dict[str, str]:
-    with kept.journal.reading():
-        ours = {k: moves[k] for k, r in kept.journal.records(list(moves)).items() if r.moving_to}
-    if not (kept.account and ours):
+def _move_back(
+    account_journal: journals.AccountJournal, moves: Mapping[str, Event]
+) -> dict[str, str]:
+    """Return the mail that one account's daemon moved, and name the folder that each is in."""
+    with account_journal.journal.reading():
+        records = account_journal.journal.records(list(moves))
+    ours = {key: moves[key] for key, record in records.items() if record.moving_to}
+    if not (account_journal.account and ours):
         return {}
-    with journals.opened(kept) as (mailbox, journal):
+    with journals.opened(account_journal) as (mailbox, journal):
         return moving.move_back(mailbox, journal, ours)
 
 
-def _put_back(kept: journals.AccountJournal, taught: Mapping[str, Event]) -> set[str]:
+def _put_back(account_journal: journals.AccountJournal, taught: Mapping[str, Event]) -> set[str]:
     """Take each copy from where a mark put it to its own folder. Return those that had left."""
-    marks = {e.identity: e for e in _recorded(kept.journal, taught) if e.origin}
+    events = _recorded(account_journal.journal, taught)
+    marks = {event.identity: event for event in events if event.origin}
     homes = {key: Before.unpack(event.origin or "").copies for key, event in marks.items()}
     left = {key for key in marks if homes[key]}
-    if not (kept.account and left):
+    if not (account_journal.account and left):
         return left
-    with journals.opened(kept) as (mailbox, journal):
+    with journals.opened(account_journal) as (mailbox, journal):
         names = {folder.id: printable(folder.name) for folder in mailbox.folders()}
 
         def is_as_marked(key: str, copy: Copy) -> bool:
@@ -76,7 +84,9 @@ def _put_back(kept: journals.AccountJournal, taught: Mapping[str, Event]) -> set
         for key, away in moving.present_copies(mailbox, journal, list(left), is_as_marked).items():
             for folder, flags in homes[key][: len(away)]:
                 # Its flags tell a copy from its twins.
-                away.remove(copy := min(away, key=lambda c: c.flags.value != flags))
+                alike = [copy for copy in away if copy.flags.value == flags]
+                copy = alike[0] if alike else away[0]
+                away.remove(copy)
                 if moving.move(mailbox, journal, key, [copy], folder):
                     left.discard(key)
     return left
@@ -87,17 +97,24 @@ def _unlearn(model: Model, config: Config, taught: Mapping[str, Event]) -> list[
     marks = {key: Before.unpack(event.origin) for key, event in taught.items() if event.origin}
     model.undo(list(taught), {key: (was.label, was.is_firm) for key, was in marks.items()})
     now = model.entries(list(taught))
-    for kept in journals.each(model, config) if taught else ():
-        own = [event for event in _recorded(kept.journal, taught) if event.identity in now]
-        with kept.journal.transaction():
-            kept.journal.withdraw(own)
-            kept.journal.add_events(_sequel(event, now[event.identity]) for event in own)
-    return [
-        Undone(e, key in now, now[key].label if key in now else None) for key, e in taught.items()
-    ]
+    if not taught:
+        return []
+    for journal, _ in journals.each(model, config):
+        own = [event for event in _recorded(journal, taught) if event.identity in now]
+        with journal.transaction():
+            journal.withdraw(own)
+            journal.add_events(_event_after_undo(event, now[event.identity]) for event in own)
+    results = []
+    for key, event in taught.items():
+        if key in now:
+            results.append(Undone(event, has_worked=True, now=now[key].label))
+        else:
+            results.append(Undone(event, has_worked=False))
+    return results
 
 
-def _sequel(event: Event, entry: Entry) -> Event:
+def _event_after_undo(event: Event, entry: Entry) -> Event:
+    """Return the event that records what an undone lesson has left in the ledger."""
     action = LEARNED if entry.label else FORGOT
     label = entry.label or ""
     return event._replace(
@@ -114,4 +131,5 @@ def _recorded(journal: Journal, taught: Mapping[str, Event]) -> list[Event]:
     """Return one journal's own events for these lessons."""
     with journal.reading():
         own = queries.events_of(journal, list(taught))
-    return [e for e in own if (e.action, e.time) == (LEARNED, taught[e.identity].time)]
+    learned = [event for event in own if event.action == LEARNED]
+    return [event for event in learned if event.time == taught[event.identity].time]

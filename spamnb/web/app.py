@@ -19,6 +19,7 @@ log = logging.getLogger("spamnb")
 
 
 def create(config: Config, token: str, host_names: Collection[str]) -> Flask:
+    """Build the application. `token` and `host_names` are what the guard lets in."""
     app = Flask(__name__)
     app.config.update(MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BYTES)
     app.extensions["state"] = shared = PageState(config)
@@ -28,16 +29,22 @@ def create(config: Config, token: str, host_names: Collection[str]) -> Flask:
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(actions.blueprint)
     app.context_processor(lambda: {"notice": state().notices.get(request.args.get("done", ""))})
-    app.register_error_handler(Exception, _explain)
-    app.teardown_appcontext(lambda _: g.pop("model").release() if "model" in g else None)
+    app.register_error_handler(Exception, _error_page)
+    app.teardown_appcontext(_release_model)
     for name in app.jinja_env.list_templates():  # now, and not while someone waits
         app.jinja_env.get_template(name)
     with suppress(SpamnbError), shared.open_model() as model:
-        shared.outlook(model)
+        shared.latest_estimate(model)  # which starts the first
     return app
 
 
-def _explain(error: Exception) -> tuple[str, int]:
+def _release_model(_error: BaseException | None) -> None:
+    if "model" in g:
+        g.pop("model").release()
+
+
+def _error_page(error: Exception) -> tuple[str, int]:
+    """Return the page and the status for any failure. Log it, unless the request is at fault."""
     if isinstance(error, HTTPException):
         problem = error.description or ""
         status = error.code or 400
@@ -50,15 +57,19 @@ def _explain(error: Exception) -> tuple[str, int]:
 
 
 def _when(time: float) -> str:
+    """Format a time, with its day unless that is today."""
     moment = datetime.fromtimestamp(time)
-    return (
-        f"{moment:%H:%M}"
-        if moment.date() == datetime.now().date()
-        else f"{moment.day} {moment:%b %H:%M}"
-    )
+    if moment.date() == datetime.now().date():
+        return f"{moment:%H:%M}"
+    return f"{moment.day} {moment:%b %H:%M}"
 
 
 def _percent(probability: float | None) -> str:
+    """Format a probability, never rounding it to a certainty."""
     if probability is None:
         return ""
-    return ">99%" if probability > 0.994 else "<1%" if probability < 0.005 else f"{probability:.0%}"
+    if probability > 0.994:
+        return ">99%"
+    if probability < 0.005:
+        return "<1%"
+    return f"{probability:.0%}"

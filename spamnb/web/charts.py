@@ -11,6 +11,8 @@ _LEAST_TOP = 4  # so that a lone mistake does not tower
 
 
 class Bar(NamedTuple):
+    """One kind's part of a day's column. As in SVG, `y` is its top, and grows downwards."""
+
     kind: str
     x: float
     y: float
@@ -19,19 +21,25 @@ class Bar(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """The bars of all the days, and their scale."""
+
     bars: list[Bar]
     most: int  # the count at the top
     width: int
 
 
 def stacked(days: Sequence[Day], kinds: Sequence[str]) -> Chart:
-    most = max(_LEAST_TOP, *(sum(day.counts[kind] for kind in kinds) for day in days))
+    """Lay out a column for each day, with the first kind at the bottom."""
+    totals = [sum(day.counts[kind] for kind in kinds) for day in days]
+    most = max(_LEAST_TOP, *totals)
     bars = []
     for number, day in enumerate(days):
-        top: float = HEIGHT
         counts = ", ".join(f"{day.counts[kind]} {kind}" for kind in kinds)
-        for kind in (kind for kind in kinds if day.counts[kind]):
-            top -= (height := HEIGHT * day.counts[kind] / most)
-            title = f"{day.date.day} {day.date:%b}: {counts}"
-            bars.append(Bar(kind, number * STEP + 1.5, round(top, 2), round(height, 2), title))
+        title = f"{day.date.day} {day.date:%b}: {counts}"
+        top: float = HEIGHT
+        for kind in kinds:
+            if day.counts[kind]:
+                height = HEIGHT * day.counts[kind] / most
+                top -= height
+                bars.append(Bar(kind, number * STEP + 1.5, round(top, 2), round(height, 2), title))
     return Chart(bars, most, STEP * len(days))

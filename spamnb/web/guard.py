@@ -1,4 +1,4 @@
-"""Keep other sites, and other users of the machine, away from a page that can move mail."""
+"""Keep other websites, and other users of the machine, away from a page that can move mail."""
 
 import hashlib
 import hmac
@@ -20,14 +20,19 @@ _HEADERS = {
 
 
 def protect(app: Flask, token: str, names: Collection[str]) -> None:
-    """`names` are the host names, other than localhost, by which the page may be asked for."""
-    # Another site can make a browser send the cookie, but cannot read the key in our forms.
-    cookie, form_key = (_derived(token, purpose) for purpose in ("cookie", "form"))
+    """Make every request prove its host and its token, and every change its form's key.
+
+    `names` are the host names, other than localhost, by which the page may be asked for.
+    """
+    # Another website can make a browser send the cookie, but cannot read the key in our forms.
+    cookie = _derived(token, "cookie")
+    form_key = _derived(token, "form")
     cookie_name = "spamnb-" + _derived(token, "name")[:8]
     app.jinja_env.globals["form_key"] = form_key
 
     @app.before_request
     def check() -> Response | None:
+        """Refuse a request, or trade its token for the cookie, or with None let it pass."""
         if not _is_our_host(request.headers.get("Host", ""), names):
             abort(
                 403, "This page is not known by that name. Use the address that spamnb web printed."
@@ -53,17 +58,24 @@ def protect(app: Flask, token: str, names: Collection[str]) -> None:
 
 
 def _is_our_host(header: str, names: Collection[str]) -> bool:
-    """Another site can point its own name at this machine, but cannot claim a bare address."""
+    """Say whether a Host header gives one of our names, or a bare address.
+
+    Another website can point its own name at this machine, but cannot claim a bare address.
+    """
     try:
         host = urlsplit("//" + header).hostname or ""
-        return host in ("localhost", *map(str.lower, names)) or bool(ipaddress.ip_address(host))
+        if host not in ("localhost", *map(str.lower, names)):
+            ipaddress.ip_address(host)  # which raises for any other name
     except ValueError:
         return False
+    return True
 
 
 def _derived(token: str, purpose: str) -> str:
+    """Derive a secret for one purpose, from which the token cannot be recovered."""
     return hmac.new(token.encode(errors="replace"), purpose.encode(), hashlib.sha256).hexdigest()
 
 
 def _is_same(given: str, wanted: str) -> bool:
+    """Compare secrets in constant time."""
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode(errors="replace"))

@@ -8,7 +8,7 @@ from flask import Blueprint, abort, render_template, request
 
 from spamnb.errors import InputError, NoModel
 from spamnb.journal import queries
-from spamnb.journal.events import Outcome
+from spamnb.journal.events import Event, Outcome
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.model.admin.estimate import advice
 from spamnb.model.model import Model
@@ -23,20 +23,21 @@ from spamnb.web.state import model, state
 blueprint = Blueprint("pages", __name__)
 
 _DAYS = 30
-_PAGE = 50
+_PAGE = 50  # rows of the history
 _MOST_REVIEWED = 100
 _MOST_SENDERS = 200
-_MOST_MARKED = 60
-_MOST_LISTED = 8  # words in the text, and tokens on each side
+_MOST_HIGHLIGHTED = 60  # words in a message's text
+_MOST_LISTED = 8  # tokens on each side
 _HEADER = re.compile(r"^(?:from|to|subject|received|date|message-id):", re.I | re.M)
 
 
 @blueprint.get("/")
 def overview() -> str:
+    """Show the accounts, the last month's figures, and what to expect of the model."""
     config = state().config
     summary = model().summary()
     days = figures.days(model(), config, _DAYS)
-    outlook = state().outlook(model())
+    expected = state().latest_estimate(model())
     needs = model().shortfall()
     return render_template(
         "overview.html",
@@ -48,15 +49,17 @@ def overview() -> str:
         mistakes=charts.stacked(days, (Outcome.MISSED, Outcome.RESCUED)),
         learned=summary.learned(),
         needs=needs,
-        outlook=None if needs else outlook,
-        helps=[] if needs else advice(outlook, summary),
+        outlook=None if needs else expected,
+        helps=[] if needs else advice(expected, summary),
     )
 
 
 @blueprint.get("/review")
 def review() -> str:
+    """Show the mail that deserves a look, in its groups."""
     items = queue.items(model(), state().config, _MOST_REVIEWED)
-    groups = [(queue.TITLES[group], list(own)) for group, own in groupby(items, lambda i: i.group)]
+    grouped = groupby(items, lambda item: item.group)
+    groups = [(queue.TITLES[group], list(own)) for group, own in grouped]
     has_accounts = len({item.account for item in items}) > 1
     return render_template(
         "review.html", groups=groups, most=_MOST_REVIEWED, has_accounts=has_accounts
@@ -65,6 +68,7 @@ def review() -> str:
 
 @blueprint.get("/message/<prefix>")
 def one_message(prefix: str) -> str:
+    """Show a message, what was done to it, and its verdict now."""
     config = state().config
     try:
         identity = journals.identity_starting(prefix, model(), config)
@@ -72,26 +76,23 @@ def one_message(prefix: str) -> str:
         abort(404, "No message has that id. It may be older than the history.")
     found = message.find(model(), config, identity)
     events = history.about(model(), config, [identity])
+    can_undo = bool(history.in_effect(events, model()))
+    explained = _explained(found.raw, found.model) if found.raw else {}
     return render_template(
-        "message.html",
-        found=found,
-        events=events,
-        can_undo=bool(history.standing(events, model())),
-        **(_explained(found.raw, found.model) if found.raw else {}),
+        "message.html", found=found, events=events, can_undo=can_undo, **explained
     )
 
 
 @blueprint.get("/history")
 def past() -> str:
+    """Show a page of the history, newest first."""
     search = request.args.get("q", "")
     verdict = request.args.get("verdict", "")
-    before = None
-    if found := re.fullmatch(r"([\d.]{1,30})_(\w+)_(\w+)", request.args.get("before", "")):
-        before = float(".".join(found[1].split(".")[:2]).strip(".") or 0), found[2], found[3]
+    before = _position_from(request.args.get("before", ""))
     rows = history.page(
         model(), state().config, search=search, verdict=verdict, before=before, size=_PAGE + 1
     )
-    older = "{!r}_{}_{}".format(*queries.position(rows[_PAGE - 1].event)) if rows[_PAGE:] else None
+    older = _position_text(rows[_PAGE - 1].event) if len(rows) > _PAGE else None
     return render_template(
         "history.html",
         rows=rows[:_PAGE],
@@ -103,8 +104,25 @@ def past() -> str:
     )
 
 
+def _position_text(event: Event) -> str:
+    """Write an event's position for the link to the next page."""
+    time, identity, action = queries.position(event)
+    return f"{time!r}_{identity}_{action}"
+
+
+def _position_from(text: str) -> queries.Position | None:
+    """Read what `_position_text` wrote, or return None if it has another shape."""
+    found = re.fullmatch(r"([\d.]{1,30})_(\w+)_(\w+)", text)
+    if not found:
+        return None
+    time, identity, action = found.groups()
+    number = ".".join(time.split(".")[:2]).strip(".")  # an edited link may have stray dots
+    return float(number or 0), identity, action
+
+
 @blueprint.get("/senders")
 def senders() -> str:
+    """Show the allowed and blocked senders, and the correspondents that match a search."""
     search = request.args.get("q", "").strip().lower()
     listed = model().book.search(LIST, search, _MOST_SENDERS)
     people = model().book.search(TO, search, _MOST_SENDERS) if search else {}
@@ -121,16 +139,19 @@ def senders() -> str:
 
 @blueprint.route("/try", methods=["GET", "POST"])
 def try_it() -> str:
-    """A POST only because the text is long and private. Nothing is learned or kept."""
+    """Explain the verdict on pasted mail or text. Nothing is learned or kept.
+
+    It is a POST only because the text is long and private.
+    """
     text = request.form.get("text", "").strip()
     is_mail = bool(re.match(r"[\w-]+:|From ", text) and _HEADER.search(text, 0, 20_000))
-    explained = (
-        _explained(text.encode(errors="replace") if is_mail else text, model()) if text else {}
-    )
+    content = text.encode(errors="replace") if is_mail else text
+    explained = _explained(content, model()) if text else {}
     return render_template("try.html", pasted=text, is_mail=is_mail, **explained)
 
 
 def _explained(content: Content, judge: Model) -> dict[str, Any]:
+    """Return what verdict.html shows of a message: its text and verdict, or the problem."""
     [document] = bulk.documents([Item("", content)])  # in the reader, in case it is deadly
     if isinstance(document, InputError):
         return {"problem": f"It cannot be read: {document}."}
@@ -141,12 +162,8 @@ def _explained(content: Content, judge: Model) -> dict[str, Any]:
     except NoModel:
         problem = "Nothing has been learned yet, so there is no verdict."
         return shown | {"problem": problem, "pieces": display.pieces(display.text_of(content), {})}
-    spam = [s for s in shares if s[1] > 0]
-    good = [s for s in reversed(shares) if s[1] < 0]
-    words = sorted((pair for pair in shares if ":" not in pair[0]), key=lambda pair: -abs(pair[1]))
-    marked = {
-        word: share for word, share in words[:_MOST_MARKED] if abs(share) > abs(words[0][1]) / 4
-    }
+    in_favour = [(token, share) for token, share in shares if share > 0]
+    against = [(token, share) for token, share in reversed(shares) if share < 0]
     return shown | {
         "judgement": judgement,
         "why": [
@@ -155,6 +172,14 @@ def _explained(content: Content, judge: Model) -> dict[str, Any]:
             *(part.in_words() for part in judgement.parts),
         ],
         "label": SPAM if SPAM in judgement.chances else judgement.verdict,
-        "sides": (spam[:_MOST_LISTED], good[:_MOST_LISTED]),
-        "pieces": display.pieces(display.text_of(content), marked),
+        "sides": (in_favour[:_MOST_LISTED], against[:_MOST_LISTED]),
+        "pieces": display.pieces(display.text_of(content), _highlighted(shares)),
     }
+
+
+def _highlighted(shares: list[tuple[str, float]]) -> dict[str, float]:
+    """Choose the words to highlight: those with over a quarter of the strongest one's share."""
+    words = {token: share for token, share in shares if ":" not in token}
+    strongest = sorted(words, key=lambda word: -abs(words[word]))[:_MOST_HIGHLIGHTED]
+    least = max(map(abs, words.values()), default=0) / 4
+    return {word: words[word] for word in strongest if abs(words[word]) > least}

@@ -26,32 +26,40 @@ class Notice(NamedTuple):
 
 
 class PageState:
+    """The settings, the recent notices and the model's estimate. All threads share one."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.upkeep = Upkeep(config)
         self.changing = threading.Lock()  # so that a double click cannot move a message twice
         self.notices: dict[str, Notice] = {}
-        self._outlook: Estimate | None = None
+        self._estimate: Estimate | None = None
         self._estimating = threading.Lock()
         self._estimated_for = ""
 
     def post(self, notice: Notice) -> str:
-        self.notices[key := secrets.token_hex(8)] = notice
+        """Keep a notice, dropping the oldest if there are too many, and return its key."""
+        key = secrets.token_hex(8)
+        self.notices[key] = notice
         if len(self.notices) > _MOST_NOTICES:
             del self.notices[next(iter(self.notices))]
         return key
 
-    def outlook(self, model: Model) -> Estimate | None:
-        """It takes about a second, so the last one is shown while a new one is made."""
-        summary = model.summary()
-        if (fit := f"{summary.name} {summary.slope} {summary.may_junk}") != self._estimated_for:
-            self._estimated_for = fit
-            threading.Thread(target=self._estimate, daemon=True).start()
-        return self._outlook
+    def latest_estimate(self, model: Model) -> Estimate | None:
+        """Return the last estimate, and start a new one if the model has been refitted.
 
-    def _estimate(self) -> None:
+        One takes about a second, so the last is shown while a new one is made.
+        """
+        summary = model.summary()
+        fit = f"{summary.name} {summary.slope} {summary.may_junk}"
+        if fit != self._estimated_for:
+            self._estimated_for = fit
+            threading.Thread(target=self._renew_estimate, daemon=True).start()
+        return self._estimate
+
+    def _renew_estimate(self) -> None:
         with self._estimating, suppress(SpamnbError), self.open_model() as model:
-            self._outlook = estimate(model)
+            self._estimate = estimate(model)
 
     def open_model(self) -> Model:
         return Model(self.config.db, self.config.scoring, timeout=_TIMEOUT_SECONDS)
@@ -63,7 +71,7 @@ def state() -> PageState:
 
 
 def model() -> Model:
-    """Return this request's own, as threads cannot share one."""
+    """Return this request's own model, as threads cannot share one."""
     if "model" not in g:
         g.model = state().open_model()
     opened: Model = g.model

@@ -11,14 +11,14 @@ from spamnb import __version__
 from spamnb.cli.options import model_options
 from spamnb.errors import SpamnbError, printable
 
-# A command's module is imported only when it runs.
+# For each section of the help: a module, and its commands. It is imported only when one runs.
 _SECTIONS = {
     "Begin": ("setup", ["setup"]),
     "Teach": ("teach", ["train", "forget"]),
     "Senders": ("senders", ["allow", "block", "senders"]),
     "Score": ("score", ["classify", "explain", "tokens"]),
     "Sort mail": ("services", ["watch", "filter", "unit"]),
-    "Serve a site": ("site", ["serve", "tell", "health", "rebuild-site"]),
+    "Serve a site": ("serve", ["serve", "tell", "health", "rebuild-site"]),
     "See how it is doing": ("status", ["status"]),
     "Look back": ("review", ["review", "history", "digest"]),
     "Mend": ("review", ["mark", "undo"]),
@@ -30,6 +30,8 @@ _MODULES = {name: module for module, names in _SECTIONS.values() for name in nam
 
 
 class _Commands(click.Group):
+    """Loads each command on demand, lists them in sections, and prints errors as one line."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -43,9 +45,12 @@ class _Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, (_, names) in _SECTIONS.items():
-            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            rows = []
+            for name in names:
+                if command := self.get_command(ctx, name):
+                    rows.append((f"{name:12}", command.get_short_help_str(64)))
             with formatter.section(title):
-                formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(64)) for c in commands])
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -1,4 +1,4 @@
-"""`evaluate`."""
+"""The command that measures a scratch model: `evaluate`."""
 
 import json
 import sys
@@ -19,10 +19,11 @@ from spamnb.evaluation.replay import Example
 from spamnb.model.model import Model
 from spamnb.sources import Item, LeftOut, bulk, index, parallel
 
-_FEW = 30
+_FEWEST_TESTED = 30  # for the intervals to be trusted
 
 
 def _alphas(context: click.Context, option: click.Parameter, value: str | None) -> list[float]:
+    """Read the list for --choose-alpha, checking each as --alpha is checked."""
     words = value.split(",") if value else []
     return [config.merged({}, {"alpha": word}).scoring.alpha or 1 for word in words]
 
@@ -101,17 +102,18 @@ def evaluate(
     reading = inputs.Reading(**options)
     scoring = settings().scoring
     is_split = bool(split or test_index)
-    for is_wrong, problem in (
-        (not (words or index_file or reading.tables), "give --index, --table or labelled paths"),
-        (split and test_index, "give either --split or --test-index"),
-        (compare and compare_scores, "give either --compare or --compare-scores"),
-        (choose_alpha and not is_split, "--choose-alpha needs --split or --test-index"),
-        (is_split and feedback != "all", "--feedback is for a stream, not a split"),
-    ):
-        if is_wrong:
-            raise click.UsageError(problem)
-    for output in filter(None, (scores, report)):
-        if not Path(output).parent.is_dir():
+    if not (words or index_file or reading.tables):
+        raise click.UsageError("give --index, --table or labelled paths")
+    if split and test_index:
+        raise click.UsageError("give either --split or --test-index")
+    if compare and compare_scores:
+        raise click.UsageError("give either --compare or --compare-scores")
+    if choose_alpha and not is_split:
+        raise click.UsageError("--choose-alpha needs --split or --test-index")
+    if is_split and feedback != "all":
+        raise click.UsageError("--feedback is for a stream, not a split")
+    for output in (scores, report):
+        if output and not Path(output).parent.is_dir():
             raise InputError(f"cannot write {output}; create its folder first")
     collector = experiment.report_collector() if report else None
     theirs = scorefile.read(compare_scores) if compare_scores else None
@@ -129,38 +131,36 @@ def evaluate(
     held_out = _examples(listed(test_index), unreadable) if test_index else None
     if scoring.site_db:
         examples = _new_to_site(examples, scoring.site_db)
-        held_out = held_out and _new_to_site(held_out, scoring.site_db)
+        if held_out:
+            held_out = _new_to_site(held_out, scoring.site_db)
     plan = experiment.plan(examples, split, held_out, mistakes_only=feedback == "mistakes")
 
     figures: dict[str, Any] = {"model": scoring.model, "unreadable": len(unreadable)}
     if choose_alpha:
-        figures["alpha"], figures["validation"] = experiment.choose_alpha(
-            plan, scoring, choose_alpha
-        )
-        scoring = scoring._replace(alpha=figures["alpha"])
+        alpha, validation = experiment.choose_alpha(plan, scoring, choose_alpha)
+        figures |= {"alpha": alpha, "validation": validation}
+        scoring = scoring._replace(alpha=alpha)
     run = plan.run(scoring, collector)
     figures |= plan.description() | metrics.summarise(run)
     if compare:
-        figures["comparison"] = metrics.compare(
-            run, plan.run(scoring._replace(model=compare, alpha=None))
-        )
+        other_run = plan.run(scoring._replace(model=compare, alpha=None))
+        figures["comparison"] = metrics.compare(run, other_run)
     elif theirs:
-        figures["comparison"] = metrics.compare(
-            run, scorefile.matched(theirs, plan.testing, compare_cutoff)
-        )
-    if len(run) < _FEW:
+        other_run = scorefile.matched(theirs, plan.testing, compare_cutoff)
+        figures["comparison"] = metrics.compare(run, other_run)
+    if len(run) < _FEWEST_TESTED:
         complain("note", f"only {len(run)} were tested, too few to trust the intervals")
     if scores:
         Path(scores).write_text(scorefile.written(plan.testing, run), encoding="utf-8")
     if report and collector:
-        Path(report).write_text(
-            collector.page(figures, run, plan.learning_curve(scoring, run)), encoding="utf-8"
-        )
+        page = collector.page(figures, run, plan.learning_curve(scoring, run))
+        Path(report).write_text(page, encoding="utf-8")
     click.echo(json.dumps(figures) if as_json else wording.as_text(figures))
     sys.exit(bool(unreadable))
 
 
 def _examples(items: Iterable[Item], unreadable: list[Item]) -> list[Example]:
+    """Read labelled items. Report those that cannot be read, and add them to `unreadable`."""
     examples = []
     left_out = Counter[str]()
     for item, document in parallel.mapped(bulk.documents, items):
@@ -177,6 +177,7 @@ def _examples(items: Iterable[Item], unreadable: list[Item]) -> list[Example]:
 
 
 def _new_to_site(examples: list[Example], site_db: str) -> list[Example]:
+    """Leave out the examples that the site model has learned, as they would be no test."""
     with Model(site_db) as site:
         site.require()
         learned = {entry.identity for entry in site.all_entries() if entry.label}

@@ -27,18 +27,25 @@ _LABEL_HELP = [
     ("--ham PATH...", "Paths that hold good mail."),
     ("--label NAME PATH...", "Paths that hold any other label."),
 ]
+_SENT_HELP = ("--sent PATH...", "Paths that hold mail you sent, for the address book.")
+_SUGGESTED_OPTIONS = ["--spam", "--ham", "--label", "--table", "--text", "--sent"]
 SENT = "SENT"  # for mail that only the address book reads. No label has capitals.
 
 
 class Labelling(click.Command):
-    """Each path takes the label named before it, an order that click's own options would lose."""
+    """A command that leaves --spam, --ham and --label among its arguments, for `labelled`.
+
+    Each path takes the label named before it, an order that click's own options would lose.
+    """
 
     ignore_unknown_options = True
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = list(_LABEL_HELP)
+        if self.name == "train":
+            rows.append(_SENT_HELP)
         with formatter.section("Labels"):
-            sent = ("--sent PATH...", "Paths that hold mail you sent, for the address book.")
-            formatter.write_dl(_LABEL_HELP + [sent] * (self.name == "train"))
+            formatter.write_dl(rows)
         super().format_options(ctx, formatter)
 
 
@@ -59,6 +66,8 @@ reading_options: Callable[[F], F] = together(
 
 
 class Reading(NamedTuple):
+    """How to read what the arguments name. Its fields are the `reading_options`."""
+
     as_text: bool = False
     encoding: str = "utf-8"
     attached: bool = False
@@ -69,16 +78,25 @@ class Reading(NamedTuple):
     def items(
         self, found: Iterable[tuple[str | None, File]], *, only_live: bool = False
     ) -> Iterator[Item]:
+        """Yield the messages or texts in some files, each with its file's label.
+
+        With `only_live`, mail that is deleted, or that Gmail files elsewhere, comes as LeftOut.
+        """
         if self.as_text and self.attached:
             raise click.UsageError("--attached reads mail, so it cannot go with --text")
         for label, file in found:
             for item in self._items_in(file, only_live=only_live):
                 item = item._replace(label=label)
-                if only_live and not (file.is_named and item.source == file.path):
+                is_singled_out = file.is_named and item.source == file.path
+                if only_live and not is_singled_out:
                     item = _unless_gmail_disagrees(item)
-                yield from files.attached(item) if self.attached else [item]
+                if self.attached:
+                    yield from files.attached(item)
+                else:
+                    yield item
 
     def _items_in(self, file: File, *, only_live: bool) -> Iterable[Item]:
+        """Read one file or IMAP folder, as mail or as a text."""
         if imapurl.is_url(file.path):
             from spamnb.cli import remote
 
@@ -90,7 +108,10 @@ class Reading(NamedTuple):
         return files.live_messages(file) if only_live else files.messages(file)
 
     def rows(self) -> Iterator[Item]:
-        """Check the tables now, so that a fault in one stops the command before it learns."""
+        """Return the rows of the tables.
+
+        They are checked now, so that a fault in one stops the command before it learns.
+        """
         from spamnb.sources import rows as tables
 
         columns = tables.Columns(self.text_column, self.label_column)
@@ -103,7 +124,8 @@ class Reading(NamedTuple):
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
             # A misspelt label would otherwise become a label of its own unnoticed.
-            complain(path, f"rows by label: {', '.join(f'{n} {y}' for y, n in labels) or 'none'}")
+            counts = ", ".join(f"{count} {label}" for label, count in labels)
+            complain(path, f"rows by label: {counts or 'none'}")
             readings.append(tables.read(spool, path, columns, lambda _: None))
         return chain.from_iterable(readings)
 
@@ -115,48 +137,58 @@ def _or_stdin(paths: Sequence[str]) -> Sequence[str]:
 
 
 def unlabelled(paths: Sequence[str]) -> list[tuple[None, File]]:
+    """List the files under some paths, in the shape that `labelled` gives."""
     return [(None, file) for path in _or_stdin(paths) for file in folders.find(path)]
 
 
 def labelled(
     words: Sequence[str], *, is_mail: bool, takes_sent: bool = False
 ) -> list[tuple[str, File]]:
+    """List the files under arguments such as `--spam A B --ham C`, each with its label."""
+    found = []
+    for label, paths in _paths_by_label(words, is_mail=is_mail, takes_sent=takes_sent):
+        skips = partial(_is_unfit, label) if is_mail else None
+        for path in _or_stdin(paths):
+            listed = list(folders.find(path, skips))
+            live = [file for file in listed if file.is_named or not _is_deleted(file.path)]
+            if len(live) < len(listed):
+                complain(path, f"left out {len(listed) - len(live)} flagged as deleted")
+            elif not listed:
+                complain(path, "holds no messages")
+            found += [(label, file) for file in live]
+    return found
+
+
+def _paths_by_label(
+    words: Sequence[str], *, is_mail: bool, takes_sent: bool
+) -> list[tuple[str, list[str]]]:
+    """Parse the arguments into labels, each with the paths that follow it."""
     groups: list[tuple[str, list[str]]] = []
     remaining = iter(words)
     for word in remaining:
         option, equals, value = word.partition("=")
         if option in ("--spam", "--ham"):
-            groups.append((option[2:], [value] if equals else []))
+            groups.append((option.removeprefix("--"), [value] if equals else []))
         elif option == "--sent" and takes_sent:
             groups.append((SENT, [value] if equals else []))
         elif option == "--label":
-            if (name := value if equals else next(remaining, "-")).startswith("--") or name == "-":
+            name = value if equals else next(remaining, None)
+            if name is None or name == STDIN or name.startswith("--"):
                 raise click.UsageError("--label needs a NAME")
             groups.append((label_named(name), []))
         elif word.startswith("-") and word != STDIN:
-            close = difflib.get_close_matches(
-                option, ["--spam", "--ham", "--label", "--table", "--text", "--sent"]
-            )
+            close = difflib.get_close_matches(option, _SUGGESTED_OPTIONS)
             raise click.NoSuchOption(option, possibilities=close[:1])
         elif is_mail and word.lower().endswith((".csv", ".tsv", ".jsonl")):
             raise click.UsageError(f"{word} is a table, with labels of its own; use --table {word}")
         elif groups:
-            groups[-1][1].append(word)
+            _, paths = groups[-1]
+            paths.append(word)
         else:
             raise click.UsageError(f"put --spam, --ham or --label NAME before {word}")
     if len(groups) > 1 and not all(paths for _, paths in groups):
         raise click.UsageError("with several labels each needs a PATH; use - for standard input")
-    found = []
-    for label, paths in groups:
-        for path in _or_stdin(paths):
-            listed = list(folders.find(path, partial(_is_unfit, label) if is_mail else None))
-            kept = [file for file in listed if file.is_named or not _is_deleted(file.path)]
-            if len(kept) < len(listed):
-                complain(path, f"left out {len(listed) - len(kept)} flagged as deleted")
-            elif not listed:
-                complain(path, "holds no messages")
-            found += [(label, file) for file in kept]
-    return found
+    return groups
 
 
 def _is_deleted(path: str) -> bool:
@@ -166,30 +198,37 @@ def _is_deleted(path: str) -> bool:
 
 
 def _is_unfit(label: str, path: str) -> bool:
-    """`--ham ~/Mail` must not teach that the Junk folder inside it is good."""
+    """Say whether a subfolder's name rules it out for a label, and if so tell the user.
+
+    `--ham ~/Mail` must not teach that the Junk folder inside it is good.
+    """
     from spamnb.mailbox.roles import Role, guess
 
     name = os.path.basename(path).removesuffix(".sbd").removesuffix(".mbox")
     is_mailbox = "." not in name or os.path.isdir(path)
     role = guess([name]) if is_mailbox else None
-    is_junk = role in (Role.JUNK, Role.TRASH, Role.IGNORE) or (role, label) == (Role.SUSPECT, "ham")
-    if is_unfit := is_junk and label != "spam":
+    if role == Role.SUSPECT:
+        is_unfit = label == "ham"
+    else:
+        is_unfit = role in (Role.JUNK, Role.TRASH, Role.IGNORE) and label != "spam"
+    if is_unfit:
         complain(path, f"left out; name it by itself to teach it as {label.lower()}")
     return is_unfit
 
 
 def _unless_gmail_disagrees(item: Item) -> Item:
-    """Gmail's export holds all the folders in one mbox, and names them in a header."""
+    """Leave out a message if its Gmail labels contradict the label that it was given.
+
+    Gmail's export holds all the folders in one mbox, and names them in a header.
+    """
     raw = item.content
     if not isinstance(raw, bytes) or b"\nX-Gmail-Labels:" not in raw[:_LABELS_WITHIN]:
         return item
     from spamnb.mailbox.roles import Role, guess
 
     head = fields.fields_of(canonical(raw[:_LABELS_WITHIN]), ("x-gmail-labels",))
-    listed = head.get("x-gmail-labels", [b""])
-    names = re.sub('"[^"]*"', "", fields.text_of(listed[0])).split(
-        ","
-    )  # Gmail's own have no quotes
+    listed = fields.text_of(head.get("x-gmail-labels", [b""])[0])
+    names = re.sub('"[^"]*"', "", listed).split(",")  # Gmail's own have no quotes
     roles = {guess([name.strip()]) for name in names}
     if item.label == SENT and Role.SENT not in roles:
         return item._replace(content=LeftOut("that Gmail does not label as Sent"))
@@ -199,6 +238,7 @@ def _unless_gmail_disagrees(item: Item) -> Item:
 
 
 def only_item(path: str, reading: Reading) -> Item:
+    """Load the one message at a path. Raise InputError if it holds none, or several."""
     found = reading.items(unlabelled([path]))
     item = next(found, None)
     another = next(found, None)

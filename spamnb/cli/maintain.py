@@ -1,4 +1,4 @@
-"""`check`, `refit`, `expire`, `export` and `import`."""
+"""The commands that look after a model: `check`, `refit`, `expire`, `export` and `import`."""
 
 import sys
 
@@ -66,7 +66,8 @@ def expire(older_than: float | None, keep: int | None) -> None:
     config = settings()
     with Model(config.db) as model:
         model.require()
-        keep = config.max_messages if keep is None and older_than is None else keep
+        if keep is None and older_than is None:
+            keep = config.max_messages
         expired = expiry.expire(model, keep=keep, age=older_than)
         model.refit_if_due(is_upkeep=True)
         click.echo(f"{expired} expired, {sum(model.summary().messages)} kept")
@@ -89,19 +90,9 @@ def export() -> None:
 @model_options
 def import_(file: str) -> None:
     """Restore an export, or merge it into this model."""
-
-    def text(line: Item) -> str:
-        if isinstance(line.content, texts.WrongEncoding):
-            raise InputError(
-                f"{line.source}: not what `spamnb export` writes; unpack it, if it is compressed"
-            )
-        if not isinstance(line.content, str):
-            raise InputError(f"{line.source}: {line.content!s}")
-        return line.content
-
     if file == "-" and sys.stdin.isatty():
         raise click.UsageError("name the FILE that `spamnb export` wrote")
-    lines = (text(line) for batch in texts.lines(files.File(file), "utf-8") for line in batch)
+    lines = (_text_of(line) for batch in texts.lines(files.File(file), "utf-8") for line in batch)
     with Model(settings().db) as model:
         counts = exchange.import_lines(model, lines, file)
     outcomes = (
@@ -118,3 +109,14 @@ def import_(file: str) -> None:
             "this model has a newer word on those, or has expired them; "
             "to restore a backup as it was, import it into a new --db",
         )
+
+
+def _text_of(line: Item) -> str:
+    """Return a line of an export, or raise InputError if it could not be read."""
+    if isinstance(line.content, texts.WrongEncoding):
+        raise InputError(
+            f"{line.source}: not what `spamnb export` writes; unpack it, if it is compressed"
+        )
+    if not isinstance(line.content, str):
+        raise InputError(f"{line.source}: {line.content!s}")
+    return line.content

@@ -13,17 +13,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 
 
-def _keep(context: click.Context, option: click.Parameter, value: object) -> None:
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    """Put a setting's value aside for `given_settings`, if it was given."""
     if value is not None:
         context.meta.setdefault("settings", {})[option.name] = value
 
 
 def setting(*names: str, **attributes: Any) -> Callable[[F], F]:
-    """An option that overrides the config key of the same name; `settings` collects it."""
-    return click.option(*names, expose_value=False, callback=_keep, default=None, **attributes)
+    """Declare an option that overrides the config key of the same name. `settings` reads it."""
+    return click.option(*names, expose_value=False, callback=_remember, default=None, **attributes)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Combine decorators into one, as if they were stacked in this order."""
+
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -32,8 +35,14 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+def given_settings() -> dict[str, Any]:
+    """Return the settings that were given as options, before the command's name or after it."""
+    return dict(click.get_current_context().meta.get("settings", {}))
+
+
 def settings() -> config.Config:
-    given = dict(click.get_current_context().meta.get("settings", {}))
+    """Load the config, with the options laid over it."""
+    given = given_settings()
     return config.load(given.pop("config", None), **given)
 
 
@@ -47,6 +56,7 @@ def age(context: click.Context, option: click.Parameter, value: str | None) -> f
 
 
 def complain(source: str, problem: object) -> None:
+    """Print a line about a problem on standard error, and carry on."""
     from spamnb.errors import printable
 
     click.echo(printable(f"spamnb: {source}: {problem}"), err=True)

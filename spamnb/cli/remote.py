@@ -1,4 +1,4 @@
-"""An IMAP folder as a PATH. It is only read."""
+"""Read an IMAP folder that is given as a PATH. Nothing in it is changed."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,7 +14,7 @@ from spamnb.sources import Item, LeftOut
 
 
 def messages(path: str, config: Config, *, only_live: bool) -> Iterator[Item]:
-    """Each is named by a URL that can be given as a PATH in its turn."""
+    """Yield the messages at an IMAP URL. Each is named by a URL that is itself a PATH."""
     url = imapurl.parse(path)
     account = account_named(url.account, config)
     secret.ask_if_needed(account)
@@ -34,9 +34,13 @@ def messages(path: str, config: Config, *, only_live: bool) -> Iterator[Item]:
 
 
 def _named(mailbox: Mailbox, name: str) -> Folder:
+    """Find a folder by its exact name, or else by another spelling of it."""
     folders = mailbox.folders()
-    exact = [each for each in folders if name in (each.id, each.name)]
-    if found := exact or [f for f in folders if roles.folded(f.levels) == roles.folded([name])]:
-        return found[0]
+    for folder in folders:
+        if name in (folder.id, folder.name):
+            return folder
+    for folder in folders:
+        if roles.folded(folder.levels) == roles.folded([name]):
+            return folder
     names = ", ".join(sorted(each.name for each in folders)[:30])
     raise InputError(f"{mailbox.name} has no folder {name}; use one of: {names}")

@@ -1,4 +1,4 @@
-"""`review`, `history`, `mark`, `undo` and `digest`."""
+"""The commands that look back and mend: `review`, `history`, `mark`, `undo` and `digest`."""
 
 import json
 import math
@@ -22,9 +22,10 @@ from spamnb.model.model import Model
 from spamnb.review import history as past
 from spamnb.review import journals, marking, queue, undoing
 
-_UNASKED = 20
+_MOST_UNDONE_UNASKED = 20
 _MOST_REVIEWED = 2000
-_WIDE = 110
+_USUAL_ROWS = 50
+_WIDE_COLUMNS = 110  # from which a terminal has room for the reasons in the history
 
 
 @click.command()
@@ -46,7 +47,15 @@ def review(as_json: bool) -> None:
         sys.stdout.writelines(json.dumps(item._asdict()) + "\n" for item in items)
         return
     rows = [
-        (i.id[:12], _chance(i.probability), i.reason, i.folder, i.sender, i.subject) for i in items
+        (
+            each.id[:12],
+            _chance(each.probability),
+            each.reason,
+            each.folder,
+            each.sender,
+            each.subject,
+        )
+        for each in items
     ]
     tables.show(("id", "spam", "why", "folder", "sender", "subject"), rows, whole=2)
 
@@ -75,28 +84,36 @@ def history(limit: int | None, since: float | None, verdict: str | None, as_json
     with Model(config.db) as model:
         if verdict is not None:
             verdict = UNSURE if verdict.lower() == UNSURE else _known_label(verdict, model, config)
-        rows = [r for r in past.everything(model, config) if _is_listed(r.event, verdict, earliest)]
-    limit = (50 if since is None else 0) if limit is None else limit
+        rows = past.everything(model, config)
+    rows = [row for row in rows if _is_listed(row.event, verdict, earliest)]
+    if limit is None:
+        limit = _USUAL_ROWS if since is None else 0
     if len(rows) > limit > 0 and sys.stdout.isatty():
         click.echo(f"({len(rows) - limit} earlier rows; --limit 0 shows them all)", err=True)
     if not rows and sys.stdout.isatty():
         click.echo("There is nothing to list.", err=True)
+    shown = rows[-limit:] if limit else rows
     if as_json:
-        sys.stdout.writelines(json.dumps(_object(*row)) + "\n" for row in rows[-limit:])
+        sys.stdout.writelines(json.dumps(_json_object(row)) + "\n" for row in shown)
     else:
-        _show([row.event for row in rows[-limit:]])
+        _show([row.event for row in shown])
 
 
 def _is_listed(event: Event, verdict: str | None, earliest: float) -> bool:
+    """Say whether `history` shows an event. Good mail that stayed is shown only on request."""
+    is_recent = event.time >= earliest
+    if verdict:
+        return is_recent and event.verdict == verdict
     is_routine = event.action == KEPT and event.verdict not in (SPAM, UNSURE)
-    return event.time >= earliest and (event.verdict == verdict if verdict else not is_routine)
+    return is_recent and not is_routine
 
 
 def _chance(probability: float | None) -> str:
     return "" if probability is None else f"{probability:.4f}"
 
 
-def _row(event: Event) -> dict[str, str]:
+def _columns(event: Event) -> dict[str, str]:
+    """Return an event's columns, in the order that a pipe gets them."""
     return {
         "time": datetime.fromtimestamp(event.time).astimezone().isoformat(timespec="seconds"),
         "id": event.identity[:12],
@@ -109,38 +126,44 @@ def _row(event: Event) -> dict[str, str]:
     }
 
 
-def _object(event: Event, account: str) -> dict[str, object]:
-    more = {
+def _json_object(row: past.HistoryRow) -> dict[str, object]:
+    """Return an event for --json: its columns, with the id and probability in full, and more."""
+    event = row.event
+    return {
+        **_columns(event),
         "id": event.identity,
         "probability": event.probability,
         "verdict": event.verdict or None,
+        "folder": event.folder,
+        "account": row.account,
     }
-    return {**_row(event), **more, "folder": event.folder, "account": account}
 
 
 def _show(events: list[Event]) -> None:
-    rows = [list(_row(event).values()) for event in events]
+    """Print events as a table: with every column for a pipe, and with fewer for a terminal."""
     if sys.stdout.isatty():
-        is_wide = shutil.get_terminal_size().columns >= _WIDE
-        rows = [
-            [
-                when[5:16].replace("T", " "),
-                key[:8],
-                chance[:4],
-                f"{action} {target}" + f" ({why})" * is_wide,
-                sender,
-                subject,
-            ]
-            for when, key, action, target, why, subject, sender, chance in rows
-        ]
+        is_wide = shutil.get_terminal_size().columns >= _WIDE_COLUMNS
+        rows = [_terminal_row(event, with_reason=is_wide) for event in events]
+    else:
+        rows = [list(_columns(event).values()) for event in events]
     tables.show(("time", "id", "spam", "what", "sender", "subject"), rows, whole=3)
 
 
+def _terminal_row(event: Event, *, with_reason: bool) -> list[str]:
+    when = f"{datetime.fromtimestamp(event.time):%m-%d %H:%M}"
+    chance = _chance(event.probability)[:4]
+    what = f"{event.action} {event.object}"
+    if with_reason:
+        what += f" ({event.reason})"
+    return [when, event.identity[:8], chance, what, event.sender, event.subject]
+
+
 def _known_label(typed: str, model: Model, config: Config) -> str:
-    """A slip of the fingers must not make a new label."""
+    """Return a label that is already in use. A slip of the fingers must not make a new one."""
     named = {label for each in (config, *config.accounts) for label in each.labels}
     known = sorted({SPAM, HAM, *named, *model.summary().learned()})
-    if (label := label_named(typed)) not in known:
+    label = label_named(typed)
+    if label not in known:
         raise ConfigError(f"{typed} is no label here; use one of: {', '.join(known)}")
     return label
 
@@ -192,7 +215,8 @@ def digest(since: float, as_mail: bool, to: str | None) -> None:
         )
     config = settings()
     with Model(config.db, config.scoring) as model:
-        title, body = summary.text(model, config, min(max(math.ceil(since / 86400), 1), 366))
+        days = min(max(math.ceil(since / 86400), 1), 366)
+        title, body = summary.text(model, config, days)
         if as_mail or to:
             sys.stdout.buffer.write(summary.message(model, title, body, to))
         else:
@@ -216,38 +240,52 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
     config = settings()
     secret.may_ask()
     with Model(config.db) as model:
-        standing = past.standing([row.event for row in past.everything(model, config)], model)
-        latest = {event.identity: event for event in standing}
-        chosen: list[Event] = [latest[lessons.identity_starting(prefix, latest)] for prefix in ids]
-        if since is not None:
-            chosen += [e for e in standing if e.action == MOVED and e.time >= time.time() - since]
-        elif not ids:
-            chosen = past.latest_step(standing)
+        events = [row.event for row in past.everything(model, config)]
+        chosen = _to_undo(past.in_effect(events, model), ids, since)
         if not chosen:
             raise InputError("there is nothing to take back; see: spamnb history")
         if dry_run:
             _show(chosen)
             return
-        if len(chosen) > _UNASKED and sys.stdin.isatty():
+        if len(chosen) > _MOST_UNDONE_UNASKED and sys.stdin.isatty():
             click.confirm(f"Take back {len(chosen)} moves or lessons?", abort=True)
         has_worked = False
         for undone in undoing.undo(model, config, chosen):
-            _say(undone)
+            _report_undone(undone)
             has_worked |= undone.has_worked
     sys.exit(not has_worked)
 
 
-def _say(undone: undoing.Undone) -> None:
+def _to_undo(in_effect: list[Event], ids: tuple[str, ...], since: float | None) -> list[Event]:
+    """Choose the events that `undo`'s arguments name. With none, choose the latest step."""
+    if not ids and since is None:
+        return past.latest_step(in_effect)
+    latest = {event.identity: event for event in in_effect}
+    chosen = [latest[lessons.identity_starting(prefix, latest)] for prefix in ids]
+    if since is not None:
+        earliest = time.time() - since
+        chosen += [each for each in in_effect if each.action == MOVED and each.time >= earliest]
+    return chosen
+
+
+def _report_undone(undone: undoing.Undone) -> None:
+    """Print what was taken back, or why it could not be."""
     event = undone.event
-    identity = undone.event.identity[:12]
+    identity = event.identity[:12]
     if not undone.has_worked:
-        or_stub = ", or only as a placeholder or a deleted copy" * (event.action == MOVED)
-        complain(identity, f"it is no longer in {event.object}{or_stub}")
+        problem = f"it is no longer in {event.object}"
+        if event.action == MOVED:
+            problem += ", or only as a placeholder or a deleted copy"
+        complain(identity, problem)
     elif event.action == MOVED:
         home = "the inbox" if str(undone.now).upper() == "INBOX" else undone.now
         click.echo(printable(f"moved {identity} back from {event.object} to {home}"))
     else:
-        again = f", so it is {undone.now} again" if undone.now else ""
-        back = ", and moved it back" * bool(event.origin and Before.unpack(event.origin).copies)
-        back = f"; it had left {event.folder}, and stays where it is" if undone.is_left else back
-        click.echo(f"forgot {identity} as {event.object} ({event.reason}){again}{back}")
+        line = f"forgot {identity} as {event.object} ({event.reason})"
+        if undone.now:
+            line += f", so it is {undone.now} again"
+        if undone.is_left:
+            line += f"; it had left {event.folder}, and stays where it is"
+        elif event.origin and Before.unpack(event.origin).copies:
+            line += ", and moved it back"
+        click.echo(line)

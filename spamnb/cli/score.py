@@ -1,4 +1,4 @@
-"""`classify`, `explain` and `tokens`."""
+"""The commands that score messages and texts: `classify`, `explain` and `tokens`."""
 
 import json
 import sys
@@ -60,12 +60,9 @@ def classify(
         site = model.site
         if site and not site.name():
             complain("warning", NoModel.at(site.location))
-        labels = sorted({y for each in (model, site) if each for y in each.summary().labels})
-        if unknown := wanted - {UNSURE, *labels}:
-            raise ConfigError(
-                f"--keep {min(unknown)} is no label here; use one of: {', '.join(labels)}"
-            )
-        if (needs := model.shortfall()) and not (as_text or lines):
+        _require_verdicts(wanted, model)
+        needs = model.shortfall()
+        if needs and not (as_text or lines):
             complain("most mail is unsure", f"the model needs {needs}")
         found = inputs.unlabelled(paths)
         if lines:
@@ -84,9 +81,21 @@ def classify(
     sys.exit(failed)
 
 
+def _require_verdicts(wanted: set[str], model: Model) -> None:
+    """Refuse a --keep that names a verdict which neither the model nor its site model can give."""
+    labels = set(model.summary().labels)
+    if model.site:
+        labels.update(model.site.summary().labels)
+    if unknown := wanted - {UNSURE, *labels}:
+        raise ConfigError(
+            f"--keep {min(unknown)} is no label here; use one of: {', '.join(sorted(labels))}"
+        )
+
+
 def _line_by_line(
     model: Model, found: list[files.File], encoding: str
 ) -> Iterator[tuple[Item, Judgement | InputError]]:
+    """Score each line as a text. The output is flushed before more input is awaited."""
     for file in found:
         for batch in texts.lines(file, encoding):
             yield from zip(batch, bulk.judge(model, batch), strict=True)
@@ -94,6 +103,7 @@ def _line_by_line(
 
 
 def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_grep: bool) -> str:
+    """Return what `classify` prints for an item. With `is_grep` that is only its line or path."""
     line = str(item.content).removesuffix("\r") if lines else None
     if as_json:
         fields = judgement.public(source=item.source)
@@ -128,26 +138,55 @@ def explain(
     if path and prefix:
         raise click.UsageError("give a PATH or --id, not both")
     config = settings()
-    item = None if prefix else inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
-    content = files.load(item).content if item else None
+    content = None
+    if not prefix:
+        item = inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
+        content = files.load(item).content
     with Model(config.db, config.scoring) as model:
-        judgement, shares, of_the_site = (
-            model.explain(content) if content is not None else _by_id(model, config, prefix or "")
-        )
+        if content is None:
+            explanation = _by_id(model, config, prefix or "")
+        else:
+            explanation = model.explain(content)
+        judgement = explanation.judgement
         needs = model.shortfall()
-        shared = model.site
-        alone = shared.judge_one(content) if shared and judgement.parts and content else None
+        by_site_alone = None
+        if model.site and judgement.parts and content:
+            by_site_alone = model.site.judge_one(content)
     if as_json:
-        listed = [
-            {"token": token, "share": share}
-            | ({"site_share": of_the_site.get(token, 0.0)} if judgement.parts else {})
-            for token, share in shares
-        ]
-        parts = {"parts": [part._asdict() for part in judgement.parts]} if judgement.parts else {}
-        click.echo(json.dumps(judgement.public() | {"tokens": listed} | parts))
+        click.echo(json.dumps(_json_object(explanation)))
         return
+    _print_verdict(judgement, by_site_alone)
+    if needs and not as_text:
+        click.echo(f"Most mail is unsure until the model has {needs}.")
+    _print_tokens(explanation, top)
+
+
+def _json_object(explanation: Explanation) -> dict[str, object]:
+    """Return what `explain --json` prints. Only a verdict over a site model has parts."""
+    judgement = explanation.judgement
+    listed = []
+    for token, share in explanation.shares:
+        row = {"token": token, "share": share}
+        if judgement.parts:
+            row["site_share"] = explanation.of_the_site.get(token, 0.0)
+        listed.append(row)
+    fields = judgement.public() | {"tokens": listed}
+    if judgement.parts:
+        fields["parts"] = [part._asdict() for part in judgement.parts]
+    return fields
+
+
+def _scored_label(judgement: Judgement) -> str:
+    """Return the label that the score is of: spam if the model has it, else the likeliest."""
     chances = judgement.chances
-    label = SPAM if SPAM in chances else max(chances, key=chances.__getitem__, default=SPAM)
+    if SPAM in chances or not chances:
+        return SPAM
+    return max(chances, key=chances.__getitem__)
+
+
+def _print_verdict(judgement: Judgement, by_site_alone: Judgement | None) -> None:
+    """Print the verdict, the rule that decided it, and whatever else bore on it."""
+    label = _scored_label(judgement)
     click.echo(
         f"{judgement.verdict}: probability of {label} {judgement.probability:.4f},"
         f" score {judgement.score:+.4f}"
@@ -155,26 +194,36 @@ def explain(
     click.echo(f"Decided by {judgement.reason}: {judgement.why}.")
     for part in judgement.parts:
         click.echo(f"{part.in_words().capitalize()}.")
-    if alone and round(alone.probability - judgement.parts[0].probability, 4):
-        click.echo(f"For a user who has taught nothing, the site gives {alone.probability:.4f}.")
+    if by_site_alone:
+        chance = by_site_alone.probability
+        if round(chance - judgement.parts[0].probability, 4) != 0:
+            click.echo(f"For a user who has taught nothing, the site gives {chance:.4f}.")
     if judgement.ignores_hidden_text:
         click.echo("Its attachments, and text that may be invisible, are not let speak for it.")
     for flag in judgement.signs:
         click.echo(f"Flagged as {flag}: {SIGNS_IN_WORDS[flag]}.")
-    if needs and not as_text:
-        click.echo(f"Most mail is unsure until the model has {needs}.")
-    for title, sign in (("For", 1), ("Against", -1)):
-        side = [pair for pair in shares[::sign] if pair[1] * sign > 0]
-        click.echo(f"\n{title} {label}:")
-        for token, share in side[: top or None]:
-            site = of_the_site.get(token, 0.0)
-            split = f"  (site {site:+.4f}, own {share - site:+.4f})" if judgement.parts else ""
-            click.echo(f"  {share:+.4f}  {printable(token)}{split}")
-        if rest := side[top:] if top else []:
+
+
+def _print_tokens(explanation: Explanation, top: int) -> None:
+    """Print the `top` strongest tokens each way, or with 0 all, and the sum of the rest."""
+    judgement, shares, of_the_site = explanation
+    in_favour = [(token, share) for token, share in shares if share > 0]
+    against = [(token, share) for token, share in reversed(shares) if share < 0]
+    for title, side in (("For", in_favour), ("Against", against)):
+        click.echo(f"\n{title} {_scored_label(judgement)}:")
+        shown = top or len(side)
+        for token, share in side[:shown]:
+            line = f"  {share:+.4f}  {printable(token)}"
+            if judgement.parts:
+                site = of_the_site.get(token, 0.0)
+                line += f"  (site {site:+.4f}, own {share - site:+.4f})"
+            click.echo(line)
+        if rest := side[shown:]:
             click.echo(f"  {sum(share for _, share in rest):+.4f}  ({len(rest)} more tokens)")
 
 
 def _by_id(model: Model, config: Config, prefix: str) -> Explanation:
+    """Explain a message from its mailbox, or if it is not there from its stored bag."""
     from spamnb.mailbox.imap import secret
     from spamnb.review import journals, message
 
@@ -183,7 +232,8 @@ def _by_id(model: Model, config: Config, prefix: str) -> Explanation:
     found = message.find(model, config, identity)
     if found.raw:
         return found.model.explain(found.raw)
-    if not (judgement := found.model.judge_learned([identity]).get(identity)):
+    judgement = found.model.judge_learned([identity]).get(identity)
+    if not judgement:
         raise InputError(f"{identity[:12]} cannot be explained, as {found.problem}")
     complain(identity[:12], f"{found.problem}, and the model keeps only hashes of its words")
     return Explanation(judgement, [("(its words)", judgement.score)])
@@ -195,6 +245,7 @@ def _by_id(model: Model, config: Config, prefix: str) -> Explanation:
 @model_options
 def tokens(path: str, as_text: bool, encoding: str) -> None:
     """Print a message's bag of words."""
-    bag = counted(tokens_of(files.load(inputs.only_item(path, inputs.Reading(as_text, encoding)))))
+    item = inputs.only_item(path, inputs.Reading(as_text, encoding))
+    bag = counted(tokens_of(files.load(item)))
     for token, times in sorted(bag.items()):
         print(f"{times}\t{printable(token)}")

@@ -1,4 +1,4 @@
-"""`allow`, `block` and `senders`."""
+"""The commands for the address book: `allow`, `block` and `senders`."""
 
 import json
 import os
@@ -19,7 +19,8 @@ from spamnb.text import addresses
 
 _KINDS = {TO: "correspondent", OWN: "own"}
 _FILE = re.compile(r".*/|[^@]*\.(?:vcf|vcard|txt|csv|conf|lst)$|user_prefs$|local\.cf$", re.I)
-_NAMED = 10  # more changes than this are only counted
+_MOST_NAMED = 10  # more changes than this are only counted
+_NOT_LISTED = "not on that list"
 
 _list_options = together(
     click.argument("names", nargs=-1, required=True, type=PATH, metavar="ADDRESS|DOMAIN|FILE..."),
@@ -52,35 +53,58 @@ def block(names: tuple[str, ...], remove: bool, encoding: str) -> None:
 
 
 def _change(kind: str, names: tuple[str, ...], encoding: str, *, remove: bool) -> None:
+    """Put senders on a list or take them off it, and report. Exit 1 if any was passed over."""
     found = [each for name in names for each in _read(name, kind, encoding)]
     patterns = list(dict.fromkeys(each for each in found if each))
     with Model(settings().db) as model:
-        if remove:
-            removed = set(model.book.unlist(kind, patterns))
-            outcomes = {p: "removed" if p in removed else "not on that list" for p in patterns}
-        else:
-            before = model.book.set_list(kind, patterns)
-            words = {None: "added", kind: "already listed"}
-            outcomes = {p: words.get(before.get(p), "moved from the other list") for p in patterns}
-    for pattern in filter(lists.is_big_provider, () if remove else patterns):
-        risk = (
-            "spammers have addresses there too"
-            if kind == ALLOW
-            else "some of your friends may be among them"
-        )
-        complain(pattern, f"warning: millions of people use this domain, and {risk}")
-    if len(patterns) > _NAMED:
+        outcomes = _unlist(model, kind, patterns) if remove else _list(model, kind, patterns)
+    if not remove:
+        _warn_of_big_providers(kind, patterns)
+    if len(patterns) > _MOST_NAMED:
         counts = Counter(outcomes.values())
         click.echo(f"{kind}: {', '.join(f'{count} {what}' for what, count in counts.items())}")
     else:
         for pattern, outcome in outcomes.items():
             click.echo(printable(f"{kind} {pattern}: {outcome}"))
-    sys.exit(None in found or "not on that list" in outcomes.values())
+    sys.exit(None in found or _NOT_LISTED in outcomes.values())
+
+
+def _list(model: Model, kind: str, patterns: list[str]) -> dict[str, str]:
+    """Put patterns on a list, and say what became of each."""
+    before = model.book.set_list(kind, patterns)
+    outcomes = {}
+    for pattern in patterns:
+        if pattern not in before:
+            outcomes[pattern] = "added"
+        elif before[pattern] == kind:
+            outcomes[pattern] = "already listed"
+        else:
+            outcomes[pattern] = "moved from the other list"
+    return outcomes
+
+
+def _unlist(model: Model, kind: str, patterns: list[str]) -> dict[str, str]:
+    """Take patterns off a list, and say what became of each."""
+    removed = set(model.book.unlist(kind, patterns))
+    return {pattern: "removed" if pattern in removed else _NOT_LISTED for pattern in patterns}
+
+
+def _warn_of_big_providers(kind: str, patterns: list[str]) -> None:
+    if kind == ALLOW:
+        risk = "spammers have addresses there too"
+    else:
+        risk = "some of your friends may be among them"
+    for pattern in filter(lists.is_big_provider, patterns):
+        complain(pattern, f"warning: millions of people use this domain, and {risk}")
 
 
 def _read(name: str, kind: str, encoding: str) -> list[str | None]:
-    """None stands for a line that cannot be used. A wrong argument stops the whole command."""
-    if not (name == "-" or os.path.exists(name) or (_FILE.match(name) and "://" not in name)):
+    """Return the patterns that an argument gives, as an address, a domain or a file of them.
+
+    None stands for a line that cannot be used. A wrong argument stops the whole command.
+    """
+    looks_like_file = _FILE.match(name) and "://" not in name
+    if not (name == "-" or os.path.exists(name) or looks_like_file):
         if not (typed := lists.patterns(name)):
             raise InputError("an argument is empty; give an address, a domain or a file")
         return list(typed)
@@ -113,11 +137,10 @@ def senders(search: str | None, erased: tuple[str, ...], as_json: bool) -> None:
         if erased:
             _erase(model, erased)
         notes = model.book.people()
-        shown = {
-            key: note
-            for key, note in notes.items()
-            if (key.startswith(LIST) if search is None else _matches(search, key, note))
-        }
+        if search is None:
+            shown = {key: note for key, note in notes.items() if key.startswith(LIST)}
+        else:
+            shown = {key: note for key, note in notes.items() if _matches(search, key, note)}
         unprotected = model.book.unprotected(shown)
     if search is None:
         count = sum(key.startswith(TO) for key in notes)
@@ -129,22 +152,31 @@ def senders(search: str | None, erased: tuple[str, ...], as_json: bool) -> None:
 
 
 def _matches(search: str, key: str, note: Note) -> bool:
+    """Say whether a note's address or name holds some spelling of the search. @ matches all."""
     spellings = {search.casefold(), addresses.address(search), addresses.domain(search)}
-    text = f"@ {key.partition(':')[2]} {'' if key.startswith(LIST) else note.text}".casefold()
+    _, _, address = key.partition(":")
+    text = f"@ {address} {_name_in(key, note)}".casefold()
     return any(spelling in text for spelling in spellings if spelling is not None)
 
 
-def _row(key: str, note: Note, is_ended: bool) -> tuple[str, str, str, str]:
-    prefix = key[: key.index(":") + 1]
-    address = key.partition(":")[2]
-    kind = "junked" if is_ended else _KINDS.get(prefix, note.text)
+def _row(key: str, note: Note, is_junked: bool) -> tuple[str, str, str, str]:
+    """Return a note's kind, address, date and name."""
+    prefix, colon, address = key.partition(":")
+    kind = "junked" if is_junked else _KINDS.get(prefix + colon, note.text)
     day = date.fromtimestamp(note.time).isoformat() if note.time else ""
-    return kind, address, day, "" if prefix == LIST else note.text
+    return kind, address, day, _name_in(key, note)
+
+
+def _name_in(key: str, note: Note) -> str:
+    """Return the person's name. A listed sender has none, as its text says which list it is on."""
+    return "" if key.startswith(LIST) else note.text
 
 
 def _erase(model: Model, typed: tuple[str, ...]) -> NoReturn:
+    """Erase addresses from the book, and exit: with 1 if any was not there."""
     patterns = [pattern for each in typed for pattern in lists.patterns(each)]
     unknown = [pattern for pattern in patterns if not model.book.erase(pattern)]
     for pattern in patterns:
-        click.echo(printable(f"{pattern}: {'not in the book' if pattern in unknown else 'erased'}"))
+        outcome = "not in the book" if pattern in unknown else "erased"
+        click.echo(printable(f"{pattern}: {outcome}"))
     sys.exit(bool(unknown))

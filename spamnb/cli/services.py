@@ -1,4 +1,4 @@
-"""`watch`, `filter` and `unit`."""
+"""The commands that sort mail, and set that going: `watch`, `filter` and `unit`."""
 
 import os
 import sys
@@ -6,7 +6,15 @@ import sys
 import click
 
 from spamnb import imapurl
-from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
+from spamnb.cli.options import (
+    PATH,
+    complain,
+    given_settings,
+    model_options,
+    scoring_options,
+    setting,
+    settings,
+)
 from spamnb.config import Config
 from spamnb.service import units
 from spamnb.service.log import start_logging
@@ -89,7 +97,7 @@ def unit(name: str, maildirs: tuple[str, ...], force: bool, install: bool) -> No
     spamnb-serve.service  system unit for `serve`
     spamnb-serve.socket   its socket
     """
-    given = click.get_current_context().meta.get("settings", {})
+    given = given_settings()
     is_user_unit = name == units.USER_UNIT
     # A unit can be written for a config that is still to come.
     has_config = os.path.exists(os.path.expanduser(given.get("config", ".")))
@@ -102,7 +110,9 @@ def unit(name: str, maildirs: tuple[str, ...], force: bool, install: bool) -> No
     if not install:
         click.echo(text, nl=False)
         return
-    for maildir in maildirs or ["~/Maildir"] * (is_user_unit and not accounts):
+    if is_user_unit and not (maildirs or accounts):
+        maildirs = ("~/Maildir",)  # which the unit then watches
+    for maildir in maildirs:
         if not os.path.isdir(os.path.expanduser(maildir)):
             complain(maildir, "no such folder yet; create it, or pass --maildir")
     path = units.install(name, text, force=force)

@@ -1,4 +1,4 @@
-"""`setup`."""
+"""The command that adds an account, step by step: `setup`."""
 
 import os
 import shlex
@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from spamnb import config, imapurl
-from spamnb.cli.options import PATH, model_options
+from spamnb.cli.options import PATH, given_settings, model_options
 from spamnb.config import Config
 from spamnb.daemon import once
 from spamnb.errors import ConfigError, SpamnbError, printable
@@ -30,9 +30,9 @@ from spamnb.text.fields import fields_of
 from spamnb.text.transport import canonical
 
 _PREVIEWED = 500  # messages of each folder on a server, as they will be downloaded again
-_VOUCHING = ("authentication-results",)
-_SAMPLED = 100
-_TRIES = 3
+_AUTH_FIELDS = ("authentication-results",)
+_SAMPLED = 100  # of the inbox's newest messages, to see which servers check its mail
+_LOGIN_TRIES = 3
 
 
 @click.command("setup")
@@ -60,7 +60,7 @@ def setup_(
     yes: bool,
     unit: bool | None,
     start: bool | None,
-    **keys: Any,
+    **options: Any,
 ) -> None:
     """Add a mailbox to the config, and offer to run it as a service.
 
@@ -69,43 +69,36 @@ def setup_(
     file that only you can read. Run it again to change an account's password.
     """
     asks = sys.stdin.isatty() and not yes
-    given = click.get_current_context().meta.get("settings", {})
+    given = given_settings()
     own_path = given.get("config") or os.environ.get("SPAMNB_CONFIG")
     path = os.path.expanduser(own_path or config_path())
     present = config.load(path if os.path.exists(path) else os.devnull, db=given.get("db"))
-    names = [each.name for each in present.accounts]
-    address = address or given.get("account")
-    if not (address or asks):
-        raise click.UsageError("give a mail address, imaps://USER@HOST or a Maildir")
-    address = (address or click.prompt("Your mail address, or the path of a Maildir")).strip()
-    account = account_named(
-        address if address in names else _mailbox(address, server, user, asks), present
-    )
-    if (server or user) and (address in names or imapurl.is_url(address)):
-        raise click.UsageError("--server and --user go with a mail address; a URL holds its own")
-    if account.url and not (keys["ca_file"] or account.ca_file):  # a service would not have it
-        keys["ca_file"] = os.environ.get("SSL_CERT_FILE")
+
+    # Work out the account, and the keys to write for it.
+    account = _account_at(address or given.get("account"), server, user, present, asks=asks)
     known_as = account.name if account in present.accounts else None
-    if name and name != known_as and name in names:
-        raise ConfigError(f"another account is named {name}; choose a new --name")
-    keys = _checked(keys, account) | {"name": name or known_as or setup.name_for(account, names)}
-    is_ours = account.url and account.password_file == setup.password_path(path, account.url)
-    if is_ours and (asks or os.environ.get(secret.VARIABLE)):  # it may have changed
+    name = _name_for(account, name, known_as, present)
+    keys = _login_keys(options, account)
+    keys["name"] = name
+    saved_password = _saved_password_file(path, account)
+    if saved_password and (asks or os.environ.get(secret.VARIABLE)):  # it may have changed
         account = account._replace(password_file=None)
     account = account._replace(**keys)
 
+    # Try it out.
     start_logging()
     listed, servers = _log_in(account, asks=asks)
-    click.echo(
-        printable(f"Opened {account.url or account.maildir}, which has {len(listed)} folders.")
-    )
-    if authserv_id := authserv_id or _chosen_server(account, servers, asks=asks):
-        keys["authserv_id"] = config.merged({}, {"authserv_id": authserv_id}).scoring.authserv_id
-        account = account._replace(
-            scoring=account.scoring._replace(authserv_id=keys["authserv_id"])
-        )
+    mailbox = account.url or account.maildir
+    click.echo(printable(f"Opened {mailbox}, which has {len(listed)} folders."))
+    authserv_id = authserv_id or _chosen_server(account, servers, asks=asks)
+    if authserv_id:
+        authserv_id = config.merged({}, {"authserv_id": authserv_id}).scoring.authserv_id
+        keys["authserv_id"] = authserv_id
+        account = account._replace(scoring=account.scoring._replace(authserv_id=authserv_id))
     if preview:
         _preview(account)
+
+    # Save it.
     if asks:
         click.confirm(printable(f"Save this account in {path}?"), default=True, abort=True)
     if account.url and not secret.has_own_source(account):
@@ -113,16 +106,29 @@ def setup_(
         click.echo(printable(f"Saved the password in {keys['password_file']}, for you alone."))
     if "db" in given:
         keys["db"] = given["db"] if "://" in given["db"] else _absolute(given["db"])
-    where = {"url": account.url} if account.url else {"maildir": _absolute(account.maildir or "")}
-    setup.save_account(path, known_as, {"name": keys["name"]} | ({} if known_as else where) | keys)
-    if is_ours and not keys.get("password_file", True):  # another source has replaced it
-        Path(setup.password_path(path, account.url or "")).unlink(missing_ok=True)
-    click.echo(printable(f"Saved the account {keys['name']} in {path}."))
+    _save(path, account, known_as, keys)
+    if saved_password and "password_file" in keys and keys["password_file"] is None:
+        Path(saved_password).unlink(missing_ok=True)  # another source has replaced it
+    click.echo(printable(f"Saved the account {name} in {path}."))
     _offer_service(path if own_path else None, unit=unit, start=start, asks=asks)
 
 
 def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
+
+
+def _account_at(
+    address: str | None, server: str | None, user: str | None, present: Config, *, asks: bool
+) -> Config:
+    """Return the account for a name, a mail address, a URL or a Maildir. Ask if none is given."""
+    if not (address or asks):
+        raise click.UsageError("give a mail address, imaps://USER@HOST or a Maildir")
+    address = (address or click.prompt("Your mail address, or the path of a Maildir")).strip()
+    is_name = any(each.name == address for each in present.accounts)
+    account = account_named(address if is_name else _mailbox(address, server, user, asks), present)
+    if (server or user) and (is_name or imapurl.is_url(address)):
+        raise click.UsageError("--server and --user go with a mail address; a URL holds its own")
+    return account
 
 
 def _mailbox(address: str, server: str | None, user: str | None, asks: bool) -> str:
@@ -136,7 +142,9 @@ def _mailbox(address: str, server: str | None, user: str | None, asks: bool) -> 
     provider = providers.of_domain(domain)
     if asks and not server:
         server = click.prompt("IMAP server", provider.host if provider else f"imap.{domain}")
-    if not (server := server or (provider and provider.host)):
+    if provider and not server:
+        server = provider.host
+    if not server:
         raise click.UsageError(
             printable(
                 f"the server for {domain} is not known; give it, as in --server imap.{domain}"
@@ -147,20 +155,50 @@ def _mailbox(address: str, server: str | None, user: str | None, asks: bool) -> 
     return setup.url_for(user or address, server)
 
 
-def _checked(options: dict[str, Any], account: Config) -> dict[str, Any]:
-    """Turn the options into config keys. A new source for the secret replaces the old one."""
-    keys = {k: _absolute(v) if k.endswith("_file") else v for k, v in options.items() if v}
+def _name_for(account: Config, wanted: str | None, known_as: str | None, present: Config) -> str:
+    """Return an account's name: the one asked for, else the one that it has, else a new one."""
+    taken = [each.name for each in present.accounts]
+    if wanted and wanted != known_as and wanted in taken:
+        raise ConfigError(f"another account is named {wanted}; choose a new --name")
+    return wanted or known_as or setup.name_for(account, taken)
+
+
+def _login_keys(options: dict[str, Any], account: Config) -> dict[str, Any]:
+    """Turn the options for logging in into config keys.
+
+    A new source for the secret replaces the old one, so the other sources are then set to None.
+    """
+    if account.url and not (options["ca_file"] or account.ca_file):
+        # A service would not have the variable.
+        options = options | {"ca_file": os.environ.get("SSL_CERT_FILE")}
+    keys = {}
+    for key, value in options.items():
+        if value:
+            keys[key] = _absolute(value) if key.endswith("_file") else value
     if keys and not account.url:
         raise click.UsageError(f"a Maildir needs no --{min(keys).replace('_', '-')}")
-    if len(sources := keys.keys() & set(config.SECRETS)) > 1:
+    sources = keys.keys() & set(config.SECRETS)
+    if len(sources) > 1:
         raise click.UsageError(
             "give one of --password-command, --password-file and --token-command"
         )
-    return dict.fromkeys(config.SECRETS if sources else ()) | keys
+    if sources:
+        return dict.fromkeys(config.SECRETS) | keys
+    return keys
+
+
+def _saved_password_file(path: str, account: Config) -> str | None:
+    """Return the account's password file, if it is one that an earlier `setup` wrote."""
+    if account.url and account.password_file == setup.password_path(path, account.url):
+        return account.password_file
+    return None
 
 
 def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
-    """Return the folders, and the servers that vouch for the inbox's mail."""
+    """Open the mailbox, and return its folders and the servers that check the inbox's mail.
+
+    A typed password that is refused is asked for again.
+    """
     provider = providers.of_host(imapurl.parse(account.url).host) if account.url else None
     if provider and provider.advice and not secret.has_own_source(account):
         click.echo(f"{provider.advice}.")
@@ -173,23 +211,27 @@ def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
                 listed = mailbox.folders()
                 return listed, _usual_servers(mailbox, planning.plan(listed, account))
         except LoginRefused as error:
-            if not asks or secret.has_own_source(account) or (tries := tries + 1) == _TRIES:
+            tries += 1
+            if not asks or secret.has_own_source(account) or tries == _LOGIN_TRIES:
                 raise
             click.echo(printable(error), err=True)
             secret.ask(account)
 
 
 def _usual_servers(mailbox: Mailbox, plan: planning.Plan) -> list[str]:
+    """List the servers that usually write the top Authentication-Results of the inbox's mail."""
     inbox = next(key for key, place in plan.places.items() if place == INBOX)
     newest = list(mailbox.changes(inbox, None).present)[-_SAMPLED:]
-    heads = mailbox.heads(inbox, newest, _VOUCHING)
-    return authresults.usual(
-        Counter(facts_of(fields_of(canonical(head), _VOUCHING)).topmost_server for _, head in heads)
-    )
+    heads = mailbox.heads(inbox, newest, _AUTH_FIELDS)
+    facts = (facts_of(fields_of(canonical(head), _AUTH_FIELDS)) for _, head in heads)
+    return authresults.usual(Counter(each.topmost_server for each in facts))
 
 
 def _chosen_server(account: Config, servers: list[str], *, asks: bool) -> str | None:
-    for server in () if account.scoring.authserv_id else servers:
+    """Ask which server to believe, unless one is set. With no one to ask, only suggest them."""
+    if account.scoring.authserv_id:
+        return None
+    for server in servers:
         question = (
             f"Your mail is checked by {server}. Is that your provider, to be believed on forgeries?"
         )
@@ -201,10 +243,12 @@ def _chosen_server(account: Config, servers: list[str], *, asks: bool) -> str | 
 
 
 def _preview(account: Config) -> None:
+    """Show a dry run. On a server it reads only a sample."""
     if account.url:
         account = account._replace(max_messages=min(account.max_messages, 4 * _PREVIEWED))
-    sample = f", on up to {_PREVIEWED} messages of each folder" * bool(account.url)
-    click.echo(f"A dry run{sample}:")
+        click.echo(f"A dry run, on up to {_PREVIEWED} messages of each folder:")
+    else:
+        click.echo("A dry run:")
     once.run_once([account], is_dry_run=True, sort_unread=False, on_stop=_abort)
 
 
@@ -212,9 +256,21 @@ def _abort() -> None:
     raise click.Abort
 
 
+def _save(path: str, account: Config, known_as: str | None, keys: dict[str, Any]) -> None:
+    """Write an account's keys to the config. A new one opens with its name and its mailbox."""
+    opening = {"name": keys["name"]}
+    if not known_as:
+        if account.url:
+            opening["url"] = account.url
+        else:
+            opening["maildir"] = _absolute(account.maildir or "")
+    setup.save_account(path, known_as, opening | keys)
+
+
 def _offer_service(
     config_path: str | None, *, unit: bool | None, start: bool | None, asks: bool
 ) -> None:
+    """Install and start the systemd service if that is wanted, or else say how to go on."""
     if asks and unit is None and not start:
         unit = click.confirm("Install it as a systemd service?", default=True)
     if not (unit or start):
@@ -222,13 +278,19 @@ def _offer_service(
         click.echo(f"Start sorting with: spamnb watch{option}")
         click.echo(f"Or make it a service with: spamnb unit --install{option}")
         return
-    text = units.render(
-        units.USER_UNIT, [], ["all"], {"config": config_path} if config_path else {}
-    )
-    click.echo(printable(f"Wrote {units.install(units.USER_UNIT, text, force=False)}."))
-    if not (click.confirm("Start it now?", default=True) if asks and start is None else start):
+    paths = {"config": config_path} if config_path else {}
+    text = units.render(units.USER_UNIT, [], ["all"], paths)
+    unit_path = units.install(units.USER_UNIT, text, force=False)
+    click.echo(printable(f"Wrote {unit_path}."))
+    if asks and start is None:
+        start = click.confirm("Start it now?", default=True)
+    if start:
+        _start_service()
+    else:
         click.echo(f"Start it with: {units.start_command(units.USER_UNIT)}")
-        return
+
+
+def _start_service() -> None:
     for words in (["daemon-reload"], ["enable", "spamnb"], ["restart", "spamnb"]):
         try:
             subprocess.run(["systemctl", "--user", *words], check=True, stdin=subprocess.DEVNULL)

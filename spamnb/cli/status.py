@@ -1,17 +1,39 @@
-"""`status`."""
+"""The command that shows how the filter is doing: `status`."""
 
 import json
+from typing import NamedTuple
 
 import click
 
 from spamnb.cli.options import json_option, model_options, settings
+from spamnb.config import Config
 from spamnb.errors import printable
-from spamnb.model.admin.estimate import advice, estimate
+from spamnb.journal.health import Health
+from spamnb.model.admin.estimate import Estimate, advice, estimate
 from spamnb.model.model import Model
+from spamnb.model.summary import Summary
 from spamnb.review import figures
 from spamnb.senders import ALLOW, BLOCK, LIST, TO, authresults
 
 _DAYS = 30
+
+
+class _Overview(NamedTuple):
+    """What `status` reports, whether as text or as JSON."""
+
+    db: str
+    exists: bool
+    summary: Summary
+    needs: str  # before mail gets a verdict, or "" if it is ready
+    stale: int  # messages whose tokens are from an older tokenizer
+    site_db: str | None
+    site_messages: dict[str, int]  # by label
+    expected: Estimate | None
+    helps: list[str]  # what would make a weak model better
+    senders: dict[str, int]  # by kind
+    suggested_servers: list[str]  # that check the mail, and are not yet believed
+    recent: dict[str, int]  # messages by outcome
+    accounts: dict[str, Health]
 
 
 @click.command()
@@ -21,76 +43,116 @@ def status(as_json: bool) -> None:
     """Show what it has learned, how it has done, and what it lacks."""
     config = settings()
     with Model(config.db, config.scoring) as model:
-        summary = model.summary()
-        exists = bool(model.name())
-        needs = model.shortfall()
-        stale = len(model.stale())
-        site = model.site
-        at_site = site.summary().learned() if site else {}
-        outlook = estimate(model)
-        people = model.book.people()
-        servers = model.book.usual_servers()
-        recent = figures.totals(figures.days(model, config, _DAYS))
-        accounts = figures.accounts(model, config)
-    book = {
-        "correspondents": sum(key.startswith(TO) for key in people),
-        "allowed": sum(key.startswith(LIST) and people[key].text == ALLOW for key in people),
-        "blocked": sum(key.startswith(LIST) and people[key].text == BLOCK for key in people),
-    }
-    trusted = [each.scoring.authserv_id for each in (config, *config.accounts)]
-    suggested = authresults.unbelieved(servers, trusted)
-    learned = summary.learned()
-    doubted = sum(summary.doubted)
-    helps = [] if needs else advice(outlook, summary)
+        overview = _gather(model, config)
     if as_json:
-        fields = {
-            "db": model.location,
-            "messages": learned,
-            "vocabulary": summary.vocabulary,
-            "ready": not needs,
-            "missing": summary.missing(is_textbook=config.scoring.model != "margin"),
-            "alpha": summary.alpha,
-            "stale": stale,
-            "doubted": doubted,
-            "outlook": outlook and outlook._asdict(),
-            "advice": helps,
-            **book,
-            "last_30_days": recent,
-            "accounts": [
-                {"name": name, "connected": health.is_connected, **health._asdict()}
-                for name, health in accounts.items()
-            ],
-            "authserv_id": config.scoring.authserv_id,
-            "suggested_authserv_ids": suggested,
-        }
-        under = {"site": {"db": site.location, "messages": at_site}} if site else {}
-        click.echo(json.dumps(fields | under))
-        return
-    counts = ", ".join(f"{count} {label}" for label, count in learned.items())
-    click.echo(f"model:      {printable(model.location)}{'' if exists else ' (not created yet)'}")
-    click.echo(f"messages:   {counts or 'none; teach some with spamnb train or spamnb watch'}")
-    if site:
-        counts = ", ".join(f"{count} {label}" for label, count in at_site.items())
-        click.echo(printable(f"site model: {site.location}, with {counts or 'nothing in it yet'}"))
-    if doubted:
+        click.echo(json.dumps(_json_object(overview, config)))
+    else:
+        _print_contents(overview)
+        _print_performance(overview, config)
+
+
+def _gather(model: Model, config: Config) -> _Overview:
+    """Read the model and the journals."""
+    summary = model.summary()
+    exists = bool(model.name())
+    needs = model.shortfall()
+    stale = len(model.stale())
+    site = model.site
+    site_messages = site.summary().learned() if site else {}
+    expected = estimate(model)
+    trusted = [each.scoring.authserv_id for each in (config, *config.accounts)]
+    return _Overview(
+        db=model.location,
+        exists=exists,
+        summary=summary,
+        needs=needs,
+        stale=stale,
+        site_db=site.location if site else None,
+        site_messages=site_messages,
+        expected=expected,
+        helps=[] if needs else advice(expected, summary),
+        senders=_count_senders(model),
+        suggested_servers=authresults.unbelieved(model.book.usual_servers(), trusted),
+        recent=figures.totals(figures.days(model, config, _DAYS)),
+        accounts=figures.accounts(model, config),
+    )
+
+
+def _count_senders(model: Model) -> dict[str, int]:
+    people = model.book.people()
+    lists = [note.text for key, note in people.items() if key.startswith(LIST)]
+    return {
+        "correspondents": sum(key.startswith(TO) for key in people),
+        "allowed": lists.count(ALLOW),
+        "blocked": lists.count(BLOCK),
+    }
+
+
+def _json_object(overview: _Overview, config: Config) -> dict[str, object]:
+    """Return what `status --json` prints. Its keys are public."""
+    summary = overview.summary
+    fields: dict[str, object] = {
+        "db": overview.db,
+        "messages": summary.learned(),
+        "vocabulary": summary.vocabulary,
+        "ready": not overview.needs,
+        "missing": summary.missing(is_textbook=config.scoring.model != "margin"),
+        "alpha": summary.alpha,
+        "stale": overview.stale,
+        "doubted": sum(summary.doubted),
+        "outlook": overview.expected._asdict() if overview.expected else None,
+        "advice": overview.helps,
+        **overview.senders,
+        "last_30_days": overview.recent,
+        "accounts": [
+            {"name": name, "connected": health.is_connected, **health._asdict()}
+            for name, health in overview.accounts.items()
+        ],
+        "authserv_id": config.scoring.authserv_id,
+        "suggested_authserv_ids": overview.suggested_servers,
+    }
+    if overview.site_db is not None:
+        fields["site"] = {"db": overview.site_db, "messages": overview.site_messages}
+    return fields
+
+
+def _print_contents(overview: _Overview) -> None:
+    """Print where the model is, and what it holds."""
+    summary = overview.summary
+    absence = "" if overview.exists else " (not created yet)"
+    click.echo(f"model:      {printable(overview.db)}{absence}")
+    counts = (
+        figures.in_words(summary.learned()) or "none; teach some with spamnb train or spamnb watch"
+    )
+    click.echo(f"messages:   {counts}")
+    if overview.site_db is not None:
+        counts = figures.in_words(overview.site_messages) or "nothing in it yet"
+        click.echo(printable(f"site model: {overview.site_db}, with {counts}"))
+    if doubted := sum(summary.doubted):
         click.echo(f"doubted:    {doubted} labels look wrong and are set aside; see: spamnb review")
     click.echo(f"vocabulary: {summary.vocabulary} tokens")
-    click.echo(f"senders:    {', '.join(f'{count} {kind}' for kind, count in book.items())}")
-    for server in suggested:
+    click.echo(f"senders:    {figures.in_words(overview.senders)}")
+    for server in overview.suggested_servers:
         click.echo(f"suggested:  {printable(authresults.advice(server))}")
-    if needs:
+
+
+def _print_performance(overview: _Overview, config: Config) -> None:
+    """Print whether the model is ready, what to expect of it, and how the accounts are doing."""
+    if needs := overview.needs:
         click.echo(f"ready:      not for mail, which is unsure until the model has {needs}")
+    elif overview.helps:
+        click.echo("ready:      yes, but weak")
     else:
-        click.echo(f"ready:      yes{', but weak' if helps else ''}")
-    if outlook:
-        click.echo(f"expect:     {outlook.in_words()}")
-    for each in helps:
+        click.echo("ready:      yes")
+    if overview.expected:
+        click.echo(f"expect:     {overview.expected.in_words()}")
+    for each in overview.helps:
         click.echo(f"would help: {each}")
-    if accounts:
-        click.echo(f"{_DAYS} days:    {figures.in_words(recent)}")
-    for name, health in accounts.items():
+    if overview.accounts:
+        click.echo(f"{_DAYS} days:    {figures.in_words(overview.recent)}")
+    for name, health in overview.accounts.items():
         click.echo(printable(f"account:    {name} is {health.in_words()}"))
     if others := [each.name for each in config.accounts if each.db != config.db]:
         click.echo(printable(f"not shown:  the models of {', '.join(others)}; use --account NAME"))
-    if stale:
+    if stale := overview.stale:
         click.echo(f"stale:      {stale} messages have older tokens; watch or train renews them")

@@ -1,4 +1,4 @@
-"""`train` and `forget`."""
+"""The commands that teach by hand: `train` and `forget`."""
 
 import json
 import os
@@ -24,7 +24,7 @@ from spamnb.model.model import Model
 from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.senders.sent import SentMessage
-from spamnb.service.upkeep import leave_refit_behind
+from spamnb.service.upkeep import start_detached_refit
 from spamnb.sources import Item, LeftOut, bulk, parallel
 
 _UNREADABLE = "unreadable"
@@ -52,30 +52,22 @@ def train(words: tuple[str, ...], **options: Any) -> None:
     if not words and not reading.tables:
         raise click.UsageError("say what to learn, with --spam, --ham, --label, --table or --sent")
     found = inputs.labelled(words, is_mail=not reading.as_text, takes_sent=True)
-    sent = [pair for pair in found if pair[0] == inputs.SENT]
-    found = [pair for pair in found if pair[0] != inputs.SENT]
+    sent = [(label, file) for label, file in found if label == inputs.SENT]
+    taught = [(label, file) for label, file in found if label != inputs.SENT]
     rows = reading.rows()
     if sent and reading.as_text:
         raise click.UsageError("--sent reads mail, so it cannot go with --text")
     with Model(config.db, config.scoring) as model:
         model.summary()  # a damaged model should fail before the reading starts
         unreadable = _note_sent(model, reading.items(sent, only_live=True)) if sent else 0
-        if sent and not (found or reading.tables):
+        if sent and not (taught or reading.tables):
             sys.exit(bool(unreadable))
-        messages = reading.items(found, only_live=True)
-        items = _with_progress(
-            chain(messages, rows), [*(f.path for _, f in found), *reading.tables]
-        )
-        is_single = len(found) == 1 and not reading.tables and found[0][1].is_named
+        files = [file for _, file in taught]
+        paths = [*(file.path for file in files), *reading.tables]
+        items = _with_progress(chain(reading.items(taught, only_live=True), rows), paths)
+        is_single = len(files) == 1 and files[0].is_named and not reading.tables
         try:
-            with tempfile.TemporaryFile("w+", encoding="utf-8") as read:
-                counts, is_refitted = _teach(model, items, "train", is_single=is_single, read=read)
-                if is_single and sum(model.summary().messages) > _MOST_REFITTED_AT_ONCE:
-                    if model.summary().refit_is_due():
-                        leave_refit_behind(config.db)
-                elif (model.refit_if_due() or is_refitted) and not is_single:
-                    _name_the_doubted(model, read)
-                _describe(model, read)
+            counts = _train(model, config.db, items, is_single=is_single)
         except KeyboardInterrupt:
             raise SpamnbError("stopped; the model is sound, so run this again to finish") from None
     counts[_UNREADABLE] += unreadable
@@ -98,15 +90,36 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
         known = {entry.identity for entry in model.all_entries()} if ids else set()
         named = [lessons.identity_starting(prefix, known) for prefix in ids]
         rows = (row._replace(label=None) for row in reading.rows())
-        found = inputs.unlabelled(paths) if paths or not (ids or reading.tables) else []
+        reads_stdin = not (paths or ids or reading.tables)
+        found = inputs.unlabelled(paths) if paths or reads_stdin else []
         counts = _teach(model, chain(reading.items(found), rows), "forget").outcomes
         counts.update(model.teach([lessons.Lesson(key, None, reason="forget") for key in named]))
         model.refit_if_due()
-    if counts[lessons.UNKNOWN] and not (
-        counts[lessons.FORGOTTEN] or reading.as_text or reading.tables
-    ):
+    was_read_as_mail = not (reading.as_text or reading.tables)
+    if was_read_as_mail and counts[lessons.UNKNOWN] and not counts[lessons.FORGOTTEN]:
         complain("not in the model", "if it was taught with --text, forget it with --text")
     _finish(counts, [lessons.FORGOTTEN, lessons.UNKNOWN])
+
+
+def _train(model: Model, db: str, items: Iterable[Item], *, is_single: bool) -> Counter[str]:
+    """Teach the items, refit if that is due, and describe them for the history."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as listing:
+        intake = _teach(model, items, "train", is_single=is_single, listing=listing)
+        if is_single:
+            _refit_after_one(model, db)
+        elif model.refit_if_due() or intake.is_refitted:
+            _name_the_doubted(model, listing)
+        _describe(model, listing)
+    return intake.outcomes
+
+
+def _refit_after_one(model: Model, db: str) -> None:
+    """Refit if that is due: a small model now, and a large one in the background."""
+    summary = model.summary()
+    if sum(summary.messages) <= _MOST_REFITTED_AT_ONCE:
+        model.refit_if_due()
+    elif summary.refit_is_due():
+        start_detached_refit(db)
 
 
 def _teach(
@@ -115,20 +128,24 @@ def _teach(
     reason: str,
     *,
     is_single: bool = False,
-    read: IO[str] | None = None,
+    listing: IO[str] | None = None,
 ) -> Intake:
-    """Write a line about each message to `read`, as they may be too many to hold."""
+    """Read the items, and teach each its label. With `is_single`, a lone message is firm.
+
+    `listing` gets a line of JSON for each: its identity, its source, and for mail its subject and
+    sender. That is a file, as they may be too many to hold.
+    """
     failures: Counter[str] = Counter()
 
-    def lesson_of(item: Item, each: Document) -> lessons.Lesson:
-        if read:
-            shown = None if each.is_text else [each.subject, each.sender]
-            read.write(json.dumps([each.identity, item.source, shown]) + "\n")
-        return lessons.lesson_of(each, item.label, reason)
+    def lesson_of(item: Item, document: Document) -> lessons.Lesson:
+        if listing:
+            heading = None if document.is_text else [document.subject, document.sender]
+            listing.write(json.dumps([document.identity, item.source, heading]) + "\n")
+        return lessons.lesson_of(document, item.label, reason)
 
     work = bulk.documents if reason == "forget" else bulk.teachable
     given = starmap(lesson_of, _readable(parallel.mapped(work, items), failures))
-    opening = list(islice(given, 2))
+    opening = list(islice(given, 2))  # a single file may yet hold several messages
     if is_single and len(opening) == 1 and not failures:
         opening = [opening[0]._replace(firm=True)]
     intake = model.teach_in_bulk(chain(opening, given))
@@ -136,14 +153,16 @@ def _teach(
     return intake
 
 
-def _describe(model: Model, read: IO[str]) -> None:
-    read.seek(0)
+def _describe(model: Model, listing: IO[str]) -> None:
+    """Give the history the subjects and senders of the last messages in a listing."""
+    listing.seek(0)
     now = time.time()
-    records = [
-        Record(identity, since=now, subject=shown[0], sender=shown[1])
-        for identity, _, shown in map(json.loads, deque(read, journals.MOST_DESCRIBED))
-        if shown
-    ]
+    records = []
+    for line in deque(listing, maxlen=journals.MOST_DESCRIBED):
+        identity, _, heading = json.loads(line)
+        if heading:
+            subject, sender = heading
+            records.append(Record(identity, since=now, subject=subject, sender=sender))
     if records:
         with suppress(StoreError):  # the lessons stand, even if the history cannot name them
             journals.describe(model, records)
@@ -152,11 +171,12 @@ def _describe(model: Model, read: IO[str]) -> None:
 def _readable(
     results: Iterable[tuple[Item, Document | InputError]], failures: Counter[str]
 ) -> Iterator[tuple[Item, Document]]:
-    """Report and count the others."""
+    """Yield the items that were read. Report the others, and count them in `failures`."""
     left_out: Counter[tuple[str, str]] = Counter()
     for item, document in results:
         if isinstance(document, LeftOut):
-            left_out[_PLACE_IN_MAILBOX.sub("", item.source), str(document)] += 1
+            mailbox = _PLACE_IN_MAILBOX.sub("", item.source)
+            left_out[mailbox, str(document)] += 1
         elif isinstance(document, InputError):
             complain(item.source, document)
             failures[_UNREADABLE] += 1
@@ -168,7 +188,7 @@ def _readable(
 
 
 def _note_sent(model: Model, items: Iterable[Item]) -> int:
-    """Return how many were unreadable."""
+    """Put the recipients of sent mail in the address book. Return how many were unreadable."""
     read = added = unreadable = 0
     letters: list[SentMessage] = []
     for item, letter in parallel.mapped(bulk.sent_messages, items):
@@ -179,33 +199,38 @@ def _note_sent(model: Model, items: Iterable[Item]) -> int:
             complain(item.source, letter)
             unreadable += 1
         if len(letters) >= model.batch_size:
-            added = added + model.book.note_sent(_from_few(letters))
+            _require_few_authors(letters)
+            added += model.book.note_sent(letters)
             letters = []
-    added += model.book.note_sent(_from_few(letters))
+    _require_few_authors(letters)
+    added += model.book.note_sent(letters)
     click.echo(f"{read} sent messages, {added} new correspondents, {unreadable} unreadable")
     return unreadable
 
 
-def _from_few(letters: list[SentMessage]) -> list[SentMessage]:
+def _require_few_authors(letters: list[SentMessage]) -> None:
+    """Refuse mail that is from too many addresses to be one person's."""
     authors = {each.author.address for each in letters if each.author}
     if len(authors) > max(_MOST_AUTHORS, len(letters) / 4):
         raise InputError(
             f"this mail is from {len(authors)} addresses, so it does not look like your own; "
             "give --sent only the Sent folder"
         )
-    return letters
 
 
-def _name_the_doubted(model: Model, read: IO[str]) -> None:
-    if not (doubted := {entry.identity: entry.label for entry in model.doubted()}):
+def _name_the_doubted(model: Model, listing: IO[str]) -> None:
+    """Report the messages in a listing whose labels the model has set aside."""
+    doubted = {entry.identity: entry.label for entry in model.doubted()}
+    if not doubted:
         return
-    read.seek(0)
-    for identity, source, _ in map(json.loads, read):
+    listing.seek(0)
+    for identity, source, _ in map(json.loads, listing):
         if identity in doubted:
             complain(source, f"set aside, as it does not look like {doubted[identity]}")
 
 
 def _with_progress(items: Iterable[Item], paths: list[str]) -> Iterator[Item]:
+    """Pass the items on. On a terminal, show what share of the files' bytes has been read."""
     if not sys.stderr.isatty():
         yield from items
         return
@@ -226,7 +251,10 @@ def _with_progress(items: Iterable[Item], paths: list[str]) -> Iterator[Item]:
 
 
 def _finish(counts: Counter[str], outcomes: list[str]) -> None:
-    shown = [*outcomes, _UNREADABLE] + [lessons.CORRECTED] * bool(counts[lessons.CORRECTED])
+    """Print the counts of these outcomes, and exit with 1 if anything was unreadable."""
+    shown = [*outcomes, _UNREADABLE]
+    if counts[lessons.CORRECTED]:
+        shown.append(lessons.CORRECTED)
     click.echo(", ".join(f"{counts[outcome]} {outcome}" for outcome in shown))
     if counts[_UNREADABLE]:
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""`web`."""
+"""The command that serves the page: `web`."""
 
 import ipaddress
 import os
@@ -42,24 +42,25 @@ def web(listen: str | None) -> None:
         )
     listener = _listener(listen)
     address, port = listener.getsockname()[:2]
-    named = (listen or _DEFAULT).rpartition(":")[0]
+    host, _, _ = (listen or _DEFAULT).rpartition(":")
     if not ipaddress.ip_address(address).is_loopback:
         complain("warning", "others on the network can read this page's traffic; use an SSH tunnel")
     if ipaddress.ip_address(address).is_unspecified:
-        named = socket.gethostname()
+        host = socket.gethostname()
     start_logging()
     contained.start_worker()
-    application = app.create(config, token, [named, f"{named}.local"])
+    application = app.create(config, token, [host, f"{host}.local"])
     server = waitress.create_server(
         application, sockets=[listener], ident="", max_request_body_size=app.MAX_REQUEST_BYTES
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    click.echo(f"http://{named}:{port}/?token={quote(token, safe='')}")
+    click.echo(f"http://{host}:{port}/?token={quote(token, safe='')}")
     sys.stdout.flush()
     server.run()
 
 
 def _listener(listen: str | None) -> socket.socket:
+    """Listen where asked, or else on the usual port, or if that is taken on any."""
     try:
         return sockets.tcp(listen or _DEFAULT)
     except ConfigError:

@@ -1,4 +1,4 @@
-"""`serve`, `tell`, `health` and `rebuild-site`."""
+"""The commands for a server with many users: `serve`, `tell`, `health` and `rebuild-site`."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from spamnb.errors import ConfigError, SpamnbError, printable
 
 _SHORTEST_TOKEN = 16
 _HEALTH_SECONDS = 10
-_CRITICAL = 2
+_CRITICAL = 2  # the exit status by which monitoring knows a failed check
 
 _users_option = setting(
     "--users", type=PATH, metavar="DIR|URL", help="Where each user's model is kept."
@@ -83,10 +83,12 @@ def serve(
     if http and len(token) < _SHORTEST_TOKEN:
         complain("warning", f"SPAMNB_TOKEN could be guessed; use {_SHORTEST_TOKEN} characters")
     start_logging()
-    dispatcher = Dispatcher(config, Users(config.users) if config.users else None)
+    users = Users(config.users) if config.users else None
+    dispatcher = Dispatcher(config, users)
     with ExitStack() as stack:
         web = stack.enter_context(sockets.tcp(http, "--http")) if http else None
-        if not (listeners := sockets.inherited()):
+        listeners = sockets.inherited()
+        if not listeners:
             listeners = [stack.enter_context(sockets.tcp(address)) for address in listen]
             if path or not (listen or http):
                 unix = sockets.unix(path or paths.socket_path(), int(socket_mode, 8))

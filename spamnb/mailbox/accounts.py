@@ -12,9 +12,16 @@ from spamnb.mailbox.maildir.tree import root_of
 
 
 def chosen(names: Sequence[str], config: Config) -> list[Config]:
-    """Return each account once. A name is one from the config, or else a mailbox's own."""
-    accounts = [account_named(name, config) for name in names]
-    accounts = accounts or ([config] if config.name else list(config.accounts))
+    """Return the accounts to watch, each once. With no names, they are the config's.
+
+    A name is one from the config, or else a mailbox's own.
+    """
+    if names:
+        accounts = [account_named(name, config) for name in names]
+    elif config.name:  # from --account
+        accounts = [config]
+    else:
+        accounts = list(config.accounts)
     if not accounts:
         raise ConfigError(
             "say what to watch: name a Maildir or imaps://USER@HOST, "
@@ -29,8 +36,9 @@ def chosen(names: Sequence[str], config: Config) -> list[Config]:
 
 def account_named(name: str, config: Config) -> Config:
     """Return the settings for a name, a Maildir or a URL: its account's, if the config lists it."""
-    if listed := [account for account in config.accounts if account.name == name]:
-        return listed[0]
+    for account in config.accounts:
+        if account.name == name:
+            return account
     # With --account, `config` is that account, whose secret must go to no other server.
     unlisted = config.shared or config
     unlisted = unlisted._replace(password_command=None, password_file=None, token_command=None)
@@ -39,11 +47,14 @@ def account_named(name: str, config: Config) -> Config:
         unlisted = unlisted._replace(name=url, url=url, maildir=None)
     else:
         unlisted = unlisted._replace(name=name, url=None, maildir=name)
-    listed = [each for each in config.accounts if mailbox_name(each) == mailbox_name(unlisted)]
-    return listed[0] if listed else unlisted
+    for account in config.accounts:
+        if mailbox_name(account) == mailbox_name(unlisted):
+            return account
+    return unlisted
 
 
 def mailbox_name(account: Config) -> str:
+    """Return the name that an account's mailbox gives itself, without opening it."""
     name = account.url or account.maildir or ""
     return root_of(name) if account.maildir and os.path.isdir(name) else name
 

@@ -8,7 +8,10 @@ from spamnb.mailbox import Envelope, Fetched, Folder, FolderChanges, Key, Mailbo
 
 
 class RecordingMailbox:
-    """Stands in for a mailbox for one look at each folder. A second would show "moved" mail."""
+    """A Mailbox that passes reads on to a real one, and pretends to create and to move.
+
+    It is good for one look at each folder. A second would show the mail that was "moved".
+    """
 
     def __init__(self, real: Mailbox) -> None:
         self._real = real
@@ -23,6 +26,7 @@ class RecordingMailbox:
         return [*self._real.folders(), *self._created.values()]
 
     def create(self, levels: tuple[str, ...]) -> Folder:
+        """Make up a folder, with an id that no real one can have."""
         folder = Folder("\0".join(["", *levels]), "/".join(levels), levels)
         return self._created.setdefault(folder.id, folder)
 

@@ -1,4 +1,4 @@
-"""The Mailbox itself. It holds one connection for all its work, and a second for IDLE."""
+"""The Mailbox for an account on an IMAP server."""
 
 import fcntl
 import hashlib
@@ -34,17 +34,21 @@ from spamnb.store.database import make_private_folder
 POLL_SECONDS = 30  # for all folders, or a second for each if there are more
 INBOX_POLL_SECONDS = 10  # where there is no IDLE
 _AFTER_NEWS_SECONDS = 0.5  # news of the inbox may be half of a drag, so the other half is sought
-_REVIEW_SECONDS = 900  # between looks at everything
+_FULL_LOOK_SECONDS = 900  # between looks at everything
 _SLEEP_SECONDS = 60  # by which the wall clock outran ours, which stops while the machine sleeps
 
 log = logging.getLogger("spamnb")
 
 
 class Imap:
+    """A Mailbox that holds one connection for all its work, and a second for IDLE.
+
+    It connects when first asked, and again after any failure.
+    """
+
     traits = Traits(is_costly_to_read=True, uploads_look_delivered=True)
 
     def __init__(self, account: Config, heartbeat: Callable[[], None] = lambda: None) -> None:
-        """It connects when first asked, and again after any failure."""
         assert account.url
         self.name = account.url
         self._connection = Connection(account, heartbeat)
@@ -56,11 +60,11 @@ class Imap:
         self._generations: dict[str, str] = {}
         self._listings: dict[str, Listing] = {}
         self._reported: dict[str, Status] = {}  # of the folders that were asked about
-        self._unused: dict[str, Status] = {}  # fresh enough to answer the next question
+        self._fresh: dict[str, Status] = {}  # recent enough to answer the next question
         self._busy = {INBOX}  # where a change of flags may be half of a move
         self._sent: list[str] = []  # asked about with the inbox, as new mail may answer them
         self._next_poll = self._next_inbox_poll = 0.0
-        self._reviewed = time.monotonic()
+        self._last_full_look = time.monotonic()
         self._clock_gap = time.time() - time.monotonic()
 
     def describe(self) -> str:
@@ -69,15 +73,19 @@ class Imap:
         return f"IMAP, with {waiting} and {'MOVE' if can('MOVE') else 'COPY'}"
 
     def folders(self) -> list[Folder]:
+        """List the folders, each with its UIDVALIDITY as its generation."""
         self._folders = self._tree.folders()
-        self._unused = self._connection.statuses([folder.id for folder in self._folders])
-        self._generations |= {key: str(status.validity) for key, status in self._unused.items()}
+        self._fresh = self._connection.statuses([folder.id for folder in self._folders])
+        self._generations |= {key: str(status.validity) for key, status in self._fresh.items()}
         guessed = {each.id: roles.guess(each.levels, each.use) for each in self._folders}
         self._busy |= {key for key, role in guessed.items() if role == roles.Role.JUNK}
         self._sent = [key for key, role in guessed.items() if role == roles.Role.SENT]
-        self._reviewed = time.monotonic()
-        self._next_poll = self._reviewed + max(POLL_SECONDS, len(self._reported))
-        return [f._replace(generation=self._generations.get(f.id, "")) for f in self._folders]
+        self._last_full_look = time.monotonic()
+        self._next_poll = self._last_full_look + max(POLL_SECONDS, len(self._reported))
+        return [
+            folder._replace(generation=self._generations.get(folder.id, ""))
+            for folder in self._folders
+        ]
 
     def create(self, levels: tuple[str, ...]) -> Folder:
         created = self._tree.create(levels).id
@@ -92,12 +100,10 @@ class Imap:
         ]
 
     def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
-        """A cursor is the folder's status when it was last listed."""
-        status = self._unused.pop(folder, None)
+        """Report on a folder since a cursor, which is its status when it was last listed."""
+        status = self._fresh.pop(folder, None)
         try:
-            is_unchanged = status and status.modseq and cursor_of(status) == cursor
-            selection = self._connection.selection
-            if not (status and (is_unchanged or (selection and selection[:2] == (folder, status)))):
+            if not status or self._must_select(folder, status, cursor):
                 status = self._connection.select(folder).status
             if self._generations.setdefault(folder, str(status.validity)) != str(status.validity):
                 raise NoSuchFolder(f"{folder} was renumbered")
@@ -108,7 +114,7 @@ class Imap:
             if folder == INBOX:
                 raise
             log.warning("cannot list %s: %s", folder, error)
-            return FolderChanges({}, [], False, b"")
+            return FolderChanges({}, [], is_whole=False, cursor=b"")
         self._reported[folder] = status
         return changes
 
@@ -132,22 +138,27 @@ class Imap:
         return self._mover.finish(folder, keys, to)
 
     def wait(self, seconds: float) -> set[str] | None:
+        """Wait for news, by IDLE on the inbox and by polling. Answers as `Mailbox.wait`."""
         deadline = time.monotonic() + seconds
-        self._unused = {}
+        self._fresh = {}
         while True:
-            if self._has_slept() or time.monotonic() > self._reviewed + _REVIEW_SECONDS:
-                self._reviewed = time.monotonic()
+            if self._has_slept() or time.monotonic() > self._last_full_look + _FULL_LOOK_SECONDS:
+                self._last_full_look = time.monotonic()
                 return None
             if self._connection.can("IDLE") and self._idler.renew_if_due():
                 self._next_inbox_poll = 0
-            if (hinted := self._poll()) != set():
+            hinted = self._poll()
+            if hinted is None or hinted:
                 return hinted
             until = min(deadline, self._next_poll)
-            until = until if self._idler.is_idling else min(until, self._next_inbox_poll)
-            if has_news := self._idler.wait(until - time.monotonic()):
+            if not self._idler.is_idling:
+                until = min(until, self._next_inbox_poll)
+            has_news = self._idler.wait(until - time.monotonic())
+            if has_news:
                 self._poll_soon()
                 return {INBOX} | self._changed(self._sent, INBOX)
-            if has_news is None or time.monotonic() >= deadline:
+            was_woken = has_news is None
+            if was_woken or time.monotonic() >= deadline:
                 return set()
 
     def wake(self) -> None:
@@ -155,8 +166,9 @@ class Imap:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """IMAP has no lock, so this keeps out only the same user's daemons on this machine."""
-        make_private_folder(locks := os.path.join(data_folder(), "locks"))
+        """Keep out the same user's daemons on this machine. IMAP has no lock for any others."""
+        locks = os.path.join(data_folder(), "locks")
+        make_private_folder(locks)
         name = hashlib.sha256(imapurl.canonical_name(self.name).encode()).hexdigest()[:16]
         with open(os.path.join(locks, name), "w") as lock:
             try:
@@ -171,11 +183,23 @@ class Imap:
         self._idler.close()
         self._connection.close()
 
-    def _changes(self, folder: str, status: Status, cursor: bytes | None) -> FolderChanges:
+    def _must_select(self, folder: str, status: Status, cursor: bytes | None) -> bool:
+        """Say whether a folder may have changed, and is not already selected with this status."""
         if status.modseq and cursor_of(status) == cursor:
-            return FolderChanges({}, [], False, cursor_of(status))
+            return False
+        selection = self._connection.selection
+        return not (selection and selection.folder == folder and selection.status == status)
+
+    def _changes(self, folder: str, status: Status, cursor: bytes | None) -> FolderChanges:
+        """List what has changed since the cursor if we hold that listing, or else everything."""
+        if status.modseq and cursor_of(status) == cursor:
+            return FolderChanges({}, [], is_whole=False, cursor=cursor_of(status))
         listing = self._listings.get(folder)
-        if listing and cursor_of(listing.status) == cursor and listing.status[0] == status.validity:
+        if (
+            listing
+            and cursor_of(listing.status) == cursor
+            and listing.status.validity == status.validity
+        ):
             return listing.since(status)
         listing = Listing(self._connection, status, is_all_mail=folder in self._tree.all_mail)
         changes = listing.whole(status)
@@ -183,17 +207,21 @@ class Imap:
         return changes
 
     def _poll(self) -> set[str] | None:
-        """Ask about the folders that are due. This also finds out a connection that has died."""
+        """Ask about the folders that are due, and return those worth a look.
+
+        None says that the list of folders has changed. This also finds out a dead connection.
+        """
         now = time.monotonic()
-        is_inbox_due = now >= self._next_inbox_poll and not (
-            self._next_inbox_poll and self._idler.is_idling
-        )
-        if now < self._next_poll and not is_inbox_due:
+        is_whole = now >= self._next_poll
+        # IDLE covers the inbox, but for one poll after it is renewed, which 0 asks for.
+        is_covered_by_idle = self._idler.is_idling and self._next_inbox_poll != 0
+        is_inbox_due = now >= self._next_inbox_poll and not is_covered_by_idle
+        if not (is_whole or is_inbox_due):
             return set()
         self._next_inbox_poll = now + INBOX_POLL_SECONDS
         asked = [INBOX, *self._sent]
         try:
-            if is_whole := now >= self._next_poll:
+            if is_whole:
                 self._next_poll = now + max(POLL_SECONDS, len(self._reported))
                 if self._tree.folders() != self._folders:
                     return None
@@ -202,14 +230,18 @@ class Imap:
         except MailboxError:
             self._idler.drop()  # it has probably died too, and would never say so
             raise
-        if changed and not is_whole:
+        if is_whole:
+            # Without a modseq, a status does not show a change of flags.
+            without_modseq = {key for key, status in self._fresh.items() if not status.modseq}
+            return changed | (without_modseq & self._busy)
+        if changed:
             self._poll_soon()
-        blind = {key for key, status in self._unused.items() if is_whole and not status.modseq}
-        return changed | (blind & self._busy)
+        return changed
 
     def _changed(self, folders: list[str], selecting: str | None = None) -> set[str]:
-        self._unused = self._connection.statuses(folders, selecting)
-        changed = {key: now for key, now in self._unused.items() if now != self._reported.get(key)}
+        """Ask for the statuses of some folders, and return those that have changed."""
+        self._fresh = self._connection.statuses(folders, selecting)
+        changed = {key: now for key, now in self._fresh.items() if now != self._reported.get(key)}
         self._reported |= changed
         return set(changed)
 
@@ -217,15 +249,20 @@ class Imap:
         self._next_poll = min(self._next_poll, time.monotonic() + _AFTER_NEWS_SECONDS)
 
     def _expect_change(self, *folders: str) -> None:
+        """Prepare for a move: forget the statuses in hand, and look at its folders soon."""
         self._busy.update(folders)
-        self._unused = {}
+        self._fresh = {}
         self._poll_soon()
 
     def _has_slept(self) -> bool:
-        """Connections do not outlive a sleep, and would take a timeout each to say so."""
+        """Say whether the machine has slept since the last call, and if so drop the connections.
+
+        They do not outlive a sleep, and would take a timeout each to say so.
+        """
         before = self._clock_gap
         self._clock_gap = time.time() - time.monotonic()
-        if has_slept := self._clock_gap > before + _SLEEP_SECONDS:
+        has_slept = self._clock_gap > before + _SLEEP_SECONDS
+        if has_slept:
             self._idler.drop()
             self._connection.drop()
         return has_slept

@@ -1,4 +1,4 @@
-"""The Mailbox itself. A key is the base of a file's name."""
+"""The Mailbox for a Maildir and its folders."""
 
 import fcntl
 import logging
@@ -38,6 +38,8 @@ log = logging.getLogger("spamnb")
 
 
 class Maildir:
+    """A Mailbox on the local disk. A key is the base of a file's name."""
+
     traits = Traits()
 
     def __init__(self, path: str, layout: str | None = None, control: str | None = None) -> None:
@@ -64,7 +66,10 @@ class Maildir:
         return self._tree.cautions(folder)
 
     def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
-        """A cursor is the watch's epoch, and the folder's times when it was last listed."""
+        """Report on a folder since a cursor: from the watch's hints, or else by listing it.
+
+        A cursor is the watch's epoch, and the folder's times when it was last listed.
+        """
         epoch, _, listed_times = (cursor or b"").partition(b":")
         hints = self._watch.pending.pop(folder, [])
         rewritten = [self._index.key_of(hint.path) for hint in hints if hint.was_written]
@@ -72,22 +77,24 @@ class Maildir:
             raise NoSuchFolder(f"{self._tree.directory(folder)} has gone")
         if cursor and epoch and epoch == self._watch.epoch:
             paths, gone = self._index.follow(folder, hints)
-            return FolderChanges(self._flags(folder, paths), [*gone, *rewritten], False, cursor)
+            present = self._flags(folder, paths)
+            return FolderChanges(present, [*gone, *rewritten], is_whole=False, cursor=cursor)
         times = self._times(folder)
         cursor = self._watch.epoch + b":" + times
         if times and times == listed_times and self._watch.trusts_times and not rewritten:
-            return FolderChanges({}, [], False, cursor)
+            return FolderChanges({}, [], is_whole=False, cursor=cursor)
         try:
             paths = self._index.relist(folder)
         except OSError as error:
             log.warning("cannot list %s: %s", error.filename, error.strerror)
-            return FolderChanges({}, [], False, b"")
-        return FolderChanges(self._flags(folder, paths), rewritten, True, cursor)
+            return FolderChanges({}, [], is_whole=False, cursor=b"")
+        return FolderChanges(self._flags(folder, paths), rewritten, is_whole=True, cursor=cursor)
 
     def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
         return {}
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
+        """Read mail. A file that is empty or has vanished is omitted."""
         for key, path in self._index.locate(folder, keys):
             full = self._tree.directory(folder, path)
             try:
@@ -105,12 +112,11 @@ class Maildir:
     ) -> Iterator[tuple[Key, bytes]]:
         for key, path in self._index.locate(folder, keys):
             with suppress(OSError, InputError):
-                yield (
-                    key,
-                    transport.unwrapped(files.read_bytes(self._tree.directory(folder, path))),
-                )
+                full = self._tree.directory(folder, path)
+                yield key, transport.unwrapped(files.read_bytes(full))
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
+        """Rename files into another folder, and sync the directories. Answers as `Mailbox.move`."""
         moved: dict[Key, Key | None] = {}
         touched = set()
         try:
@@ -120,7 +126,7 @@ class Maildir:
             for key, path in self._index.locate(folder, keys):
                 if new := self._move(folder, path, to):
                     moved[key] = self._index.note(to, new)
-                    touched |= {(folder, path[:3]), (to, new[:3])}
+                    touched |= {(folder, path[:3]), (to, new[:3])}  # each one's cur or new
             for directory in touched:
                 disk.sync(self._tree.directory(*directory))
         except OSError as error:
@@ -132,6 +138,7 @@ class Maildir:
         return {}  # a rename cannot break off
 
     def wait(self, seconds: float) -> set[str] | None:
+        """Wait for the watch's hints. If the Maildir was replaced, watch and lock the new one."""
         try:
             generation = disk.generation(self.name)
         except OSError as error:
@@ -186,16 +193,19 @@ class Maildir:
             parts = [os.stat(self._tree.directory(folder, part)) for part in ("new", "cur")]
         except OSError:
             return b""
-        is_recent = max(s.st_ctime_ns for s in parts) > time.time_ns() - _COARSEST_TIMES_NS
-        return b"" if is_recent else repr([(s.st_ino, s.st_ctime_ns) for s in parts]).encode()
+        last_change = max(part.st_ctime_ns for part in parts)
+        if last_change > time.time_ns() - _COARSEST_TIMES_NS:
+            return b""
+        return repr([(part.st_ino, part.st_ctime_ns) for part in parts]).encode()
 
     def _flags(self, folder: str, paths: Mapping[Key, tuple[str, str]]) -> dict[Key, Flag]:
+        """Read each copy's flags from its path. Many share one form, which is read only once."""
         keywords = dovecot.keywords(self._tree.control_directory(folder)) if paths else {}
         flags = {form: names.flags_of("".join(form), keywords) for form in set(paths.values())}
         return {key: flags[paths[key]] for key in sorted(paths)}
 
     def _move(self, folder: str, path: str, to: str) -> str | None:
-        """Move a file in one step, and return its new path."""
+        """Move a file in one step, and return its new path, or None if it is gone or a stub."""
         source = self._tree.directory(folder, path)
         if _holds_stub(source):
             return None
@@ -203,7 +213,8 @@ class Maildir:
         new = names.moved_path(path, relettering)
         is_taken = self._index.has_namesake(to, new)
         while True:
-            new = names.moved_path(path, relettering, fresh=True) if is_taken else new
+            if is_taken:
+                new = names.moved_path(path, relettering, fresh=True)
             try:
                 disk.rename_without_replacing(source, self._tree.directory(to, new))
                 return new
@@ -215,19 +226,23 @@ class Maildir:
                 return None
 
     def _relettering(self, folder: str, path: str, to: str) -> dict[str, str]:
-        """Each folder gives its own letters to IMAP keywords."""
-        if not (letters := [letter for letter in names.letters_of(path) if letter.islower()]):
+        """Map a file's letters for IMAP keywords to the target's, as each folder has its own."""
+        letters = [letter for letter in names.letters_of(path) if letter.islower()]
+        if not letters:
             return {}
         known = dovecot.keywords(self._tree.control_directory(folder))
         own = {letter: known[letter] for letter in letters if letter in known}
-        like = self._tree.directory(to)
-        theirs = dovecot.letters_for(self._tree.control_directory(to), own.values(), like)
+        target = self._tree.directory(to)
+        theirs = dovecot.letters_for(self._tree.control_directory(to), own.values(), target)
         if lost := sorted(set(own.values()) - set(theirs)):
-            log.warning("%s has 26 keywords already, so a message loses %s", like, ", ".join(lost))
+            log.warning(
+                "%s has 26 keywords already, so a message loses %s", target, ", ".join(lost)
+            )
         return {letter: theirs[name] for letter, name in own.items() if name in theirs}
 
 
 def _load(path: str) -> bytes:
+    """Return the mail in a file. Raise InputError if it is not mail, or only a placeholder."""
     raw = transport.unwrapped(files.read_bytes(path))
     require_mail(raw)
     if placeholders.is_placeholder(raw):
@@ -236,7 +251,10 @@ def _load(path: str) -> bytes:
 
 
 def _holds_stub(path: str) -> bool:
-    """mbsync would take a stub's move for the original's deletion, and upload only the stub."""
+    """Say whether a file is mbsync's placeholder, which must not be moved.
+
+    mbsync would take a stub's move for the original's deletion, and upload only the stub.
+    """
     with suppress(OSError, InputError):
         if os.path.getsize(path) <= _LARGEST_STUB:
             with open(path, "rb") as file:
@@ -245,6 +263,7 @@ def _holds_stub(path: str) -> bool:
 
 
 def _arrival(path: str, status: os.stat_result) -> Arrival:
+    """Work out how a file got into its folder, from its name and its times."""
     if names.is_synced(path):
         return Arrival.SYNCED
     if not path.startswith("new/"):

@@ -21,6 +21,8 @@ STOPPED = "stopped"
 
 
 class Health(NamedTuple):
+    """The state of an account's daemon, when that began, and why if it is failing."""
+
     state: str = STOPPED
     since: float | None = None
     problem: str = ""
@@ -30,15 +32,19 @@ class Health(NamedTuple):
         return self.state == CONNECTED
 
     def in_words(self) -> str:
+        """Complete the sentence "The account is ..."."""
         since = f" since {datetime.fromtimestamp(self.since):%Y-%m-%d %H:%M}" if self.since else ""
-        return {
-            STARTING: f"catching up{since}",
-            CONNECTED: f"connected{since}",
-            FAILING: f"not connected{since}: {self.problem}",
-        }.get(self.state, f"not being watched{since}")
+        if self.state == STARTING:
+            return f"catching up{since}"
+        if self.state == CONNECTED:
+            return f"connected{since}"
+        if self.state == FAILING:
+            return f"not connected{since}: {self.problem}"
+        return f"not being watched{since}"
 
 
 def read(model: str, mailbox: str) -> Health:
+    """Return an account's health. Unless a daemon holds the file's lock, it is stopped."""
     with suppress(OSError, ValueError, TypeError), open(_path(model, mailbox)) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -50,7 +56,7 @@ def read(model: str, mailbox: str) -> Health:
 
 
 class HealthFile:
-    """Nothing that goes wrong here may stop the mail."""
+    """The file in which a daemon shows its health. Nothing that fails here may stop the mail."""
 
     def __init__(self, model: str, mailbox: str) -> None:
         self._path = _path(model, mailbox)
@@ -58,6 +64,7 @@ class HealthFile:
         self._descriptor: int | None = None
 
     def show(self, state: str, problem: str = "") -> None:
+        """Write the state, if it has changed."""
         if (state, problem) != self._last:
             with suppress(OSError):
                 line = json.dumps(Health(state, time.time(), problem[:1000])) + "\n"
@@ -71,6 +78,7 @@ class HealthFile:
             self._descriptor = None
 
     def _locked(self) -> int:
+        """Return the file's descriptor, opening and locking it the first time."""
         if self._descriptor is None:
             make_private_folder(os.path.dirname(self._path))
             descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)

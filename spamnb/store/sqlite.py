@@ -50,13 +50,15 @@ _SCHEMA = database.Schema(
 _REPLACE_ENTRY = f"REPLACE INTO ledger VALUES ({', '.join('?' * len(Entry._fields))})"
 _ROWS_AT_ONCE = 100
 _REPLACE_MANY = "REPLACE INTO counts VALUES " + ", ".join(["(?, ?)"] * _ROWS_AT_ONCE)
-_LISTED = "json_each(?) AS listed CROSS JOIN"
+_LISTED = "json_each(?) AS listed CROSS JOIN"  # joins a JSON list of keys to the table that follows
 _CACHE_KIB = 16_000
 _SMALL_CACHE_KIB = 32
 _FREE_SHARE = 0.02  # of the pages, below which the file is not worth rewriting
 
 
 class SqliteStore:
+    """A Store in one SQLite file. It reads the older formats, and converts at the first write."""
+
     batch_size = 4000
 
     def __init__(self, path: str, timeout: float, *, small_cache: bool = False) -> None:
@@ -91,13 +93,12 @@ class SqliteStore:
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"
-        return {
-            row[0]: entry_from(row)
-            for rows in self._file.chunks(query, json.dumps(identities))
-            for row in rows
-        }
+        rows = chain.from_iterable(self._file.chunks(query, json.dumps(identities)))
+        return {entry.identity: entry for entry in map(entry_from, rows)}
 
     def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
+        """Return some bags. The vocabulary is read with them, if it has been replaced."""
+
         def read(connection: sqlite3.Connection) -> list[tuple[str, bytes]]:
             if not _is_format_1(connection):
                 query = "SELECT mark, CAST(keys AS BLOB) FROM vocabulary WHERE mark != ?"
@@ -107,7 +108,7 @@ class SqliteStore:
             return connection.execute(query, [json.dumps(identities)]).fetchall()
 
         stored = self._file.read(read) if identities else None
-        return {row[0]: self._vocabulary.loose(row[1]) for row in stored or ()}
+        return {identity: self._vocabulary.loose(bag) for identity, bag in stored or ()}
 
     def all_entries(self, *, only_doubted: bool = False) -> Iterator[Entry]:
         if only_doubted and not self._has_format_2_tables():
@@ -144,7 +145,7 @@ class SqliteStore:
         query = "SELECT * FROM book WHERE key >= ? AND key < ? AND instr(lower(key || value), ?)"
         given = prefix, prefix + "\U0010ffff", holding.lower()
         chunks = self._file.chunks(query, *given) if self._has_format_2_tables() else ()
-        return ((row[0], row[1]) for rows in chunks for row in rows)
+        return ((key, value) for rows in chunks for key, value in rows)
 
     def writing(self) -> AbstractContextManager[None]:
         return self._file.writing()
@@ -154,8 +155,8 @@ class SqliteStore:
         write = connection.executemany
         if database.version_of(connection) < FORMAT_VERSION:
             commit = self._converted(connection, commit)
-        write("REPLACE INTO book VALUES (?, ?)", filter(itemgetter(1), commit.book))
-        write("DELETE FROM book WHERE key = ?", [row[:1] for row in commit.book if not row[1]])
+        write("REPLACE INTO book VALUES (?, ?)", ((key, row) for key, row in commit.book if row))
+        write("DELETE FROM book WHERE key = ?", [(key,) for key, row in commit.book if not row])
         if commit.replaces_cells:
             connection.execute("DELETE FROM counts")
         if commit.vocabulary:
@@ -165,7 +166,7 @@ class SqliteStore:
         for cells in commit.cells:
             _write_cells(connection, cells)
         write(_REPLACE_ENTRY, commit.entries)
-        write("DELETE FROM ledger WHERE identity = ?", zip(commit.dropped))
+        write("DELETE FROM ledger WHERE identity = ?", [(key,) for key in commit.dropped])
         for identity, bag in commit.bags:
             if bag is None:
                 connection.execute("DELETE FROM bags WHERE identity = ?", [identity])
@@ -177,6 +178,7 @@ class SqliteStore:
         )
 
     def shrink(self) -> None:
+        """Rewrite the file, if enough of its pages are free."""
         with suppress(StoreError):  # a busy writer or a full disk only puts it off
             query = "SELECT * FROM pragma_freelist_count, pragma_page_count"
             sizes = list(chain.from_iterable(self._file.chunks(query)))
@@ -184,7 +186,7 @@ class SqliteStore:
                 self._file.vacuum()
 
     def faults(self) -> list[str]:
-        found = [row[0] for rows in self._file.chunks("PRAGMA quick_check(3)") for row in rows]
+        found = [fault for rows in self._file.chunks("PRAGMA quick_check(3)") for [fault] in rows]
         return [] if found == ["ok"] else found
 
     def risks(self) -> list[str]:
@@ -197,6 +199,7 @@ class SqliteStore:
         self._vocabulary = NO_VOCABULARY
 
     def _has_format_2_tables(self) -> bool:
+        """Say whether the file exists, and is of format 2 or later."""
         return self._file.read(_is_format_1) is False
 
     def _converted(self, connection: sqlite3.Connection, commit: Commit) -> Commit:
@@ -224,11 +227,14 @@ def _book_rows(connection: sqlite3.Connection, keys: Sequence[str]) -> dict[str,
 
 
 def _write_cells(connection: sqlite3.Connection, cells: Cells) -> None:
+    """Write tokens' rows, and delete the empty ones. For speed, one statement writes many."""
     rows = list(zip(cells.keys.tolist(), cells.rows(), strict=True))
-    kept = list(filter(itemgetter(1), rows))
+    filled = list(filter(itemgetter(1), rows))
     write = connection.executemany
-    whole = len(kept) - len(kept) % _ROWS_AT_ONCE
-    values = chain.from_iterable(kept[:whole])
-    write(_REPLACE_MANY, zip(*[values] * (2 * _ROWS_AT_ONCE), strict=True))
-    write("REPLACE INTO counts VALUES (?, ?)", kept[whole:])
-    write("DELETE FROM counts WHERE token = ?", [row[:1] for row in rows if not row[1]])
+    in_whole_batches = len(filled) - len(filled) % _ROWS_AT_ONCE
+    values = chain.from_iterable(filled[:in_whole_batches])
+    # One iterator, zipped with itself, gives each statement's values in turn.
+    batches = zip(*[values] * (2 * _ROWS_AT_ONCE), strict=True)
+    write(_REPLACE_MANY, batches)
+    write("REPLACE INTO counts VALUES (?, ?)", filled[in_whole_batches:])
+    write("DELETE FROM counts WHERE token = ?", [(token,) for token, row in rows if not row])

@@ -16,7 +16,7 @@ from spamnb.store import FORMAT_VERSION, Commit, Conflict, Entry, Snapshot
 from spamnb.store.cells import Cells
 from spamnb.store.old_formats import cells_from_format_1, entry_from, latest_firm_among
 from spamnb.store.redis import buckets
-from spamnb.store.redis.buckets import MARKER
+from spamnb.store.redis.buckets import FORMAT_FIELD
 from spamnb.store.redis.cluster import REFUSALS
 from spamnb.store.redis.lease import Lease
 from spamnb.store.redis.servers import cure_for, locate, servers_at
@@ -49,6 +49,12 @@ return {redis.call('GET', KEYS[1]) or '', ARGV[2] == '1' and redis.call('GET', K
 
 
 class RedisStore:
+    """A Store on a Redis server or cluster.
+
+    Writers take turns by a lease. One that outlives its lease gets a Conflict, as its transaction
+    watches the summary.
+    """
+
     batch_size = 250
 
     def __init__(self, url: str, timeout: float) -> None:
@@ -77,6 +83,7 @@ class RedisStore:
         return {identity: self._entry(identity, packed) for identity, packed in found.items()}
 
     def bags(self, identities: Sequence[str]) -> dict[str, bytes]:
+        """Return some bags. If the vocabulary has been replaced, read them again with it."""
         found = self._fields("bags", [_ID, *identities])
         if found.get(_ID, self._vocabulary.id) != self._vocabulary.id:
             found = self._fields("bags", [_ID, _KEYS, *identities])
@@ -104,12 +111,16 @@ class RedisStore:
     def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
         found = {key: row for chunk in self._scan("book") for key, row in chunk.items()}
         rows = ((key.decode(), row.decode(errors="replace")) for key, row in sorted(found.items()))
+        text = holding.lower()
         return (
-            r for r in rows if r[0].startswith(prefix) and holding.lower() in "".join(r).lower()
+            (key, row)
+            for key, row in rows
+            if key.startswith(prefix) and text in (key + row).lower()
         )
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Take the lease, and open a transaction. Raise Busy if another writer keeps it."""
         with _explained(self.name):
             if not self._lease.acquire(self._timeout):
                 raise Busy(f"{self.name} is busy with another writer; try again soon")
@@ -121,6 +132,7 @@ class RedisStore:
                 self._lease.release()
 
     def commit(self, commit: Commit) -> None:
+        """Write a commit in one MULTI. A table that it replaces is drafted first, then renamed."""
         # An older model converts in its first writer's transaction, and so wholly or not at all.
         stored_format = self._stored_format()
         if stored_format == 1 and not commit.replaces_cells:
@@ -156,7 +168,8 @@ class RedisStore:
         self._index_firm(written)
         transaction.set(self._prefix + "histogram", commit.histogram)
         transaction.set(self._prefix + "summary", commit.summary)
-        with self._or_conflict(*{words[1] for words, _ in transaction.command_stack}):
+        touched = {words[1] for words, _ in transaction.command_stack}  # each command's key
+        with self._or_conflict(*touched):
             transaction.execute()
 
     def shrink(self) -> None:
@@ -169,6 +182,7 @@ class RedisStore:
         return self._run(self._risks_at)
 
     def _risks_at(self, server: Any) -> list[str]:
+        """Say whether a server may evict the model, or lose it in a restart."""
         server.exists(self._prefix + "summary")  # only a command with a key is redirected
         try:
             info = server.info()
@@ -176,7 +190,8 @@ class RedisStore:
         except redis.ResponseError:
             return ["the server hides its settings; make sure that it persists and never evicts"]
         risks = []
-        if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        policy = info.get("maxmemory_policy", "noeviction")
+        if policy != "noeviction":
             risks.append(
                 f"the server may evict the model ({policy}); set maxmemory-policy noeviction"
             )
@@ -191,9 +206,10 @@ class RedisStore:
         self._vocabulary = NO_VOCABULARY
 
     def _stored_format(self) -> int:
+        """Return the model's format. Counts that state none are of format 1."""
         key = self._prefix + "counts"
-        if marker := self._run(lambda server: server.hget(key, MARKER)):
-            return int(marker) if marker.isdigit() else FORMAT_VERSION
+        if stated := self._run(lambda server: server.hget(key, FORMAT_FIELD)):
+            return int(stated) if stated.isdigit() else FORMAT_VERSION
         return 1 if self._run(lambda server: server.exists(key)) else FORMAT_VERSION
 
     def _firm_key(self, label: str) -> str:
@@ -209,14 +225,16 @@ class RedisStore:
             self._transaction.zadd(self._firm_key(label), own)
 
     def _buckets_after(self, commit: Commit) -> dict[bytes, bytes | None]:
+        """Return the buckets that a commit changes, as they will be. An empty one is None."""
         after: dict[bytes, bytes] = {}
         for cells in commit.cells:
             changed = list(buckets.changes(cells))
             if not commit.replaces_cells:
-                after |= self._fields("counts", list({c[0] for c in changed} - after.keys()))
+                unread = {field for field, _, _ in changed} - after.keys()
+                after |= self._fields("counts", list(unread))
             for field, start, row in changed:
                 after[field] = buckets.updated(after.get(field, b""), start, row)
-        return {MARKER: b"%d" % FORMAT_VERSION} | {
+        return {FORMAT_FIELD: b"%d" % FORMAT_VERSION} | {
             field: rows or None for field, rows in after.items()
         }
 
@@ -228,6 +246,7 @@ class RedisStore:
             return self._location.run(work)
 
     def _begin(self, server: Any) -> Any:
+        """Open a transaction that fails if another writer changes the summary."""
         transaction = server.pipeline()
         try:
             transaction.watch(self._prefix + "summary")
@@ -253,7 +272,8 @@ class RedisStore:
         key = f"{self._prefix}draft:{os.urandom(8).hex()}"
         written = 0
         for chunk in chunks:
-            if rows := [row for row in chunk if row[1]]:
+            rows = [(field, value) for field, value in chunk if value]
+            if rows:
                 self._run(partial(_add_to_draft, key, rows))
                 written += len(rows)
         # EXEC does not roll back, so it must not begin if the draft has expired or been evicted.
@@ -264,11 +284,14 @@ class RedisStore:
         return key
 
     def _fields(self, name: str, fields: Sequence[T]) -> dict[T, bytes]:
+        """Read some fields of one of the model's hashes. Those that it lacks are omitted."""
         key = self._prefix + name
         values = self._run(lambda server: server.hmget(key, fields)) if fields else []
-        return {f: value for f, value in zip(fields, values, strict=True) if value is not None}
+        found = zip(fields, values, strict=True)
+        return {field: value for field, value in found if value is not None}
 
     def _scan(self, name: str) -> Iterator[dict[bytes, bytes]]:
+        """Yield one of the model's hashes in chunks, with each field once."""
         cursors: dict[object, int] = {}
         seen: set[bytes] = set()  # the server may send a field more than once
 
@@ -295,6 +318,7 @@ class RedisStore:
 
 
 def _update(pipeline: Any, key: str, rows: Sequence[Row]) -> None:
+    """Queue the commands that set and delete some fields of a hash."""
     if kept := {field: value for field, value in rows if value is not None}:
         pipeline.hset(key, mapping=kept)
     if deleted := [field for field, value in rows if value is None]:
@@ -302,6 +326,7 @@ def _update(pipeline: Any, key: str, rows: Sequence[Row]) -> None:
 
 
 def _add_to_draft(key: str, rows: Sequence[Row], server: Any) -> None:
+    """Add rows to a draft, and put off its expiry."""
     with server.pipeline() as step:
         step.multi()
         _update(step, key, rows)
@@ -310,6 +335,7 @@ def _add_to_draft(key: str, rows: Sequence[Row], server: Any) -> None:
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
+    """Turn a Redis error into a StoreError that names a cure."""
     try:
         yield
     except redis.RedisError as error:
@@ -323,7 +349,8 @@ def models_at(url: str, prefix: str) -> list[str]:
     with _explained(location.name):
         # Twice, as a model may move from a master that is yet to be read to one that has been.
         for _ in range(2):
-            for server in (masters := servers_at(location.place).masters()):
+            masters = servers_at(location.place).masters()
+            for server in masters:
                 keys.update(server.scan_iter(f"spamnb:{{{prefix}*}}:summary", count=_CHUNK))
             if len(masters) == 1:
                 break

@@ -14,7 +14,7 @@ from spamnb.store.cells import END, Cells
 from spamnb.store.old_formats import cells_from_format_1
 from spamnb.text.bag import Keys
 
-MARKER = b"format"  # holds the format. Format 1 lacks it, and its fields are keys of 8 bytes.
+FORMAT_FIELD = b"format"  # format 1 lacks it, and its fields are keys of 8 bytes
 _SHIFTS = np.array([57, 50, 43, 36, 29, 22, 15, 8, 1, 0], np.uint64)
 _FIELD = 2
 _NAME = len(_SHIFTS)
@@ -42,6 +42,7 @@ end
 
 
 def names(keys: Keys) -> bytes:
+    """Return the tokens' names, end to end: seven bits of the key a byte, with the top bit set."""
     return ((keys.view(np.uint64)[:, None] >> _SHIFTS).astype(np.uint8) | 0x80).tobytes()
 
 
@@ -53,17 +54,20 @@ def changes(cells: Cells) -> Iterator[tuple[bytes, bytes, bytes]]:
 
 
 def updated(bucket: bytes, start: bytes, row: bytes) -> bytes:
-    """
+    """Return a bucket with one token's row replaced or added. An empty row removes the token.
+
     >>> updated(b"\\0a1\\0b2", b"\\0a", b"3"), updated(b"\\0a1\\0b2", b"\\0a", b"")
     (b'\\x00a3\\x00b2', b'\\x00b2')
     """
     before, _, rest = bucket.partition(start)
     _, end, after = rest.partition(END)
-    return b"".join([before, row and start, row, end, after])
+    if not row:
+        return before + end + after
+    return b"".join([before, start, row, end, after])
 
 
 def cells_in(fields: Mapping[bytes, bytes], where: str) -> Cells:
-    """Read some fields of either format."""
+    """Return the cells in some fields of the hash, of either format. `where` is for errors."""
     if old := [cells for field, cells in fields.items() if len(field) == 8]:
         return cells_from_format_1(b"".join(old), where)
     records = [field + each for field, bucket in fields.items() for each in bucket.split(END)[1:]]

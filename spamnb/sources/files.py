@@ -21,11 +21,14 @@ from spamnb.text.transport import UTF16_BOMS
 
 STDIN = "-"
 _USUAL_BYTES = 10_000  # of a message
+_BLOCK = 1 << 16
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")
 _READ_ERRORS = (OSError, EOFError, zlib.error, zstandard.ZstdError)
 
 
 class File(NamedTuple):
+    """A file to read, and what finding it has told of it."""
+
     path: str
     is_one_message: bool = False  # its folder's format says so, whatever lines it holds
     error: InputError | None = None
@@ -33,11 +36,14 @@ class File(NamedTuple):
 
 
 def messages(file: File) -> Iterator[Item]:
-    """An mbox's messages are named PATH:1, PATH:2 and so on, unless it holds only one."""
+    """Yield the messages in a file. If reading fails, an error follows those that were read.
+
+    An mbox's messages are named PATH:1, PATH:2 and so on, unless it holds only one.
+    """
     if file.error or file.is_one_message:
         yield Item(file.path, file.error)
         return
-    held = None
+    held = None  # back by one, as its name depends on whether another follows
     try:
         with opened(file.path) as stream:
             for number, raw in enumerate(_split(stream), 1):
@@ -53,14 +59,14 @@ def messages(file: File) -> Iterator[Item]:
 
 
 def likely_count(file: File) -> int:
-    """Guess how many messages it holds."""
+    """Guess how many messages a file holds."""
     if file.is_one_message or not os.path.isfile(file.path):
         return 1
     return max(os.path.getsize(file.path) // _USUAL_BYTES, 1)
 
 
 def live_messages(file: File) -> Iterator[Item]:
-    """As `messages`, but what an mbox's owner would not see in it is LeftOut."""
+    """Yield as `messages` does, but what an mbox's owner would not see in it is LeftOut."""
     for item in messages(file):
         raw = item.content
         is_singled_out = file.is_named and item.source == file.path
@@ -73,14 +79,17 @@ def live_messages(file: File) -> Iterator[Item]:
 
 
 def _split(stream: Any) -> Iterator[bytes]:
+    """Return the messages in a stream, which may be compressed, and an mbox or one message."""
     stream = compression.unpacking(stream, stream.peek(compression.SIGNATURE_BYTES))
-    head = stream.read(1 << 16)
+    head = stream.read(_BLOCK)
     if head.startswith(UTF16_BOMS) or (head.startswith(b"From ") and _has_only_crs(head)):
         stream = _as_unix_text(head, stream)
-        head = stream.read(1 << 16)
+        head = stream.read(_BLOCK)
     if opening := _MBOX_START.match(head):
         return mbox.split(stream, head[opening.end() :])
-    return iter([head if len(head) < 1 << 16 else head + stream.read(MAX_MESSAGE_BYTES)])
+    if len(head) < _BLOCK:
+        return iter([head])
+    return iter([head + stream.read(MAX_MESSAGE_BYTES)])
 
 
 def _has_only_crs(head: bytes) -> bool:
@@ -88,11 +97,14 @@ def _has_only_crs(head: bytes) -> bool:
 
 
 def _as_unix_text(head: bytes, rest: Any) -> Any:
-    """As Windows editors and old Macs save an mbox. Latin-1 leaves every other byte as it is."""
-    source, target = ("utf-16", "utf-8") if head.startswith(UTF16_BOMS) else ("latin-1",) * 2
-    whole = compression.Chunks(chain([head], iter(lambda: rest.read(1 << 16), b"")))
+    """Turn a stream from UTF-16 or CR line ends, as Windows editors and old Macs save an mbox."""
+    if head.startswith(UTF16_BOMS):
+        source, target = "utf-16", "utf-8"
+    else:
+        source = target = "latin-1"  # which leaves every other byte as it is
+    whole = compression.Chunks(chain([head], iter(lambda: rest.read(_BLOCK), b"")))
     text = io.TextIOWrapper(io.BufferedReader(whole), source, "replace")
-    blocks = iter(lambda: text.read(1 << 16).encode(target), b"")
+    blocks = iter(lambda: text.read(_BLOCK).encode(target), b"")
     return io.BufferedReader(compression.Chunks(blocks))
 
 
@@ -101,7 +113,8 @@ def attached(item: Item) -> Iterator[Item]:
     try:
         wrapper = load(item).content
         assert isinstance(wrapper, bytes)
-        if not (inner := mime.attached_messages(transport.canonical(wrapper))):
+        inner = mime.attached_messages(transport.canonical(wrapper))
+        if not inner:
             raise InputError(
                 "no message is attached; forward it as an attachment, or drop --attached"
             )
@@ -124,10 +137,12 @@ def load(item: Item) -> Message:
 
 
 def read_bytes(path: str, limit: int = MAX_MESSAGE_BYTES) -> bytes:
+    """Read a whole file, or standard input. Raise InputError if it fails or is too large."""
     try:
         with opened(path) as stream:
             size = os.fstat(stream.fileno()).st_size if path != STDIN else 0
-            raw: bytes = stream.read((size or limit) + 1) if size <= limit else b""
+            most = size or limit  # a pipe has no size
+            raw: bytes = stream.read(most + 1) if size <= limit else b""
     except OSError as error:
         raise unreadable(error) from error
     if max(size, len(raw)) > limit:
@@ -136,9 +151,11 @@ def read_bytes(path: str, limit: int = MAX_MESSAGE_BYTES) -> bytes:
 
 
 def opened(path: str) -> Any:
+    """Open a file for a `with`, or for "-" standard input, which is then left open."""
     return nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb")
 
 
 def unreadable(error: Exception) -> InputError:
+    """Turn a failure of the system or of a decompressor into an InputError."""
     cause = getattr(error, "strerror", None) or f"damaged compressed data ({error})"
     return InputError(f"cannot be read: {cause}")

@@ -23,7 +23,7 @@ PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\n]*\n)?")
 _EMLX_START = re.compile(rb"(?:\xef\xbb\xbf)?\d{1,10} *\r?\n(?=[!-9;-~]{1,200}:|From )")
 _EMLX_END = re.compile(rb"<\?xml[^<]*+(?:<!DOCTYPE[^<]*+)?<plist(?:(?!<\?xml).)*+\Z|\Z", re.S)
 _PIECES = re.compile(r".{1,65536}+[^ \n]*+", re.S)
-_MAY_BE_MARKS = re.compile(r"[^\w\x00-\u02ff]{200,}+")
+_MAY_BE_COMBINING = re.compile(r"[^\w\x00-\u02ff]{200,}+")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _QUOTED_FROM = re.compile(rb"\n>++From ")
 _HEAD = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+\n?(?:[ \t].*+\n?)*+)*+")
@@ -36,10 +36,10 @@ def unwrapped(content: bytes) -> bytes:
     raw = decompress(content)
     if raw.startswith(UTF16_BOMS):  # as some Windows editors save mail
         raw = raw.decode("utf-16", "replace").encode()
-    if (length := _EMLX_START.match(raw)) and (
-        end := _EMLX_END.search(raw, max(len(raw) - 65536, 0))
-    ):
-        raw = raw[length.end() : end.start()]
+    if length := _EMLX_START.match(raw):
+        end = _EMLX_END.search(raw, max(len(raw) - 65536, 0))
+        if end:
+            raw = raw[length.end() : end.start()]
     return raw
 
 
@@ -62,23 +62,27 @@ def decompress(raw: bytes) -> bytes:
 
 
 def _has_oversized_head(raw: bytes) -> bool:
+    """Say whether a header is past either limit. An early blank line shows that it is not."""
     if _BLANK_LINE.search(raw, 0, 3 * MAX_HEAD_LINES):
         return False
-    end = head_length(start := canonical(raw[: MAX_HEAD_BYTES + 4096]))
+    start = canonical(raw[: MAX_HEAD_BYTES + 4096])
+    end = head_length(start)
     return end > MAX_HEAD_BYTES or start.count(b"\n", 0, end) > MAX_HEAD_LINES
 
 
 def canonical(raw: bytes) -> bytes:
     """Drop a BOM, the From_ line, CRs, From quoting and trailing blank lines."""
-    return _unwrapped(raw).rstrip(b"\r\n")
+    return _normalised(raw).rstrip(b"\r\n")
 
 
-def _unwrapped(raw: bytes) -> bytes:
+def _normalised(raw: bytes) -> bytes:
+    """Do all that `canonical` does, except to drop the trailing blank lines."""
     preamble = PREAMBLE.match(raw)
     assert preamble
     message = raw[preamble.end() :]
     if b"\r" in message:
-        message = message.replace(b"\r\n" if b"\n" in message else b"\r", b"\n")
+        line_end = b"\r\n" if b"\n" in message else b"\r"
+        message = message.replace(line_end, b"\n")
     return _QUOTED_FROM.sub(b"\nFrom ", message) if b">From " in message else message
 
 
@@ -91,42 +95,55 @@ def head_length(message: bytes | memoryview) -> int:
 
 def mail_identity(raw: bytes) -> str:
     """Name an uncompressed message. Stored models depend on this: it can never change."""
-    whole = _unwrapped(raw)
-    kept = len(whole[-4096:].rstrip(b"\r\n"))  # a view, as `canonical` would copy it once more
-    message = memoryview(whole)[: max(len(whole) - 4096, 0) + kept if kept else len(canonical(raw))]
+    message = _canonical_view(raw)
     end = head_length(message)
     head = b"\n" + message[:end]
-    body = message[end + (bytes(message[end : end + 1]) == b"\n") :]
+    body = message[end:]
+    if bytes(body[:1]) == b"\n":
+        body = body[1:]
     fields = sorted(
         name.lower() + b":" + b" ".join(value.split())
         for name, value in _NAMING_FIELD.findall(head)
     )
     if not fields and not body:  # a one-line note such as "Offer: cheap pills"
         fields = [_ADDED_FIELD.sub(b"", head).strip()]
-    digest = hashlib.sha256(b"\n".join(fields) + b"\n\n")
-    digest.update(body)
-    return digest.hexdigest()[:32]
+    hasher = hashlib.sha256(b"\n".join(fields) + b"\n\n")
+    hasher.update(body)
+    return hasher.hexdigest()[:32]
+
+
+def _canonical_view(raw: bytes) -> memoryview:
+    """Return what `canonical` does as a view, which spares one more copy of the message."""
+    whole = _normalised(raw)
+    tail = whole[-4096:]
+    stripped = tail.rstrip(b"\r\n")
+    if not stripped:  # the blank lines may go back further
+        return memoryview(whole.rstrip(b"\r\n"))
+    return memoryview(whole)[: len(whole) - len(tail) + len(stripped)]
 
 
 def text_identity(text: str, repeat: int = 0) -> str:
     """Name a plain text by its words and by which repeat it is. This can never change either."""
-    digest = hashlib.sha256(f"text {repeat}\n".encode())
+    hasher = hashlib.sha256(f"text {repeat}\n".encode())
     gap = ""
     for piece in _PIECES.finditer(text):  # so that a long text is never held as a list of words
         if words := " ".join(_composed(piece[0]).split()):
-            digest.update(f"{gap}{words}".encode(errors="replace"))
+            hasher.update(f"{gap}{words}".encode(errors="replace"))
             gap = " "
-    return digest.hexdigest()[:32]
+    return hasher.hexdigest()[:32]
 
 
 def _composed(text: str) -> str:
-    """NFC. It sorts a run of combining marks in quadratic time, so a long one is sorted first."""
+    """Return a text in NFC.
+
+    That sorts a run of combining characters in quadratic time, so a long run is sorted first.
+    """
 
     def in_order(run: re.Match[str]) -> str:
         decomposed = "".join([unicodedata.normalize("NFD", each) for each in run[0]])
         groups = groupby(decomposed, lambda each: not unicodedata.combining(each))
         return "".join("".join(sorted(own, key=unicodedata.combining)) for _, own in groups)
 
-    return (
-        text if text.isascii() else unicodedata.normalize("NFC", _MAY_BE_MARKS.sub(in_order, text))
-    )
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _MAY_BE_COMBINING.sub(in_order, text))

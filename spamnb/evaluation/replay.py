@@ -16,6 +16,8 @@ _CHUNK = 250
 
 
 class Example(NamedTuple):
+    """A message or text that has been read, with its true label."""
+
     item: Item
     label: str
     document: Document
@@ -25,6 +27,7 @@ Observer = Callable[[Model, Example, Judgement], None]
 
 
 def scratch_model(scoring: Scoring) -> Model:
+    """Return an empty model in memory, with the settings' alpha."""
     model = Model(IN_MEMORY, scoring)
     model.refit(scoring.alpha)
     return model
@@ -45,10 +48,11 @@ def stream(
         judgements.append(judgement)
         if observe:
             observe(model, example, judgement)
-        corrects = mistakes_only and judgement.ready
-        if not corrects or judgement.verdict != example.label:
-            model.teach([Lesson(document.identity, example.label, document.bag, firm=corrects)])
-            _refit_if_due(model)
+        only_corrects = mistakes_only and judgement.ready  # until then it learns everything
+        if only_corrects and judgement.verdict == example.label:
+            continue
+        model.teach([Lesson(document.identity, example.label, document.bag, firm=only_corrects)])
+        _refit_if_due(model)
     return judgements
 
 

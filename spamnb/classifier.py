@@ -18,14 +18,17 @@ _CHUNK = 250
 
 
 class _Fields(NamedTuple):
+    """The part of a Result that unpacks. A named tuple cannot have other attributes itself."""
+
     verdict: str
     probability: float
     score: float
 
 
 class Result(_Fields):
-    """`probability` and `score` are those of spam if there is such a label, else of the best.
+    """A message's verdict, with its probability and score.
 
+    `probability` and `score` are those of spam if there is such a label, else of the best.
     It unpacks as those three. The rest are only attributes.
     """
 
@@ -61,7 +64,7 @@ class Classifier:
         authserv_id: str | None = None,
         site_db: str | os.PathLike[str] | None = None,
     ) -> None:
-        """Without `db`, use the model and the settings that the `spamnb` command would."""
+        """Open a model. Without `db`, use the one and the settings that the command would."""
         options = dict(
             model=model,
             alpha=alpha,
@@ -69,7 +72,7 @@ class Classifier:
             spam_cutoff=spam_cutoff,
             ham_cutoff=ham_cutoff,
             authserv_id=authserv_id,
-            site_db=site_db and os.fspath(site_db),
+            site_db=os.fspath(site_db) if site_db else site_db,
         )
         if db is None:
             settings = config.load(None, None, **options)
@@ -93,7 +96,7 @@ class Classifier:
     def learn_many(
         self, messages: Iterable[Content], labels: Iterable[str], *, correct: bool = False
     ) -> list[str]:
-        """As `learn` for each, but far quicker. If any is refused, none is learned."""
+        """Teach as `learn` does for each, but far quicker. If any is refused, none is learned."""
         contents = _listed(messages)
         if isinstance(labels, str):
             raise TypeError("pass a label for each message, such as [label] * len(messages)")
@@ -105,7 +108,8 @@ class Classifier:
             raise InputError("this is only mbsync's placeholder; fetch the message, and teach that")
         documents = (each for chunk in sliced(unwrapped, _CHUNK) for each in read(chunk))
         taught = [each._replace(firm=correct) for each in map(lessons.lesson_of, documents, names)]
-        return [lessons.KNOWN if o == lessons.CORRECTED else o for o in self._teach(taught)]
+        outcomes = self._teach(taught)
+        return [lessons.KNOWN if each == lessons.CORRECTED else each for each in outcomes]
 
     def forget(self, message: Content) -> bool:
         """Take a message back out, and return whether it had been learned."""
@@ -117,7 +121,7 @@ class Classifier:
         return _result(self._model.judge_one(_checked(message)))
 
     def classify_many(self, messages: Iterable[Content]) -> list[Result]:
-        """As `classify` for each, but far quicker. Mail and texts may be mixed."""
+        """Score as `classify` does for each, but far quicker. Mail and texts may be mixed."""
         contents = _listed(messages)
         results: dict[int, Result] = {}
         for kind in (bytes, str):
@@ -132,6 +136,7 @@ class Classifier:
         return self._model.explain(_checked(message)).shares
 
     def close(self) -> None:
+        """Release the model's files and caches."""
         self._model.release()
 
     def __enter__(self) -> Self:
@@ -147,6 +152,7 @@ class Classifier:
 
 
 def _result(judgement: Judgement) -> Result:
+    """Turn a judgement into its public form, which holds only built-in types."""
     result = Result(judgement.verdict, judgement.probability, judgement.score)
     result.reason = str(judgement.reason)
     result.flags = tuple(map(str, judgement.signs))

@@ -15,6 +15,8 @@ FOLDER_ROLES = ("inbox", "sort", "junk", "unsure", "archive", "keep", "sent", "i
 
 
 class Scoring(NamedTuple):
+    """The settings that bear on a verdict."""
+
     model: str = "margin"
     alpha: float | None = None
     prior: Mapping[str, float] | None = None
@@ -25,6 +27,8 @@ class Scoring(NamedTuple):
 
 
 class Config(NamedTuple):
+    """All the settings: those of the whole file, or of one account."""
+
     db: str
     scoring: Scoring = Scoring()
     infer: bool = True
@@ -48,7 +52,11 @@ class Config(NamedTuple):
 
 
 def load(path: str | None = None, account: str | None = None, **options: object) -> Config:
-    """Merge `options` that are not None, an account's keys, the environment, the file, defaults."""
+    """Return the settings, from the first of these that has each.
+
+    They are the `options` that are not None, the account's keys, the environment, the file, and
+    the defaults.
+    """
     return load_in(os.environ, path, account, options)
 
 
@@ -58,7 +66,7 @@ def load_in(
     account: str | None,
     options: Mapping[str, object],
 ) -> Config:
-    """As `load`, in another process's environment."""
+    """Load the settings as `load` does, but in another process's environment."""
     path = path or environment.get("SPAMNB_CONFIG")
     usual = config_path(environment)
     values = _read(path or usual) if path or os.path.exists(usual) else {}
@@ -71,26 +79,30 @@ def load_in(
     if account is None:
         shared = merged(values, options)._replace(accounts=accounts)
         return _as_its_only_account(shared, names_a_model)
-    if chosen := [each for each in accounts if each.name == account]:
-        return chosen[0]._replace(accounts=accounts)
+    for each in accounts:
+        if each.name == account:
+            return each._replace(accounts=accounts)
     known = ", ".join(each.name for each in accounts)
     cure = f"use one of: {known}" if known else "add it to the config under [[accounts]]"
     raise ConfigError(f"there is no account named {account}; {cure}")
 
 
 def _as_its_only_account(shared: Config, names_a_model: bool) -> Config:
-    """Score as the daemon does, if just one account uses the model.
+    """Take the model and scoring of the one account that uses the model, if just one does.
 
-    Where no model is named and none lies in the usual place, any account's will do.
+    Commands then score as the daemon does. Where no model is named and none lies in the usual
+    place, any account's will do.
     """
     has_model = names_a_model or os.path.exists(shared.db)
-    users = [each for each in shared.accounts if each.db == shared.db or not has_model]
-    if len(users) != 1 or shared.users:  # a site's users have no account
+    accounts = [each for each in shared.accounts if each.db == shared.db or not has_model]
+    if len(accounts) != 1 or shared.users:  # a server's users have no account
         return shared
-    return shared._replace(db=users[0].db, scoring=users[0].scoring, shared=shared)
+    [only] = accounts
+    return shared._replace(db=only.db, scoring=only.scoring, shared=shared)
 
 
 def _overlaid(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Lay an account's keys over the file's. The folders are merged role by role."""
     folders = shared.get("folders", {}) | own.get("folders", {})
     return shared | own | {"folders": folders}
 
@@ -126,13 +138,15 @@ def label_named(name: str) -> str:
 
 
 def _read(path: str) -> dict[str, Any]:
+    """Return a config file's checked keys, with each account's own under "accounts"."""
     import tomllib
 
     import webencodings
 
     try:
         with open(os.path.expanduser(path), "rb") as file:
-            values = tomllib.loads(webencodings.decode(file.read(), "utf-8", "strict")[0])
+            text, _ = webencodings.decode(file.read(), "utf-8", "strict")
+        values = tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}; check --config") from error
     except UnicodeError as error:
@@ -152,6 +166,7 @@ def _read(path: str) -> dict[str, Any]:
 
 
 def _accounts(tables: Any, path: str, folder: str) -> list[dict[str, Any]]:
+    """Check the [[accounts]] tables. Each needs a mailbox and a name of its own."""
     if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
         raise ConfigError(f"{path}: begin each account with [[accounts]], in double brackets")
     accounts: list[dict[str, Any]] = []
@@ -163,7 +178,8 @@ def _accounts(tables: Any, path: str, folder: str) -> list[dict[str, Any]]:
                 f'{where} has no mailbox; add maildir = "~/Maildir" or url = "imaps://USER@HOST"'
             )
         for rivals in (("maildir", "url"), ("maildir", *SECRETS)):
-            if len(given := [key for key in rivals if key in own]) > 1:
+            given = [key for key in rivals if key in own]
+            if len(given) > 1:
                 raise ConfigError(f"{where} has both {given[0]} and {given[1]}; remove one")
         if imapurl.is_url(table.get("maildir", "")):
             raise ConfigError(f"{where} has an IMAP URL as its maildir; call that key url")
@@ -178,10 +194,13 @@ def _accounts(tables: Any, path: str, folder: str) -> list[dict[str, Any]]:
 
 
 def _settings(table: dict[str, Any], known: list[str], where: str, folder: str) -> dict[str, Any]:
+    """Check a table's keys and values, and resolve its paths from the config's folder."""
     _require_known(table, known, where)
-    values: dict[str, Any] = {k: _checked(k, value, f"{where}: {k}") for k, value in table.items()}
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        values[key] = _checked(key, value, f"{where}: {key}")
     for key in _PATHS:  # a delivery agent's working folder is anyone's guess
-        if "://" not in values.get(key, "://"):
+        if key in values and "://" not in values[key]:
             values[key] = os.path.normpath(os.path.join(folder, os.path.expanduser(values[key])))
     return values
 
@@ -189,20 +208,26 @@ def _settings(table: dict[str, Any], known: list[str], where: str, folder: str) 
 def _require_known(table: Mapping[str, object], known: list[str], where: str) -> None:
     for key in table:
         if key not in known:
-            import difflib
+            raise ConfigError(f"{where}: unknown key {key}; {_cure_for_unknown(key, known)}")
 
-            close = difflib.get_close_matches(key.lower(), known, 1)
-            cure = f"did you mean {close[0]}?" if close else f"use one of: {', '.join(known)}"
-            if key in _CHECKS:
-                cure = "move it above the first [section]"
-            if key == "password":
-                cure = "keep it in a file of its own, and name that with password_file"
-            if key in _OWN:
-                cure = "move it directly below a line [[accounts]]"
-            raise ConfigError(f"{where}: unknown key {key}; {cure}")
+
+def _cure_for_unknown(key: str, known: list[str]) -> str:
+    """Say what to do about a key that is misplaced or misspelt."""
+    import difflib
+
+    if key in _OWN:
+        return "move it directly below a line [[accounts]]"
+    if key in _CHECKS:
+        return "move it above the first [section]"
+    if key == "password":
+        return "keep it in a file of its own, and name that with password_file"
+    if close := difflib.get_close_matches(key.lower(), known, 1):
+        return f"did you mean {close[0]}?"
+    return f"use one of: {', '.join(known)}"
 
 
 def _checked(key: str, value: object, where: str) -> object:
+    """Return a value as it is used, or raise a ConfigError that shows no secret."""
     check, wanted = _CHECKS[key]
     if key == "folders" and isinstance(value, dict):
         _require_known(value, list(FOLDER_ROLES), where)
@@ -216,7 +241,9 @@ def _checked(key: str, value: object, where: str) -> object:
         raise ConfigError(f"{where} must be {wanted}{shown}") from error
 
 
-def _where(is_valid: Callable[[Any], object]) -> Callable[[Any], Any]:
+def _only_if(is_valid: Callable[[Any], object]) -> Callable[[Any], Any]:
+    """Make a check that passes a value on unchanged, if a test accepts it."""
+
     def check(value: Any) -> Any:
         if not is_valid(value):
             raise ValueError
@@ -226,6 +253,8 @@ def _where(is_valid: Callable[[Any], object]) -> Callable[[Any], Any]:
 
 
 def _number(above: float, below: float = math.inf) -> Callable[[Any], float]:
+    """Make a check for a number that lies strictly between two bounds."""
+
     def check(value: Any) -> float:
         if isinstance(value, bool) or not above < float(value) < below:
             raise ValueError
@@ -235,6 +264,7 @@ def _number(above: float, below: float = math.inf) -> Callable[[Any], float]:
 
 
 def _prior(value: Any) -> dict[str, float]:
+    """Read a prior: the share of spam, or shares by label as a table or LABEL=P,..."""
     if isinstance(value, str) and "=" in value:
         value = dict(pair.split("=") for pair in value.split(","))
     pairs = value.items() if isinstance(value, Mapping) else [("spam", value)]
@@ -244,7 +274,7 @@ def _prior(value: Any) -> dict[str, float]:
     return prior
 
 
-_text = _where(lambda value: isinstance(value, str) and value and "\0" not in value)
+_text = _only_if(lambda value: isinstance(value, str) and value and "\0" not in value)
 
 
 def _server_id(value: Any) -> str:
@@ -256,35 +286,38 @@ def _server_id(value: Any) -> str:
 
 
 def _folders(table: Any) -> dict[str, list[str]]:
+    """Check [folders], in which a role has one name or a list of them."""
     listed = {role: [names] if isinstance(names, str) else names for role, names in table.items()}
     return {role: [_text(name) for name in names] for role, names in listed.items()}
 
 
 def _labels(table: Any) -> dict[str, str]:
+    """Check [labels], which gives a folder to labels other than spam and ham."""
     labels = {label_named(label): _text(folder) for label, folder in table.items()}
     if labels.keys() & {"spam", "ham"}:
         raise ValueError
     return labels
 
 
+# For each key: what checks and converts its value, and the words for what that wants.
 _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "db": (_text, "a path or a Redis URL"),
     "site_db": (_text, "a path or a Redis URL"),
     "users": (_text, "a folder or a Redis URL"),
-    "model": (_where(MODELS.__contains__), "margin, multinomial or bernoulli"),
+    "model": (_only_if(MODELS.__contains__), "margin, multinomial or bernoulli"),
     "alpha": (_number(0), "a number above 0"),
     "prior": (_prior, "the share of spam, such as 0.3, or shares by label that total 1 at most"),
     "spam_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.99"),
     "ham_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.3"),
     "authserv_id": (_server_id, 'a host\'s name in quotes, such as "mx.example.org"'),
-    "infer": (_where(lambda value: isinstance(value, bool)), "true or false, without quotes"),
+    "infer": (_only_if(lambda value: isinstance(value, bool)), "true or false, without quotes"),
     "infer_after_days": (_number(-1e-12), "a number of days"),
-    "max_messages": (_where(lambda n: type(n) is int and n >= 500), "a whole number from 500"),
+    "max_messages": (_only_if(lambda n: type(n) is int and n >= 500), "a whole number from 500"),
     "folders": (_folders, 'a table of folder names, such as junk = "Spam"'),
     "labels": (_labels, 'a table of labels other than spam and ham, such as bills = "Bills"'),
-    "layout": (_where(LAYOUTS.__contains__), '"maildir++", "fs" or "siblings"'),
+    "layout": (_only_if(LAYOUTS.__contains__), '"maildir++", "fs" or "siblings"'),
     "control": (_text, "the folder that Dovecot's CONTROL= names"),
-    "name": (_where(lambda name: _text(name).isprintable()), 'a word in quotes, such as "work"'),
+    "name": (_only_if(lambda name: _text(name).isprintable()), 'a word in quotes, such as "work"'),
     "maildir": (_text, "a path"),
     "url": (imapurl.account_of, 'in quotes, such as "imaps://alice@imap.example.org"'),
     "password_command": (_text, "a shell command, in quotes"),

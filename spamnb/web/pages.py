@@ -49,7 +49,7 @@ def overview() -> str:
         mistakes=charts.stacked(days, (Outcome.MISSED, Outcome.RESCUED)),
         learned=summary.learned(),
         needs=needs,
-        outlook=None if needs else expected,
+        expected=None if needs else expected,
         helps=[] if needs else advice(expected, summary),
     )
 

@@ -49,7 +49,7 @@ def daemon(events, box, site):
     from spamnb import config
     from spamnb.daemon.account import open_account
     from spamnb.daemon.once import maintain_here
-    from spamnb.daemon.sync import Round, Syncer
+    from spamnb.daemon.sync import FIRST, LAST, Syncer
 
     settings = config.merged({"db": str(box.home / "model.db")}, {"site_db": site and str(site)})
     settings = settings._replace(name="simulated", maildir=str(box.inbox))
@@ -63,8 +63,8 @@ def daemon(events, box, site):
             open_account(settings, maintain, lambda: None, timeout=0) as account,
         ):
             syncer = Syncer(account)
-            syncer.sync(Round.FIRST)
-            syncer.sync(Round.LAST)
+            syncer.sync(FIRST)
+            syncer.sync(LAST)
             if account.failures.has_failed:
                 raise SystemExit(f"day {day}: the daemon failed")
             with account.journal.reading():

@@ -19,7 +19,7 @@ from synthetic import PHRASES, message
 
 from spamnb import config
 from spamnb.daemon.account import Account
-from spamnb.daemon.sync import Round, Syncer
+from spamnb.daemon.sync import FIRST, Syncer
 from spamnb.journal import journal
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.model.model import Model
@@ -55,11 +55,11 @@ def live_a_day(root: Path, day: int, account: Account) -> None:
     for number, raw in enumerate(mail):
         (path := root / "new" / f"{day}-{number}.demo").write_bytes(raw)
         os.utime(path, (time.time(),) * 2)
-    Syncer(account).sync(Round.FIRST)
+    Syncer(account).sync(FIRST)
     for source, target in ((root, root / ".Junk"), (root / ".Junk", root)):
         if day < 28 and CHANCE.random() < 0.25 and (last := source / "new" / path.name).exists():
             last.rename(target / "cur" / f"{last.name}:2,S")
-    Syncer(account).sync(Round.FIRST)
+    Syncer(account).sync(FIRST)
 
 
 def live_a_month(settings: config.Config) -> None:
@@ -74,7 +74,7 @@ def live_a_month(settings: config.Config) -> None:
         for day in range(30):
             clock[0] = today - (29 - day) * 86400 - 60
             account = Account(settings, mailbox, memory, model, lambda *_: model.refit_if_due())
-            Syncer(account).sync(Round.FIRST)
+            Syncer(account).sync(FIRST)
             live_a_day(root, day, account)
 
 

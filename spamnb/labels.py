@@ -3,7 +3,7 @@
 SPAM = "spam"
 HAM = "ham"
 UNSURE = "unsure"  # a verdict, never a label
-FLAGGED = "(flagged)"  # the stamp of mail that some filter gave only an X-Spam-Flag
+SPAM_FLAG_ONLY = "(flagged)"  # the stamp of mail that some filter gave only an X-Spam-Flag
 
 # A lesson's source. A person outranks a folder, which outranks an inference.
 PERSON = "person"

@@ -40,7 +40,7 @@ class Account:
     failures: Failures = field(default_factory=Failures)
     # Folders whose reading broke off with changes in hand, so that their cursors are no guide.
     half_read: set[str] = field(default_factory=set)
-    unread_sent: set[str] = field(default_factory=set)  # folders. No mail is scored before them.
+    sent_to_read: set[str] = field(default_factory=set)  # folders. No mail is scored before them.
     # For the report on an initial scan: its lessons by reason and label, and those withdrawn.
     found: Counter[tuple[str, str]] = field(default_factory=Counter)
     withdrawn: int = 0
@@ -60,7 +60,7 @@ class Account:
 
     def maintain_model(self, *, wait: bool) -> None:
         if self.failures.may_use_model():
-            with self.failures.of_the_model():
+            with self.failures.of_storage():
                 self.maintain(self.model, wait)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spamnb.daemon.context import DAY, Context
 from spamnb.journal.records import Copy, Record, State
-from spamnb.labels import FLAGGED, HAM, SPAM
+from spamnb.labels import HAM, SPAM, SPAM_FLAG_ONLY
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.places import INBOX, JUNK, Place
 from spamnb.mailbox.roles import Role
@@ -17,6 +17,7 @@ QUICK_MOVE_SECONDS = 3  # from a client's copy to its deletion, if the copy look
 SLOW_MOVE_SECONDS = 120  # the same, for any other copy
 SYNC_SECONDS = 600  # from a sync tool's deletion in one folder to its copy in another
 
+# Any of these shows that the owner has looked at a message.
 _READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
 _TOUCHED = _READ | Flag.DRAFT | Flag.DELETED
 # Of a message's copies, the one in the earliest of these says most.
@@ -160,16 +161,10 @@ class Tagged(NamedTuple):
     is_news: bool  # false if it may have had them before we first saw it
 
 
-class Answered(NamedTuple):
-    """It lies among good mail, and its owner has replied."""
+class ReadAndKept(NamedTuple):
+    """It lies among good mail, and its owner has opened, starred or answered it."""
 
-    copy: Copy
-
-
-class Read(NamedTuple):
-    """It lies among good mail, and has been read."""
-
-    copy: Copy
+    copy: Copy  # of several, an answered one, or else one in Archive
 
 
 class LeftInTarget(NamedTuple):
@@ -200,7 +195,7 @@ class TargetDropped(NamedTuple):
     """The config no longer has the place that we were to move it to."""
 
 
-Stay = Answered | Read | LeftInTarget | Idle
+Stay = ReadAndKept | LeftInTarget | Idle
 Change = (
     Delivered
     | DeliveredBeside
@@ -258,10 +253,9 @@ def stay(copies: list[Copy]) -> Stay:
     if labels != {None}:
         return LeftInTarget(copies[0])
     read = [copy for copy in copies if copy.flags & _READ and copy.place.role != Role.UNSURE]
-    if answered := [copy for copy in read if Flag.ANSWERED in copy.flags]:
-        return Answered(answered[0])
+    answered = [copy for copy in read if Flag.ANSWERED in copy.flags]
     archived = [copy for copy in read if copy.place.role == Role.ARCHIVE]
-    return Read((archived or read)[0]) if read else Idle()
+    return ReadAndKept((answered or archived or read)[0]) if read else Idle()
 
 
 def movable(record: Record, copies: list[Copy], to: Place = JUNK) -> list[Copy]:
@@ -335,7 +329,7 @@ def _first_seen(copies: list[Copy], context: Context) -> Change:
 
     if copy.place.label:
         # A filter files mail that is new and unread.
-        looks_filed = copy.stamp in (copy.place.label, FLAGGED) or not copy.flags & _READ
+        looks_filed = copy.stamp in (copy.place.label, SPAM_FLAG_ONLY) or not copy.flags & _READ
         if (looks_filed and not is_old) or (copy.place == JUNK and is_tagged_good):
             return FiledByFilter(copy)
         return FoundInTarget(copy)
@@ -345,11 +339,12 @@ def _first_seen(copies: list[Copy], context: Context) -> Change:
     may_be_rescued = not context.is_live and (
         copy.stamp == SPAM or (hides_moves and is_tagged_good)
     )
-    if Flag.RECENT in copy.flags and not hides_moves:
-        is_new = not (may_be_rescued and copy.arrival == Arrival.PLACED)
-    else:
-        is_new = not (may_be_rescued or is_old)
-    return Delivered() if is_new else NotMoved()
+    is_unnoticed = Flag.RECENT in copy.flags and not hides_moves  # a server says so of moves too
+    if is_unnoticed and copy.arrival != Arrival.PLACED:
+        return Delivered()
+    if may_be_rescued or (is_old and not is_unnoticed):
+        return NotMoved()
+    return Delivered()
 
 
 def _in_new_place(

@@ -29,4 +29,4 @@ class Context(NamedTuple):
     folders_were_replaced: bool = False  # or renamed, so that no move proves anything
     is_bulk_drag: bool = False  # a crowd has been dragged into Junk, or another target
     is_bulk_rescue: bool = False  # a crowd has left Junk
-    rescues_counted_until: float = -math.inf  # an earlier rescue was either in a crowd, or is not
+    rescues_counted_until: float = -math.inf  # `is_bulk_rescue` is settled for those made before

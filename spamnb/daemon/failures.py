@@ -27,7 +27,7 @@ class Failures:
             self._model_rests_until = time.monotonic() + RETRY_SECONDS / 2
 
     @contextmanager
-    def of_the_model(self, consequence: str = MAIL_STAYS) -> Iterator[None]:
+    def of_storage(self, consequence: str = MAIL_STAYS) -> Iterator[None]:
         """Report a failure of the model or the journal, and go on after the block."""
         try:
             yield

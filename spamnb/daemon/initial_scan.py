@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from spamnb import tuning
-from spamnb.daemon import lessons, reconcile, scan
+from spamnb.daemon import reconcile, scan, teaching
 from spamnb.daemon.account import Account
 from spamnb.daemon.context import Context
 from spamnb.daemon.scan import MailBatch
@@ -34,13 +34,12 @@ def initial_scan(
     account: Account, sorter: Sorter, context: Context, folders: Sequence[KnownFolder]
 ) -> set[str]:
     """Learn some folders, and return those left out as spam. If it is stopped, it will resume."""
-    suspects = set()
-    if folders:
-        kind = _ServerScan if account.mailbox.traits.is_costly_to_read else _Scan
-        in_order = sorted(folders, key=lambda folder: _ORDER.index(folder.place.role))
-        suspects = kind(account, sorter, context).run(in_order)
-    if lessons.teach_queued(account, context.plan) or folders:  # a change of role may withdraw some
-        reconcile.notice_new_model(account)  # the first lesson creates it
+    if not folders:
+        return set()
+    kind = _ServerScan if account.mailbox.traits.is_costly_to_read else _Scan
+    in_order = sorted(folders, key=lambda folder: _ORDER.index(folder.place.role))
+    suspects = kind(account, sorter, context).run(in_order)
+    reconcile.notice_new_model(account)  # the first lesson creates it
     return suspects
 
 
@@ -68,7 +67,7 @@ class _Scan:
             is_suspect = not self._learn_folder(folder, listing)
             if is_suspect:
                 suspects.add(folder.id)
-            lessons.teach_queued(account, self._context.plan)
+            teaching.teach_queued(account, self._context.plan)
             with account.journal.transaction():
                 account.journal.save_folder(folder._replace(is_scanned=True, is_suspect=is_suspect))
         return suspects
@@ -108,7 +107,7 @@ class _Scan:
                 return False
             self._sorter.sort(batch, scores=False, learns=done < self._most)
             if number % _BATCHES_A_LESSON == 0:
-                lessons.teach_queued(account, context.plan)
+                teaching.teach_queued(account, context.plan)
             self._between_batches()
             done = min(done + size, total)
             if time.monotonic() > self._reported + _PROGRESS_SECONDS:
@@ -173,7 +172,7 @@ class _ServerScan(_Scan):
             listing = self._listings[folder.id]
             newest = min(self.batch_size, self._most)
             self._learn(folder, listing, self._unknown(folder, listing), newest)
-        lessons.teach_queued(account, self._context.plan)
+        teaching.teach_queued(account, self._context.plan)
 
         for key in inboxes:
             if self._listings[key].is_whole:

@@ -8,7 +8,7 @@ from functools import partial
 
 from spamnb.config import Config
 from spamnb.daemon.account import Heartbeat, Stopped, open_account
-from spamnb.daemon.sync import Round, Syncer
+from spamnb.daemon.sync import FIRST, LAST, Syncer
 from spamnb.errors import cause_of
 from spamnb.model.admin.expiry import expire
 from spamnb.model.model import Model
@@ -65,8 +65,8 @@ def _catch_up(
         config, maintain, heartbeat, timeout=_TIMEOUT_SECONDS, scratch_models=scratch_models
     ) as account:
         syncer = Syncer(account, sort_unread=sort_unread)
-        syncer.sync(Round.FIRST)
-        syncer.sync(Round.LAST)
+        syncer.sync(FIRST)
+        syncer.sync(LAST)
         return not account.failures.has_failed
 
 

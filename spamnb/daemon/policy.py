@@ -84,7 +84,7 @@ def decide(
     record: Record, copies: list[Copy], context: Context, happened: Change | None = None
 ) -> Decision:
     """Say what to do about a message. Unless the caller knows what `happened`, work that out."""
-    decision = Decision(record, live(copies), context)
+    decision = Decision(record, undeleted(copies), context)
     if happened is None:
         all_changes = changes.what_happened(record, decision.copies, context)
     elif isinstance(happened, changes.Scored):
@@ -98,7 +98,10 @@ def decide(
 
 def _respond(change: Change, do: Decision) -> None:
     """The policy. The first case that fits is the one that applies."""
-    record, copies, context = do.record, do.copies, do.context
+    record = do.record
+    copies = do.copies
+    context = do.context
+    is_busy = record.state not in (State.SETTLED, State.GRACE_PERIOD)
     match change:
         # Mail comes and goes
 
@@ -146,9 +149,8 @@ def _respond(change: Change, do: Decision) -> None:
             if not _is_denied_by_keyword(copy, copies):
                 do.teach(copy.place.label, FOLDER, "found in", copy)
 
-        case changes.FoundSorted(
-            copy
-        ):  # our own verdict is no evidence, until it has stood a while
+        # Our own verdict is no evidence, until it has stood for a while.
+        case changes.FoundSorted(copy):
             do.note_places()
             do.set(state=State.GRACE_PERIOD, since=min(copy.received, context.now))
 
@@ -257,30 +259,22 @@ def _respond(change: Change, do: Decision) -> None:
             if label and is_news and label != record.taught and not has_other_business:
                 do.teach(label, FOLDER, "tagged in", copy)
 
-        case changes.Answered() | changes.Read() | changes.LeftInTarget() | changes.Idle() if (
-            record.state not in (State.SETTLED, State.GRACE_PERIOD)
-        ):
+        case changes.ReadAndKept() | changes.LeftInTarget() | changes.Idle() if is_busy:
             pass  # where it lies implies nothing while it waits for something else
 
-        case changes.Answered(copy) | changes.Read(copy) if record.rescued_from:  # in a crowd
-            do.set(rescued_from=None)
-            do.teach(HAM, FOLDER, "left Junk for", copy)
-
-        case changes.Answered() | changes.Read() if record.taught or record.keyword_label == SPAM:
-            _end_grace_period(do)
-
-        case changes.Answered(copy) if context.infers:
-            do.set(infers_nothing=True)
-            do.teach(HAM, INFERRED, "answered in", copy)
-
-        case changes.Read(copy) if (
-            copy.place.role == Role.ARCHIVE and context.infers and not record.infers_nothing
-        ):
-            do.set(infers_nothing=True)
-            do.teach(HAM, INFERRED, "archived in", copy, unless_spam=True)
-
-        case changes.Answered(copy) | changes.Read(copy):
-            if _grace_period_is_over(do):
+        case changes.ReadAndKept(copy):
+            if record.rescued_from:  # it left Junk in a crowd, and has been read since
+                do.set(rescued_from=None)
+                do.teach(HAM, FOLDER, "left Junk for", copy)
+            elif record.taught or record.keyword_label == SPAM:
+                _end_grace_period(do)
+            elif context.infers and Flag.ANSWERED in copy.flags:
+                do.set(infers_nothing=True)
+                do.teach(HAM, INFERRED, "answered in", copy)
+            elif context.infers and copy.place.role == Role.ARCHIVE and not record.infers_nothing:
+                do.set(infers_nothing=True)
+                do.teach(HAM, INFERRED, "archived in", copy, unless_spam=True)
+            elif _grace_period_is_over(do):
                 do.teach(HAM, INFERRED, "read and kept in", copy, unless_spam=True)
 
         case changes.LeftInTarget(copy):
@@ -333,7 +327,7 @@ def _is_denied_by_keyword(copy: Copy, copies: list[Copy]) -> bool:
 # What the daemon's other steps ask
 
 
-def live(copies: list[Copy]) -> list[Copy]:
+def undeleted(copies: list[Copy]) -> list[Copy]:
     """Leave out the copies flagged as deleted, since a client may move mail by copying it."""
     return [copy for copy in copies if Flag.DELETED not in copy.flags]
 

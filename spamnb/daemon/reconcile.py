@@ -22,8 +22,9 @@ log = logging.getLogger("spamnb")
 class Reconciliation(NamedTuple):
     to_scan: Sequence[KnownFolder] = ()  # those that are due an initial scan
     departed: Sequence[str] = ()
+    has_withdrawn: bool = False  # lessons that rested on a folder's former role
     were_replaced: bool = False  # a target has gone, or a folder has taken another's name
-    is_first_look: bool = False  # the journal has never had a look at everything
+    is_first_ever: bool = False  # the journal has never had a look at everything
 
 
 UNCHANGED = Reconciliation()
@@ -63,17 +64,18 @@ def reconcile_folders(account: Account, context: Context) -> Reconciliation:
     notice_new_model(account)
     with journal.reading():
         known = journal.folders()
-        is_first_look = not journal.get("surveyed")
+        is_first_ever = not journal.get("surveyed")
     were_replaced = _were_replaced(known, plan)
 
     to_scan = []
+    has_withdrawn = False
     for key, folder in plan.folders.items():
         place = plan.places[key]
         old = known.get(key)
         has_new_role = bool(old and _meaning(old.place) != _meaning(place))
         if not old:
             # A plain folder made since is the owner's doing, and so is what moves into it.
-            is_due = is_first_look or were_replaced or place.role == Role.LABEL
+            is_due = is_first_ever or were_replaced or place.role == Role.LABEL
             new = KnownFolder(key, folder.name, place, folder.generation, is_scanned=not is_due)
         elif has_new_role:
             new = old._replace(name=folder.name, place=place, cursor=None, is_scanned=False)
@@ -83,16 +85,17 @@ def reconcile_folders(account: Account, context: Context) -> Reconciliation:
             with journal.transaction():
                 if has_new_role:
                     _withdraw(journal, key, context)
+                    has_withdrawn = True
                 journal.save_folder(new)
         if key in plan.watched and not new.is_scanned:
             to_scan.append(new)
     departed = [key for key in known if key not in plan.folders]
-    return Reconciliation(to_scan, departed, were_replaced, is_first_look)
+    return Reconciliation(to_scan, departed, has_withdrawn, were_replaced, is_first_ever)
 
 
 def conclude(account: Account, plan: Plan, found: Reconciliation) -> None:
     """Forget the folders that went. This comes last, so that a broken look is repeated alike."""
-    if not (found.is_first_look or found.departed or found.were_replaced):
+    if not (found.is_first_ever or found.departed or found.were_replaced):
         return
     journal = account.journal
     with journal.transaction():

@@ -28,11 +28,9 @@ def describe_folders(account: Account, plan: Plan) -> None:
 
 
 def describe_initial_scan(account: Account, plan: Plan) -> None:
-    """Say what was learned and withdrawn since the last call. Wait for the refit, and assess it."""
+    """Say what was learned and withdrawn since the last call, and what to expect of the model."""
     found = account.found
     withdrawn = account.withdrawn
-    if not (found or withdrawn):
-        return
     account.found = Counter()
     account.withdrawn = 0
     if withdrawn:
@@ -41,7 +39,6 @@ def describe_initial_scan(account: Account, plan: Plan) -> None:
         )
     if found:
         _say_what_was_found(found, account.announcer.learned)
-    account.maintain_model(wait=True)
     with suppress(StoreError):
         if found:
             _say_what_is_doubted(account, plan)

@@ -116,10 +116,11 @@ def _batches(
     elif len(new) >= _MANY_NEW:
         allowance = account.allowance(context.started)
 
-    def identified(locations: list[Location]) -> MailBatch:
+    def identified(context: Context, locations: list[Location]) -> MailBatch:
         cache = account.new_cache(allowance)
         for folder, own in groupby(locations, key=itemgetter(0)):
             cache.identify(folder, {key: found[folder].new[key] for _, key in own})
+        account.heartbeat()
         replaced = [rewritten[location] for location in locations if location in rewritten]
         # A file that was opened for writing may hold just what it did.
         same = {(copy.location, copy.identity) for copy in replaced}
@@ -132,16 +133,17 @@ def _batches(
             leaving=leaving,
         )
 
-    entering = [location for location in new if context.plan.watched[location[0]].is_target]
-    if len(entering) >= policy.BULK_DRAG:
-        arrivals = map(identified, sliced(entering, policy.BULK_DRAG))
-        context = context._replace(is_bulk_drag=_is_bulk_drag(account.journal, arrivals))
+    entering = [(folder, key) for folder, key in new if context.plan.watched[folder].is_target]
+    if len(entering) >= policy.BULK_DRAG:  # they must be counted before any of them is judged
+        arrivals = (identified(context, some) for some in sliced(entering, policy.BULK_DRAG))
+        is_bulk_drag = _is_bulk_drag(account.journal, arrivals)
+        context = context._replace(is_bulk_drag=is_bulk_drag)
 
-    for some in sliced(reflagged, BATCH_SIZE):
-        yield MailBatch(context, account.new_cache(), reflagged=some, leaving=leaving)
-    yield from parsing_ahead(map(identified, sliced(new, BATCH_SIZE)))
-    for some in sliced(gone, BATCH_SIZE):
-        yield MailBatch(context, account.new_cache(), gone=some, leaving=leaving)
+    for copies in sliced(reflagged, BATCH_SIZE):
+        yield MailBatch(context, account.new_cache(), reflagged=copies, leaving=leaving)
+    yield from parsing_ahead(identified(context, some) for some in sliced(new, BATCH_SIZE))
+    for copies in sliced(gone, BATCH_SIZE):
+        yield MailBatch(context, account.new_cache(), gone=copies, leaving=leaving)
 
 
 def _is_bulk_drag(journal: Journal, arrivals: Iterable[MailBatch]) -> bool:
@@ -156,7 +158,7 @@ def _is_bulk_drag(journal: Journal, arrivals: Iterable[MailBatch]) -> bool:
             if not copy.identity:
                 continue
             placed = copy._replace(place=batch.context.plan.watched[copy.folder], is_new=True)
-            own = policy.live([*copies[copy.identity], placed])
+            own = policy.undeleted([*copies[copy.identity], placed])
             happened = changes.what_happened(records[copy.identity], own, batch.context)
             if any(isinstance(change, changes.DraggedIn) for change in happened):
                 dragged.add(copy.identity)

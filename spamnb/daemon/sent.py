@@ -15,17 +15,17 @@ log = logging.getLogger("spamnb")
 
 
 def read_sent(account: Account, plan: Plan) -> bool:
-    """Catch up with the sent folders in `account.unread_sent`, and say whether none is left."""
-    account.unread_sent.intersection_update(plan.sent)
-    if account.unread_sent and account.failures.may_use_model():
+    """Catch up with the sent folders in `account.sent_to_read`, and say whether none is left."""
+    account.sent_to_read.intersection_update(plan.sent)
+    if account.sent_to_read and account.failures.may_use_model():
         try:
-            with account.failures.of_the_model():
-                for folder in sorted(account.unread_sent):
+            with account.failures.of_storage():
+                for folder in sorted(account.sent_to_read):
                     _read_folder(account, folder)
-                    account.unread_sent.remove(folder)
+                    account.sent_to_read.remove(folder)
         except NoSuchFolder:
             account.failures.must_list_folders = True
-    return not account.unread_sent
+    return not account.sent_to_read
 
 
 def _read_folder(account: Account, folder: str) -> None:

@@ -5,7 +5,7 @@ Each step is a short transaction of the journal. The mailbox and the model are u
 
 from collections.abc import Mapping, Sequence
 
-from spamnb.daemon import changes, lessons, policy
+from spamnb.daemon import changes, policy, teaching
 from spamnb.daemon.account import Account
 from spamnb.daemon.context import Context
 from spamnb.daemon.moves import Mover
@@ -30,16 +30,16 @@ class Sorter:
         account = self._account
         decisions = self._record_changes(batch, learns)
         if any(decision.to_move for decision in decisions):
-            self._journal.sync()  # a restart must know our moves from the owner's
+            self._journal.flush()  # a restart must know our moves from the owner's
 
         unscored = [each.record.identity for each in decisions if each.wants_verdict]
         if scores and unscored and self._may_score(batch.context):
-            with account.failures.of_the_model():
+            with account.failures.of_storage():
                 decisions += self._score(batch, unscored)
 
         self.mover.move(batch, [decision for decision in decisions if decision.to_move])
         if any(decision.lessons for decision in decisions):
-            lessons.attach_bags(account, batch.context.plan, batch.cache)
+            teaching.attach_bags(account, batch.context.plan, batch.cache)
         account.heartbeat()
 
     def request_unread(self, context: Context) -> None:

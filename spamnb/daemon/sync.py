@@ -4,9 +4,9 @@ import logging
 import math
 import time
 from collections.abc import Collection
-from enum import Enum, auto
+from typing import NamedTuple
 
-from spamnb.daemon import lessons, policy, reconcile, report, scan
+from spamnb.daemon import policy, reconcile, report, scan, teaching
 from spamnb.daemon.account import Account
 from spamnb.daemon.clock import Clock
 from spamnb.daemon.context import DAY, Context
@@ -25,10 +25,19 @@ _RETRIES = (State.MOVING, State.UNSCORED)
 log = logging.getLogger("spamnb")
 
 
-class Round(Enum):
-    FIRST = auto()  # catches up with all that happened while we were stopped
-    USUAL = auto()
-    LAST = auto()  # before a single run exits: ends the short waits, and retries what failed
+class Round(NamedTuple):
+    """What one round is to cover."""
+
+    folders: Collection[str] | None = ()  # those to look at, or None for all of them
+    takes_up_waiting: bool = False  # the mail that waits for time to pass, or for a retry
+    is_live: bool = True  # what it finds was seen as it happened
+    is_first: bool = False
+    is_last: bool = False
+
+
+FIRST = Round(None, True, is_live=False, is_first=True)  # catches up after a stop
+TIMED = Round((), True)  # every few seconds
+LAST = Round((), True, is_live=False, is_last=True)  # before a single run exits
 
 
 class Syncer:
@@ -48,92 +57,99 @@ class Syncer:
         self._has_said_unready = False
         self.has_missed_changes = False  # so what is found next was not seen as it happened
 
-    def sync(self, round_: Round, hinted: Collection[str] | None = ()) -> None:
-        """Run one round. `hinted` are the folders that have changed, or None if any may have."""
+    def sync(self, round_: Round) -> None:
+        """Run one round."""
         account = self._account
-        failures = account.failures
-        is_first = round_ == Round.FIRST
-        is_live = round_ == Round.USUAL and not self.has_missed_changes
-        # A whole round looks at every folder. A timed one takes up the mail that is waiting.
-        is_whole = is_first or (
-            round_ == Round.USUAL and (hinted is None or not is_live or failures.must_list_folders)
-        )
-        is_timed = round_ != Round.USUAL or hinted is None or self.seconds_to_wait() <= 0
-        if is_timed:
-            failures.begin_retries(at_once=round_ == Round.LAST)
+        sorter = self._sorter
+        looks_at_all = round_.folders is None
+        if round_.is_first:
+            self._begin()
+        if round_.takes_up_waiting:
+            account.failures.begin_retries(at_once=round_.is_last)
 
         # 1. List the folders, and see what each is for.
-        if is_first:
-            self._begin()
-        if is_whole or failures.must_list_folders:
-            self._plan = reconcile.plan_folders(account, creates=round_ != Round.USUAL)
-        if is_first:
+        if looks_at_all or (round_.is_last and account.failures.must_list_folders):
+            self._plan = reconcile.plan_folders(account, creates=round_.is_first or round_.is_last)
+        if round_.is_first:
             report.describe_folders(account, self._plan)
-        context = self._context(round_, is_live)
+        context = self._context(round_)
 
         # 2. Complete any move of ours that broke off, so that nothing below sees half of one.
-        self._sorter.mover.finish_broken_moves(context)
+        sorter.mover.finish_broken_moves(context)
 
         # 3. Deal with the folders that came, went or changed their role.
-        folders = reconcile.reconcile_folders(account, context) if is_whole else reconcile.UNCHANGED
+        folders = reconcile.UNCHANGED
+        if looks_at_all:
+            folders = reconcile.reconcile_folders(account, context)
         context = context._replace(
             folders_were_replaced=folders.were_replaced,
-            knows_old_keywords=not folders.is_first_look,
+            knows_old_keywords=not folders.is_first_ever,
         )
 
         # 4. Read new sent mail, so that its recipients are protected before anything is scored.
-        account.unread_sent.update(self._plan.sent if is_whole else hinted or ())
+        account.sent_to_read.update(self._plan.sent if looks_at_all else round_.folders or ())
         read_sent(account, self._plan)
 
         # 5. Learn from the folders that are new to us, as they lie.
-        if is_whole:
-            suspects = initial_scan(account, self._sorter, context, folders.to_scan)
-            self._plan = self._plan.without(suspects)
-            context = context._replace(plan=self._plan)
+        self._plan = self._plan.without(initial_scan(account, sorter, context, folders.to_scan))
+        context = context._replace(plan=self._plan)
+        if folders.has_withdrawn:
+            teaching.teach_queued(account, self._plan)
+        if looks_at_all and (account.found or account.withdrawn):
+            account.maintain_model(wait=True)
             report.describe_initial_scan(account, self._plan)
 
-        # 6. Sort what has changed, and learn from it. A first round learns before it scores.
-        changed = [key for key in self._plan.watched if is_whole or key in (hinted or ())]
+        # 6. Sort the mail that has changed. A first round leaves the scoring to step 9.
+        changed = [
+            key for key in self._plan.watched if looks_at_all or key in (round_.folders or ())
+        ]
         for batch in scan.changed_mail(account, context, changed, folders.departed):
-            self._sorter.sort(batch, scores=not is_first)
+            sorter.sort(batch, scores=not round_.is_first)
         reconcile.conclude(account, self._plan, folders)
-        taught = lessons.teach_queued(account, self._plan)
 
-        # 7. Take up the mail whose wait is over, and learn from it.
-        context = self._context(round_, is_live)
-        if is_timed:
-            context = self._with_rescues_counted(context, round_)
+        # 7. Take up the mail whose wait is over.
+        if round_.takes_up_waiting:
+            context = self._with_rescues_counted(self._context(round_), round_)
             for batch in scan.waiting_mail(account, context, _WAITS):
-                self._sorter.sort(batch, scores=not is_first)
-            taught += lessons.teach_queued(account, self._plan)
-        if is_whole or taught:
-            account.maintain_model(wait=is_first)
+                sorter.sort(batch, scores=not round_.is_first)
 
-        # 8. Score and move the mail that had to wait for the model or for a folder.
-        if is_first and self._sort_unread:
-            self._sorter.request_unread(context)
-        if is_timed:
+        # 8. After a stop, learn all that the owner did meanwhile before anything is scored.
+        if round_.is_first:
+            teaching.teach_queued(account, self._plan)
+            account.maintain_model(wait=True)
+            if self._sort_unread:
+                sorter.request_unread(context)
+
+        # 9. Score and move the mail that had to wait for the model or for a folder.
+        if round_.takes_up_waiting:
             for batch in scan.waiting_mail(account, context, _RETRIES):
-                self._sorter.sort(batch)
-            if lessons.teach_queued(account, self._plan):
-                account.maintain_model(wait=False)
+                sorter.sort(batch)
 
-        # 9. Tidy up.
-        if is_timed:
+        # 10. Give the model the lessons that were queued above.
+        if teaching.teach_queued(account, self._plan) or looks_at_all:
+            account.maintain_model(wait=False)
+
+        # 11. Tidy up, and set the time of the next timed round.
+        if round_.takes_up_waiting and not round_.is_first:
             self._tidy(round_)
-        if is_whole or round_ == Round.LAST:
+        if looks_at_all or round_.is_last:
             self._say_if_unready()
-        self.has_missed_changes = False
-        self._schedule(is_timed)
+        self._schedule(round_)
 
-    def step(self, hinted: Collection[str] | None) -> None:
-        """Run a usual round. If a folder goes meanwhile, the next round lists them all again."""
+    def react(self, hinted: Collection[str] | None) -> None:
+        """Run a round on the folders that have changed, if any. None means that any may have."""
+        failures = self._account.failures
+        if self.has_missed_changes or failures.must_list_folders:
+            hinted = None
+        if hinted is not None and not hinted:
+            return
+        round_ = Round(hinted, is_live=not self.has_missed_changes)
         try:
-            self.sync(Round.USUAL, hinted)
+            self.sync(round_)
         except NoSuchFolder:
-            self._account.failures.must_list_folders = True
-            self.has_missed_changes = False
-            self._schedule(was_timed=self.seconds_to_wait() <= 0)
+            failures.must_list_folders = True
+            self._schedule(round_)
+        self.has_missed_changes = False
 
     def seconds_to_wait(self) -> float:
         """Say how long it is until the next timed round."""
@@ -148,7 +164,7 @@ class Syncer:
             journal.put("mailbox", self._account.mailbox.name)
             journal.forget_unreadable()
 
-    def _context(self, round_: Round, is_live: bool) -> Context:
+    def _context(self, round_: Round) -> Context:
         config = self._account.config
         return Context(
             self._plan,
@@ -157,8 +173,8 @@ class Syncer:
             self._started,
             infers=config.infer,
             grace_seconds=config.infer_after_days * DAY,
-            is_live=is_live,
-            is_last_round=round_ == Round.LAST,
+            is_live=round_.is_live,
+            is_last_round=round_.is_last,
         )
 
     def _with_rescues_counted(self, context: Context, round_: Round) -> Context:
@@ -168,7 +184,7 @@ class Syncer:
                 log.info("much mail left Junk at once, as in a restore; it teaches only once read")
             self._bulk_rescue_until = time.monotonic() + policy.STRAGGLER_SECONDS
         is_bulk = time.monotonic() < self._bulk_rescue_until
-        may_grow = round_ == Round.USUAL and not is_bulk
+        may_grow = round_.is_live and not is_bulk
         until = context.now - policy.RESCUE_SECONDS if may_grow else math.inf
         return context._replace(is_bulk_rescue=is_bulk, rescues_counted_until=until)
 
@@ -181,31 +197,30 @@ class Syncer:
     def _tidy(self, round_: Round) -> None:
         """Refresh stale bags: a batch at a time, or at the last all. Then prune the journal."""
         account = self._account
-        if round_ == Round.USUAL:
-            self._refresher.refresh_batch(self._plan)
-        if round_ == Round.LAST:
+        self._refresher.refresh_batch(self._plan)
+        if round_.is_last:
             while self._refresher.has_work and not account.failures.has_failed:
                 self._refresher.refresh_batch(self._plan)
             account.maintain_model(wait=True)
         account.failures.end_retries()
-        if round_ == Round.USUAL and time.monotonic() > self._next_pruning:
+        if time.monotonic() > self._next_pruning:
             self._next_pruning = time.monotonic() + _PRUNE_SECONDS
             now = self._clock.now()
             with account.journal.transaction():
                 account.journal.prune(now)
 
     def _say_if_unready(self) -> None:
-        with self._account.failures.of_the_model():
+        with self._account.failures.of_storage():
             needs = self._account.model.shortfall()
             if needs and not self._has_said_unready:
                 sorts = "it sorts only near copies of spam dragged to Junk"
                 log.info("until the model has %s, %s", needs, sorts)
             self._has_said_unready = bool(needs)
 
-    def _schedule(self, was_timed: bool) -> None:
+    def _schedule(self, round_: Round) -> None:
         """Set the time of the next timed round, which is sooner if something is pressing."""
         failures = self._account.failures
         has_work = failures.must_list_folders or self._refresher.has_work
         is_pressing = self._rescues() or (has_work and not failures.has_failed)
         due = time.monotonic() + (policy.RESCUE_SECONDS if is_pressing else RETRY_SECONDS)
-        self._next_timed_round = due if was_timed else min(self._next_timed_round, due)
+        self._next_timed_round = due if round_ == TIMED else min(self._next_timed_round, due)

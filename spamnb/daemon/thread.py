@@ -12,7 +12,7 @@ from spamnb.config import Config
 from spamnb.daemon import reconcile
 from spamnb.daemon.account import Account, Stopped, open_account
 from spamnb.daemon.failures import MAIL_STAYS, RETRY_SECONDS
-from spamnb.daemon.sync import Round, Syncer
+from spamnb.daemon.sync import FIRST, TIMED, Syncer
 from spamnb.errors import cause_of
 from spamnb.journal import health
 from spamnb.mailbox import LoginRefused, Mailbox, Unreachable
@@ -44,6 +44,7 @@ class AccountThread(threading.Thread):
         self._failures_in_a_row = 0
         self._refusals_in_a_row = 0
         self._has_worked_before = False
+        self._is_upkeep_owed = False  # it was asked for while an earlier run was under way
         self._health = health.HealthFile(Model(config.db).location, mailbox_name(config))
         # For the supervisor
         self.last_heartbeat = time.monotonic()
@@ -82,23 +83,26 @@ class AccountThread(threading.Thread):
         has_started = False
         while not has_started:
             with self._surviving():
-                syncer.sync(Round.FIRST)
+                syncer.sync(FIRST)
                 has_started = True
         log.info("watching %s", mailbox.name)
 
         while True:
             with self._surviving(syncer):
+                if syncer.seconds_to_wait() <= 0:
+                    syncer.sync(TIMED)
+                    if self._is_upkeep_owed:
+                        account.maintain_model(wait=False)
+                    account.model.release()  # so that its file may be replaced
                 hinted = mailbox.wait(syncer.seconds_to_wait())
                 self._heartbeat()
-                is_timed = syncer.seconds_to_wait() <= 0
-                syncer.step(hinted)
-                if is_timed:
-                    account.model.release()  # so that its file may be replaced
-                if is_timed and hinted == set():
+                syncer.react(hinted)
+                if hinted == set() and syncer.seconds_to_wait() <= 0:
                     _return_free_memory()
 
     def _maintain(self, model: Model, wait: bool) -> None:
         """Have another process expire and refit the model, if that is due."""
+        self._is_upkeep_owed = self._upkeep.is_running() and not wait
         for _ in range(2 if wait else 1):  # a run that began before our lessons does not count them
             self._upkeep.start_if_due(model.summary())
             if wait and self._upkeep.is_running():  # leave it room

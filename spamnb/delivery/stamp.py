@@ -4,7 +4,7 @@ import math
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from spamnb.labels import FLAGGED
+from spamnb.labels import SPAM_FLAG_ONLY
 from spamnb.text.compression import is_compressed
 from spamnb.text.transport import PREAMBLE, UTF16_BOMS
 
@@ -80,14 +80,14 @@ def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
 
 
 def verdict_in(message: bytes) -> str | None:
-    """Return the verdict that `filter` gave this message, or FLAGGED for a bare X-Spam-Flag."""
+    """Return the verdict that `filter` gave it, or SPAM_FLAG_ONLY for a bare X-Spam-Flag."""
     start, end = _head(message)
     head = message[start:end]
     if b"x-spam" not in head.lower():  # far quicker than the patterns
         return None
     if found := _VERDICT.search(head):
         return found[1].decode(errors="replace")
-    return FLAGGED if _FLAG.search(head) else None
+    return SPAM_FLAG_ONLY if _FLAG.search(head) else None
 
 
 def _head(message: bytes) -> tuple[int, int]:

@@ -84,8 +84,16 @@ class MessageCache:
         if self._unparsed_bytes > _MOST_BYTES:
             self._parse(list(self._unparsed))
             self._unparsed_bytes = 0
-        described = mail.received, mail.arrival, stamp.verdict_in(mail.raw), mail.generation
-        return Copy(folder, key, message.identity, flags, *described)
+        return Copy(
+            folder,
+            key,
+            message.identity,
+            flags,
+            received=mail.received,
+            arrival=mail.arrival,
+            stamp=stamp.verdict_in(mail.raw),
+            generation=mail.generation,
+        )
 
     def _parse(self, identities: list[str]) -> None:
         messages = [self._unparsed.pop(identity) for identity in identities]

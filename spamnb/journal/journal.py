@@ -99,7 +99,7 @@ class Journal:
             with database.transaction(self._db):
                 yield
 
-    def sync(self) -> None:
+    def flush(self) -> None:
         """Make all that is committed durable. SQLite syncs only a transaction that writes."""
         with self.transaction(is_durable=True):
             self.put("nonce", os.urandom(4).hex())
@@ -272,15 +272,15 @@ class Journal:
     # Lessons and events
 
     def queue(self, lessons: Iterable[QueuedLesson]) -> None:
-        self._replace("lessons", map(rows.lesson_row, lessons))
+        self._replace("lessons", map(rows.queued_row, lessons))
 
-    def queued(self, limit: int, *, only_unread: bool = False) -> dict[int, QueuedLesson]:
+    def queued(self, limit: int, *, only_without_bag: bool = False) -> dict[int, QueuedLesson]:
         """Return the oldest lessons by their numbers, or the oldest that still lack a bag."""
-        where = "WHERE bag IS NULL AND label IS NOT NULL" if only_unread else ""
+        where = "WHERE bag IS NULL AND label IS NOT NULL" if only_without_bag else ""
         found = self._db.execute(
             f"SELECT rowid, * FROM lessons {where} ORDER BY 1 LIMIT ?", [limit]
         )
-        return {number: rows.lesson_from(row) for number, *row in found}
+        return {number: rows.queued_from(row) for number, *row in found}
 
     def attach(self, documents: Mapping[int, Document | None]) -> None:
         """Give queued lessons their bags, by their numbers.

@@ -69,7 +69,7 @@ def record_row(record: Any) -> Any:
     )
 
 
-def lesson_from(row: Row) -> QueuedLesson:
+def queued_from(row: Row) -> QueuedLesson:
     identity, label, source, reason, firm, time, unless_spam, is_initial, *read = row
     bag, tokenizer, facts = read
     lesson = Lesson(
@@ -86,7 +86,7 @@ def lesson_from(row: Row) -> QueuedLesson:
     return QueuedLesson(lesson, bool(unless_spam), bool(is_initial))
 
 
-def lesson_row(queued: QueuedLesson) -> Row:
+def queued_row(queued: QueuedLesson) -> Row:
     """Return a row without a bag or facts. They are added once the message has been read."""
     lesson = queued.lesson
     given = lesson.identity, lesson.label, lesson.source, lesson.reason, lesson.firm, lesson.time

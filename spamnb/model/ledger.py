@@ -21,7 +21,7 @@ def stored_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
     return whole
 
 
-def whole_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
+def readable_bags(store: Store, identities: Sequence[str]) -> dict[str, Bag]:
     """As `stored_bags`, but leave out a damaged one, which must not stop a reader."""
     return _unpacked(store.bags(identities))
 

@@ -10,7 +10,7 @@ from spamnb.errors import NoModel
 from spamnb.model.address_book import AddressBook
 from spamnb.model.learn import bulk, lessons, refit, refresh
 from spamnb.model.learn.lessons import Lesson
-from spamnb.model.ledger import stored_bags, whole_bags
+from spamnb.model.ledger import readable_bags, stored_bags
 from spamnb.model.score.batch import score_batch, scorer_of
 from spamnb.model.score.counts import Counts
 from spamnb.model.score.over_site import SiteScorer
@@ -144,7 +144,7 @@ class Model:
 
     def judge_learned(self, identities: Sequence[str]) -> dict[str, Judgement]:
         """Judge messages from their stored tokens. A doubted one has no part in its own score."""
-        bags = whole_bags(self.store, identities)
+        bags = readable_bags(self.store, identities)
         batch = [Document(identity, bag) for identity, bag in bags.items()]
         return dict(zip(bags, self.judge(batch), strict=True))
 

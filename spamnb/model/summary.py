@@ -63,9 +63,11 @@ class Summary:
     def admit(self, label: str) -> None:
         """Add a label, unless it is listed already."""
         if label not in self.labels:
-            for totals in vars(self).values():
-                if isinstance(totals, list):
-                    totals.append(label if totals is self.labels else 0)
+            self.labels.append(label)
+            for totals in (self.messages, self.presences, self.occurrences, self.changes):
+                totals.append(0)
+            self.doubted.append(0)
+            self.doubted_presences.append(0)
 
     def count_changes(self, label: str | None, changes: int = 1) -> None:
         """Bring the next refit nearer."""

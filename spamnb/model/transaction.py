@@ -55,8 +55,8 @@ class Transaction:
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         """Return entries as they were before this transaction."""
-        unread = [identity for identity in identities if identity not in self._stored]
-        for chunk in sliced(unread, _ENTRIES_AT_ONCE):
+        unfetched = [identity for identity in identities if identity not in self._stored]
+        for chunk in sliced(unfetched, _ENTRIES_AT_ONCE):
             self._stored |= dict.fromkeys(chunk) | self.store.entries(chunk)
         return {key: entry for key in identities if (entry := self._stored[key])}
 

@@ -10,7 +10,7 @@ from memory import Mail, MemoryMailbox
 from spamnb import config
 from spamnb.daemon import clock
 from spamnb.daemon.account import Account
-from spamnb.daemon.sync import Round, Syncer
+from spamnb.daemon.sync import FIRST, TIMED, Syncer
 from spamnb.journal.events import MOVED
 from spamnb.journal.journal import Journal
 from spamnb.mailbox import Arrival, Flag
@@ -68,7 +68,12 @@ class World:
         box, model = _Watched(self.box, self), _Watched(self.model, self)
         account = Account(self.config, box, self.journal, model, lambda model, wait: None)
         self._syncer = syncer = Syncer(account)
-        self._run(lambda: syncer.sync(Round.FIRST))
+        self._run(lambda: syncer.sync(FIRST))
+
+    def configure(self, **settings):
+        self.config = self.config._replace(**settings)
+        if self.is_running:
+            self.start()
 
     def stop(self):
         self._syncer = None
@@ -79,7 +84,11 @@ class World:
 
     def step(self):
         if syncer := self._syncer:
-            self._run(lambda: syncer.step(None))
+            self._run(lambda: (syncer.react(None), syncer.sync(TIMED)))
+
+    def tick(self):
+        """Run only the timed round, with no look at the folders."""
+        self._syncer.sync(TIMED)
 
     def pass_time(self, seconds):
         self.step()

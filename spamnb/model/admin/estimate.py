@@ -9,7 +9,7 @@ from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM
 from spamnb.model.learn.heldout import held_out
-from spamnb.model.ledger import learned_entries, whole_bags
+from spamnb.model.ledger import learned_entries, readable_bags
 from spamnb.model.model import Model
 from spamnb.model.score.scorers import MarginScorer, shortfall
 from spamnb.model.summary import Summary
@@ -59,7 +59,7 @@ def estimate(model: Model) -> Estimate | None:
 
 
 def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entry]:
-    bags = whole_bags(store, [entry.identity for entry in chunk])
+    bags = readable_bags(store, [entry.identity for entry in chunk])
     table = Table.load(store, union(bag.keys for bag in bags.values()))
     entries = [e for e in chunk if e.identity in bags and e.label in table.summary.learned()]
     scorer = MarginScorer(table, scoring)

@@ -270,7 +270,7 @@ def _recount(
     singled_out: Sequence[str],
     is_over_site: bool,
 ) -> list[str]:
-    """Bring the counts from the entries `before` to those in `ledger`, and weigh the latter.
+    """Change the counts to match `ledger` in place of `before`, and give its entries weights.
 
     Return the corrections: the messages singled out that the model, as it stood, judged otherwise.
     """

@@ -9,7 +9,7 @@ import numpy as np
 from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.labels import SPAM, UNSURE
-from spamnb.model.ledger import whole_bags
+from spamnb.model.ledger import readable_bags
 from spamnb.model.score.over_site import SiteScorer
 from spamnb.model.score.scorers import Scorer
 from spamnb.model.score.verdict import Opinion, leaning
@@ -47,15 +47,18 @@ def labels_copied(
     @cache
     def latest_lessons(label: str) -> list[Bag]:
         identities = store.latest_firm(label, tuning.NEAR_COPY_LESSONS)
-        return list(whole_bags(store, identities).values())
+        return list(readable_bags(store, identities).values())
 
     copied = {}
     taught = store.entries([batch[each.number].identity for each in candidates])
     for number, label, score_agrees in candidates:
-        entry = taught.get(batch[number].identity)
+        document = batch[number]
+        entry = taught.get(document.identity)
+        # Text that may be hidden never speaks for a message.
+        bag = document.bag if label == SPAM else document.visible_bag or document.bag
         if entry and entry.firm and entry.label:
             copied[number] = entry.label
-        elif _copies_any(batch[number].bag, latest_lessons(label), table, label, score_agrees):
+        elif _copies_any(bag, latest_lessons(label), table, label, score_agrees):
             copied[number] = label
     return copied
 

@@ -8,7 +8,8 @@ from letters import ANN, letter, mail
 from synthetic import message
 from world import World
 
-from spamnb.mailbox import Arrival, Flag
+from spamnb.errors import StoreError
+from spamnb.mailbox import Arrival, Flag, MailboxError
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 MAIL = {
@@ -53,6 +54,7 @@ good mail arrives. I read it. a week passes.                     | INBOX       |
 good mail arrives. I read it. 6 days pass.                       | INBOX       | nothing
 good mail arrives. a week passes.                                | INBOX       | nothing
 good mail arrives. I answer it.                                  | INBOX       | weak ham
+inference is off. good mail arrives. I answer it. a week passes. | INBOX       | nothing
 good mail arrives. I drag it to Archive.                         | Archive     | weak ham
 spam arrives already read. a week passes.                        | INBOX       | nothing
 spam arrives already read. a week passes. I answer it.           | INBOX       | weak ham
@@ -118,6 +120,7 @@ class Teller:
             r"I tag it Junk": lambda: world.flag(self.raw, Flag.JUNK),
             r"I tag it NotJunk": lambda: world.flag(self.raw, Flag.NOT_JUNK),
             r"I undo the move": lambda: world.undo_move(self.raw),
+            r"inference is off": lambda: world.configure(infer=False),
             r"a minute passes": lambda: world.pass_time(60),
             r"a day passes": lambda: world.pass_time(86400),
             r"6 days pass": lambda: world.pass_time(6 * 86400),
@@ -264,3 +267,33 @@ def test_a_correspondents_kept_mail_is_ham_whatever_its_words(world, folder):
     world.model.refit()
     assert (world.lesson(hers), world.lesson(strangers)) == ("weak ham", None)
     assert world.model.doubted() == []
+
+
+def test_a_lesson_that_keeps_failing_holds_up_no_mail(world, monkeypatch):
+    world.put(HAM)
+    world.step()
+    world.stop()
+    world.drag(HAM, "Junk")
+    world.put(SPAM)
+
+    def fail(lessons):
+        raise StoreError("damaged")
+
+    monkeypatch.setattr(world.model, "teach", fail)
+    world.start()
+    world.wall, world.steady = world.wall + 2, world.steady + 2
+    world.tick()
+    assert world.where(SPAM) == ["Junk"] and world.lesson(HAM) is None
+
+
+def test_a_folder_that_keeps_failing_holds_up_no_lesson(world):
+    world.put(SPAM)
+    world.step()
+    world.drag(SPAM, "INBOX")
+    world.step()
+    world.box.is_reachable = False
+    world.wall, world.steady = world.wall + 2, world.steady + 2
+    with pytest.raises(MailboxError):
+        world.step()
+    world.tick()
+    assert world.lesson(SPAM) == "firm ham"

@@ -23,11 +23,11 @@ def attach_bags(account: Account, plan: Plan, cache: MessageCache) -> None:
     journal = account.journal
     while True:
         with journal.reading():
-            queued = journal.queued(_BATCH_SIZE, only_unread=True)
+            queued = journal.queued(_BATCH_SIZE, only_without_bag=True)
             if not queued:
                 return
-            unread = {number: each.lesson.identity for number, each in queued.items()}
-            copies = journal.copies(list(unread.values()), plan.watched)
+            identities = {number: each.lesson.identity for number, each in queued.items()}
+            copies = journal.copies(list(identities.values()), plan.watched)
         documents = cache.documents(copies)
         # A file may have been renamed meanwhile, so try another copy, or the same once more.
         changed = {copy.location for copy in cache.changed_copies}
@@ -35,7 +35,7 @@ def attach_bags(account: Account, plan: Plan, cache: MessageCache) -> None:
         if retried := {key: own for key, own in missing.items() if own[0].location not in changed}:
             documents |= cache.documents(retried)
         with journal.transaction():
-            journal.attach({number: documents.get(key) for number, key in unread.items()})
+            journal.attach({number: documents.get(key) for number, key in identities.items()})
             journal.add_copies(cache.changed_copies)
             journal.describe(documents)
 
@@ -44,19 +44,19 @@ def teach_queued(account: Account, plan: Plan) -> int:
     """Give the model every waiting lesson, and return how many there were."""
     attach_bags(account, plan, account.new_cache())
     total = 0
-    with account.failures.of_the_model("lessons are kept for later"):
+    with account.failures.of_storage("lessons are kept for later"):
         while True:
             with account.journal.reading():
                 queued = account.journal.queued(_BATCH_SIZE)
             if not (queued and account.failures.may_use_model()):
                 break
-            _teach(account, queued)
+            _teach_batch(account, queued)
             total += len(queued)
             account.heartbeat()
     return total
 
 
-def _teach(account: Account, queued: dict[int, QueuedLesson]) -> None:
+def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> None:
     """Teach one batch, take it off the queue, and put what was news into the history."""
     wanted = _vetted(account.model, list(queued.values()))
     outcomes = account.model.teach([each.lesson for each in wanted])
@@ -78,7 +78,8 @@ def _teach(account: Account, queued: dict[int, QueuedLesson]) -> None:
 
 def _vetted(model: Model, queued: list[QueuedLesson]) -> list[QueuedLesson]:
     """Ask the policy about each lesson, with what the model knows of its sender and its words."""
-    senders = model.book.reputations([q.lesson.facts for q in queued], model.scoring.authserv_id)
+    facts = [None if each.lesson.firm else each.lesson.facts for each in queued]  # firm ones pass
+    senders = model.book.reputations(facts, model.scoring.authserv_id)
     gated = [each.lesson for each in queued if each.unless_spam]
     documents = [Document(lesson.identity, lesson.bag) for lesson in gated if lesson.bag]
     words: dict[str, Judgement] = {}
@@ -100,8 +101,9 @@ def _events(journal: Journal, lessons: list[Lesson]) -> list[Event]:
     folders = journal.folders()
     events = []
     for lesson in lessons:
-        described = lesson.time or 0, lesson.label or "", lesson.reason, records[lesson.identity]
-        event = lesson_event(*described, is_firm=lesson.firm)
+        record = records[lesson.identity]
+        label = lesson.label or ""
+        event = lesson_event(lesson.time or 0, label, lesson.reason, record, is_firm=lesson.firm)
         if own := copies[lesson.identity]:
             event = event._replace(folder=folders[own[0].folder].name)
         events.append(event)

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from spamnb.classifier import Classifier
     from spamnb.errors import SpamnbError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BernoulliNB",
     "CategoricalNB",

@@ -64,15 +64,22 @@ class Decision:
         self.set(moving_to=target, home=self.to_move[0].folder)
 
     def teach(
-        self, label: str | None, source: str, reason: str, copy: Copy, *, unless_spam: bool = False
+        self,
+        label: str | None,
+        source: str,
+        reason: str,
+        copy: Copy,
+        *,
+        firm: bool = False,
+        unless_spam: bool = False,
     ) -> None:
-        """Queue a lesson, which is firm if a person gave it. `copy`'s folder ends the reason."""
+        """Queue a lesson. The name of `copy`'s folder ends the reason."""
         context = self.context
         when = context.now
         if context.is_initial_scan:  # dated by its arrival, so that the oldest expires first
             when = max(min(max(trace.received for trace in self.record.trail), when), 1)
         reason = f"{reason} {context.plan.name_of(copy.folder)}"
-        lesson = Lesson(self.record.identity, label, None, source, reason, source == PERSON, when)
+        lesson = Lesson(self.record.identity, label, None, source, reason, firm, when)
         self.lessons.append(QueuedLesson(lesson, unless_spam, context.is_initial_scan))
         if not unless_spam:  # one that may yet be dropped must not stand in a later one's way
             self.set(taught=label)
@@ -203,8 +210,7 @@ def _respond(change: Change, do: Decision) -> None:
         case changes.DraggedIn(copy):
             _start_afresh(do)
             do.set(pinned=True)
-            source = FOLDER if context.is_bulk_drag else PERSON
-            do.teach(copy.place.label, source, "moved to", copy)
+            do.teach(copy.place.label, PERSON, "moved to", copy, firm=not context.is_bulk_drag)
 
         case changes.DraggedOut(target):  # its lesson waits for RescueCounted
             do.note_places()
@@ -221,7 +227,7 @@ def _respond(change: Change, do: Decision) -> None:
             left_a_label = record.rescued_from and record.rescued_from.role == Role.LABEL
             if not (copy.place.is_target or (left_a_label and copy.place.role != Role.INBOX)):
                 reason = "moved from Junk to" if record.rescued_from == JUNK else "moved to"
-                do.teach(HAM, PERSON, reason, copy)
+                do.teach(HAM, PERSON, reason, copy, firm=True)
 
         case changes.Archived(copy):
             do.note_places()

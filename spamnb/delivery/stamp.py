@@ -5,8 +5,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from spamnb.labels import SPAM_FLAG_ONLY
-from spamnb.text.compression import is_compressed
-from spamnb.text.transport import PREAMBLE, UTF16_BOMS
+from spamnb.text.transport import PREAMBLE, is_wrapped
 
 if TYPE_CHECKING:
     from spamnb.model.score.verdict import Judgement
@@ -63,7 +62,7 @@ def stamped(message: bytes, stamp: Stamp) -> list[bytes | memoryview]:
     is_odd_line = line_end < 0 and (
         message[start : start + 1].isspace() or b"\r" in message[start:]
     )
-    if not message or is_compressed(message) or message.startswith(UTF16_BOMS) or is_odd_line:
+    if not message or is_wrapped(message) or is_odd_line:
         return [message]  # a header line would damage it
     is_spam = stamp.verdict == "spam"
     headers = [

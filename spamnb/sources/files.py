@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -17,12 +16,11 @@ from spamnb.limits import MAX_MESSAGE_BYTES
 from spamnb.reading.message import Message, require_mail, unwrap
 from spamnb.sources import Item, LeftOut, mbox
 from spamnb.text import compression, mime, placeholders, transport
-from spamnb.text.transport import UTF16_BOMS
+from spamnb.text.transport import MBOX_START, UTF16_BOMS
 
 STDIN = "-"
 _USUAL_BYTES = 10_000  # of a message
 _BLOCK = 1 << 16
-_MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")
 _READ_ERRORS = (OSError, EOFError, zlib.error, zstandard.ZstdError)
 
 
@@ -85,7 +83,7 @@ def _split(stream: Any) -> Iterator[bytes]:
     if head.startswith(UTF16_BOMS) or (head.startswith(b"From ") and _has_only_crs(head)):
         stream = _as_unix_text(head, stream)
         head = stream.read(_BLOCK)
-    if opening := _MBOX_START.match(head):
+    if opening := MBOX_START.match(head):
         return mbox.split(stream, head[opening.end() :])
     if len(head) < _BLOCK:
         return iter([head])

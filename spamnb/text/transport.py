@@ -18,6 +18,8 @@ BOM = b"\xef\xbb\xbf"
 UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 # "From : someone" is an old form of the header, not an mbox separator.
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\n]*\n)?")
+# An editor may leave blank lines above the first From_ line.
+MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,100}(?=From (?![ \t]*:))")
 
 # Apple Mail puts a message between its length and a property list.
 _EMLX_START = re.compile(rb"(?:\xef\xbb\xbf)?\d{1,10} *\r?\n(?=[!-9;-~]{1,200}:|From )")
@@ -40,7 +42,15 @@ def unwrapped(content: bytes) -> bytes:
         end = _EMLX_END.search(raw, max(len(raw) - 65536, 0))
         if end:
             raw = raw[length.end() : end.start()]
+    if opening := MBOX_START.match(raw):
+        raw = raw[opening.end() :]
     return raw
+
+
+def is_wrapped(content: bytes) -> bool:
+    """Say whether a file is compressed, in UTF-16 or from Apple Mail."""
+    is_emlx = _EMLX_START.match(content) is not None
+    return is_emlx or compression.is_compressed(content) or content.startswith(UTF16_BOMS)
 
 
 def decompress(raw: bytes) -> bytes:

@@ -37,8 +37,11 @@ def test_forged_verdicts_are_replaced_but_the_body_is_not_touched(db):
     assert out == run("filter", stdin=SPAM + body).stdout and out.endswith(SPAM + body)
 
 
-def test_compressed_mail_is_judged_but_not_stamped(db):
-    assert run("filter", "--exit-status", stdin=(raw := gzip.compress(SPAM))).stdout == raw
+@pytest.mark.parametrize(
+    "raw", [gzip.compress(SPAM, mtime=0), b"%d\n%b" % (len(SPAM), SPAM)], ids=["gzip", "emlx"]
+)
+def test_wrapped_mail_is_judged_but_not_stamped(db, raw):
+    assert run("filter", "--exit-status", stdin=raw).stdout == raw
 
 
 @pytest.mark.parametrize(

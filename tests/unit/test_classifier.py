@@ -91,6 +91,7 @@ WRAPPINGS = {
     "gzip": gzip.compress,
     "gzip of UTF-16": lambda raw: gzip.compress(raw.decode().encode("utf-16")),
     "mbox": lambda raw: b"From a@b.example Mon Mar  2 00:00:00 2026\n" + raw,
+    "mbox below a blank line": lambda raw: b"\nFrom a@b.example Mon Mar  2 00:00:00 2026\n" + raw,
 }
 
 

@@ -205,6 +205,7 @@ def test_dozens_leaving_junk_at_once_are_a_restore(world, is_running, count, les
 
 def test_a_hundred_dragged_to_junk_at_once_are_labels_in_bulk(world):
     spam = [message("spam", 500 + n) for n in range(100)]
+    teach(world.model, "ham", spam[:5])  # the drag is the later word
     for raw in spam:
         world.put(raw, flags=Flag.SEEN)
     world.step()

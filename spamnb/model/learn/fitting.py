@@ -8,7 +8,6 @@
 4. Boost the corrections.
 """
 
-import math
 from collections.abc import Iterator
 from itertools import compress
 
@@ -53,11 +52,9 @@ def _chunks(table: Table, spool: Spool) -> Iterator[Chunk]:
 
 
 def _weigh(table: Table, spool: Spool) -> None:
-    """Replay the ledger: once, or a small one several times."""
-    passes = math.ceil(tuning.FEWEST_REPLAYED / sum(table.summary.messages))
-    for _ in range(min(passes, tuning.MOST_PASSES)):
-        for chunk in _chunks(table, spool):
-            spool.update(_replayed(table, *chunk))
+    """Replay the ledger."""
+    for chunk in _chunks(table, spool):
+        spool.update(_replayed(table, *chunk))
 
 
 def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[Entry]:

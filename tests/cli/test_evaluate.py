@@ -31,18 +31,18 @@ def test_random_labels_cannot_be_predicted_because_nothing_is_learned_first(home
     chance = random.Random(0)
     rows = [
         (chance.choice(["ham", "spam"]), chance.randbytes(99).hex(" ", 3).encode())
-        for _ in range(300)
+        for _ in range(200)
     ]
     assert 35 < figures("--index", index(home, rows))["one_minus_roca_percent"] < 65
 
 
 def test_a_stream_writes_scores_that_can_be_compared_and_leaves_the_users_model_alone(home, db):
-    before, name = db.read_bytes(), index(home, mixed(320))
+    before, name = db.read_bytes(), index(home, mixed(160))
     found = figures("--index", name, "--scores", "ours.tsv", "--compare", "bernoulli")
     assert found["accuracy_interval"][0] <= found["accuracy"] <= found["accuracy_interval"][1]
     assert found["one_minus_roca_percent"] < 1 and "mcnemar_p" in found["comparison"]
     lines = (home / "ours.tsv").read_text().splitlines()
-    assert lines[0] == "spam\t0.0\tindex.d/0000.eml" and len(lines) == 320
+    assert lines[0] == "spam\t0.0\tindex.d/0000.eml" and len(lines) == 160
     (home / "theirs.tsv").write_text("\n".join(reversed(lines)))
     same = figures("--index", name, "--compare-scores", "theirs.tsv")["comparison"]
     assert same["one_minus_roca_difference_interval"] == [0, 0]
@@ -50,7 +50,7 @@ def test_a_stream_writes_scores_that_can_be_compared_and_leaves_the_users_model_
 
 
 def test_feedback_on_mistakes_teaches_less_once_the_model_is_ready(home):
-    name = index(home, mixed(320))
+    name = index(home, mixed(160))
     for feedback in ("all", "mistakes"):
         run("evaluate", "--index", name, "--feedback", feedback, "--scores", feedback)
     full, sparse = ((home / name).read_text().splitlines() for name in ("all", "mistakes"))

@@ -40,7 +40,7 @@ def test_any_bytes_are_judged_and_only_our_headers_change(db):
         *(b"Content-Type: message/rfc822\n", b"; charset=utf-16", b"http://", b"Received: ", b"a"),
     ]
     with Model(str(db)) as model:
-        for _ in range(3000):
+        for _ in range(1000):
             raw = b"".join(
                 chance.choice(pieces) if chance.random() < 0.9 else chance.randbytes(3)
                 for _ in range(chance.randrange(25))

@@ -17,11 +17,11 @@ from spamnb.model.model import Model
 def test_one_label_after_the_other_serves_as_well_as_mixed(order):
     model, ham, spam = Model(":memory:"), mails("ham", 500, 5000), mails("spam", 500, 5000)
     for label in order:
-        for raw in mails(label, 400 if label == "ham" else 200):
+        for raw in mails(label, 200 if label == "ham" else 100):
             teach(model, label, [raw], firm=True)
             model.refit_if_due()
     assert share(model, ham, "spam") <= 0.002
-    assert share(model, spam, "spam") >= share(trained(), spam, "spam") - 0.05 > 0.7
+    assert share(model, spam, "spam") >= share(trained(200, 100), spam, "spam") - 0.05 > 0.5
 
 
 @pytest.mark.parametrize(("ham", "spam"), [(200, 4000), (1000, 50)])

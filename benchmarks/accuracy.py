@@ -25,7 +25,7 @@ tune(os.environ.get("TUNING", ""))  # before any module reads a constant
 
 from spamnb.config import Scoring
 from spamnb.evaluation import metrics, replay
-from spamnb.model.learn.lessons import Lesson
+from spamnb.model.learn.lessons import lesson_of
 from spamnb.reading.document import tokens_of
 from spamnb.sources import bulk, files, index
 
@@ -141,7 +141,7 @@ def order(folder):
     for name, last in (("mixed", None), ("spam last", "spam"), ("ham last", "ham")):
         model = replay.scratch_model(Scoring())
         for _, label, document in sorted(first, key=lambda e: e.label == last):
-            model.teach([Lesson(document.identity, label, document.bag, firm=True)])
+            model.teach([lesson_of(document, label)._replace(firm=True)])
             model.refit_if_due()
         for outcome in outcomes(second, model.judge([e.document for e in second])):
             if outcome.verdict == "spam":
@@ -160,7 +160,7 @@ def corrections(folder):
     ]
     for item, label, document in second:
         if model.judge([document])[0].verdict != label:
-            model.teach([Lesson(document.identity, label, document.bag, firm=True)])
+            model.teach([lesson_of(document, label)._replace(firm=True)])
             found.update(corrected=1, took=model.judge([document])[0].verdict == label)
             head, gap, body = files.load(item).content.partition(b"\n\n")
             for _ in range(10):

@@ -155,7 +155,7 @@ def _result(judgement: Judgement) -> Result:
     """Turn a judgement into its public form, which holds only built-in types."""
     result = Result(judgement.verdict, judgement.probability, judgement.score)
     result.reason = str(judgement.reason)
-    result.flags = tuple(map(str, judgement.signs))
+    result.flags = tuple(map(str, judgement.flags))
     result.probabilities = judgement.chances
     result.ready = judgement.ready
     return result

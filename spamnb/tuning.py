@@ -23,6 +23,8 @@ BASE_VALUE = 0.5
 VALUE_OF_CONTRAST = 0.75
 # How fast a token loses value by use. Measured: lived at 0, 68% and 63.
 WEAR = 10
+ZONE_SHARES = (2.0, 1.0, 1.0)
+FEWEST_IN_ZONE = 30
 
 # The weight that a lesson earns.
 
@@ -108,15 +110,34 @@ SITE_HALVED_AT = 30
 # A rebuilt site takes this many lessons of a label from any user, whatever share that is.
 LEAST_FROM_A_USER = 10
 
-# Senders. Judged, since no public corpus has an owner's sent mail beside their spam. Each shift is
-# added to the log odds of spam, for which 0.95 is 2.9.
+# Signs. Each weight is added to the log odds of spam, for which 0.95 is 2.9. These are the centres
+# of the priors, and each refit moves them to suit the owner's mail.
 
-REPEAT_SPAMMER_JUNKINGS = 2  # by hand, with no mail kept, make a sender's mail spam
-REPLY_SHIFT = -3.0  # no pass, since list archives publish Message-IDs
-# Small, as forges, networks and lists write under people's names, and lists break DMARC.
-BORROWED_NAME_SHIFT = 1.5
-DMARC_FAIL_SHIFT = 1.5
-FORGED_SHIFT = 2.5  # not enough to junk mail whose words leave the odds even
+BUILD_WEIGHTS = {
+    "name-in-domain": -1.7,
+    "subdomain": -1.3,
+    "two-signers": -0.6,
+    "own-links": -0.3,
+    "mixed-images": -0.5,
+    "many-links": -1.3,
+    "many-images": -0.7,
+    "large-html": -0.9,
+}
+SIGN_WEIGHTS = BUILD_WEIGHTS | {
+    "familiar-sender": -2.0,
+    "only-spam-before": 2.0,
+    # Judged, since no public corpus has an owner's sent mail beside their spam.
+    "reply": -3.0,  # no pass, since list archives publish Message-IDs
+    "borrowed-name": 1.5,  # small, as forges, networks and lists write under people's names
+    "dmarc-fail": 1.5,  # small, as lists break DMARC
+    "forged-address": 2.5,  # not enough to junk mail whose words leave the odds even
+}
+SIGN_PRECISION = 1.0
+NOTICE_WEIGHT = -2.0
+FEWEST_NOTICE_SENDERS = 20
+
+# So many junkings by hand, with no mail kept, make an address's mail spam. Judged.
+REPEAT_SPAMMER_JUNKINGS = 2
 
 # Corrections. Judged: a message that a person corrected must get their verdict. Lived without
 # boosting, 73% and 24.
@@ -136,15 +157,3 @@ REFIT_SHARE = 0.1
 # Boosting drags other scores along, so a correction counts as this many further changes.
 # Measured: lived at 0, 76% and 27, with a quarter more ranking errors.
 CORRECTION_CHANGES = 4
-
-# The padding guard. A message's alarm is the pull of its strongest spam tokens, and a part of the
-# lead that a good label has all the same. Measured: lived without it, 2% of good mail is unsure in
-# place of 6%, and nothing else changes. It leaves 7% of padded spam called ham.
-
-STRONGEST_TOKENS = 10
-NAIVE_ALARM = 0.1
-FEWEST_PADDED = 120
-# Mail is unsure if its alarm exceeds that of this share of good mail.
-ALARM_QUANTILE = 0.95
-LEAD_ALARM = 0.3
-UNVOUCHED_SHARE = 0.2  # with fewer such tokens, it is a near copy of a correction, and passes

@@ -16,9 +16,10 @@ Numbers = Floats | Ints
 class Batch:
     """Messages as the rows of a sparse matrix: the columns of each, one row after another."""
 
-    def __init__(self, columns: Ints, sizes: list[int]) -> None:
+    def __init__(self, columns: Ints, sizes: list[int], emphasis: Floats | None = None) -> None:
         self.columns = columns
         self.sizes = sizes
+        self.emphasis = np.ones(len(columns)) if emphasis is None else emphasis  # see margin.py
         self._bounds = np.cumsum([0, *sizes])
 
     def spans(self) -> list[slice]:
@@ -31,9 +32,9 @@ class Batch:
 
     def in_place(self) -> "Batch":
         """Return the batch for terms that were taken by `columns` already."""
-        return Batch(np.arange(len(self.columns)), self.sizes)
+        return Batch(np.arange(len(self.columns)), self.sizes, self.emphasis)
 
-    def sums(self, terms: Floats, weights: NDArray[np.uint16] | None = None) -> Floats:
+    def sums(self, terms: Floats, weights: NDArray[np.uint16] | Floats | None = None) -> Floats:
         """Total each message's terms, giving a row for each message and a column for each label."""
         starts = self._bounds[:-1]
         filled = starts < self._bounds[1:]

@@ -34,13 +34,31 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spamnb import tuning
 from spamnb.bayes import Batch, Floats, Ints
 
 # Weights are stored as integers, in these units, so that they subtract exactly.
 WEIGHT_UNIT = 2.0**-24
-_VOUCHED = -1.0
+
+
+def emphasis(zones: NDArray[np.uint8], sizes: list[int]) -> Floats:
+    """Return how much each token of some messages counts. In each message the mean is 1.
+
+    A zone's tokens divide its share among them, so that many words drown only the other words:
+
+    >>> text, header = 0, 1
+    >>> emphasis(np.array([header] * 50 + [text] * 400, np.uint8), [450])[[0, -1]].tolist()
+    [3.0, 0.75]
+    """
+    shares = np.array(tuning.ZONE_SHARES)
+    cells = np.arange(0, len(sizes) * len(shares), len(shares)).repeat(sizes) + zones
+    tokens = np.bincount(cells, minlength=len(sizes) * len(shares)).reshape(-1, len(shares))
+    of_a_token = shares / np.maximum(tokens, tuning.FEWEST_IN_ZONE)
+    mean = (of_a_token * tokens).sum(axis=1) / np.maximum(sizes, 1)
+    emphases: Floats = (of_a_token / np.where(mean, mean, 1)[:, None]).take(cells)
+    return emphases
 
 
 class TokenEvidence(NamedTuple):
@@ -51,17 +69,18 @@ class TokenEvidence(NamedTuple):
     value: Floats  # how far a token can move the score
     known: Floats  # 1 for a token that some trusted message has, else 0
 
-    def shares(self) -> Floats:
+    def shares(self, emphasis: Floats | float = 1) -> Floats:
         """Take the tokens as one message, and return each one's part of each label's score."""
-        naive, learned = _scales(int(np.count_nonzero(self.known)), len(self.known))
-        return naive * self.naive + learned * self.learned
+        naive, learned = _scales(float((self.known * emphasis).sum()), len(self.known))
+        shares: Floats = naive * emphasis * self.naive + learned * np.sqrt(emphasis) * self.learned
+        return shares
 
     def scores(self, batch: Batch) -> Floats:
         """Return the summed `shares` of each message, in rows."""
-        known = batch.sums(self.known[None]).ravel().tolist()
+        known = batch.sums(self.known[None], batch.emphasis).ravel().tolist()
         scales = np.array(list(map(_scales, known, batch.sizes))).reshape(-1, 2)
-        scores: Floats = scales[:, :1] * batch.sums(self.naive)
-        scores += scales[:, 1:] * batch.sums(self.learned)
+        scores: Floats = scales[:, :1] * batch.sums(self.naive, batch.emphasis)
+        scores += scales[:, 1:] * batch.sums(self.learned, np.sqrt(batch.emphasis))
         return scores
 
     def tempered(self, label: int, belief: Floats) -> "TokenEvidence":
@@ -75,18 +94,6 @@ class TokenEvidence(NamedTuple):
             return lowered
 
         return self._replace(naive=temper(self.naive), learned=temper(self.learned))
-
-    def pull(self, label: int, corrections: Ints) -> Floats:
-        """Return how strongly each token argues for `label` over every other.
-
-        A token of a message that a person corrected to another label is *vouched* for, and gets a
-        negative value instead.
-        """
-        terms = self.learned + tuning.NAIVE_ALARM * self.naive
-        own = terms[label].copy()
-        terms[label] = -np.inf
-        is_unvouched = corrections.sum(axis=0) == corrections[label]
-        return np.where(is_unvouched, np.maximum(own - terms.max(axis=0), 0), _VOUCHED)
 
 
 def _scales(known: float, size: int) -> tuple[float, float]:
@@ -109,8 +116,8 @@ class Naive(NamedTuple):
 
     def scores(self, spans: Batch) -> Floats:
         """Return this part of each message's scores, in rows."""
-        known = np.maximum(spans.sums(self.known[None]), tuning.FEWEST_KNOWN)
-        return spans.sums(self.terms) * (tuning.NAIVE_SHARE / known)
+        known = np.maximum(spans.sums(self.known[None], spans.emphasis), tuning.FEWEST_KNOWN)
+        return spans.sums(self.terms, spans.emphasis) * (tuning.NAIVE_SHARE / known)
 
 
 def naive(messages: Ints, totals: Ints, vocabulary: int, alpha: float) -> Naive:
@@ -132,10 +139,13 @@ def evidence(
     return naive(messages, totals, vocabulary, alpha).weighted(won, lost)
 
 
-def learned_scores(fresh_value: Floats, won: Ints, lost: Ints) -> tuple[Floats, Floats]:
+def learned_scores(
+    fresh_value: Floats, won: Ints, lost: Ints, emphasis: Floats
+) -> tuple[Floats, Floats]:
     """Return the learned part of one message's scores, and its tokens' values."""
     value = _worn(fresh_value, won)
-    return (won - lost) @ value * (_scales(0, len(value))[1] * WEIGHT_UNIT / 2), value
+    scale = _scales(0, len(value))[1] * WEIGHT_UNIT / 2
+    return (won - lost) @ (value * np.sqrt(emphasis)) * scale, value
 
 
 def _worn(value: Floats, won: Ints) -> Floats:
@@ -151,11 +161,6 @@ def rival_of(scores: list[float], label: int) -> int:
     return others.index(max(others))
 
 
-def leads_over(label: int, scores: Floats) -> list[float]:
-    """Return how far the best other label leads `label` in each row."""
-    return list((np.delete(scores, label, axis=1).max(axis=1) - scores[:, label]).tolist())
-
-
 def step(margin: float, value: Floats) -> int:
     """Return the weight to add to each token of a message whose label led by `margin`."""
     size = len(value)
@@ -164,17 +169,3 @@ def step(margin: float, value: Floats) -> int:
     trust = 1 / (1 + math.exp(min(50, -tuning.SLIP_STEEPNESS * (margin + tuning.SLIP_MARGIN))))
     wanted = min(tuning.LARGEST_STEP, tuning.STEP * (1 - margin) * size / float(value.sum()))
     return round(trust * wanted / math.sqrt(size) / WEIGHT_UNIT)
-
-
-def alarm(pull: Floats, for_lead: float) -> float:
-    """Total a message's strongest pulls, which no amount of padding dilutes.
-
-    They are the more alarming, the greater a good label's lead over spam: `for_lead` is added.
-    """
-    if len(pull) < tuning.FEWEST_PADDED:
-        return 0.0
-    pull = np.sort(pull)
-    unvouched = pull[pull.searchsorted(0) :]
-    if len(unvouched) < tuning.UNVOUCHED_SHARE * len(pull):
-        return 0.0
-    return float(sum(unvouched[-tuning.STRONGEST_TOKENS :].tolist())) + for_lead

@@ -23,7 +23,6 @@ from spamnb.labels import SPAM, UNSURE
 from spamnb.model.model import Explanation, Model
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import tokens_of
-from spamnb.senders.reputation import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk, files, parallel, texts
 from spamnb.text.bag import counted
 
@@ -198,10 +197,9 @@ def _print_verdict(judgement: Judgement, by_site_alone: Judgement | None) -> Non
         chance = by_site_alone.probability
         if round(chance - judgement.parts[0].probability, 4) != 0:
             click.echo(f"For a user who has taught nothing, the site gives {chance:.4f}.")
-    if judgement.ignores_hidden_text:
-        click.echo("Its attachments, and text that may be invisible, are not let speak for it.")
-    for flag in judgement.signs:
-        click.echo(f"Flagged as {flag}: {SIGNS_IN_WORDS[flag]}.")
+    for sign, meaning in judgement.signs_in_words().items():
+        kind = "Flagged as" if sign in judgement.flags else "Sign"
+        click.echo(f"{kind} {sign}: {meaning}.")
 
 
 def _print_tokens(explanation: Explanation, top: int) -> None:

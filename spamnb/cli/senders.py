@@ -14,6 +14,7 @@ from spamnb.cli.options import PATH, complain, json_option, model_options, setti
 from spamnb.errors import InputError, printable
 from spamnb.model.model import Model
 from spamnb.senders import ALLOW, BLOCK, LIST, OWN, TO, Note, lists
+from spamnb.senders.origins import is_big_provider
 from spamnb.sources import texts
 from spamnb.text import addresses
 
@@ -94,7 +95,7 @@ def _warn_of_big_providers(kind: str, patterns: list[str]) -> None:
         risk = "spammers have addresses there too"
     else:
         risk = "some of your friends may be among them"
-    for pattern in filter(lists.is_big_provider, patterns):
+    for pattern in filter(is_big_provider, patterns):
         complain(pattern, f"warning: millions of people use this domain, and {risk}")
 
 

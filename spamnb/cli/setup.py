@@ -27,6 +27,7 @@ from spamnb.senders.facts import facts_of
 from spamnb.service import setup, units
 from spamnb.service.log import start_logging
 from spamnb.text.fields import fields_of
+from spamnb.text.tokenizer import Outline
 from spamnb.text.transport import canonical
 
 _PREVIEWED = 500  # messages of each folder on a server, as they will be downloaded again
@@ -223,7 +224,7 @@ def _usual_servers(mailbox: Mailbox, plan: planning.Plan) -> list[str]:
     inbox = next(key for key, place in plan.places.items() if place == INBOX)
     newest = list(mailbox.changes(inbox, None).present)[-_SAMPLED:]
     heads = mailbox.heads(inbox, newest, _AUTH_FIELDS)
-    facts = (facts_of(fields_of(canonical(head), _AUTH_FIELDS)) for _, head in heads)
+    facts = (facts_of(fields_of(canonical(head), _AUTH_FIELDS), Outline()) for _, head in heads)
     return authresults.usual(Counter(each.topmost_server for each in facts))
 
 

@@ -35,7 +35,7 @@ def stamp_of(judged: "Judgement", cutoff: float) -> Stamp:
     """Return the stamp for a judgement, with any remarks on the sender."""
     stamp = stamp_for(judged.verdict, judged.probability, judged.chances.get("spam", 0), cutoff)
     reason = f"; reason={judged.reason}" if judged.of_the_sender() else ""
-    flags = f"; flags={','.join(judged.signs)}" if judged.signs else ""
+    flags = f"; flags={','.join(judged.flags)}" if judged.flags else ""
     return stamp._replace(remarks=reason + flags)
 
 

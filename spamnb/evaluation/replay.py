@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from spamnb.config import Scoring
-from spamnb.model.learn.lessons import Lesson
+from spamnb.model.learn.lessons import lesson_of
 from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import Document
@@ -51,7 +51,7 @@ def stream(
         only_corrects = mistakes_only and judgement.ready  # until then it learns everything
         if only_corrects and judgement.verdict == example.label:
             continue
-        model.teach([Lesson(document.identity, example.label, document.bag, firm=only_corrects)])
+        model.teach([lesson_of(document, example.label)._replace(firm=only_corrects)])
         _refit_if_due(model)
     return judgements
 
@@ -67,7 +67,7 @@ def split(
     held_out = {example.document.identity for example in testing}
     model.teach(
         [
-            Lesson(document.identity, label, document.bag)
+            lesson_of(document, label)
             for _, label, document in training
             if document.identity not in held_out
         ]

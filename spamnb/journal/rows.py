@@ -94,14 +94,13 @@ def queued_row(queued: QueuedLesson) -> Row:
 
 
 def document_from(row: Row) -> Document:
-    identity, _, subject, sender, bag, facts, visible_bag = row
+    identity, _, subject, sender, bag, facts, _ = row
     return Document(
         identity,
         Bag.unpack(bag),
         subject=subject,
         sender=sender,
         facts=Facts.unpack(facts),
-        visible_bag=Bag.unpack(visible_bag) if visible_bag else None,
     )
 
 
@@ -113,7 +112,7 @@ def document_row(document: Document) -> Row:
         document.sender,
         document.bag.pack(),
         (document.facts or Facts()).pack(),
-        document.visible_bag.pack() if document.visible_bag else None,
+        None,  # a column that is no longer used
     )
 
 

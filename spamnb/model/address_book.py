@@ -15,6 +15,7 @@ from spamnb.senders import (
     LIST,
     NAME,
     OWN,
+    PAST,
     TO,
     Note,
     Row,
@@ -157,11 +158,18 @@ class AddressBook:
 
         def work(transaction: Transaction) -> bool:
             names = [key for key, note in self.notes(NAME).items() if note.text == address]
-            keys = [LIST + address, TO + address, OWN + address, FROM + hashed, *names]
+            keys = [
+                LIST + address,
+                TO + address,
+                OWN + address,
+                FROM + hashed,
+                PAST + hashed,
+                *names,
+            ]
             transaction.book |= dict.fromkeys(self._store.book_rows(keys))
             for entry in self._store.all_entries():
                 if entry.sender == hashed:
-                    transaction.put(entry._replace(sender=""))
+                    transaction.put(entry._replace(sender="", origin=""))
             return bool(transaction.book)
 
         return transact(self._store, work)

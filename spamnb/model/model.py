@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from itertools import chain
 from typing import NamedTuple, Self
 
 from spamnb.config import Scoring
@@ -20,10 +21,14 @@ from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.reading.document import Document, read, tokens_of
 from spamnb.reading.message import Content, unwrap
+from spamnb.senders import signs
 from spamnb.senders.facts import short_hash
+from spamnb.slicing import sliced
 from spamnb.store import Entry, is_same_place
 from spamnb.store.opening import open_store
 from spamnb.text.bag import Bag, spelt
+
+_LOOKED_UP_AT_ONCE = 400
 
 
 class Explanation(NamedTuple):
@@ -153,8 +158,6 @@ class Model:
         message = unwrap(content)
         [document] = read([message])
         [judgement] = self.judge([document])
-        if judgement.ignores_hidden_text and document.visible_bag:
-            document = document._replace(bag=document.visible_bag)
         scorer = scorer_of(document, self._counts, self._site_counts(), self.scoring)
         spellings = spelt(tokens_of(message))
 
@@ -187,12 +190,11 @@ class Model:
 
     def teach(self, batch: Sequence[Lesson]) -> list[str]:
         """Apply some lessons in order, and return the outcome of each."""
-        batch = list(map(self._with_sender, batch))
-        return lessons.teach(self.store, batch, is_over_site=bool(self.site))
+        return lessons.teach(self.store, self._with_senders(batch), is_over_site=bool(self.site))
 
     def teach_in_bulk(self, given: Iterable[Lesson]) -> bulk.Intake:
         """As `teach`, for any number of lessons of one source."""
-        given = map(self._with_sender, given)
+        given = chain.from_iterable(map(self._with_senders, sliced(given, _LOOKED_UP_AT_ONCE)))
         return bulk.teach(self.store, given, is_over_site=bool(self.site))
 
     def undo(
@@ -212,7 +214,7 @@ class Model:
 
     def refresh(self, batch: Sequence[Document]) -> int:
         """Replace the stale bags of these messages, and return how many there were."""
-        readings = [self._with_sender(lessons.lesson_of(each, None)) for each in batch]
+        readings = self._with_senders([lessons.lesson_of(each, None) for each in batch])
         return refresh.refresh(self.store, readings)
 
     def refit(self, alpha: float | None = None) -> None:
@@ -227,9 +229,17 @@ class Model:
             self.refit()
         return is_due
 
-    def _with_sender(self, lesson: Lesson) -> Lesson:
-        """Name a lesson's sender. Forged mail counts neither for nor against its address."""
-        facts = lesson.facts
-        if facts and facts.sender and not facts.has_failed(self.scoring.authserv_id):
-            return lesson._replace(sender=short_hash(facts.sender))
-        return lesson
+    def _with_senders(self, batch: Sequence[Lesson]) -> list[Lesson]:
+        """Give lessons their signs and senders. A forgery has no part in its sender's past."""
+        trusted = self.scoring.authserv_id
+        reputations = self.book.reputations([lesson.facts for lesson in batch], trusted)
+        completed = []
+        for lesson, reputation in zip(batch, reputations, strict=True):
+            if facts := lesson.facts:
+                flags = [sign for sign in reputation.signs if sign in signs.FLAGS]
+                lesson = lesson._replace(signs=signs.pack([*flags, *facts.signs]))
+            if facts and facts.sender and not facts.has_failed(trusted):
+                origin = facts.origin and short_hash(facts.origin)
+                lesson = lesson._replace(sender=short_hash(facts.sender), origin=origin)
+            completed.append(lesson)
+        return completed

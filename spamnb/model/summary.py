@@ -33,8 +33,10 @@ class Summary:
     base_rate: dict[str, float] = field(default_factory=dict)  # what the biases assume
     may_junk: bool = False  # the calibration is from enough mail to call spam by
     is_fit_outdated: bool = False  # an earlier release fitted it, and today's refit does better
-    alarm: float | None = None  # what little ham exceeds; see margin.alarm
-    lead_alarm: float = tuning.LEAD_ALARM  # as it was when `alarm` was fitted
+    # What each sign adds to the log odds of spam.
+    sign_weights: dict[str, float] = field(default_factory=tuning.SIGN_WEIGHTS.copy)
+    has_zones: bool = True  # most bags had zones when it was fitted, so scores may use them
+    notice_senders: int = 0  # how many senders' good mail looks like notices
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
-from spamnb.bayes import Batch, Ints, margin
+from spamnb.bayes import Batch, Floats, Ints, margin
 from spamnb.errors import DamagedTables
 from spamnb.model import histogram as histograms
 from spamnb.model.summary import Summary
@@ -105,6 +105,19 @@ class Table:
         """Return the columns of each bag's tokens, which must all be here."""
         keys = np.concatenate([NO_KEYS, *(bag.keys for bag in bags)])
         return Batch(self._find(keys), [len(bag.keys) for bag in bags])
+
+    def zoned_batch(self, bags: Sequence[Bag]) -> Batch:
+        """As `batch`, with each token's emphasis, for the margin model to score."""
+        batch = self.batch(bags)
+        batch.emphasis = self.emphasis(bags)
+        return batch
+
+    def emphasis(self, bags: Sequence[Bag]) -> Floats:
+        """Return how much each token of each bag counts. A fit without zones counts all alike."""
+        zones = np.concatenate([bag.zones for bag in bags])
+        if not self.summary.has_zones:
+            return np.ones(len(zones))
+        return margin.emphasis(zones, [len(bag.keys) for bag in bags])
 
     def _find(self, keys: Keys) -> Ints:
         """As `columns`, but several times as fast on a large batch.

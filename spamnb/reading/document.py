@@ -20,24 +20,22 @@ class Document(NamedTuple):
     subject: str = ""  # of a text, its opening. Like `sender`, it is short and safe to show.
     sender: str = ""
     facts: Facts | None = None  # of mail
-    visible_bag: Bag | None = None  # `bag` without the text that may be hidden, if it has any
 
 
 def read(messages: Sequence[Message]) -> list[Document]:
     """Read a batch, in this process. A batch is far quicker than one message at a time."""
     tokenized = _tokenize(messages)
-    bags = bags_of([each.runs for each in tokenized], [each.maybe_hidden for each in tokenized])
+    bags = bags_of([each.runs for each in tokenized])
     documents = []
-    for message, tokens, (bag, visible_bag) in zip(messages, tokenized, bags, strict=True):
+    for message, tokens, bag in zip(messages, tokenized, bags, strict=True):
         is_text = isinstance(message.content, str)
         document = Document(
             message.identity,
-            bag,
+            bag.as_one_zone() if is_text else bag,
             is_text,
             subject=_shown(tokens.subject),
             sender=_shown(tokens.sender),
-            facts=None if is_text else facts.facts_of(tokens.fields),
-            visible_bag=visible_bag,
+            facts=None if is_text else facts.facts_of(tokens.fields, tokens.outline),
         )
         documents.append(document)
     return documents
@@ -46,7 +44,7 @@ def read(messages: Sequence[Message]) -> list[Document]:
 def tokens_of(message: Message) -> list[Run]:
     """Return a message's tokens as words. Its bag holds only their hashes."""
     [tokens] = _tokenize([message])
-    return tokens.runs + tokens.maybe_hidden
+    return tokens.runs
 
 
 def _tokenize(messages: Sequence[Message]) -> list[Tokenized]:

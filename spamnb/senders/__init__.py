@@ -7,7 +7,8 @@ The book is rows of JSON, each under a key that begins with its kind:
     own:ADDRESS    [time, name]       the owner wrote from it
     name:NAME      [time, address]    a correspondent's folded name
     id:HASH        [time, ""]         a Message-ID of the owner's
-    from:HASH      [kept, junked]     a sum over the ledger: see `Tally`
+    from:HASH      [kept, junked]     a sum over the ledger for an address: see `Tally`
+    past:HASH      [kept, spam]       and one for an origin: see `Past`
 """
 
 import json
@@ -20,6 +21,8 @@ OWN = "own:"
 NAME = "name:"
 ID = "id:"
 FROM = "from:"
+PAST = "past:"
+SUMS = (FROM, PAST)
 NOTES = (LIST, TO, OWN, NAME, ID)  # the kinds whose rows are notes
 ALLOW = "allow"
 BLOCK = "block"
@@ -32,13 +35,21 @@ class Note(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """What the ledger holds of one sender's mail."""
+    """What the ledger holds of one address's mail."""
 
     kept: int = 0  # lessons other than spam
     junked: tuple[float, ...] = ()  # the times of the firm lessons of spam, ascending
 
 
-Row = Note | Tally
+class Past(NamedTuple):
+    """What the ledger holds of one sender's mail, as origins.py defines a sender."""
+
+    kept: int = 0  # lessons other than spam
+    spam: int = 0
+
+
+Sum = Tally | Past
+Row = Note | Sum
 
 
 def unpack_row(key: str, stored: str) -> Row | None:
@@ -47,6 +58,8 @@ def unpack_row(key: str, stored: str) -> Row | None:
         first, second = json.loads(stored)
         if key.startswith(FROM):
             return Tally(int(first), tuple(map(float, second)))
+        if key.startswith(PAST):
+            return Past(int(first), int(second))
         is_sound = key.startswith(NOTES) and isinstance(second, str) and 0 <= first < _END_OF_TIME
     except (ValueError, TypeError, OverflowError, RecursionError):
         return None

@@ -9,10 +9,13 @@ import re
 import unicodedata
 from typing import NamedTuple, Self
 
-from spamnb.senders import authresults
+from spamnb.senders import authresults, build
+from spamnb.senders.origins import origin_of
+from spamnb.senders.signs import Sign, Signs
 from spamnb.text import addresses
 from spamnb.text.fields import Fields, text_of
 from spamnb.text.memo import memo
+from spamnb.text.tokenizer import Outline
 from spamnb.text.words import plain, words
 
 MAX_FROM_CHARS = 1000
@@ -24,7 +27,7 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _ROLES = frozenset(
     "admin billing care customer desk help info sales service services support team".split()
 )
-FIELDS = ("from", "references", "in-reply-to", "authentication-results")
+FIELDS = ("from", "references", "in-reply-to", "authentication-results", "dkim-signature")
 _MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")
 
 
@@ -35,6 +38,8 @@ class Facts(NamedTuple):
     name: str = ""  # the first one's, decoded
     parents: tuple[str, ...] = ()  # hashes of the Message-IDs that it answers
     results: tuple[authresults.AuthResult, ...] = ()  # topmost first
+    origin: str = ""  # the sender behind a lone address: see origins.py
+    signs: Signs = ()  # in how it is built
 
     @property
     def sender(self) -> str:
@@ -68,13 +73,13 @@ class Facts(NamedTuple):
 
     @classmethod
     def unpack(cls, packed: str) -> Self:
-        senders, name, parents, results = json.loads(packed)
-        return cls(
-            tuple(senders), name, tuple(parents), tuple(map(authresults.AuthResult._make, results))
-        )
+        senders, name, parents, results, *newer = json.loads(packed)
+        origin, signs = newer or ("", ())  # format 2 has neither
+        results = tuple(map(authresults.AuthResult._make, results))
+        return cls(tuple(senders), name, tuple(parents), results, origin, tuple(map(Sign, signs)))
 
 
-def facts_of(fields: Fields) -> Facts:
+def facts_of(fields: Fields, outline: Outline) -> Facts:
     """Read the facts from a message's raw fields, which must include FIELDS."""
     froms = raw_texts(fields, "from")
     named = [each for field in froms[:2] for each in addresses.parsed(field[-MAX_FROM_CHARS:])]
@@ -88,7 +93,9 @@ def facts_of(fields: Fields) -> Facts:
         for number, field in enumerate(raw_texts(fields, "authentication-results"))
     ]
     name = decoded(named[0].name) if named else ""
-    return Facts(tuple(senders), name, tuple(map(short_hash, parent_ids)), tuple(results))
+    facts = Facts(tuple(senders), name, tuple(map(short_hash, parent_ids)), tuple(results))
+    signs = build.signs_of(name, facts.sender, fields, outline)
+    return facts._replace(origin=origin_of(facts.sender), signs=signs)
 
 
 def raw_texts(fields: Fields, name: str) -> list[str]:

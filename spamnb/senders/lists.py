@@ -22,11 +22,6 @@ _SETTING = re.compile(
 _MESSAGE = re.compile(r"^(?:message-id|subject|received):", re.I | re.M)
 _MAIL_HEADING = re.compile(r"(?<![\w.-])(?:e-?)?mail(?![\w.-]*\.)|courriel|correo", re.I)
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_BIG_PROVIDERS = re.compile(
-    r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|me|mac|gmx|web|mail|yandex"
-    r"|proton|protonmail|pm|fastmail|zoho|qq|163|126|naver|orange|t-online|comcast|libero)"
-    r"\.(?:com?\.)?[a-z]{2,3}"
-)
 
 
 class Line(NamedTuple):
@@ -43,11 +38,6 @@ def patterns(typed: str) -> list[str]:
     ['ann@example.org', 'spam.example', 'b@c.example']
     """
     return list(map(_pattern, _words(typed)))
-
-
-def is_big_provider(pattern: str) -> bool:
-    """Say whether a pattern is the whole domain of a mail provider that anyone can join."""
-    return bool(_BIG_PROVIDERS.fullmatch(pattern))
 
 
 def read(text: str, kind: str) -> Iterator[Line]:

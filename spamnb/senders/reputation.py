@@ -1,37 +1,14 @@
 """How a message's sender stands with the owner, going by the address book."""
 
 from collections.abc import Mapping
-from enum import StrEnum
 from typing import NamedTuple
 
 from spamnb import tuning
-from spamnb.senders import ALLOW, BLOCK, FROM, ID, LIST, NAME, OWN, TO, Note, Row, Tally
+from spamnb.senders import ALLOW, BLOCK, FROM, ID, LIST, NAME, OWN, PAST, TO, Note, Past, Row, Tally
 from spamnb.senders.facts import Facts, folded_name, short_hash
+from spamnb.senders.signs import Sign, Signs
 from spamnb.text import addresses
 from spamnb.text.memo import memo
-
-
-class Sign(StrEnum):
-    """Evidence that shifts the odds. The values are public: `classify --json` prints them."""
-
-    REPLY = "reply"
-    BORROWED_NAME = "borrowed-name"
-    DMARC_FAIL = "dmarc-fail"
-    FORGED = "forged-address"
-
-
-SHIFTS = {
-    Sign.REPLY: tuning.REPLY_SHIFT,
-    Sign.BORROWED_NAME: tuning.BORROWED_NAME_SHIFT,
-    Sign.DMARC_FAIL: tuning.DMARC_FAIL_SHIFT,
-    Sign.FORGED: tuning.FORGED_SHIFT,
-}
-SIGNS_IN_WORDS = {
-    Sign.REPLY: "it answers a message of yours",
-    Sign.BORROWED_NAME: "it borrows a correspondent's name, from a strange address",
-    Sign.DMARC_FAIL: "it failed DMARC",
-    Sign.FORGED: "it bears an address that you know, but failed DMARC, so it may be forged",
-}
 
 
 class Reputation(NamedTuple):
@@ -39,20 +16,22 @@ class Reputation(NamedTuple):
     is_allowed: bool = False
     is_correspondent: bool = False
     is_repeat_spammer: bool = False
-    signs: tuple[Sign, ...] = ()
+    signs: Signs = ()  # of every kind
+    past: Past = Past()
 
     def over(self, site: "Reputation") -> "Reputation":
         """Join a user's view with the site's, whose rules hold only where the user has none."""
         has_rule = (
             self.is_blocked or self.is_allowed or self.is_correspondent or self.is_repeat_spammer
         )
-        return self if has_rule else site._replace(signs=self.signs)
+        return self if has_rule else site._replace(signs=self.signs, past=self.past)
 
 
 def keys_for(facts: Facts) -> list[str]:
     """List every row of the book that could bear on a message."""
     keys = [key for sender in facts.senders for key in _list_keys(sender)]
     keys += [TO + facts.sender, OWN + facts.sender, FROM + short_hash(facts.sender)]
+    keys.append(PAST + short_hash(facts.origin))
     return keys + _name_keys(facts) + [ID + parent for parent in facts.parents]
 
 
@@ -63,24 +42,36 @@ def reputation_of(facts: Facts, book: Mapping[str, Row], trusted: str | None) ->
     tally = book.get(FROM + short_hash(sender))
     written = book.get(TO + sender)
     tally = tally if isinstance(tally, Tally) else Tally()
+    past = book.get(PAST + short_hash(facts.origin))
+    if has_failed or not isinstance(past, Past):  # a forgery has no claim to it
+        past = Past()
     is_own = OWN + sender in book
     is_allowed = _listed(sender, book)[:1] == [ALLOW]
     is_known = is_own or is_allowed or bool(written)
-    signs = {
+    flags = {
         Sign.REPLY: any(ID + parent in book for parent in facts.parents),
         Sign.BORROWED_NAME: any(key in book for key in _name_keys(facts))
         and not (is_known or tally.kept),
         Sign.DMARC_FAIL: has_failed and not is_known,
         Sign.FORGED: has_failed and is_known,
     }
+    flagged = tuple(sign for sign, is_shown in flags.items() if is_shown)
     return Reputation(
         is_blocked=any(_is_blocked(each, book, has_failed) for each in facts.senders),
         is_allowed=is_allowed and not has_failed,
         is_correspondent=is_protected(written, tally) and not (is_own or has_failed),
         is_repeat_spammer=len(tally.junked) >= tuning.REPEAT_SPAMMER_JUNKINGS
         and not (tally.kept or is_own),
-        signs=tuple(sign for sign, is_shown in signs.items() if is_shown),
+        signs=flagged + signs_of_past(past) + facts.signs,
+        past=past,
     )
+
+
+def signs_of_past(past: Past) -> Signs:
+    """Return the sign in a sender's past, if all of their mail was of one kind."""
+    if past.kept and not past.spam:
+        return (Sign.FAMILIAR,)
+    return (Sign.ONLY_SPAM,) if past.spam and not past.kept else ()
 
 
 def digest_message_id(model_name: str) -> str:

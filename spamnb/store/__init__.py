@@ -30,7 +30,9 @@ class Entry(NamedTuple):
     earlier: str | None = None  # the label that it replaced, which `undo` restores
     earlier_firm: bool = False
     sender: str = ""  # a hash of its address, for the address book's tallies
-    trusted_sender: bool = False  # its sender speaks for the label, so it is never doubted
+    trusted_sender: bool = False  # its sender speaks for the label, so it is not doubted
+    origin: str = ""  # a hash of the sender behind that address, for their past
+    signs: int = 0  # packed, and without those of the past, which changes
 
 
 class Snapshot(NamedTuple):

@@ -26,7 +26,8 @@ _FORMAT_1_CELL = np.dtype(
 # Below these, format 1's calibration is not safe to junk by.
 _FORMAT_1_FEWEST_GOOD = 200
 _FORMAT_1_FEWEST_SPAM = 20
-_FORMAT_2_LEAD_ALARM = 0.3
+# The only signs that formats 1 and 2 were calibrated beside.
+_OLD_SIGN_WEIGHTS = {"reply": -3.0, "borrowed-name": 1.5, "dmarc-fail": 1.5, "forged-address": 2.5}
 
 
 def entry_from(fields: Sequence[Any]) -> Entry:
@@ -94,7 +95,11 @@ def fitted_fields(
         spam = learned.get(SPAM, 0)
         good = sum(learned.values()) - spam
         fields["may_junk"] = spam >= _FORMAT_1_FEWEST_SPAM and good >= _FORMAT_1_FEWEST_GOOD
-    has_first_fit = bool(fields.pop("is_from_format_1", True))
-    fields["is_fit_outdated"] = has_first_fit
-    fields["lead_alarm"] = 0.0 if has_first_fit else _FORMAT_2_LEAD_ALARM
-    return fields
+    fields.pop("is_from_format_1", None)
+    fields.pop("alarm", None)
+    return fields | {
+        "is_fit_outdated": True,
+        "sign_weights": dict(_OLD_SIGN_WEIGHTS),
+        "has_zones": False,
+        "notice_senders": 0,
+    }

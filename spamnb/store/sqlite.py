@@ -31,6 +31,8 @@ _NEWER_COLUMNS = {
     "earlier_firm": "INTEGER",
     "sender": "TEXT NOT NULL DEFAULT ''",
     "trusted_sender": "INTEGER NOT NULL DEFAULT 0",
+    "origin": "TEXT NOT NULL DEFAULT ''",
+    "signs": "INTEGER NOT NULL DEFAULT 0",
 }
 _SCHEMA = database.Schema(
     "model",

@@ -13,9 +13,10 @@ import numpy as np
 
 from spamnb.bayes import Batch
 from spamnb.store import varints
-from spamnb.text.bag import Bag, Keys
+from spamnb.text.bag import ZONES, Bag, Keys
 
 _ID_BYTES = 8
+_HAS_ZONES = b"\x01"  # format 2 begins with an even number, and its codes are bare steps
 
 
 class Vocabulary(NamedTuple):
@@ -31,8 +32,8 @@ class Vocabulary(NamedTuple):
     def packed(self, bags: Sequence[Bag], places: Batch) -> list[bytes]:
         """Pack each bag as the list's id and then varints. `places` locates its keys in the list.
 
-        An even number is twice the step to the next token's place. An odd one is twice that
-        token's repeats and 1, and is left out if it occurs once.
+        The first number is 1. An even one is twice a token's code: three times the step to its
+        place, and its zone. An odd one is twice that token's repeats and 1, unless it occurs once.
         """
         bounds = np.cumsum([0, *places.sizes])
         steps = np.diff(places.columns, prepend=0)
@@ -40,11 +41,12 @@ class Vocabulary(NamedTuple):
         steps[firsts] = places.columns[firsts]
         repeats = np.concatenate([bag.repeats for bag in bags], dtype=np.int64)
         repeated = (repeats != 1).nonzero()[0]
-        numbers = np.insert(2 * steps, repeated + 1, 2 * repeats[repeated] + 1)
+        codes = len(ZONES) * steps + np.concatenate([bag.zones for bag in bags])
+        numbers = np.insert(2 * codes, repeated + 1, 2 * repeats[repeated] + 1)
         packed, ends = varints.encoded(numbers)
         numbers_before = bounds + repeated.searchsorted(bounds)  # each bag
         cuts = np.append(0, ends)[numbers_before]
-        return [self.id + packed[start:end] for start, end in pairwise(cuts.tolist())]
+        return [self.id + _HAS_ZONES + packed[start:end] for start, end in pairwise(cuts.tolist())]
 
     def loose(self, stored: bytes) -> bytes:
         """Return a stored bag as `Bag.pack` would give it.
@@ -53,17 +55,19 @@ class Vocabulary(NamedTuple):
         """
         if stored[:_ID_BYTES] != self.id:
             return stored
+        packed = stored[_ID_BYTES:]
         try:
-            numbers = varints.decoded(stored[_ID_BYTES:])
+            numbers = varints.decoded(packed.removeprefix(_HAS_ZONES))
             is_repeat = (numbers & 1).astype(bool)
-            places = (numbers[~is_repeat] >> 1).cumsum()
-            keys = np.frombuffer(self.keys, "<i8")[places]
+            codes = numbers[~is_repeat] >> 1
+            steps, zones = np.divmod(codes, len(ZONES) if packed.startswith(_HAS_ZONES) else 1)
+            keys = np.frombuffer(self.keys, "<i8")[steps.cumsum()]
             repeats = np.ones(len(keys), np.uint16)
             repeated = is_repeat.nonzero()[0]
             repeats[repeated - np.arange(1, len(repeated) + 1)] = numbers[repeated] >> 1
         except (ValueError, IndexError):
             return stored
-        return Bag(keys, repeats).pack()
+        return Bag(keys, repeats, zones.astype(np.uint8)).pack()
 
 
 NO_VOCABULARY = Vocabulary(b"-", b"")

@@ -1,4 +1,4 @@
-"""A sparse bag of words: 64-bit token keys, and how often each occurs.
+"""A sparse bag of words: 64-bit token keys, how often each occurs, and in which zone.
 
 Tokens travel as runs, and are cut and hashed by numpy. Making a Python object of each token was
 the largest cost of reading a message.
@@ -7,7 +7,7 @@ the largest cost of reading a message.
 import zlib
 from collections import Counter
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,14 @@ from numpy.typing import NDArray
 MAX_DISTINCT_TOKENS = 5000
 MAX_WORD_BYTES = 32
 _MAX_REPEATS = 0xFFFF
-_PACKED_BYTES = 10  # for each token: 8 of key, and 2 of repeats
 _FORM_PREFIXES = (b"part:", b"length:", b"shape:")
+
+# A token's zone, by its prefix. Any prefix that is not listed is a header field's name.
+ZONES = TEXT, HEADER, STRUCTURE = range(3)
+_TEXT_PREFIXES = (b"", b"pair:", b"stem:", b"num:", b"shape:", b"length:")
+_STRUCTURE_PREFIXES = (b"html:", b"url:", b"part:", b"file:", b"trick:")
+# It opens a packed bag that has zones. As a key it is the largest, so no other could follow it.
+_ZONED = (2**63 - 1).to_bytes(8, "little")
 
 Keys = NDArray[np.int64]
 Run = tuple[bytes, bytes]  # a prefix, and words between spaces that each take it
@@ -37,24 +43,40 @@ class Bag(NamedTuple):
 
     keys: Keys  # ascending
     repeats: NDArray[np.uint16]
+    zones: NDArray[np.uint8]  # all TEXT in a plain text, and in mail that an old release read
+
+    def as_one_zone(self) -> "Bag":
+        return self._replace(zones=np.zeros_like(self.zones))
 
     def pack(self) -> bytes:
-        """Return all the keys and then all the repeats, little-endian."""
-        return self.keys.astype("<i8").tobytes() + self.repeats.astype("<u2").tobytes()
+        """Return all the keys, then all the repeats, and then any zones, little-endian."""
+        packed = self.keys.astype("<i8").tobytes() + self.repeats.astype("<u2").tobytes()
+        return _ZONED + packed + self.zones.tobytes() if self.zones.any() else packed
 
     @classmethod
     def is_whole(cls, packed: bytes) -> bool:
         """Say whether bytes could have come from `pack`, going by their length and order."""
-        keys = cls.unpack(packed).keys
-        return len(packed) % _PACKED_BYTES == 0 and bool((keys[1:] > keys[:-1]).all())
+        start, token_bytes = _layout_of(packed)
+        keys, _, zones = cls.unpack(packed)
+        is_sound = (keys[1:] > keys[:-1]).all() and zones.max(initial=0) < len(ZONES)
+        return (len(packed) - start) % token_bytes == 0 and bool(is_sound)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Bag":
-        size = len(packed) // _PACKED_BYTES
-        return cls(np.frombuffer(packed, "<i8", size), np.frombuffer(packed, "<u2", size, 8 * size))
+        start, token_bytes = _layout_of(packed)
+        size = (len(packed) - start) // token_bytes
+        keys = np.frombuffer(packed, "<i8", size, start)
+        repeats = np.frombuffer(packed, "<u2", size, start + 8 * size)
+        zones = packed[start + 10 * size :][:size] if start else bytes(size)
+        return cls(keys, repeats, np.frombuffer(zones, np.uint8))
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
         return Bag.unpack, (self.pack(),)  # far quicker between processes than two arrays
+
+
+def _layout_of(packed: bytes) -> tuple[int, int]:
+    """Return where a packed bag's keys start, and how many bytes it has for each token."""
+    return (len(_ZONED), 11) if packed.startswith(_ZONED) and len(packed) > 10 else (0, 10)
 
 
 def is_form(keys: Keys) -> NDArray[np.bool_]:
@@ -67,6 +89,13 @@ def _salt(prefix: bytes) -> int:
     """Return what a prefix adds to its words' keys. It alone sets the bit that `is_form` reads."""
     form_bit = 1 if prefix in _FORM_PREFIXES else 0
     return 2 * zlib.crc32(prefix) + form_bit
+
+
+@cache
+def _zone(prefix: bytes) -> int:
+    if prefix in _TEXT_PREFIXES:
+        return TEXT
+    return STRUCTURE if prefix in _STRUCTURE_PREFIXES else HEADER
 
 
 def _hashed(runs: list[Run]) -> tuple[Keys, NDArray[np.intp]]:
@@ -103,34 +132,19 @@ def _mixed(
     return lanes
 
 
-def bag_of(runs: list[Run]) -> Bag:
-    """Hash and count the tokens of one message."""
-    return _counted(_hashed(runs)[0])
+def bags_of(messages: list[list[Run]]) -> list[Bag]:
+    """Hash and count each message's tokens. All the messages are hashed at once."""
+    runs = [run for own in messages for run in own]
+    keys, firsts = _hashed(runs)
+    zones = np.array([_zone(prefix) for prefix, _ in runs], np.uint8).repeat(np.diff(firsts))
+    bounds = firsts[[0, *accumulate(map(len, messages))]].tolist()
+    return [_counted(keys[start:end], zones[start:end]) for start, end in pairwise(bounds)]
 
 
-def bags_of(sure: list[list[Run]], maybe_hidden: list[list[Run]]) -> list[tuple[Bag, Bag | None]]:
-    """Return each message's whole bag, and the bag of its surely visible runs if that is smaller.
-
-    All the messages are hashed at once.
-    """
-    pieces = [runs for pair in zip(sure, maybe_hidden, strict=True) for runs in pair]
-    keys, firsts = _hashed([run for runs in pieces for run in runs])
-    bounds = firsts[[0, *accumulate(map(len, pieces))]].tolist()
-    bags = []
-    # A message's sure keys lie from start to middle, and those maybe hidden from there to end.
-    for start, middle, end in zip(bounds[::2], bounds[1::2], bounds[2::2], strict=False):
-        visible = _counted(keys[start:middle]) if middle < end else None
-        whole = _counted(keys[start:end])  # it keeps the earliest tokens, so all of `visible`
-        if visible and len(visible.keys) >= len(whole.keys):
-            visible = None
-        bags.append((whole, visible))
-    return bags
-
-
-def _counted(keys: Keys) -> Bag:
+def _counted(keys: Keys, zones: NDArray[np.uint8]) -> Bag:
     """Count each distinct key. Of a very long text, keep only the earliest distinct ones."""
-    ordered = keys.copy()
-    ordered.sort()
+    order = keys.argsort()
+    ordered = keys[order]
     is_edge = np.empty(len(keys) + 1, bool)
     is_edge[0] = is_edge[-1] = True
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
@@ -138,13 +152,13 @@ def _counted(keys: Keys) -> Bag:
     starts = edges[:-1]
     repeats = edges[1:] - edges[:-1]
     if len(starts) > MAX_DISTINCT_TOKENS:
-        firsts = np.minimum.reduceat(keys.argsort(), starts)
+        firsts = np.minimum.reduceat(order, starts)
         kept = np.sort(firsts.argsort()[:MAX_DISTINCT_TOKENS])
         starts = starts[kept]
         repeats = repeats[kept]
     if len(keys) > _MAX_REPEATS:
         repeats = np.minimum(repeats, _MAX_REPEATS)
-    return Bag(ordered[starts], repeats.astype(np.uint16))
+    return Bag(ordered[starts], repeats.astype(np.uint16), zones[order[starts]])
 
 
 def spelt(runs: list[Run]) -> dict[int, str]:
@@ -161,5 +175,5 @@ def spelt(runs: list[Run]) -> dict[int, str]:
 def counted(runs: list[Run]) -> Counter[str]:
     """Return the bag of `runs` with its tokens spelt out."""
     names = spelt(runs)
-    keys, repeats = bag_of(runs)
+    [(keys, repeats, _)] = bags_of([runs])
     return Counter({names[k]: n for k, n in zip(keys.tolist(), repeats.tolist(), strict=True)})

@@ -53,6 +53,12 @@ def header_runs(fields: Fields, tricks: list[str]) -> Head:
     return Head(runs, subject, sender)
 
 
+def signers(fields: Fields) -> list[str]:
+    """Return the domains that DKIM signatures name. The signatures are not checked."""
+    signatures = b"\n".join(fields.get("dkim-signature", ())).lower()
+    return [domain.decode() for domain in _SIGNER.findall(signatures)]
+
+
 def _received(value: bytes) -> bytes:
     """Return the words and hosts of each hop, without its date and queue id."""
     undated_hops = [hop.rsplit(b";", 1)[0] for hop in value.split(b"\n")]

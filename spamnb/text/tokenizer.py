@@ -1,6 +1,6 @@
 """A message or a plain text to its tokens."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from spamnb.text import headers, links, mime
@@ -14,18 +14,27 @@ if TYPE_CHECKING:
     from spamnb.text.html import Page
 
 # Raise this whenever a message's tokens change, so that `status` can count stale bags.
-TOKENIZER_VERSION = 2
+TOKENIZER_VERSION = 3
+FIRST_WITH_ZONES = 3
 # Of a larger message only each end is read: the middle is the inside of an attachment.
 END_BYTES = 2 << 20
 _MOST_NAMED = 100  # parts whose file names count
 
 
+class Outline(NamedTuple):
+    """How the HTML that a client shows is built."""
+
+    links: Sequence[str] = ()
+    images: Sequence[str] = ()
+    html_chars: int = 0
+
+
 class Tokenized(NamedTuple):
-    runs: list[Run]  # of what a reader surely sees
-    maybe_hidden: list[Run]  # of attachments, and of text that may be invisible
+    runs: list[Run]
     subject: str
     sender: str = ""
     fields: Fields = {}
+    outline: Outline = Outline()
 
 
 def tokenize_mails(raws: Iterable[bytes], more_fields: tuple[str, ...] = ()) -> list[Tokenized]:
@@ -39,19 +48,21 @@ def tokenize_mails(raws: Iterable[bytes], more_fields: tuple[str, ...] = ()) -> 
     heads = list(map(header_runs, [mail.fields for mail in mails], tricks))
     pages = [_page(mail, is_shown=True) for mail in mails]
     bodies = list(map(_body_runs, mails, [head.subject for head in heads], pages, tricks))
-    hidden = list(map(_maybe_hidden_runs, mails, pages))
+    asides = list(map(_aside_runs, mails, pages))
     return [
-        Tokenized(head.runs + body, maybe_hidden, head.subject, head.sender, mail.fields)
-        for mail, head, body, maybe_hidden in zip(mails, heads, bodies, hidden, strict=True)
+        Tokenized(
+            head.runs + body + aside, head.subject, head.sender, mail.fields, _outline(mail, page)
+        )
+        for mail, head, page, body, aside in zip(mails, heads, pages, bodies, asides, strict=True)
     ]
 
 
 def tokenize_text(text: str) -> Tokenized:
     """Tokenize a document that has no headers."""
     if not text.strip():
-        return Tokenized([], [], text)
+        return Tokenized([], text)
     # Present in every text, as headers are in mail, it lets the model learn a default lean.
-    return Tokenized([(b"part:", b"text/plain"), *_text_runs(text, [], [])], [], text)
+    return Tokenized([(b"part:", b"text/plain"), *_text_runs(text, [], [])], text)
 
 
 def trimmed(raw: bytes) -> bytes:
@@ -92,17 +103,24 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
     return runs + _text_runs("\n".join(texts), _targets(page), tricks)
 
 
-def _maybe_hidden_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
-    """Tokenize attachments and text that may be invisible, into words and links only.
+def _outline(mail: mime.Mail, page: "Page | None") -> Outline:
+    if not page:
+        return Outline()
+    html_chars = sum(len(part.text) for part in mail.parts if part.is_html and part.is_shown)
+    return Outline(page.links, page.images, html_chars)
 
-    The message's opening and length are those of what is surely seen.
+
+def _aside_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
+    """Tokenize attachments and what stands in for images, into words and links only.
+
+    The message's opening and length are those of its body.
     """
     if not page and all(part.is_shown for part in mail.parts):
         return []
     texts = [part.text for part in mail.parts if not (part.is_shown or part.is_html)]
     attached = _page(mail, is_shown=False)
-    texts += [attached.text, attached.maybe_hidden] if attached else []
-    text = "\n".join([page.maybe_hidden if page else "", *texts])[:MAX_TEXT_CHARS]
+    texts += [attached.text, attached.alts] if attached else []
+    text = "\n".join([page.alts if page else "", *texts])[:MAX_TEXT_CHARS]
     if not (attached or text.strip()):
         return []
     readable, found = links.extracted(plain(text, []))
@@ -110,9 +128,8 @@ def _maybe_hidden_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
 
 
 def _targets(page: "Page | None") -> list[bytes]:
-    targets = (
-        each for each in (page.targets if page else ()) if not each.startswith(("cid:", "data:"))
-    )
+    every = page.links + page.images + page.actions if page else []
+    targets = (each for each in every if not each.startswith(("cid:", "data:")))
     return [each[: links.MAX_LINK_CHARS].encode(errors="replace") for each in targets]
 
 

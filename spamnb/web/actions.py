@@ -15,6 +15,7 @@ from spamnb.labels import HAM, SPAM
 from spamnb.model.model import Model
 from spamnb.review import history, marking, undoing
 from spamnb.senders import ALLOW, BLOCK, LIST, Note, lists
+from spamnb.senders.origins import is_big_provider
 from spamnb.web.state import Notice, model, state
 
 blueprint = Blueprint("actions", __name__)
@@ -116,7 +117,7 @@ def change_lists() -> Notice:
     _set_lists(dict.fromkeys(patterns, kind), model())
     lines = [f"{_VERBS[kind]} {', '.join(patterns)}."]
     if kind != _REMOVE:
-        for pattern in filter(lists.is_big_provider, patterns):
+        for pattern in filter(is_big_provider, patterns):
             lines.append(f"Take care: millions of people have addresses at {pattern}.")
     return Notice(lines, partial(_set_lists, before))
 

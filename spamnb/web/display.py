@@ -45,9 +45,9 @@ def text_of(content: Content) -> str:
 
 
 def _text_of_html(source: str) -> str:
-    """Return a page's text with a line for each block, and then any that may be hidden."""
+    """Return a page's text with a line for each block, and then what stands in for images."""
     page = html.read([_BREAK.sub(_NEW_LINE + "<", source)])
-    collapsed = " ".join(f"{page.text} {page.maybe_hidden}".split())
+    collapsed = " ".join(f"{page.text} {page.alts}".split())
     return re.sub(f" ?{_NEW_LINE} ?", "\n", collapsed)
 
 

@@ -15,7 +15,6 @@ from spamnb.model.model import Model
 from spamnb.reading.message import Content
 from spamnb.review import figures, history, journals, message, queue
 from spamnb.senders import LIST, TO
-from spamnb.senders.reputation import SIGNS_IN_WORDS
 from spamnb.sources import Item, bulk
 from spamnb.web import charts, display
 from spamnb.web.state import model, state
@@ -168,7 +167,7 @@ def _explained(content: Content, judge: Model) -> dict[str, Any]:
         "judgement": judgement,
         "why": [
             judgement.why,
-            *(SIGNS_IN_WORDS[sign] for sign in judgement.signs),
+            *judgement.signs_in_words().values(),
             *(part.in_words() for part in judgement.parts),
         ],
         "label": SPAM if SPAM in judgement.chances else judgement.verdict,

@@ -13,7 +13,7 @@ from spamnb.model.spool import Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.model.transaction import Transaction, transact
-from spamnb.senders import FROM, Tally, unpack_row
+from spamnb.senders import SUMS, Sum, unpack_row
 from spamnb.store import Store
 
 
@@ -73,7 +73,7 @@ def _check(transaction: Transaction, repair: bool) -> Findings:
     damaged_rows = _damaged_rows(store, sums)
     if damaged_rows:
         fault = f"{len(damaged_rows)} rows of the address book are damaged"
-        if notes := [key for key in damaged_rows if not key.startswith(FROM)]:
+        if notes := [key for key in damaged_rows if not key.startswith(SUMS)]:
             fault += f" (add {', '.join(notes[:5])} again, by allow, block or train --sent)"
         faults.append(fault)
 
@@ -99,13 +99,13 @@ def _count_faults(store: Store, expected: Table) -> list[str]:
     return [f"the counts of {wrong} tokens differ from the ledger's"] if wrong else []
 
 
-def _damaged_rows(store: Store, sums: dict[str, Tally]) -> list[str]:
+def _damaged_rows(store: Store, sums: dict[str, Sum]) -> list[str]:
     """List the unreadable notes, and the tallies that are missing or not the ledger's sums."""
     missing = dict(sums)
     damaged = []
     for key, packed in store.all_book_rows():
         row = unpack_row(key, packed)
-        if key.startswith(FROM):
+        if key.startswith(SUMS):
             if missing.pop(key, None) != row or row is None:
                 damaged.append(key)
         elif row is None and key not in HOUSEKEEPING:

@@ -66,7 +66,7 @@ def _junked(store: Store, scoring: Scoring, chunk: Sequence[Entry]) -> list[Entr
     if not entries or not scorer.is_ready or SPAM not in scorer.labels:
         return []
     with np.errstate(invalid="ignore"):  # a lesson given meanwhile can make a count negative
-        scores = held_out(table, entries, [bags[entry.identity] for entry in entries]).scores
+        scores = held_out(table, entries, [bags[entry.identity] for entry in entries])
     chances = scorer.chances(scores)[:, scorer.labels.index(SPAM)]
     return [e for e, chance in zip(entries, chances, strict=True) if chance >= scoring.spam_cutoff]
 

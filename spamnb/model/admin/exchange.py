@@ -34,8 +34,9 @@ _FITTED = (
     "slope",
     "bias",
     "base_rate",
-    "alarm",
-    "lead_alarm",
+    "sign_weights",
+    "has_zones",
+    "notice_senders",
     "may_junk",
     "is_fit_outdated",
 )
@@ -186,7 +187,12 @@ def _summary(header: dict[str, Any], learned: Mapping[str, int], where: str) -> 
     fields = old_formats.fitted_fields(header, header["spamnb_export"], learned)
     summary = Summary(**{name: fields[name] for name in _FITTED})
     positive = [summary.alpha, summary.slope, *summary.base_rate.values()]
-    numbers = [*positive, summary.alarm or 0, summary.lead_alarm, *summary.bias.values()]
+    numbers = [
+        *positive,
+        summary.notice_senders,
+        *summary.bias.values(),
+        *summary.sign_weights.values(),
+    ]
     if min(positive) <= 0 or not all(map(math.isfinite, numbers)):
         raise ValueError
     return summary
@@ -207,13 +213,16 @@ def _entry(fields: dict[str, Any], spool: Spool) -> Entry:
     if not (
         re.fullmatch("[0-9a-f]{32}", entry.identity)
         and all(name is None or name == label_named(name) for name in labels)
-        and re.fullmatch("[0-9a-f]{16}|", entry.sender)
+        and all(re.fullmatch("[0-9a-f]{16}|", hashed) for hashed in (entry.sender, entry.origin))
         and entry.source in RANK
         and entry.reason.isprintable()
         and math.isfinite(entry.time)
         and all(getattr(entry, name) in (True, False) for name in _FLAGS)
         and not (entry.doubted and (entry.firm or entry.weight))
-        and all(type(n) is int and 0 <= n < 1 << 32 for n in (entry.tokenizer, entry.weight))
+        and all(
+            type(n) is int and 0 <= n < 1 << 32
+            for n in (entry.tokenizer, entry.weight, entry.signs)
+        )
         and Bag.is_whole(packed)
     ):
         raise ValueError

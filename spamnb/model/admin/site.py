@@ -104,4 +104,5 @@ def _copy(db: str, entries: list[Entry], spool: Spool) -> None:
 
 
 def _weak_lesson(entry: Entry, bag: Bag) -> Lesson:
-    return Lesson(entry.identity, entry.label, bag, FOLDER, FROM_USERS, tokenizer=entry.tokenizer)
+    lesson = Lesson(entry.identity, entry.label, bag, FOLDER, FROM_USERS)
+    return lesson._replace(tokenizer=entry.tokenizer, origin=entry.origin, signs=entry.signs)

@@ -1,8 +1,8 @@
 """Fit the weights, the doubts and the calibration to a whole ledger.
 
 1. Replay: give each entry its weight, in an order that mixes the labels.
-2. Score each entry as if it had not been taught, and calibrate on those scores. The calibration
-   also says how likely each label is to be wrong.
+2. Score each entry as if it had not been taught, and calibrate on those scores and the signs. The
+   calibration also says how likely each label is to be wrong.
 3. Set aside the weak labels that are very likely wrong. If they were many, they had blurred the
    scores, so go round again without them.
 4. Boost the corrections.
@@ -18,12 +18,16 @@ from spamnb.bayes import Floats, calibration, margin
 from spamnb.labels import SPAM
 from spamnb.model.learn import weights
 from spamnb.model.learn.heldout import held_out, naive_without_each
+from spamnb.model.learn.senders import Senders, count_notice_senders
 from spamnb.model.spool import Chunk, Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import LOST, WON, Table
+from spamnb.senders import signs
+from spamnb.senders.signs import Sign, Signs
 from spamnb.slicing import sliced
 from spamnb.store import Entry
 from spamnb.text.bag import Bag
+from spamnb.text.tokenizer import FIRST_WITH_ZONES
 
 _CELLS_AT_ONCE = 400  # messages times labels: few enough for the processor's cache
 
@@ -31,13 +35,15 @@ _CELLS_AT_ONCE = 400  # messages times labels: few enough for the processor's ca
 def fit(table: Table, spool: Spool) -> None:
     """Fit in place. `table` must count just what `spool` has, with no weights or doubts yet."""
     summary = table.summary
+    zoned = sum(entry.tokenizer >= FIRST_WITH_ZONES for entry in spool.entries())
+    summary.has_zones = 2 * zoned >= sum(summary.messages)
     _weigh(table, spool)
     has_scarce_label = min(summary.messages) < tuning.FEWEST_OF_LABEL
     if has_scarce_label and sum(summary.messages) < tuning.FEWEST_GOOD:  # too few to calibrate on
         summary.slope = tuning.DEFAULT_SLOPE
         summary.bias = {}
         summary.base_rate = {}
-        summary.alarm = None
+        summary.sign_weights = tuning.SIGN_WEIGHTS.copy()
         summary.may_junk = False
     else:
         _doubt_and_calibrate(table, spool)
@@ -59,7 +65,7 @@ def _weigh(table: Table, spool: Spool) -> None:
 
 def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[Entry]:
     """Weigh the trusted entries in turn, each against all the others. Yield those that change."""
-    batch = table.batch(bags)
+    batch = table.zoned_batch(bags)
     labels = table.summary.labels
     naive = naive_without_each(table, entries, batch)
     weighed = table.counts[WON : LOST + 1]
@@ -72,7 +78,9 @@ def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[E
         label = entry.label or ""
         table.weigh(columns, label, entry.rival, -entry.weight)
         won, lost = weighed.take(columns, axis=2)
-        learned, value = margin.learned_scores(naive.fresh_value[span], won, lost)
+        learned, value = margin.learned_scores(
+            naive.fresh_value[span], won, lost, batch.emphasis[span]
+        )
         earned = weights.earned(entry, (base + learned).tolist(), value, labels)
         table.weigh(columns, label, earned.rival, earned.weight)
         if earned is not entry:
@@ -83,13 +91,19 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     """Calibrate on held-out scores, and set aside the labels that the calibration finds wrong."""
     summary = table.summary
     labels = np.array([summary.labels.index(entry.label or "") for entry in spool.entries()])
-    is_sure = np.array([bool(entry.firm or entry.trusted_sender) for entry in spool.entries()])
+    senders = Senders(spool.entries())
+    is_sure = np.array(list(map(senders.is_sure, spool.entries())))
+    shown = None
+    if SPAM in summary.labels:
+        matrix = _matrix([senders.signs_without_itself(entry) for entry in spool.entries()])
+        shipped = np.array([tuning.SIGN_WEIGHTS[sign] for sign in Sign])
+        shown = calibration.Shown(matrix, shipped, summary.labels.index(SPAM))
     # A label with few messages is too little known to say what does not belong to it.
     may_doubt = (np.array(summary.messages)[labels] >= tuning.FEWEST_OF_LABEL) & ~is_sure
     settled: dict[int, Floats] = {}
     for rounds_left in reversed(range(tuning.MOST_DOUBT_ROUNDS)):
-        parts = [held_out(table, *chunk) for chunk in _chunks(table, spool)]
-        fitted = calibration.fit(np.concatenate([part.scores for part in parts]), labels, settled)
+        scores = np.concatenate([held_out(table, *chunk) for chunk in _chunks(table, spool)])
+        fitted = calibration.fit(scores, labels, shown, settled)
         is_wrong = may_doubt & (fitted.wrongness > tuning.DOUBT_CUTOFF)
         surely_wrong = np.flatnonzero(is_wrong & (fitted.wrongness > tuning.SURE_DOUBT)).tolist()
         settled |= dict(zip(surely_wrong, fitted.truth[surely_wrong], strict=True))
@@ -105,12 +119,15 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     summary.slope = fitted.slope
     summary.bias = dict(zip(summary.labels, (fitted.bias + np.log(rates)).tolist(), strict=True))
     summary.base_rate = dict(zip(summary.labels, rates.tolist(), strict=True))
-    summary.alarm = None
-    if SPAM in summary.labels:
-        is_good = (labels != summary.labels.index(SPAM)) & (fitted.wrongness < 0.5)
-        alarms = np.sort(np.concatenate([part.alarms for part in parts])[is_good])
-        if len(alarms):
-            summary.alarm = max(float(alarms[int(tuning.ALARM_QUANTILE * len(alarms))]), 0)
+    if shown:
+        summary.sign_weights = dict(zip(map(str, Sign), fitted.sign_weights.tolist(), strict=True))
+    summary.notice_senders = count_notice_senders(spool.entries())
+
+
+def _matrix(shown: list[Signs]) -> Floats:
+    """Return a row for each message, with 1 in the column of each sign that it shows."""
+    bits = np.array(list(map(signs.pack, shown)))
+    return np.asarray(bits[:, None] >> np.arange(len(Sign)) & 1, float)
 
 
 def _unweigh(table: Table, spool: Spool) -> None:

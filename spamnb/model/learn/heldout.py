@@ -1,20 +1,13 @@
 """Score learned messages as if each had never been taught. No I/O."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from spamnb.bayes import Batch, Floats, Ints, margin
-from spamnb.labels import SPAM
-from spamnb.model.table import CORRECTIONS, DOUBTED, LOST, MESSAGES, WON, Table
+from spamnb.model.table import DOUBTED, LOST, MESSAGES, WON, Table
 from spamnb.store import Entry
 from spamnb.text.bag import Bag
-
-
-class HeldOut(NamedTuple):
-    scores: Floats  # a row for each message, and a column for each label of `summary.learned()`
-    alarms: Floats  # see margin.alarm; 0 for spam, and empty if there is no such label
 
 
 def naive_without_each(table: Table, entries: Sequence[Entry], batch: Batch) -> margin.Naive:
@@ -33,13 +26,13 @@ def naive_without_each(table: Table, entries: Sequence[Entry], batch: Batch) -> 
     return margin.naive(messages, totals, summary.vocabulary, summary.alpha)
 
 
-def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> HeldOut:
+def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> Floats:
     """Take each entry's own counts and weight out of the tokens that it is scored by.
 
-    `table` must hold the entries, and every token of their bags.
+    `table` must hold the entries, and every token of their bags. The scores have a row for each
+    message, and a column for each label of `summary.learned()`.
     """
-    names = list(table.summary.learned())
-    batch = table.batch(bags)
+    batch = table.zoned_batch(bags)
 
     def without_own(layer: int, labels: list[str | None], amounts: list[int]) -> Ints:
         own = _one_hot(table, labels) * amounts
@@ -50,17 +43,7 @@ def held_out(table: Table, entries: Sequence[Entry], bags: Sequence[Bag]) -> Hel
     evidence = naive_without_each(table, entries, batch).weighted(
         without_own(WON, labels, weights), without_own(LOST, [e.rival for e in entries], weights)
     )
-    scores = evidence.scores(batch.in_place())
-    if SPAM not in names:
-        return HeldOut(scores, np.zeros(0))
-    corrections = without_own(CORRECTIONS, labels, [e.corrected for e in entries])
-    pull = evidence.pull(names.index(SPAM), corrections)
-    leads = margin.leads_over(names.index(SPAM), scores)
-    alarms = [
-        margin.alarm(pull[span], table.summary.lead_alarm * lead) if label != SPAM else 0.0
-        for label, span, lead in zip(labels, batch.spans(), leads, strict=True)
-    ]
-    return HeldOut(scores, np.array(alarms))
+    return evidence.scores(batch.in_place())
 
 
 def _taken(table: Table, layer: int, batch: Batch) -> Ints:

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spamnb import tuning
 from spamnb.errors import DamagedTables, InputError
@@ -50,8 +50,11 @@ class Lesson(NamedTuple):
     tokenizer: int = TOKENIZER_VERSION
     corrected: bool | None = None  # known only for an imported lesson
     facts: Facts | None = None
-    sender: str = ""  # as in an Entry. `Model.teach` fills it in from the facts.
     trusted_sender: bool = False
+    # As in an Entry. `Model.teach` fills these in from the facts.
+    sender: str = ""
+    origin: str = ""
+    signs: int = 0
 
     def dated(self, when: float) -> "Lesson":
         """Date a lesson that is stored later, so that it does not undo what is taught meanwhile.
@@ -70,8 +73,8 @@ class Lesson(NamedTuple):
             self.tokenizer,
             corrected=bool(self.corrected),
             firm=self.firm and self.label is not None,
-            sender=self.sender if self.label else "",
             trusted_sender=self.trusted_sender,
+            **(sender_fields(self) if self.label else {}),
         )
 
     def good_servers(self) -> list[str]:
@@ -95,9 +98,17 @@ def lesson_from(entry: Entry, bag: Bag | None) -> Lesson:
         time=entry.time,
         tokenizer=entry.tokenizer,
         corrected=entry.corrected,
-        sender=entry.sender,
         trusted_sender=entry.trusted_sender,
+        **sender_fields(entry),
     )
+
+
+def sender_fields(*candidates: Lesson | Entry) -> dict[str, Any]:
+    """Return what was read of a message's sender, from the first candidate that has any of it."""
+    for each in candidates:
+        if each.sender or each.signs:
+            return {"sender": each.sender, "origin": each.origin, "signs": each.signs}
+    return {}
 
 
 def identity_starting(prefix: str, identities: Iterable[str]) -> str:
@@ -221,7 +232,7 @@ def _next_entry(old: Entry | None, new: Entry) -> tuple[Entry, bool]:
 def _confirmed(old: Entry, new: Entry) -> tuple[Entry, bool]:
     """Keep the strongest claims of two entries with one label. Say if it must be counted anew."""
     kept = old._replace(
-        sender=new.sender or old.sender, trusted_sender=new.trusted_sender or old.trusted_sender
+        trusted_sender=new.trusted_sender or old.trusted_sender, **sender_fields(new, old)
     )
     if (RANK[new.source], new.firm) > (RANK[old.source], old.firm):
         kept = kept._replace(source=new.source, reason=new.reason, time=new.time, firm=new.firm)
@@ -253,7 +264,7 @@ def _with_stored_bags(
             lesson = lesson._replace(
                 bag=bags[lesson.identity],
                 tokenizer=entry.tokenizer,
-                sender=lesson.sender or entry.sender,
+                **sender_fields(lesson, entry),
             )
         completed.append(lesson)
     return completed
@@ -287,7 +298,7 @@ def _recount(
         key
         for key in singled_out
         if (is_over_site and not ledger[key].corrected)
-        or weights.is_misjudged(table, bags[key], ledger[key].label or "")
+        or weights.is_misjudged(table, ledger[key], bags[key])
     ]
     for key in corrections:
         ledger[key] = ledger[key]._replace(corrected=True)

@@ -5,7 +5,6 @@ from heapq import merge
 from itertools import groupby
 from operator import itemgetter
 
-from spamnb import tuning
 from spamnb.errors import DamagedTables
 from spamnb.model.address_book import count_servers
 from spamnb.model.learn import fitting
@@ -39,7 +38,6 @@ def refit_with(
     summary = Table.load(store, NO_KEYS).summary.emptied()
     summary.alpha = alpha or summary.alpha
     summary.is_fit_outdated = False
-    summary.lead_alarm = tuning.LEAD_ALARM
     spool.fetch(store, map(_unfitted, learned_entries(store)))
     table = spool.table(summary)
     if len(summary.labels) > 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spamnb.model.learn.lessons import Lesson
+from spamnb.model.learn.lessons import Lesson, sender_fields
 from spamnb.model.ledger import stored_bags
 from spamnb.model.transaction import Transaction, transact
 from spamnb.store import Entry, Store
@@ -16,7 +16,7 @@ def is_stale(entry: Entry) -> bool:
 def refresh(store: Store, readings: Sequence[Lesson]) -> int:
     """Take the bag and the sender of each that is stale, and return how many were."""
     bags = {each.identity: each.bag for each in readings if each.bag}
-    senders = {each.identity: each.sender for each in readings}
+    senders = {each.identity: sender_fields(each) for each in readings}
 
     def work(transaction: Transaction) -> int:
         entries = transaction.entries(list(bags))
@@ -24,7 +24,7 @@ def refresh(store: Store, readings: Sequence[Lesson]) -> int:
         if not old_bags:
             return 0
         old = [entries[key] for key in old_bags]
-        new = [e._replace(tokenizer=TOKENIZER_VERSION, sender=senders[e.identity]) for e in old]
+        new = [e._replace(tokenizer=TOKENIZER_VERSION, **senders[e.identity]) for e in old]
         new_bags = [bags[key] for key in old_bags]
         table = transaction.counts([*old_bags.values(), *new_bags])
         table.add(old, list(old_bags.values()), sign=-1)

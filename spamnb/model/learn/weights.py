@@ -9,6 +9,7 @@ from spamnb.labels import SPAM
 from spamnb.model.score.scorers import MarginScorer
 from spamnb.model.score.verdict import leaning
 from spamnb.model.table import Table
+from spamnb.senders import signs
 from spamnb.store import Entry
 from spamnb.text.bag import Bag, is_form
 
@@ -29,16 +30,20 @@ def weighed(table: Table, entry: Entry, bag: Bag) -> Entry:
     if len(labels) < 2 or entry.label not in labels:
         return entry
     evidence = table.narrowed(bag.keys).evidence()
-    return earned(entry, evidence.shares().sum(axis=1).tolist(), evidence.value, labels)
+    scores = evidence.shares(table.emphasis([bag])).sum(axis=1).tolist()
+    return earned(entry, scores, evidence.value, labels)
 
 
-def is_misjudged(table: Table, bag: Bag, label: str) -> bool:
-    """Say whether a message's words lean away from its label.
+def is_misjudged(table: Table, entry: Entry, bag: Bag) -> bool:
+    """Say whether a message's words and signs lean away from its label.
 
     While mail is unsure for want of training, only a wrong best label counts, as for a text.
     """
     settings = Scoring()
-    [words] = MarginScorer(table.narrowed(bag.keys), settings).opinions([bag])
+    label = entry.label or ""
+    [words] = MarginScorer(table.narrowed(bag.keys), settings).opinions(
+        [bag], [signs.unpack(entry.signs)]
+    )
     is_young = not words.is_ready or words.learned.get(label, 0) < tuning.FEWEST_OF_LABEL
     return bool(words.chances) and leaning(words, settings, is_text=is_young) != label
 
@@ -60,18 +65,19 @@ def boosted(table: Table, entry: Entry, bag: Bag) -> Entry:
         return entry._replace(rival=rival, weight=entry.weight + extra)
 
     unboosted = entry
-    while entry.weight < most and (threat := _threat(table.narrowed(bag.keys), bag, label)):
+    while entry.weight < most and (threat := _threat(table.narrowed(bag.keys), entry, bag)):
         entry = raised(entry, entry.rival or threat)
     # Once more, because a near copy lacks some of the tokens that carry the weight.
     return entry if entry is unboosted else raised(entry, entry.rival)
 
 
-def _threat(table: Table, bag: Bag, label: str) -> str | None:
-    """Name the best other label, unless `label` wins clearly."""
+def _threat(table: Table, entry: Entry, bag: Bag) -> str | None:
+    """Name the best other label, unless the entry's wins clearly."""
+    label = entry.label or ""
     strict = Scoring(spam_cutoff=tuning.BOOST_SPAM_CUTOFF, ham_cutoff=tuning.BOOST_HAM_CUTOFF)
     scorer = MarginScorer(table, strict)
-    [words] = scorer.opinions([bag])
-    scores = table.evidence().shares().sum(axis=1).tolist()
+    [words] = scorer.opinions([bag], [signs.unpack(entry.signs)])
+    scores = table.evidence().shares(table.emphasis([bag])).sum(axis=1).tolist()
     own = scorer.labels.index(label)
     rival = margin.rival_of(scores, own)
     # The strict cutoff leaves spam room enough, and any more would drag good mail after it.

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from spamnb.config import Scoring
 from spamnb.errors import NoModel
-from spamnb.labels import SPAM, UNSURE
 from spamnb.model.address_book import AddressBook
 from spamnb.model.score import near_copies
 from spamnb.model.score.counts import Counts
 from spamnb.model.score.over_site import SiteScorer
 from spamnb.model.score.scorers import Scorer, scorer_for
-from spamnb.model.score.verdict import Evidence, Judgement, Opinion, decide, leaning
+from spamnb.model.score.verdict import Evidence, Judgement, decide
 from spamnb.model.table import Table
 from spamnb.reading.document import Document
 from spamnb.senders.reputation import Reputation, is_own_digest
@@ -31,28 +30,19 @@ def score_batch(
         at_site = _reputations(batch, site.store, site_table, settings)
         senders = list(map(Reputation.over, senders, at_site))
 
-    # What its words say
+    # What its words and signs say
     opinions = scorer.opinions([each.bag for each in batch], [each.signs for each in senders])
-    visible = _worse_without_hidden_text(batch, opinions, senders, scorer, own.store, settings)
+    evidence = [
+        Evidence(
+            words, settings, each.is_text, sender, is_own_digest(each.facts, table.summary.name)
+        )
+        for each, words, sender in zip(batch, opinions, senders, strict=True)
+    ]
 
     # What a person said of mail like it
-    copied = near_copies.labels_copied(batch, opinions, scorer, own.store, settings)
-    visible = {number: opinion for number, opinion in visible.items() if number not in copied}
+    copied = near_copies.labels_copied(batch, evidence, scorer, own.store, settings)
 
-    return [
-        decide(
-            Evidence(
-                visible.get(number, opinions[number]),
-                settings,
-                document.is_text,
-                senders[number],
-                is_own_digest(document.facts, table.summary.name),
-                copied.get(number),
-                ignores_hidden_text=number in visible,
-            )
-        )
-        for number, document in enumerate(batch)
-    ]
+    return [decide(each._replace(copied_label=copied.get(n))) for n, each in enumerate(evidence)]
 
 
 def scorer_of(
@@ -78,39 +68,3 @@ def _reputations(
 ) -> list[Reputation]:
     facts = [document.facts for document in batch]
     return AddressBook(store).reputations(facts, settings.authserv_id, table.book)
-
-
-def _worse_without_hidden_text(
-    batch: Sequence[Document],
-    opinions: Sequence[Opinion],
-    senders: Sequence[Reputation],
-    scorer: Scorer | SiteScorer,
-    store: Store,
-    settings: Scoring,
-) -> dict[int, Opinion]:
-    """Return, by position, the opinions of visible text that are worse than those of all the text.
-
-    Text that may be hidden can count against a message, but never for it, unless a person has
-    singled that message out as good.
-    """
-
-    def suspicion(opinion: Opinion) -> tuple[bool, bool, float]:
-        lean = leaning(opinion, settings)
-        return lean == SPAM, lean == UNSURE, opinion.probability
-
-    bags = {number: each.visible_bag for number, each in enumerate(batch) if each.visible_bag}
-    if not bags or SPAM not in opinions[0].chances:
-        return {}
-    visible = scorer.opinions(list(bags.values()), [senders[number].signs for number in bags])
-    worse = {
-        number: opinion
-        for number, opinion in zip(bags, visible, strict=True)
-        if suspicion(opinion) > suspicion(opinions[number])
-    }
-    turned = [n for n in worse if leaning(worse[n], settings) != leaning(opinions[n], settings)]
-    taught = store.entries([batch[number].identity for number in turned]) if turned else {}
-    for number in turned:
-        entry = taught.get(batch[number].identity)
-        if entry and entry.firm and entry.label != SPAM:
-            del worse[number]
-    return worse

@@ -12,7 +12,7 @@ from spamnb.labels import SPAM, UNSURE
 from spamnb.model.ledger import readable_bags
 from spamnb.model.score.over_site import SiteScorer
 from spamnb.model.score.scorers import Scorer
-from spamnb.model.score.verdict import Opinion, leaning
+from spamnb.model.score.verdict import Evidence, Opinion, decide, leaning
 from spamnb.model.table import CORRECTIONS, MESSAGES, Table
 from spamnb.reading.document import Document
 from spamnb.store import Store
@@ -29,7 +29,7 @@ class _Candidate(NamedTuple):
 
 def labels_copied(
     batch: Sequence[Document],
-    opinions: Sequence[Opinion],
+    evidence: Sequence[Evidence],
     scorer: Scorer | SiteScorer,
     store: Store,
     settings: Scoring,
@@ -37,10 +37,11 @@ def labels_copied(
     """Return, by position in the batch, the label of the lesson that a message is or copies."""
     if isinstance(scorer, SiteScorer):
         table = scorer.own.table
+        opinions = [each.words for each in evidence]
         candidates = list(_like_a_correction(batch, opinions, scorer.own, settings))
     else:
         table = scorer.table
-        candidates = list(_like_junked_spam(batch, opinions, table, settings))
+        candidates = list(_like_junked_spam(batch, evidence, table, settings))
     if not candidates:
         return {}
 
@@ -54,17 +55,15 @@ def labels_copied(
     for number, label, score_agrees in candidates:
         document = batch[number]
         entry = taught.get(document.identity)
-        # Text that may be hidden never speaks for a message.
-        bag = document.bag if label == SPAM else document.visible_bag or document.bag
         if entry and entry.firm and entry.label:
             copied[number] = entry.label
-        elif _copies_any(bag, latest_lessons(label), table, label, score_agrees):
+        elif _copies_any(document.bag, latest_lessons(label), table, label, score_agrees):
             copied[number] = label
     return copied
 
 
 def _like_junked_spam(
-    batch: Sequence[Document], opinions: Sequence[Opinion], table: Table, settings: Scoring
+    batch: Sequence[Document], evidence: Sequence[Evidence], table: Table, settings: Scoring
 ) -> Iterator[_Candidate]:
     """Yield the unsure mail that has most of its tokens in spam.
 
@@ -72,13 +71,14 @@ def _like_junked_spam(
     """
     if settings.model != "margin":
         return
-    for number, (document, words) in enumerate(zip(batch, opinions, strict=True)):
+    for number, (document, gathered) in enumerate(zip(batch, evidence, strict=True)):
+        words = gathered.words
         if words.is_ready and words.spam_chance < tuning.NEAR_COPY_CHANCE:
             continue
         if document.is_text or len(document.bag.keys) < tuning.FEWEST_KNOWN:
             continue
         layer = CORRECTIONS if words.is_ready else MESSAGES
-        if leaning(words, settings) == UNSURE and _is_covered(document.bag, table, SPAM, layer):
+        if decide(gathered).verdict == UNSURE and _is_covered(document.bag, table, SPAM, layer):
             yield _Candidate(number, SPAM, score_agrees=words.is_ready)
 
 

@@ -18,9 +18,10 @@ from spamnb import tuning
 from spamnb.bayes import Floats
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM
-from spamnb.model.score.scorers import Scorer, Shares, Signs, scorer_for
+from spamnb.model.score.scorers import Scorer, Shares, scorer_for
 from spamnb.model.score.verdict import ModelShare, Opinion
 from spamnb.model.table import DOUBTED, MESSAGES, Table
+from spamnb.senders.signs import Signs
 from spamnb.text.bag import Bag
 
 _LEAST_CHANCE = 1e-300
@@ -59,10 +60,12 @@ class SiteScorer:
         return (self.own if self._own_weight else self._site).sign_shares(signs)
 
     def _joined(self, own: Opinion, site: Opinion) -> Opinion:
+        weighted = [(self._own_weight, own), (self._site_weight, site)]
         divider = own if self._own_divides else site
         joined = (own if self._own_weight else site)._replace(
             is_ready=own.is_ready or site.is_ready,
             learned=divider.learned,
+            knows_notices=any(each.knows_notices for weight, each in weighted if weight),
             parts=(
                 ModelShare("site", site.probability, self._site_weight),
                 ModelShare("own", own.probability, self._own_weight),
@@ -71,7 +74,6 @@ class SiteScorer:
         speaks_alone = not self._site_weight or not (self._own_weight or self._own_divides)
         if speaks_alone:
             return joined
-        weighted = [(self._own_weight, own), (self._site_weight, site)]
         log_odds = sum(weight * _log_odds(each) for weight, each in weighted if weight)
         chances = _chances(log_odds, divider.chances)
         return joined._replace(

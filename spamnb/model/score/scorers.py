@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from spamnb import tuning
 from spamnb.bayes import Batch, Floats, margin, softmax, textbook
 from spamnb.config import Scoring
 from spamnb.errors import ConfigError
 from spamnb.labels import SPAM
 from spamnb.model.score.verdict import Opinion
 from spamnb.model.summary import Summary
-from spamnb.model.table import CORRECTIONS, MESSAGES, OCCURRENCES, Table
-from spamnb.senders.reputation import SHIFTS, Sign
+from spamnb.model.table import MESSAGES, OCCURRENCES, Table
+from spamnb.senders.signs import FLAGS, Signs
 from spamnb.text.bag import Bag, is_form
 
-Signs = tuple[Sign, ...]
 Shares = dict[int | str, float]  # of a score, by a token's key or the name of another term
 
 
@@ -45,17 +45,18 @@ class Scorer(ABC):
         self.is_ready = not shortfall(table.summary, settings)
         self._settings = settings
         self._spam = self.labels.index(SPAM) if SPAM in self.learned else None
-        # The calibration. As it is here, it changes nothing.
+        # The calibration. As it is here, only the flags change a score.
         self._slope = 1.0
         self._bias = np.zeros(len(self.labels))
+        self._sign_weights = {str(sign): tuning.SIGN_WEIGHTS[sign] for sign in FLAGS}
+        self._knows_notices = True
 
     def opinions(self, bags: Sequence[Bag], signs: Sequence[Signs] = ()) -> list[Opinion]:
-        """Score some bags, each shifted by the signs of its sender."""
+        """Score some bags, each shifted by its message's signs."""
         if len(self.labels) < 2 or not bags:
             return [Opinion(self.is_ready, self.learned)] * len(bags)
-        batch = self.table.batch(bags)
+        batch = self.table.zoned_batch(bags)
         scores = self._scores(batch, bags)
-        padded = self._padded(batch, scores)
         for number, own in enumerate(signs):
             if own and self._spam is not None:
                 scores[number, self._spam] += sum(self.sign_shares(own).values())
@@ -72,7 +73,7 @@ class Scorer(ABC):
                 probability=chances[label],
                 score=own_scores[label] - own_scores[rival],
                 has_known_words=known_words[number] > 0,
-                is_padded=padded[number],
+                knows_notices=self._knows_notices,
             )
             opinions.append(opinion)
         return opinions
@@ -97,7 +98,8 @@ class Scorer(ABC):
         """Return what each sign adds to the score of spam."""
         if len(self.labels) < 2 or self._spam is None:
             return {}
-        return {f"({sign})": SHIFTS[sign] / self._slope for sign in signs}
+        weights = self._sign_weights
+        return {f"({sign})": weights[sign] / self._slope for sign in signs if weights.get(sign)}
 
     @abstractmethod
     def _scores(self, batch: Batch, bags: Sequence[Bag]) -> Floats:
@@ -106,10 +108,6 @@ class Scorer(ABC):
     @abstractmethod
     def _terms(self, bag: Bag) -> tuple[Floats, dict[str, Floats]]:
         """Return what each token adds to each label's score, and what fixed terms add."""
-
-    def _padded(self, batch: Batch, scores: Floats) -> list[bool]:
-        """Say of each message whether its strongest spam tokens outweigh those of good mail."""
-        return [False] * len(batch.sizes)
 
     @cached_property
     def _known(self) -> Floats:
@@ -151,6 +149,8 @@ class MarginScorer(Scorer):
                 f"to change that, run: spamnb refit --alpha {settings.alpha}"
             )
         self._slope = summary.slope
+        self._sign_weights = summary.sign_weights
+        self._knows_notices = summary.notice_senders >= tuning.FEWEST_NOTICE_SENDERS
         self._bias = np.array([summary.bias.get(label, 0.0) for label in self.labels])
         if settings.prior:
             even = 1 / len(self.labels)
@@ -169,18 +169,7 @@ class MarginScorer(Scorer):
         return self._evidence.scores(batch)
 
     def _terms(self, bag: Bag) -> tuple[Floats, dict[str, Floats]]:
-        return self._evidence.shares(), {}
-
-    def _padded(self, batch: Batch, scores: Floats) -> list[bool]:
-        summary = self.table.summary
-        if self._spam is None or summary.alarm is None:
-            return super()._padded(batch, scores)
-        pull = self._evidence.pull(self._spam, self.table.counts[CORRECTIONS, self.table.rows()])
-        leads = margin.leads_over(self._spam, scores)
-        return [
-            margin.alarm(pull[columns], summary.lead_alarm * lead) > summary.alarm
-            for columns, lead in zip(batch.rows(), leads, strict=True)
-        ]
+        return self._evidence.shares(self.table.emphasis([bag])), {}
 
 
 class TextbookScorer(Scorer):

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from spamnb import tuning
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM, UNSURE
-from spamnb.senders.reputation import SIGNS_IN_WORDS, Reputation, Sign
+from spamnb.senders import Past
+from spamnb.senders.reputation import Reputation
+from spamnb.senders.signs import FLAGS, Sign, Signs, in_words, looks_like_a_notice
 
 
 class Reason(StrEnum):
@@ -20,9 +22,9 @@ class Reason(StrEnum):
     NEAR_COPY = "near-copy"
     NOT_READY = "not-ready"
     NO_KNOWN_WORDS = "no-known-words"
+    FEW_NOTICES = "few-notices"
     SPAM_CUTOFF = "spam-cutoff"
     BETWEEN_CUTOFFS = "between-cutoffs"
-    PADDING = "padding"
     LABEL_CUTOFF = "label-cutoff"
     BEST_LABEL = "best-label"
 
@@ -46,7 +48,7 @@ class ModelShare(NamedTuple):
 
 
 class Opinion(NamedTuple):
-    """What a model makes of a message's words."""
+    """What a model makes of a message's words and signs."""
 
     is_ready: bool  # enough is learned to judge mail
     learned: Mapping[str, int]  # how many messages each label has
@@ -54,7 +56,7 @@ class Opinion(NamedTuple):
     probability: float = 0.5  # of spam if there is such a label, else of the best label
     score: float = 0.0  # that label's lead over the best other, before calibration
     has_known_words: bool = True
-    is_padded: bool = False  # it looks good only on average
+    knows_notices: bool = True  # it has learned enough good notices to tell them from spam
     parts: tuple[ModelShare, ...] = ()  # if there is a site model
 
     @property
@@ -71,7 +73,6 @@ class Evidence(NamedTuple):
     sender: Reputation = Reputation()
     is_own_digest: bool = False
     copied_label: str | None = None  # that of a firm lesson which it nearly copies
-    ignores_hidden_text: bool = False  # `words` is without it, as it would have spoken for the mail
 
 
 class Rule(NamedTuple):
@@ -102,6 +103,14 @@ def _is_short_of_label_cutoff(evidence: Evidence) -> bool:
         or words.learned[HAM] < tuning.FEWEST_GOOD
         or words.chances[best] < tuning.LABEL_CUTOFF
     )
+
+
+def _would_junk_unknown_notice(evidence: Evidence) -> bool:
+    """Say whether the words call it spam, although no good mail of its kind has taught them."""
+    words = evidence.words
+    if words.knows_notices or words.spam_chance < evidence.settings.spam_cutoff:
+        return False
+    return looks_like_a_notice(evidence.sender.signs)
 
 
 def _good_label(evidence: Evidence) -> str:
@@ -155,7 +164,13 @@ RULES = (
         _likeliest_label,
         "it is the likeliest label",
     ),
-    # What its words say
+    Rule(
+        Reason.FEW_NOTICES,
+        _would_junk_unknown_notice,
+        UNSURE,
+        "it is built like a real receipt or alert, and the model has learned too few to junk one",
+    ),
+    # What its words and signs say
     Rule(
         Reason.SPAM_CUTOFF,
         lambda e: e.words.spam_chance >= e.settings.spam_cutoff,
@@ -167,12 +182,6 @@ RULES = (
         lambda e: e.words.spam_chance >= e.settings.ham_cutoff,
         UNSURE,
         "the probability of spam lies between ham_cutoff and spam_cutoff",
-    ),
-    Rule(
-        Reason.PADDING,
-        lambda e: e.words.is_padded,
-        UNSURE,
-        "it is not called ham because its strongest spam words are rare in good mail",
     ),
     Rule(
         Reason.LABEL_CUTOFF,
@@ -194,20 +203,27 @@ class Judgement(NamedTuple):
     ready: bool
     reason: Reason
     why: str = ""  # the rule, in words
-    signs: tuple[Sign, ...] = ()
-    ignores_hidden_text: bool = False
+    signs: Signs = ()
+    past: Past = Past()  # of its sender
     parts: tuple[ModelShare, ...] = ()
+
+    @property
+    def flags(self) -> Signs:
+        return tuple(sign for sign in self.signs if sign in FLAGS)
 
     def public(self, **more: object) -> dict[str, object]:
         """Return the fields that programs are given as JSON."""
         opening = {"verdict": self.verdict, "probability": self.probability}
-        flags = {"flags": self.signs} if self.signs else {}
+        flags = {"flags": self.flags} if self.flags else {}
         return opening | more | {"score": self.score, "reason": self.reason} | flags
 
     def of_the_sender(self) -> list[str]:
         """Say in plain words what the sender had to do with it."""
         rule = [self.why] if self.reason in BY_SENDER else []
-        return rule + [SIGNS_IN_WORDS[sign] for sign in self.signs]
+        return rule + list(map(in_words, self.flags))
+
+    def signs_in_words(self) -> dict[Sign, str]:
+        return {sign: in_words(sign, sum(self.past)) for sign in self.signs}
 
 
 def decide(evidence: Evidence) -> Judgement:
@@ -229,7 +245,7 @@ def decide(evidence: Evidence) -> Judgement:
         rule.reason,
         rule.in_words,
         evidence.sender.signs,
-        evidence.ignores_hidden_text,
+        evidence.sender.past,
         words.parts,
     )
 

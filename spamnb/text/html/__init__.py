@@ -45,9 +45,11 @@ class Page(NamedTuple):
     """The evidence in a message's HTML."""
 
     text: str
-    maybe_hidden: str  # text that a reader may or may not see, and what stands in for pictures
+    alts: str  # what stands in for pictures
     markup: bytes  # tag names, attributes and styles
-    targets: list[str]  # of links, images and forms
+    links: list[str]  # targets
+    images: list[str]  # and other things that it loads
+    actions: list[str]  # where its forms and redirects lead
     tricks: list[str]
 
 
@@ -62,12 +64,14 @@ def read(sources: list[str]) -> Page:
     pages = [_read(source, MAX_TAGS // len(apart)) for source in apart]
     if len(pages) == 1:
         return pages[0]
-    texts, maybe_hidden, markup, targets, tricks = zip(*pages, strict=True)
+    texts, alts, markup, targets, images, actions, tricks = zip(*pages, strict=True)
     return Page(
         " ".join(texts),
-        " ".join(maybe_hidden),
+        " ".join(alts),
         b" ".join(markup),
         [*chain(*targets)],
+        [*chain(*images)],
+        [*chain(*actions)],
         [*chain(*tricks)],
     )
 
@@ -101,12 +105,14 @@ def _read(source: str, most_tags: int) -> Page:
     if any(map(links.names_another_host, targets, shown)):
         tricks.append("link-mismatch")
 
-    targets += [node.attrs.sget("src") for node in tree.css("[src]")[:_MAX_LINKS]]
-    targets += [each.decode(errors="replace") for each in _OTHER_TARGET.findall(tags)[:_MAX_LINKS]]
+    images = [node.attrs.sget("src") for node in tree.css("[src]")[:_MAX_LINKS]]
+    actions = [each.decode(errors="replace") for each in _OTHER_TARGET.findall(tags)[:_MAX_LINKS]]
     alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
     markup = _ADDRESS_OR_PROSE.sub(b"", tags)
     text = tree.body.text() if tree.body else ""
-    return Page(text, " ".join(unseen.maybe_hidden + alts), markup, targets, tricks)
+    return Page(
+        text, " ".join(unseen.maybe_hidden + alts), markup, targets, images, actions, tricks
+    )
 
 
 @memo(1 << 17)

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from helpers import documents, teach
+from helpers import teach
 from overlapping import WORDS, mails, share, trained
 from synthetic import message
 
@@ -86,16 +86,6 @@ def test_wrong_labels_in_bulk_are_doubted():
     model.refit()
     assert share(model, mails("ham", 15, 900), "spam") < 0.2
     assert share(model, mails("ham", 500, 5000), "ham") > 0.95
-
-
-def test_padding_with_good_words_does_not_make_spam_ham():
-    model = trained(length=150)
-    good = " ".join(word for rank, word in enumerate(WORDS) if rank % 20 in (0, 2))[:1200].encode()
-    judgements = model.judge(
-        documents([raw + b" " + good for raw in mails("spam", 100, 5000, 150)])
-    )
-    assert np.mean([j.probability < 0.3 for j in judgements]) > 0.5  # the score alone is fooled
-    assert np.mean([j.verdict == "ham" for j in judgements]) <= 0.15
 
 
 def test_one_ordinary_word_is_not_junked_and_no_known_word_is_unsure():

@@ -8,6 +8,7 @@ from helpers import ROOT
 from spamnb.config import Scoring
 from spamnb.model.score.verdict import RULES, Evidence, Opinion, decide
 from spamnb.senders.reputation import Reputation
+from spamnb.senders.signs import Sign
 
 LEARNED = {"bills": 50, "ham": 100, "spam": 50}
 
@@ -19,9 +20,9 @@ def chances(bills, spam):
 LADDER = [
     (chances(0.9, 0.01), "bills", "best-label"),
     (chances(0.7, 0.01), "ham", "label-cutoff"),
-    ({"is_padded": True}, "unsure", "padding"),
     (chances(0, 0.3), "unsure", "between-cutoffs"),
     (chances(0, 0.95), "spam", "spam-cutoff"),
+    ({"knows_notices": False, "signs": (Sign.OWN_LINKS,)}, "unsure", "few-notices"),
     ({"has_known_words": False}, "unsure", "no-known-words"),
     ({"is_ready": False}, "unsure", "not-ready"),
     ({"copied_label": "bills"}, "bills", "near-copy"),

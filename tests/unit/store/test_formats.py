@@ -17,6 +17,7 @@ from spamnb.store.vocabulary import Vocabulary
 from spamnb.text.bag import Bag
 
 INT64 = st.integers(-(2**63), 2**63 - 1)
+REPEATS_AND_ZONE = st.tuples(st.integers(1, 2**16 - 1), st.integers(0, 2))
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
 
@@ -40,12 +41,17 @@ def test_varints_come_back(numbers):
 
 
 @seeded
-@given(st.lists(st.dictionaries(INT64, st.integers(1, 2**16 - 1)), min_size=1))
+@given(st.lists(st.dictionaries(INT64, REPEATS_AND_ZONE), min_size=1))
 def test_packed_bags_come_back_byte_for_byte(counted):
-    bags = [
-        Bag(np.array(sorted(c), np.int64), np.array([c[k] for k in sorted(c)], np.uint16))
-        for c in counted
-    ]
+    bags = []
+    for tokens in counted:
+        repeats, zones = np.array([tokens[key] for key in sorted(tokens)], int).reshape(-1, 2).T
+        keys = np.array(sorted(tokens), np.int64)
+        bags.append(Bag(keys, repeats.astype(np.uint16), zones.astype(np.uint8)))
+        assert (
+            Bag.is_whole(bags[-1].pack())
+            and Bag.unpack(bags[-1].pack()).zones.tolist() == zones.tolist()
+        )
     table = Table(Summary(), union(bag.keys for bag in bags))
     vocabulary = Vocabulary.of(table.keys)
     stored = vocabulary.packed(bags, table.batch(bags))

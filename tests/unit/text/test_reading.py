@@ -3,14 +3,9 @@
 import base64
 
 import pytest
-from helpers import ROOT, document_of, tokens
-from synthetic import PHRASES
+from helpers import ROOT, tokens
 
-from spamnb.model.model import Model
-from spamnb.reading.document import tokens_of
-from spamnb.reading.message import unwrap
 from spamnb.sources import Item, files
-from spamnb.text import bag
 
 CASES = ROOT / "tests/fixtures/reading"
 
@@ -28,9 +23,7 @@ def multipart(kind, *parts):
 
 
 def sight_of(word, raw):
-    document, names = document_of(raw), bag.spelt(tokens_of(unwrap(raw)))
-    seen = {names[key] for key in (document.visible_bag or document.bag).keys.tolist()}
-    return "seen" if word in seen else "doubtful" if word in names.values() else "hidden"
+    return "seen" if word in tokens(raw) else "hidden"
 
 
 @pytest.mark.parametrize(
@@ -96,52 +89,28 @@ def test_each_reported_case(name, wanted, unwanted, ending):
         ("seen", '<div style="visibility:hidden"><p style="visibility:visible">word'),
         ("seen", '<font color=white><a href="http://a.example">word</a>'),
         ("seen", '<p style="color:#777;font-size:9px;left:-9999px;height:0">word'),
-        ("doubtful", "<style>@media(max-width:600px){.a{display:none}}</style><p class=a>word"),
-        ("doubtful", "<style>p{display:none}@media(color){p{display:block}}</style><p>word"),
-        ("doubtful", "<style>p:not(.b){display:none}</style><p>word"),
-        ("doubtful", '<p style="color:#fff;background:url(a.png)">word'),
-        ("doubtful", '<p style="color:var(--a)">word'),
-        ("doubtful", '<p style="color:#d0d0d0">word'),
-        ("doubtful", '<p style="color:#fff;background:var(--b)">word'),
-        ("doubtful", '<p style="color:ffffff">word'),
-        ("doubtful", '<div style="font-size:0"><table><td>word'),
-        ("doubtful", '<table><td style="height:0;overflow:hidden">word'),
-        ("doubtful", '<p style="background-clip:text;color:transparent">word'),
-        ("doubtful", "<style>@media(color){body{background:#012}}</style><font color=white>word"),
+        ("seen", "<style>@media(max-width:600px){.a{display:none}}</style><p class=a>word"),
+        ("seen", "<style>p{display:none}@media(color){p{display:block}}</style><p>word"),
+        ("seen", "<style>p:not(.b){display:none}</style><p>word"),
+        ("seen", '<p style="color:#fff;background:url(a.png)">word'),
+        ("seen", '<p style="color:var(--a)">word'),
+        ("seen", '<p style="color:#d0d0d0">word'),
+        ("seen", '<p style="color:#fff;background:var(--b)">word'),
+        ("seen", '<p style="color:ffffff">word'),
+        ("seen", '<div style="font-size:0"><table><td>word'),
+        ("seen", '<table><td style="height:0;overflow:hidden">word'),
+        ("seen", '<p style="background-clip:text;color:transparent">word'),
+        ("seen", "<style>@media(color){body{background:#012}}</style><font color=white>word"),
         ("hidden", "<style>:is(.a){display:none}</style><p class=a>word"),
         ("hidden", "<font color=#fffffg>word"),
         ("seen", '<body bgcolor="#003366;"><font color=white>word'),
-        ("doubtful", "<img src=a alt=word>"),
-        ("doubtful", f"<style>{'.a{top:0}' * 20_000}</style><p>word"),
+        ("seen", "<img src=a alt=word>"),
+        ("seen", f"<style>{'.a{top:0}' * 20_000}</style><p>word"),
     ],
     ids=lambda value: value[:70],
 )  # fmt: skip
 def test_visibility_follows_the_cascade(sight, page):
     assert sight_of("word", mail(page)) == sight
-
-
-@pytest.mark.parametrize(
-    "wrap",
-    [
-        lambda text: multipart("mixed", mail("{}"), mail(f'<img alt="{text}">')),
-        lambda text: mail(f'{{}}<p style="color:#ccc">{text}'),
-        lambda text: multipart(
-            "mixed", mail("{}"), mail(text, "text/plain", "Content-Disposition: attachment\n")
-        ),
-    ],
-)
-def test_doubtful_text_counts_against_a_message_and_never_for_it(db, wrap):
-    with Model(str(db)) as model:
-
-        def score(shown, maybe_hidden):
-            judged, shares, _ = model.explain(wrap(maybe_hidden).replace(b"{}", shown.encode()))
-            assert sum(dict(shares).values()) == pytest.approx(judged.score)
-            return judged.score
-
-        spam, ham = PHRASES["spam"][:200], PHRASES["ham"]
-        assert score(spam, ham) >= score(spam, "") - 1e-9 and score(ham[:99], spam) > score(
-            ham[:99], ""
-        )
 
 
 @pytest.mark.parametrize(

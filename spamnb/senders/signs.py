@@ -1,0 +1,87 @@
+"""Signs: what can be seen of a message and its sender without reading its words. No I/O.
+
+Each adds a weight to the log odds of spam. None needs a list of words or brands, or a look-up.
+"""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import cache
+
+from spamnb import tuning
+
+
+class Sign(StrEnum):
+    """The values are public, and the ledger stores each by its position. So add only at the end."""
+
+    # From the address book
+    REPLY = "reply"
+    BORROWED_NAME = "borrowed-name"
+    DMARC_FAIL = "dmarc-fail"
+    FORGED = "forged-address"
+    # From the sender's past
+    FAMILIAR = "familiar-sender"
+    ONLY_SPAM = "only-spam-before"
+    # From how the message is built
+    NAME_IN_DOMAIN = "name-in-domain"
+    SUBDOMAIN = "subdomain"
+    TWO_SIGNERS = "two-signers"
+    OWN_LINKS = "own-links"
+    MIXED_IMAGES = "mixed-images"
+    MANY_LINKS = "many-links"
+    MANY_IMAGES = "many-images"
+    LARGE_HTML = "large-html"
+
+
+Signs = tuple[Sign, ...]
+
+# Those that a verdict's header and JSON name, and that the textbook models also count.
+FLAGS = (Sign.REPLY, Sign.BORROWED_NAME, Sign.DMARC_FAIL, Sign.FORGED)
+
+_IN_WORDS = {
+    Sign.REPLY: "it answers a message of yours",
+    Sign.BORROWED_NAME: "it borrows a correspondent's name, from a strange address",
+    Sign.DMARC_FAIL: "it failed DMARC",
+    Sign.FORGED: "it bears an address that you know, but failed DMARC, so it may be forged",
+    Sign.FAMILIAR: "you have kept or read {messages} from this sender, and junked none",
+    Sign.ONLY_SPAM: "this sender has sent {messages} of spam, and nothing that you kept",
+    Sign.NAME_IN_DOMAIN: "the sender's name matches their domain",
+    Sign.SUBDOMAIN: "it comes from a subdomain, as much of companies' mail does",
+    Sign.TWO_SIGNERS: "it bears signatures of the sender's domain and of a second",
+    Sign.OWN_LINKS: "it links to the sender's own domain, and bears no other name",
+    Sign.MIXED_IMAGES: "its images come from the sender's domain and from others",
+    Sign.MANY_LINKS: "it has many links, as shops' and services' mail does",
+    Sign.MANY_IMAGES: "it has many images, as shops' and services' mail does",
+    Sign.LARGE_HTML: "its layout is elaborate, which spam's seldom is",
+}
+
+
+def in_words(sign: Sign, messages: int = 0) -> str:
+    """Say what a sign means. `messages` counts the sender's past.
+
+    >>> in_words(Sign.FAMILIAR, 14)
+    'you have kept or read 14 messages from this sender, and junked none'
+    """
+    return _IN_WORDS[sign].format(messages=f"{messages} message{'' if messages == 1 else 's'}")
+
+
+def looks_like_a_notice(signs: Signs) -> bool:
+    """Say whether a message is built as receipts, alerts and shops' letters are."""
+    if Sign.ONLY_SPAM in signs:
+        return False
+    weight = sum(tuning.BUILD_WEIGHTS.get(sign, 0) for sign in signs)
+    return Sign.OWN_LINKS in signs or weight <= tuning.NOTICE_WEIGHT
+
+
+def pack(signs: Iterable[Sign]) -> int:
+    """Return a number with a bit for each sign."""
+    return sum(map(_bit, set(signs)))
+
+
+@cache
+def unpack(bits: int) -> Signs:
+    return tuple(sign for sign in Sign if bits & _bit(sign))
+
+
+@cache
+def _bit(sign: Sign) -> int:
+    return 1 << list(Sign).index(sign)

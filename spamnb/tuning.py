@@ -73,9 +73,6 @@ SPAM_FOLDER_SHARE = 0.6
 SUSPECT_FOLDER_SHARE = 0.3
 FEWEST_AUDITED = 10
 
-# Mail that we junked below this probability is offered for review. Judged.
-CLOSE_CALL = 0.99
-
 # Readiness.
 
 # Measured: lived with 200 good messages, 55% and 13; with 20 of a label, no different.

@@ -7,7 +7,7 @@ file is about what proves that a person did.
 from typing import NamedTuple
 
 from spamnb.daemon.context import DAY, Context
-from spamnb.journal.records import Copy, Record, State
+from spamnb.journal.records import Copy, Record, State, undeleted
 from spamnb.labels import HAM, SPAM, SPAM_FLAG_ONLY
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.places import INBOX, JUNK, Place
@@ -51,6 +51,12 @@ class FiledByFilter(NamedTuple):
 
 class Gone(NamedTuple):
     """It was deleted, or moved to a folder that is not watched."""
+
+
+class ReadAndDeleted(NamedTuple):
+    """It has just gone. Its owner had read it, and nothing says that they took it for spam."""
+
+    copy: Copy
 
 
 class NotMoved(NamedTuple):
@@ -202,6 +208,7 @@ Change = (
     | DeliveredAgain
     | FiledByFilter
     | Gone
+    | ReadAndDeleted
     | NotMoved
     | FoundKept
     | FoundInTarget
@@ -229,8 +236,9 @@ Change = (
 
 def what_happened(record: Record, copies: list[Copy], context: Context) -> list[Change]:
     """Compare a message's record with its copies: how it moved, its keywords, and where it lies."""
-    if not copies:
-        return [Gone()]
+    if all(copy.is_deleted for copy in copies):
+        return [Gone(), *_deleted(record, copies, context)]
+    copies = undeleted(copies)
     changes: list[Change] = []
     if _may_be_rescued(record, copies):
         changes.append(MayBeRescued())
@@ -276,6 +284,21 @@ def keyword_label(copies: list[Copy]) -> str | None:
     if is_junk == is_good:
         return None
     return SPAM if is_junk else HAM
+
+
+def _deleted(record: Record, copies: list[Copy], context: Context) -> list[ReadAndDeleted]:
+    """Say whether a message whose copies are all deleted has just been deleted as good mail."""
+    was_in_junk = JUNK in record.places or any(copy.place == JUNK for copy in copies)
+    # If we never saw it before, a filter's verdict may have taken it through Junk.
+    is_stamped = not record.places and any(c.stamp in (SPAM, SPAM_FLAG_ONLY) for c in copies)
+    if was_in_junk or is_stamped or keyword_label(copies) == SPAM:
+        return []
+    # Unless it is in Trash, it may only have moved to a folder that we do not watch.
+    has_suspect_folder = any(p.role == Role.SUSPECT for p in context.plan.places.values())
+    if has_suspect_folder or context.folders_were_replaced:
+        copies = [copy for copy in copies if copy.place.role == Role.TRASH]
+    read = [c for c in copies if c.flags & _READ and (c.is_new or record.gone is None)]
+    return [ReadAndDeleted(copy) for copy in read[:1]]
 
 
 # How it moved

@@ -22,7 +22,8 @@ from spamnb.slicing import sliced
 
 # Junk is first, so that mail found both there and elsewhere is learned as good. The folders whose
 # roles are surest come next, as the rest are judged by them.
-_ORDER = (Role.JUNK, Role.LABEL, Role.UNSURE, Role.INBOX, Role.SORT, Role.ARCHIVE, Role.KEEP)
+_SUREST = (Role.JUNK, Role.LABEL, Role.UNSURE, Role.INBOX)
+_ORDER = (*_SUREST, Role.SORT, Role.ARCHIVE, Role.KEEP, Role.TRASH)
 _BATCHES_A_LESSON = 2  # the model takes larger batches more cheaply
 _DOWNLOAD_BATCH_SIZE = 250  # new mail waits for one
 _PROGRESS_SECONDS = 5

@@ -13,7 +13,7 @@ from spamnb import tuning
 from spamnb.daemon import changes
 from spamnb.daemon.changes import Change, keyword_label, movable
 from spamnb.daemon.context import Context
-from spamnb.journal.records import UNREADY, Copy, QueuedLesson, Record, State
+from spamnb.journal.records import UNREADY, Condition, Copy, QueuedLesson, Record, State, undeleted
 from spamnb.labels import FOLDER, HAM, INFERRED, PERSON, SPAM
 from spamnb.mailbox import Flag
 from spamnb.mailbox.places import JUNK, Place
@@ -69,19 +69,20 @@ class Decision:
         source: str,
         reason: str,
         copy: Copy,
+        condition: Condition = Condition.NONE,
         *,
         firm: bool = False,
-        unless_spam: bool = False,
     ) -> None:
         """Queue a lesson. The name of `copy`'s folder ends the reason."""
         context = self.context
         when = context.now
         if context.is_initial_scan:  # dated by its arrival, so that the oldest expires first
-            when = max(min(max(trace.received for trace in self.record.trail), when), 1)
+            received = max(trace.received for trace in (copy.trace, *self.record.trail))
+            when = max(min(received, when), 1)
         reason = f"{reason} {context.plan.name_of(copy.folder)}"
         lesson = Lesson(self.record.identity, label, None, source, reason, firm, when)
-        self.lessons.append(QueuedLesson(lesson, unless_spam, context.is_initial_scan))
-        if not unless_spam:  # one that may yet be dropped must not stand in a later one's way
+        self.lessons.append(QueuedLesson(lesson, condition, context.is_initial_scan))
+        if not condition:  # one that may yet be dropped must not stand in a later one's way
             self.set(taught=label)
         if self.record.state in (State.GRACE_PERIOD, State.UNSCORED):
             self.set(state=State.SETTLED)
@@ -93,7 +94,7 @@ def decide(
     """Say what to do about a message. Unless the caller knows what `happened`, work that out."""
     decision = Decision(record, undeleted(copies), context)
     if happened is None:
-        all_changes = changes.what_happened(record, decision.copies, context)
+        all_changes = changes.what_happened(record, copies, context)
     elif isinstance(happened, changes.Scored):
         all_changes = [happened, changes.stay(decision.copies)]
     else:
@@ -135,9 +136,13 @@ def _respond(change: Change, do: Decision) -> None:
             if copy.place == JUNK:  # scored only so that `review` can offer that filter's mistakes
                 do.enter(State.UNSCORED)
 
-        case changes.Gone():  # deleting teaches nothing
+        case changes.Gone():
             do.set(gone=record.gone or context.now)
             do.set(is_displaced=record.is_displaced or context.folders_were_replaced)
+
+        case changes.ReadAndDeleted(copy):
+            if context.infers and not record.taught:
+                do.teach(HAM, INFERRED, "read and deleted in", copy, Condition.IF_SENDER_RETURNS)
 
         case changes.NotMoved():
             do.note_places()
@@ -279,9 +284,9 @@ def _respond(change: Change, do: Decision) -> None:
                 do.teach(HAM, INFERRED, "answered in", copy)
             elif context.infers and copy.place.role == Role.ARCHIVE and not record.infers_nothing:
                 do.set(infers_nothing=True)
-                do.teach(HAM, INFERRED, "archived in", copy, unless_spam=True)
+                do.teach(HAM, INFERRED, "archived in", copy, Condition.UNLESS_SPAM)
             elif _grace_period_is_over(do):
-                do.teach(HAM, INFERRED, "read and kept in", copy, unless_spam=True)
+                do.teach(HAM, INFERRED, "read and kept in", copy, Condition.UNLESS_SPAM)
 
         case changes.LeftInTarget(copy):
             is_known = copy.place.label == record.taught
@@ -333,11 +338,6 @@ def _is_denied_by_keyword(copy: Copy, copies: list[Copy]) -> bool:
 # What the daemon's other steps ask
 
 
-def undeleted(copies: list[Copy]) -> list[Copy]:
-    """Leave out the copies flagged as deleted, since a client may move mail by copying it."""
-    return [copy for copy in copies if Flag.DELETED not in copy.flags]
-
-
 def deadlines(context: Context) -> dict[State, float]:
     """Map each state that waits to the latest `since` at which it is due another look."""
     now = context.now
@@ -375,16 +375,19 @@ def scored(judgement: Judgement | None, entry: Entry | None) -> changes.Scored:
 def vetted(queued: QueuedLesson, sender: Reputation, words: Judgement | None) -> Lesson | None:
     """Have the last word on a lesson, once its message has been read. None drops it.
 
-    `words` is the verdict on its bag alone, if it is to be taught `unless_spam`.
+    `words` is the verdict on its bag alone, if it is to be taught UNLESS_SPAM.
     """
     lesson = queued.lesson
     if lesson.firm:
         return lesson
     if lesson.label == SPAM and sender.is_blocked:
         return None  # it would lie in Junk whatever its words
+    if queued.condition == Condition.IF_SENDER_RETURNS:
+        # Its words have no say: they are wrong about just this kind of mail, until it is learned.
+        return lesson._replace(trusted_sender=True)
     if lesson.label == HAM and sender.is_correspondent and not sender.is_blocked:
         return lesson._replace(trusted_sender=True)  # most useful where it looks like spam
-    if queued.unless_spam and words:
+    if queued.condition == Condition.UNLESS_SPAM and words:
         # Owners open spam and leave it. Where there is much, it would swamp their good mail.
         is_likely_spam = words.ready and words.chances.get(SPAM, 0) >= tuning.INFER_HAM_BELOW
         if words.verdict == SPAM or is_likely_spam:

@@ -8,7 +8,7 @@ from spamnb.daemon.account import Account
 from spamnb.daemon.context import Context
 from spamnb.errors import ConfigError, StoreError
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import KnownFolder, QueuedLesson, Record, State
+from spamnb.journal.records import KnownFolder, QueuedLesson, Record, State, undeleted
 from spamnb.labels import FOLDER
 from spamnb.mailbox import planning
 from spamnb.mailbox.places import Place
@@ -131,14 +131,14 @@ def _withdraw(journal: Journal, folder: str, context: Context) -> None:
     identities = journal.identities_in(folder)
     journal.clear_folder(folder)
     elsewhere = journal.copies(identities, context.plan.watched)
-    only_there = journal.records([key for key in identities if not elsewhere[key]])
+    only_there = journal.records([key for key in identities if not undeleted(elsewhere[key])])
     journal.queue(QueuedLesson(Lesson(key, None, None, FOLDER, "withdrawn")) for key in only_there)
     journal.save(Record(key, gone=context.now, pinned=r.pinned) for key, r in only_there.items())
 
 
-def _meaning(place: Place) -> tuple[str | None, bool, bool]:
+def _meaning(place: Place) -> tuple[str | None, bool, bool, bool]:
     """Return what being in a place says of a message."""
-    return place.label, place.is_target, place.role in UNWATCHED
+    return place.label, place.is_target, place.role == Role.TRASH, place.role in UNWATCHED
 
 
 def _were_replaced(known: Mapping[str, KnownFolder], plan: Plan) -> bool:

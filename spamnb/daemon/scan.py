@@ -158,7 +158,7 @@ def _is_bulk_drag(journal: Journal, arrivals: Iterable[MailBatch]) -> bool:
             if not copy.identity:
                 continue
             placed = copy._replace(place=batch.context.plan.watched[copy.folder], is_new=True)
-            own = policy.undeleted([*copies[copy.identity], placed])
+            own = [*copies[copy.identity], placed]
             happened = changes.what_happened(records[copy.identity], own, batch.context)
             if any(isinstance(change, changes.DraggedIn) for change in happened):
                 dragged.add(copy.identity)

@@ -14,7 +14,9 @@ from spamnb.daemon.scan import MailBatch
 from spamnb.daemon.sent import read_sent
 from spamnb.errors import NoModel
 from spamnb.journal.events import KEPT, MOVED, Event, verdict_event
-from spamnb.journal.records import Record, State
+from spamnb.journal.records import Copy, Record, State
+from spamnb.mailbox import Flag
+from spamnb.mailbox.roles import Role
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import Document
 
@@ -61,6 +63,7 @@ class Sorter:
         changed = (copy.identity for copy in (*batch.new, *batch.reflagged, *batch.gone))
         identities = list(dict.fromkeys([*filter(None, changed), *batch.identities]))
         new = {copy.location for copy in batch.new}
+        vanished = _vanished(batch)
         with journal.transaction():
             journal.remove_copies(copy.location for copy in batch.gone)
             journal.add_copies([*batch.new, *batch.reflagged])
@@ -68,6 +71,7 @@ class Sorter:
             decisions = []
             for identity, own in batch.copies(journal, identities).items():
                 own = [copy._replace(is_new=True) if copy.location in new else copy for copy in own]
+                own += vanished.get(identity, [])
                 decisions.append(policy.decide(records[identity], own, batch.context))
             events = self._save(records, decisions, learns)
         self._account.announcer.announce(events)
@@ -105,6 +109,9 @@ class Sorter:
                 decisions.append(policy.decide(record, own, context, answer))
             self._save(records, decisions, learns=True)
             kept = self._note_kept([d for d in decisions if d.record.identity in documents])
+            # Its words are wanted if it is read and then erased. A download's are saved already.
+            if context.infers and not context.traits.is_costly_to_read:
+                journal.save_documents(documents[record.identity] for record in kept)
         for record in kept:
             if record.remarks:
                 account.announcer.remark(record)
@@ -148,6 +155,17 @@ class Sorter:
                 events.append(_event(KEPT, decision, sources[0].folder))
         self._journal.add_events(events)
         return kept
+
+
+def _vanished(batch: MailBatch) -> dict[str | None, list[Copy]]:
+    """Return each message's copies that have just vanished, as if they were flagged as deleted."""
+    vanished: dict[str | None, list[Copy]] = {}
+    for copy in batch.gone:
+        place = batch.context.plan.watched[copy.folder]
+        if place.role != Role.TRASH:  # they were deleted before
+            flagged = copy._replace(place=place, flags=copy.flags | Flag.DELETED)
+            vanished.setdefault(copy.identity, []).append(flagged)
+    return vanished
 
 
 def _event(action: str, decision: Decision, folder: str) -> Event:

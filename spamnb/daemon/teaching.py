@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from spamnb.daemon import policy
+from spamnb.daemon import deleted, policy
 from spamnb.daemon.account import Account
 from spamnb.errors import NoModel
 from spamnb.journal.cache import MessageCache
 from spamnb.journal.events import Event, lesson_event
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import QueuedLesson
+from spamnb.journal.records import Condition, QueuedLesson
 from spamnb.mailbox.planning import Plan
 from spamnb.model.learn.lessons import CORRECTED, FORGOTTEN, KNOWN, NEW, RELABELLED, Lesson
 from spamnb.model.model import Model
@@ -35,6 +35,7 @@ def attach_bags(account: Account, plan: Plan, cache: MessageCache) -> None:
         if retried := {key: own for key, own in missing.items() if own[0].location not in changed}:
             documents |= cache.documents(retried)
         with journal.transaction():
+            documents |= journal.documents([key for key in copies if key not in documents])
             journal.attach({number: documents.get(key) for number, key in identities.items()})
             journal.add_copies(cache.changed_copies)
             journal.describe(documents)
@@ -50,15 +51,23 @@ def teach_queued(account: Account, plan: Plan) -> int:
                 queued = account.journal.queued(_BATCH_SIZE)
             if not (queued and account.failures.may_use_model()):
                 break
-            _teach_batch(account, queued)
-            total += len(queued)
+            total += _teach_batch(account, queued)
             account.heartbeat()
     return total
 
 
-def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> None:
-    """Teach one batch, take it off the queue, and put what was news into the history."""
-    wanted = _vetted(account.model, list(queued.values()))
+def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> int:
+    """Teach from a batch, and put any news into the history. Return how many left the queue.
+
+    Deleted mail waits for the rest of its batch, which may bear on its senders.
+    """
+    others = {n: x for n, x in queued.items() if x.condition != Condition.IF_SENDER_RETURNS}
+    if others:
+        queued = others
+        choice = deleted.Choice(list(others.values()), {})
+    else:
+        choice = _choose_deleted(account, list(queued.values()))
+    wanted = _vetted(account.model, choice.to_teach)
     outcomes = account.model.teach([each.lesson for each in wanted])
     news = []
     for (lesson, _, is_initial), outcome in zip(wanted, outcomes, strict=True):
@@ -71,16 +80,27 @@ def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> None:
             news.append(lesson)
     with account.journal.transaction():
         account.journal.dequeue(queued)
+        account.journal.hold_lessons(choice.to_hold)
         events = _events(account.journal, news)
         account.journal.add_events(events)
     account.announcer.announce(events)
+    return len(queued)
+
+
+def _choose_deleted(account: Account, queued: list[QueuedLesson]) -> deleted.Choice:
+    model = account.model
+    with account.journal.reading():
+        held = account.journal.held_lessons(list(map(deleted.origin_of, queued)))
+    facts = [each.lesson.facts for each in queued]
+    senders = model.book.reputations(facts, model.scoring.authserv_id)
+    return deleted.choose(zip(queued, senders, strict=True), held)
 
 
 def _vetted(model: Model, queued: list[QueuedLesson]) -> list[QueuedLesson]:
     """Ask the policy about each lesson, with what the model knows of its sender and its words."""
     facts = [None if each.lesson.firm else each.lesson.facts for each in queued]  # firm ones pass
     senders = model.book.reputations(facts, model.scoring.authserv_id)
-    gated = [each.lesson for each in queued if each.unless_spam]
+    gated = [each.lesson for each in queued if each.condition == Condition.UNLESS_SPAM]
     documents = [Document(lesson.identity, lesson.bag) for lesson in gated if lesson.bag]
     words: dict[str, Judgement] = {}
     if documents:

@@ -32,6 +32,8 @@ from spamnb.text.tokenizer import TOKENIZER_VERSION
 
 KEEP_DAYS = 90
 MAX_EVENTS = 100_000
+MAX_HELD_LESSONS = 2000
+_DOCUMENT_DAYS = 30
 _TIMEOUT_SECONDS = 10
 _CACHE_KIB = 2000
 _LISTED = "IN (SELECT value FROM json_each(?))"
@@ -296,6 +298,18 @@ class Journal:
     def dequeue(self, numbers: Iterable[int]) -> None:
         self._db.executemany("DELETE FROM lessons WHERE rowid = ?", zip(numbers))
 
+    def held_lessons(self, origins: Sequence[str]) -> dict[str, QueuedLesson]:
+        """Return the lesson that waits for each of these senders to come again, if any does."""
+        query = f"SELECT * FROM held_lessons WHERE origin {_LISTED}"
+        found = self._db.execute(query, [json.dumps(origins)])
+        return {origin: rows.queued_from(row) for origin, *row in found}
+
+    def hold_lessons(self, lessons: Mapping[str, QueuedLesson | None]) -> None:
+        """Set the lesson that waits for each sender, or that none does."""
+        self._db.executemany("DELETE FROM held_lessons WHERE origin = ?", zip(lessons))
+        held = ((origin, *rows.queued_row(each)) for origin, each in lessons.items() if each)
+        self._replace("held_lessons", held)
+
     def add_events(self, events: Iterable[Event]) -> None:
         self._replace("events", events)
 
@@ -315,14 +329,20 @@ class Journal:
         return list(map(Event._make, self._db.execute("SELECT * FROM events ORDER BY rowid")))
 
     def prune(self, now: float) -> None:
-        """Forget the messages that went long ago, and the oldest events."""
+        """Forget the messages that went long ago, and the oldest events and held lessons."""
         self._db.execute("DELETE FROM messages WHERE gone < ?", [now - KEEP_DAYS * 86400])
         for table in ("downloads", "documents"):
             forgotten = "identity NOT IN (SELECT identity FROM messages)"
             self._db.execute(f"DELETE FROM {table} WHERE {forgotten}")
+        # A file can be read again, so its document is kept only in case it is soon deleted.
         self._db.execute(
-            "DELETE FROM events WHERE rowid <= (SELECT max(rowid) FROM events) - ?", [MAX_EVENTS]
+            "DELETE FROM documents WHERE identity NOT IN (SELECT identity FROM downloads) AND"
+            " identity IN (SELECT identity FROM messages WHERE taught IS NOT NULL OR since < ?)",
+            [now - _DOCUMENT_DAYS * 86400],
         )
+        for table, most in (("events", MAX_EVENTS), ("held_lessons", MAX_HELD_LESSONS)):
+            oldest = f"rowid <= (SELECT max(rowid) FROM {table}) - {most}"
+            self._db.execute(f"DELETE FROM {table} WHERE {oldest}")
 
     def _replace(self, table: str, values: Iterable[rows.Row]) -> None:
         """Add whole rows to a table, in place of any with the same keys."""

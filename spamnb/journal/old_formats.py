@@ -45,14 +45,22 @@ _CARRY_OVER = """
     DROP TABLE old_messages;
     DROP TABLE old_lessons;
     PRAGMA user_version = 2"""
+# Its documents are an older tokenizer's, and its index has only the closest calls.
+_FROM_VERSION_2 = """
+    BEGIN IMMEDIATE;
+    DROP TABLE IF EXISTS documents;
+    DROP INDEX IF EXISTS in_junk_by_mistake;
+    PRAGMA user_version = 3;
+    COMMIT"""
 
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Bring an open journal of any version up to date."""
-    if database.version_of(connection) != 1:
-        connection.executescript(SCHEMA.tables)
-    else:
+    if database.version_of(connection) == 1:
         _from_version_1(connection)
+    if database.version_of(connection) == 2:
+        connection.executescript(_FROM_VERSION_2)
+    connection.executescript(SCHEMA.tables)
     for table, columns in ADDED_COLUMNS.items():
         database.add_columns(connection, table, columns)
     connection.executescript(INDEXES)

@@ -4,7 +4,8 @@ Rows are stored by position, so the order of the fields can never change.
 """
 
 import zlib
-from enum import StrEnum
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from spamnb.mailbox import Arrival, Flag, Key
@@ -57,9 +58,18 @@ class Copy(NamedTuple):
         return self.folder, self.key
 
     @property
+    def is_deleted(self) -> bool:
+        return Flag.DELETED in self.flags or self.place.role == Role.TRASH
+
+    @property
     def trace(self) -> Trace:
         location = zlib.crc32(self.key, zlib.crc32(self.folder.encode(errors="replace")))
         return Trace(self.received, location, zlib.crc32(self.generation.encode()))
+
+
+def undeleted(copies: Iterable[Copy]) -> list[Copy]:
+    """Leave out the copies in Trash, and those flagged as deleted, as half of a move may be."""
+    return [copy for copy in copies if not copy.is_deleted]
 
 
 class State(StrEnum):
@@ -117,11 +127,19 @@ class Record(NamedTuple):
         )
 
 
+class Condition(IntEnum):
+    """What a queued lesson depends on. Journals store these values."""
+
+    NONE = 0
+    UNLESS_SPAM = 1  # the model does not take the message for spam
+    IF_SENDER_RETURNS = 2  # its sender has come more than once, and has sent no spam
+
+
 class QueuedLesson(NamedTuple):
     """A lesson that waits in the journal until the model has taken it."""
 
     lesson: Lesson
-    unless_spam: bool = False  # drop it if the model takes the message for spam
+    condition: Condition = Condition.NONE
     is_initial: bool = False  # from an initial scan, so it gets no line of its own in the history
 
 

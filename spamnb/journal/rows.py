@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from spamnb.journal.records import Copy, KnownFolder, QueuedLesson, Record, State, Trace
+from spamnb.journal.records import Condition, Copy, KnownFolder, QueuedLesson, Record, State, Trace
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.places import Place
 from spamnb.model.learn.lessons import Lesson
@@ -70,7 +70,7 @@ def record_row(record: Any) -> Any:
 
 
 def queued_from(row: Row) -> QueuedLesson:
-    identity, label, source, reason, firm, time, unless_spam, is_initial, *read = row
+    identity, label, source, reason, firm, time, condition, is_initial, *read = row
     bag, tokenizer, facts = read
     lesson = Lesson(
         identity,
@@ -83,18 +83,20 @@ def queued_from(row: Row) -> QueuedLesson:
         tokenizer,
         facts=Facts.unpack(facts) if facts else None,
     )
-    return QueuedLesson(lesson, bool(unless_spam), bool(is_initial))
+    return QueuedLesson(lesson, Condition(condition), bool(is_initial))
 
 
 def queued_row(queued: QueuedLesson) -> Row:
-    """Return a row without a bag or facts. They are added once the message has been read."""
+    """Return a lesson's row. It has no bag or facts until the message has been read."""
     lesson = queued.lesson
     given = lesson.identity, lesson.label, lesson.source, lesson.reason, lesson.firm, lesson.time
-    return *given, queued.unless_spam, queued.is_initial, None, 0, None
+    bag = lesson.bag.pack() if lesson.bag else None
+    facts = lesson.facts.pack() if lesson.facts else None
+    return *given, queued.condition, queued.is_initial, bag, lesson.tokenizer, facts
 
 
 def document_from(row: Row) -> Document:
-    identity, _, subject, sender, bag, facts, _ = row
+    identity, _, subject, sender, bag, facts = row
     return Document(
         identity,
         Bag.unpack(bag),
@@ -112,7 +114,6 @@ def document_row(document: Document) -> Row:
         document.sender,
         document.bag.pack(),
         (document.facts or Facts()).pack(),
-        None,  # a column that is no longer used
     )
 
 

@@ -4,7 +4,6 @@ Their columns match the fields in records.py and events.py by position. Some kee
 those fields once had.
 """
 
-from spamnb import tuning
 from spamnb.journal.records import UNREADY
 from spamnb.model.score.verdict import FORCED
 from spamnb.store import database
@@ -33,11 +32,16 @@ _TABLES = """
         fingerprint BLOB PRIMARY KEY, identity TEXT, mark TEXT, size INTEGER, received REAL
     ) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS documents (
-        identity TEXT PRIMARY KEY, tokenizer INTEGER, subject TEXT, sender TEXT, bag BLOB
+        identity TEXT PRIMARY KEY, tokenizer INTEGER, subject TEXT, sender TEXT, bag BLOB,
+        facts TEXT
     );
     CREATE TABLE IF NOT EXISTS lessons (
         identity TEXT, label TEXT, source TEXT, reason TEXT, firm INTEGER, time REAL,
         unless_spam INTEGER, is_found INTEGER, bag BLOB, tokenizer INTEGER
+    );
+    CREATE TABLE IF NOT EXISTS held_lessons (
+        origin TEXT PRIMARY KEY, identity TEXT, label TEXT, source TEXT, reason TEXT, firm INTEGER,
+        time REAL, condition INTEGER, is_initial INTEGER, bag BLOB, tokenizer INTEGER, facts TEXT
     );
     CREATE TABLE IF NOT EXISTS events (
         time REAL, action TEXT, object TEXT, identity TEXT, reason TEXT, subject TEXT,
@@ -50,14 +54,13 @@ ADDED_COLUMNS = {
     "messages": {"reason": _TEXT, "remarks": _TEXT},
     "events": {"verdict": _TEXT, "folder": _TEXT, "outcome": "TEXT", "origin": "TEXT"},
     "lessons": {"facts": "TEXT"},
-    "documents": {"facts": "TEXT", "surely_seen": "BLOB"},
 }
 # What `review` lists. A query can use an index only if it repeats the index's very condition.
 _FORCED = tuple(map(str, FORCED))
 _UNSETTLED = "gone IS NULL AND NOT (pinned AND taught IS NOT NULL)"
 IN_JUNK_BY_MISTAKE = (
     f"{_UNSETTLED} AND places = 'junk' AND verdict != '{UNREADY}' AND reason NOT IN {_FORCED}"
-    f" AND probability < CASE WHEN moving_to IS NULL THEN 0.5 ELSE {tuning.CLOSE_CALL} END"
+    " AND (moving_to IS NOT NULL OR probability < 0.5)"
 )
 LEFT_UNSURE = "gone IS NULL AND verdict = 'unsure' AND taught IS NULL AND places != 'junk'"
 INDEXES = f"""
@@ -69,7 +72,7 @@ INDEXES = f"""
 SCHEMA = database.Schema(
     "journal",
     0x53704E4A,
-    2,
+    3,
     _TABLES,
     "delete it, and the next start will read the mailbox again",
     may_start_afresh=True,

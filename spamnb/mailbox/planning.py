@@ -59,7 +59,8 @@ def plan(folders: Sequence[Folder], config: Config, suspects: Collection[str] = 
             "or set inbox under [folders] in the config"
         )
     destinations, missing = _find_targets(folders, places, named)
-    watched = {key: place for key, place in places.items() if place.role not in roles.UNWATCHED}
+    unwatched = roles.UNWATCHED if config.infer else (*roles.UNWATCHED, Role.TRASH)
+    watched = {key: place for key, place in places.items() if place.role not in unwatched}
     junk = {key: place for key, place in watched.items() if place == JUNK}
     return Plan(
         folders={folder.id: folder for folder in folders},
@@ -126,7 +127,7 @@ def label_of(name: str, config: Config) -> str | None:
     """Return what a person teaches by moving mail to the folder of that name, if anything."""
     folder = Folder(name, name, tuple(name.split("/")))
     place = _stated_place(folder, _named(config)) or _guessed_place(folder, config, ())
-    if place.role in (*roles.UNWATCHED, Role.UNSURE):
+    if place.role in (*roles.UNWATCHED, Role.TRASH, Role.UNSURE):
         return None
     return place.label or HAM
 

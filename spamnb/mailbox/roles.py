@@ -18,8 +18,8 @@ class Role(StrEnum):
     LABEL = "label"
     ARCHIVE = "archive"
     KEEP = "keep"
+    TRASH = "trash"  # its mail counts as deleted
     # The rest are not watched.
-    TRASH = "trash"
     SENT = "sent"
     DRAFTS = "drafts"
     ALL_MAIL = "all mail"
@@ -27,7 +27,7 @@ class Role(StrEnum):
     IGNORE = "ignore"
 
 
-UNWATCHED = (Role.TRASH, Role.SENT, Role.DRAFTS, Role.ALL_MAIL, Role.SUSPECT, Role.IGNORE)
+UNWATCHED = (Role.SENT, Role.DRAFTS, Role.ALL_MAIL, Role.SUSPECT, Role.IGNORE)
 
 _NAMES = {
     Role.JUNK: """junk, spam, junk email, junk e-mail, junk mail, junk-e-mail, junk-mail, bulk mail,
@@ -108,7 +108,7 @@ def guess(levels: Iterable[str], use: str | None = None) -> Role:
     # "Junk/Not spam" and "Lists/Spam" could hold anything.
     if any(_ROLES.get(part) == Role.JUNK or _is_suspect(part) for part in (top, *below)):
         return Role.SUSPECT
-    if any(_ROLES.get(part) == Role.TRASH for part in below):
+    if role != Role.TRASH and any(_ROLES.get(part) == Role.TRASH for part in below):
         return Role.IGNORE
     return role
 

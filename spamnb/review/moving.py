@@ -10,7 +10,7 @@ from spamnb.journal.journal import Journal
 from spamnb.journal.records import Copy, State
 from spamnb.mailbox import Mailbox
 from spamnb.mailbox.places import INBOX, JUNK, Place
-from spamnb.mailbox.roles import UNWATCHED
+from spamnb.mailbox.roles import UNWATCHED, Role
 
 _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
 
@@ -102,7 +102,7 @@ def present_copies(
         places = {
             key: place
             for key, place in journal.places().items()
-            if key in existing and place.role not in UNWATCHED
+            if key in existing and place.role not in (*UNWATCHED, Role.TRASH)
         }
         copies = journal.copies(identities, places)
 

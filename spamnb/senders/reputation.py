@@ -19,6 +19,10 @@ class Reputation(NamedTuple):
     signs: Signs = ()  # of every kind
     past: Past = Past()
 
+    @property
+    def may_be_forged(self) -> bool:
+        return Sign.DMARC_FAIL in self.signs or Sign.FORGED in self.signs
+
     def over(self, site: "Reputation") -> "Reputation":
         """Join a user's view with the site's, whose rules hold only where the user has none."""
         has_rule = (

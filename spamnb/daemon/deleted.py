@@ -1,0 +1,47 @@
+"""Choose the read and deleted mail to learn as ham: that of senders who return. No I/O.
+
+People open spam too. But wanted senders come again, while spammers keep changing their domains.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from spamnb.journal.records import QueuedLesson
+from spamnb.senders.reputation import Reputation
+
+
+class Choice(NamedTuple):
+    to_teach: list[QueuedLesson]
+    to_hold: dict[str, QueuedLesson | None]  # what now waits for each sender to come again
+
+
+def origin_of(queued: QueuedLesson) -> str:
+    """Return the sender of a lesson's message, or "" if that cannot be told."""
+    return queued.lesson.facts.origin if queued.lesson.facts else ""
+
+
+def choose(
+    deleted: Iterable[tuple[QueuedLesson, Reputation]], held: Mapping[str, QueuedLesson]
+) -> Choice:
+    """Sort out some deleted mail, given each one's sender and the lessons that were held before."""
+    by_origin: dict[str, dict[str, QueuedLesson]] = defaultdict(dict)
+    senders = {}
+    for queued, sender in deleted:
+        origin = origin_of(queued)
+        if origin and not (sender.is_blocked or sender.may_be_forged):
+            by_origin[origin][queued.lesson.identity] = queued
+            senders[origin] = sender
+
+    choice = Choice([], dict.fromkeys(senders))
+    for origin, sender in senders.items():
+        own = by_origin[origin]
+        if sender.past.spam:
+            continue
+        if earlier := held.get(origin):
+            own.setdefault(earlier.lesson.identity, earlier)
+        if len(own) > 1 or sender.past.kept or sender.is_correspondent:
+            choice.to_teach.extend(own.values())
+        else:
+            [choice.to_hold[origin]] = own.values()
+    return choice

@@ -111,25 +111,25 @@ LEAST_FROM_A_USER = 10
 # of the priors, and each refit moves them to suit the owner's mail.
 
 BUILD_WEIGHTS = {
-    "name-in-domain": -1.7,
-    "subdomain": -1.3,
-    "two-signers": -0.6,
-    "own-links": -0.3,
-    "mixed-images": -0.5,
-    "many-links": -1.3,
-    "many-images": -0.7,
-    "large-html": -0.9,
+    "name-in-domain": -2.3,
+    "subdomain": -1.2,
+    "two-signers": -1.2,
+    "own-links": -0.2,
+    "mixed-images": -0.6,
+    "many-links": -1.5,
+    "many-images": -1.0,
+    "large-html": -0.7,
 }
 SIGN_WEIGHTS = BUILD_WEIGHTS | {
-    "familiar-sender": -2.0,
-    "only-spam-before": 2.0,
+    "familiar-sender": -3.4,
+    "only-spam-before": 2.4,
     # Judged, since no public corpus has an owner's sent mail beside their spam.
     "reply": -3.0,  # no pass, since list archives publish Message-IDs
     "borrowed-name": 1.5,  # small, as forges, networks and lists write under people's names
     "dmarc-fail": 1.5,  # small, as lists break DMARC
     "forged-address": 2.5,  # not enough to junk mail whose words leave the odds even
 }
-SIGN_PRECISION = 1.0
+SIGN_PRECISION = 4.0
 NOTICE_WEIGHT = -2.0
 FEWEST_NOTICE_SENDERS = 20
 

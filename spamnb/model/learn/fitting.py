@@ -18,7 +18,7 @@ from spamnb.bayes import Floats, calibration, margin
 from spamnb.labels import SPAM
 from spamnb.model.learn import weights
 from spamnb.model.learn.heldout import held_out, naive_without_each
-from spamnb.model.learn.senders import Senders, count_notice_senders
+from spamnb.model.learn.senders import count_notice_senders, signs_on_arrival
 from spamnb.model.spool import Chunk, Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import LOST, WON, Table
@@ -43,7 +43,6 @@ def fit(table: Table, spool: Spool) -> None:
         summary.slope = tuning.DEFAULT_SLOPE
         summary.bias = {}
         summary.base_rate = {}
-        summary.sign_weights = tuning.SIGN_WEIGHTS.copy()
         summary.may_junk = False
     else:
         _doubt_and_calibrate(table, spool)
@@ -91,11 +90,11 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     """Calibrate on held-out scores, and set aside the labels that the calibration finds wrong."""
     summary = table.summary
     labels = np.array([summary.labels.index(entry.label or "") for entry in spool.entries()])
-    senders = Senders(spool.entries())
-    is_sure = np.array(list(map(senders.is_sure, spool.entries())))
+    spammers = {entry.origin for entry in spool.entries() if entry.label == SPAM} - {""}
+    is_sure = np.array([_is_sure(entry, spammers) for entry in spool.entries()])
     shown = None
     if SPAM in summary.labels:
-        matrix = _matrix([senders.signs_without_itself(entry) for entry in spool.entries()])
+        matrix = _matrix(signs_on_arrival(spool.entries()))
         shipped = np.array([tuning.SIGN_WEIGHTS[sign] for sign in Sign])
         shown = calibration.Shown(matrix, shipped, summary.labels.index(SPAM))
     # A label with few messages is too little known to say what does not belong to it.
@@ -122,6 +121,11 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     if shown:
         summary.sign_weights = dict(zip(map(str, Sign), fitted.sign_weights.tolist(), strict=True))
     summary.notice_senders = count_notice_senders(spool.entries())
+
+
+def _is_sure(entry: Entry, spammers: set[str]) -> bool:
+    """Say whether a label is beyond doubt: a person gave it, or a sender with no spam did."""
+    return bool(entry.firm or (entry.trusted_sender and entry.origin not in spammers))
 
 
 def _matrix(shown: list[Signs]) -> Floats:

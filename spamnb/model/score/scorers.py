@@ -149,7 +149,8 @@ class MarginScorer(Scorer):
                 f"to change that, run: spamnb refit --alpha {settings.alpha}"
             )
         self._slope = summary.slope
-        self._sign_weights = summary.sign_weights
+        if summary.may_junk:  # until then the words' scores are on no scale to weigh signs against
+            self._sign_weights = summary.sign_weights
         self._knows_notices = summary.notice_senders >= tuning.FEWEST_NOTICE_SENDERS
         self._bias = np.array([summary.bias.get(label, 0.0) for label in self.labels])
         if settings.prior:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from spamnb.text import links
-from spamnb.text.html.cascade import remove_unseen
+from spamnb.text.html.cascade import Hidden, remove_hidden
 from spamnb.text.html.selectors import RENAMED
 from spamnb.text.memo import memo
 
@@ -19,6 +19,7 @@ _HARMLESS_BYTES = 20_000
 
 _MAX_SHOWN_CHARS = 1 << 20
 _MOST_PAGES = 4
+_PREVIEW_LETTERS = 200  # more than a client's list of messages shows
 
 # Enough of a tag to tell whether it is one of those below.
 _TAG_OPENING = re.compile(rb"(</?+\w{1,11}+[\s/>]?+)")
@@ -36,6 +37,7 @@ _ROOT_TAG = re.compile(rb"<(?=html|body)", re.I)
 _START_TAG = re.compile(rb"<([a-zA-Z][^<>]{0,300}+)")
 _ADDRESS_OR_PROSE = re.compile(rb"""=(?<=href=|.src=|.alt=|itle=)\s*(?:"[^"\n]*|'[^'\n]*|\S*)""")
 _OTHER_TARGET = re.compile(rb"""=(?:(?<=action=)|(?<=[; ]url=)|(?<=:href=))["']?(http[^\s"']++)""")
+_NO_LETTERS = re.compile(r"\W++")
 _SPLIT_WORD = re.compile(
     rb"<(?<=[a-z\x80-\xff]<)(?:!--[^<>]*+>|/?\w++[^<>]*+>(?:</[\w-]+>)?)[a-z\xc3-\xdf]", re.I
 )
@@ -94,13 +96,13 @@ def _read(source: str, most_tags: int) -> Page:
     tags = b"\n".join(dict.fromkeys(_START_TAG.findall(html))).lower()
     anchors = tree.css("[href]")[:_MAX_LINKS]
     shown = _texts_of(anchors)
-    unseen = remove_unseen(tree, sheet, size)
+    hidden = remove_hidden(tree, sheet, size)
     targets = [_unbroken(node.attrs.sget("href")) for node in anchors]
 
     tricks = []
     if _SPLIT_WORD.search(spaced):
         tricks.append("split-word")
-    if unseen.has_hidden:
+    if _is_more_than_a_preview(hidden):
         tricks.append("hidden-text")
     if any(map(links.names_another_host, targets, shown)):
         tricks.append("link-mismatch")
@@ -110,9 +112,16 @@ def _read(source: str, most_tags: int) -> Page:
     alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
     markup = _ADDRESS_OR_PROSE.sub(b"", tags)
     text = tree.body.text() if tree.body else ""
-    return Page(
-        text, " ".join(unseen.maybe_hidden + alts), markup, targets, images, actions, tricks
-    )
+    return Page(text, " ".join(alts), markup, targets, images, actions, tricks)
+
+
+def _is_more_than_a_preview(hidden: Hidden) -> bool:
+    """Say whether hidden text is a trick.
+
+    Good mail often opens with a hidden line, for the client to show beside the subject.
+    """
+    opening_letters = len(_NO_LETTERS.sub("", hidden.opening))
+    return opening_letters > _PREVIEW_LETTERS or bool(_NO_LETTERS.sub("", hidden.later))
 
 
 @memo(1 << 17)

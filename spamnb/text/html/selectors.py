@@ -4,21 +4,33 @@ Lexbor matches each compound. We join them, as its own combinators backtrack, wh
 takes time exponential in the selector's length.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable
+from typing import NamedTuple
 
-import tinycss2
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from spamnb.text.html.css import Tokens
+from spamnb.text.memo import memo
 
 # Before a page is parsed, these tags get the prefix "x-". See _FORMATTING_TAG in __init__.py.
 RENAMED = frozenset("a b big code em font i nobr option s select small strike strong tt u".split())
 
 _MOST_STEPS = 150_000
 _NODES_A_STEP = 20  # lexbor is about this much quicker than we are
-_TRANSIENT = ("hover", "active", "focus", "visited", "target", "checked", "before", "after")
-_CHEAP = ("root", "first-child", "last-child", "only-child")
+_MOST_CHARS = 300  # of one selector
+_ANY = ":any"  # stands for a pseudo-class that is left out
+
+_SELECTOR = re.compile(r"(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?)++")
+_STEP = re.compile(r"\s*+([>+~]?)\s*+((?:[^\s>+~\[]++|\[[^\]]*+\]?)++)")
+_TRANSIENT = re.compile(r":(?::|hover|active|focus|visited|target|checked|before|after)", re.I)
+_NEEDLESS_PSEUDO = re.compile(r":(?:link\b|(?:is|where)\(([.#][\w-]++)\))", re.I)
+# Lexbor may take quadratic time over the others, such as :nth-child() and :has().
+_COSTLY_PSEUDO = re.compile(
+    r":(?!root|(?:first|last|only)-child)[\w-]*+(?:\([^)]*+\)*+)?(?![^\[]*\])"
+)
+_ATTRIBUTE = re.compile(r"\[[^\]]*+\]?")
+_TAG = re.compile(r"[\w-]*+")
+_CLASS = re.compile(r"\.([\w-]++)(?!\\)")
 
 
 class TooMuchWork(Exception):
@@ -28,79 +40,38 @@ class TooMuchWork(Exception):
 class Selector(NamedTuple):
     """One selector, cut at its combinators."""
 
-    steps: list[tuple[str, str]]  # each compound, after the combinator that leads to it
+    steps: list[tuple[str, str]]  # each compound, after its combinator. "" is for a descendant.
     specificity: tuple[int, int, int]
+    classes: frozenset[str]  # in lower case. It names nothing on a page that lacks one.
     is_exact: bool  # false if a pseudo-class was left out, so that it may name too much
 
 
-def parsed(tokens: Tokens) -> Iterator[Selector]:
-    """Yield each selector of a comma-separated list.
-
-    Those for a pseudo-element, or for a state such as :hover, are left out.
-    """
-    own: Tokens = []
-    token: Any
-    for token in [*tokens, ","]:
-        if token == ",":
-            if selector := _selector(own):
-                yield selector
-            own = []
-        elif token.type != "comment":
-            own.append(token)
+def parsed(listed: str) -> list[Selector]:
+    """Read a comma-separated list, less those for a pseudo-element or a state such as :hover."""
+    found = (_selector(text.strip()) for text in _SELECTOR.findall(listed))
+    return [selector for selector in found if selector]
 
 
-def _selector(tokens: Tokens) -> Selector | None:
-    """Read one selector, or return None if it is empty or is to be left out."""
+@memo(1 << 19)
+def _selector(text: str) -> Selector | None:
+    if len(text) > _MOST_CHARS or _TRANSIENT.search(text):
+        return None
+    left_out = 0
+    if ":" in text:
+        text = _NEEDLESS_PSEUDO.sub(r"\1", text)
+        text, left_out = _COSTLY_PSEUDO.subn(_ANY, text)
     steps = []
-    compound = ""
-    combinator = " "
-    ids = classes = tags = 0  # its specificity
-    is_exact = True
-    remaining: Iterator[Any] = iter([*tokens, ">"])  # the ">" ends the last compound
-    for token in remaining:
-        if token in (">", "+", "~") or token.type == "whitespace":
-            if compound:
-                steps.append((combinator, compound))
-                compound = ""
-                combinator = " "
-            combinator = next((each for each in ">+~" if token == each), combinator)
-        elif token == ":":
-            pseudo = next(remaining)
-            name = getattr(pseudo, "lower_value", "")
-            if pseudo in (":", ">") or name in _TRANSIENT:
-                return None
-            classes += 1
-            inner = _lone_argument(pseudo)
-            if inner and not (compound and inner[0].isalpha()):  # a tag can only come first
-                compound += inner
-                continue
-            compound = compound or "*"
-            if name in _CHEAP:
-                compound += f":{name}"
-            elif name != "link":
-                is_exact = False
-        elif token.type == "ident" and not compound:
-            tags += 1
-            prefix = "x-" if token.lower_value in RENAMED else ""
-            compound = prefix + token.serialize()
-        else:
-            if token.type == "hash":
-                ids += 1
-            elif token == "." or token.type == "[] block":
-                classes += 1
-            compound += tinycss2.serialize([token])
-    return Selector(steps, (ids, classes, tags), is_exact) if steps else None
-
-
-def _lone_argument(pseudo: Any) -> str | None:
-    """Return the argument of :is() or :where(), if that is one exact compound."""
-    if getattr(pseudo, "lower_name", "") not in ("is", "where"):
+    tags = 0
+    for combinator, compound in _STEP.findall(text):
+        tag = _TAG.findall(compound)[0]
+        tags += bool(tag)
+        prefix = "x-" if tag.lower() in RENAMED else ""
+        steps.append((combinator, prefix + (compound.replace(_ANY, "") or "*")))
+    if not steps:
         return None
-    inner = list(parsed(pseudo.arguments))
-    if len(inner) != 1 or len(inner[0].steps) != 1 or not inner[0].is_exact:
-        return None
-    [(_, compound)] = inner[0].steps
-    return compound
+    bare = _ATTRIBUTE.sub("[]", text)
+    specificity = (bare.count("#"), sum(map(bare.count, ".[:")), tags)
+    return Selector(steps, specificity, frozenset(_CLASS.findall(bare.lower())), not left_out)
 
 
 class Matcher:
@@ -111,14 +82,18 @@ class Matcher:
         self._search_cost = 5 + size // _NODES_A_STEP
         self._steps = 0
         self._found: dict[str, list[LexborNode]] = {}
+        named = {node.attrs.sget("class") for node in tree.css("[class]")}
+        self._classes = set(" ".join(named).lower().split())
 
     def nodes(self, selector: Selector) -> list[LexborNode]:
         """Return the elements that a selector names, or raise TooMuchWork."""
+        if not selector.classes <= self._classes:  # as for most rules, which spares a search
+            return []
         _, first = selector.steps[0]
         nodes = self._compound(first)
         for combinator, compound in selector.steps[1:]:
-            step = self._previous_element if combinator in "+~" else _parent
-            may_repeat = combinator in " ~"
+            step = self._previous_element if combinator in ("+", "~") else _parent
+            may_repeat = combinator in ("", "~")
             known = dict.fromkeys((node.mem_id for node in nodes), True)
             candidates = self._compound(compound) if nodes else []
             nodes = [node for node in candidates if self._reaches(node, step, known, may_repeat)]

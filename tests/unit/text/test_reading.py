@@ -114,6 +114,47 @@ def test_visibility_follows_the_cascade(sight, page):
 
 
 @pytest.mark.parametrize(
+    "page",
+    [
+        "<style>@media (prefers-color-scheme: dark){p{color:#fff!important}}</style><p>word",
+        "<style>@media screen and (prefers-color-scheme:dark){*{background:#000}}</style><p>word",
+        "<style media='(prefers-color-scheme: dark)'>p{display:none}</style><p>word",
+        "<style>@keyframes a{p{opacity:0}}@media print{p{color:#fff}}</style><p>word",
+        "<style>@media(color){p{color:#fff;font-size:0;opacity:0}}</style><p>word",
+        '<p style="width:calc(100% - 20px);overflow:hidden">word',
+        '<p style="width:0;width:calc(50%);overflow:hidden;opacity:var(--a)">word',
+        '<div style="font-size:0"><p style="font-size:clamp(1rem, 2vw, 2rem)">word',
+        '<p style="color:#fff;background:linear-gradient(rgb(0,0,0),#fff)">word',
+        '<p style="opacity:0;animation:appear 1s forwards">word',
+        "<p style=\"font-family:'a;display:none;';background:url(a;display:none;)\">word",
+        f"<style>{' ' * 300_000}p{{background:#000}}</style><p style='color:#fff'>word",
+    ],
+    ids=lambda value: value[:70],
+)
+def test_text_counts_in_full_unless_it_is_surely_hidden(page):
+    def of_the_text(raw):
+        return {token: n for token, n in tokens(raw).items() if not token.startswith("html:")}
+
+    assert of_the_text(mail(page)) == of_the_text(mail("<p>word"))
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "p{display:none}@media (prefers-color-scheme:dark){p{display:block}}",
+        "p{display:none}@media print{p{display:block}}",
+        "p{display:none}@media(max-width:600px){p{display:none;width:100%}}",
+        "@import url(a);@media(color){b{top:0}}a{content:'}'}p{display:none}",
+        "<!-- P.A {DISPLAY: NONE} -->",
+        "p[title='a:b, c']{display:none}",
+    ],
+)
+def test_rules_that_show_nothing_leave_text_hidden(sheet):
+    page = f"<style>{sheet}</style><p class=a title='a:b, c'>word"
+    assert sight_of("word", mail(page)) == "hidden"
+
+
+@pytest.mark.parametrize(
     ("target", "shown", "is_mismatch"),
     [
         ("https://evil.gov.uk/", "www.bank.gov.uk", True),

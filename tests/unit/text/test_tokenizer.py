@@ -13,7 +13,6 @@ from helpers import document_of, documents, tokens
 from spamnb.errors import InputError
 from spamnb.reading.message import identity_of, unwrap
 from spamnb.text import addresses, bag, transport
-from spamnb.text.html import css
 from spamnb.text.memo import memo
 
 MAIL = (
@@ -161,8 +160,22 @@ def test_link_text_that_names_another_host_is_noted():
     ],
 )
 def test_hidden_text_earns_nothing(page):
-    found = html(page + "<p>pills")
+    found = html("<p>pills</p>" + page)
     assert "agenda" not in found and {"pills", "trick:hidden-text"} <= found.keys()
+
+
+@pytest.mark.parametrize(
+    ("opening", "is_trick"),
+    [
+        ("Your order is on its way, and should arrive on Thursday.", False),
+        ("Your order is on its way." + "&nbsp;&zwnj;&#847; " * 300, False),
+        ("The committee approved the minutes. " * 20, True),
+    ],
+    ids=["preview", "spaced-preview", "padding"],
+)
+def test_a_short_hidden_preview_line_is_no_trick(opening, is_trick):
+    found = html(f'<div style="display:none">{opening}</div><p>Thank you')
+    assert ("trick:hidden-text" in found) == is_trick
 
 
 @pytest.mark.parametrize(
@@ -251,22 +264,6 @@ def test_a_batch_gives_the_same_bags_as_single_messages():
 def test_the_quick_way_to_split_an_address_agrees_with_the_library(name, address):
     field = name + address
     assert addresses._pairs(field) == getaddresses([field], **addresses._LENIENT)
-
-
-@pytest.mark.parametrize(
-    "style",
-    [
-        "color:red; COLOR : blue; cursor:help",
-        "color:red !important; color:blue",
-        "font-family:'a;display:none'; width:1px",
-        "background:url(a;display:none); top:0",
-        "/*;*/display:none",
-        r"d\69splay:none",
-        "x:{;display:none;}",
-    ],
-)
-def test_cutting_css_up_first_does_not_change_its_meaning(style):
-    assert css.inline(style) == css._parsed(style)
 
 
 def test_a_memo_forgets_once_its_keys_are_too_long():

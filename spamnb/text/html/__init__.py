@@ -1,7 +1,7 @@
 """What a reader sees of an HTML part, where it links, and the tricks it plays."""
 
 import re
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -37,7 +37,6 @@ _ROOT_TAG = re.compile(rb"<(?=html|body)", re.I)
 _START_TAG = re.compile(rb"<([a-zA-Z][^<>]{0,300}+)")
 _ADDRESS_OR_PROSE = re.compile(rb"""=(?<=href=|.src=|.alt=|itle=)\s*(?:"[^"\n]*|'[^'\n]*|\S*)""")
 _OTHER_TARGET = re.compile(rb"""=(?:(?<=action=)|(?<=[; ]url=)|(?<=:href=))["']?(http[^\s"']++)""")
-_NO_LETTERS = re.compile(r"\W++")
 _SPLIT_WORD = re.compile(
     rb"<(?<=[a-z\x80-\xff]<)(?:!--[^<>]*+>|/?\w++[^<>]*+>(?:</[\w-]+>)?)[a-z\xc3-\xdf]", re.I
 )
@@ -97,12 +96,13 @@ def _read(source: str, most_tags: int) -> Page:
     anchors = tree.css("[href]")[:_MAX_LINKS]
     shown = _texts_of(anchors)
     hidden = remove_hidden(tree, sheet, size)
+    text = tree.body.text() if tree.body else ""
     targets = [_unbroken(node.attrs.sget("href")) for node in anchors]
 
     tricks = []
     if _SPLIT_WORD.search(spaced):
         tricks.append("split-word")
-    if _is_more_than_a_preview(hidden):
+    if _is_padding(hidden, text):
         tricks.append("hidden-text")
     if any(map(links.names_another_host, targets, shown)):
         tricks.append("link-mismatch")
@@ -111,17 +111,22 @@ def _read(source: str, most_tags: int) -> Page:
     actions = [each.decode(errors="replace") for each in _OTHER_TARGET.findall(tags)[:_MAX_LINKS]]
     alts = [node.attrs.sget("alt") for node in tree.css("[alt]")]
     markup = _ADDRESS_OR_PROSE.sub(b"", tags)
-    text = tree.body.text() if tree.body else ""
     return Page(text, " ".join(alts), markup, targets, images, actions, tricks)
 
 
-def _is_more_than_a_preview(hidden: Hidden) -> bool:
-    """Say whether hidden text is a trick.
+def _is_padding(hidden: Hidden, seen: str) -> bool:
+    """Say whether hidden text is a trick: longer than a line, or than the text that is seen.
 
-    Good mail often opens with a hidden line, for the client to show beside the subject.
+    Good mail often opens with a hidden line, for the client to show beside the subject. That one
+    may well be the longer, if the rest is a picture.
     """
-    opening_letters = len(_NO_LETTERS.sub("", hidden.opening))
-    return opening_letters > _PREVIEW_LETTERS or bool(_NO_LETTERS.sub("", hidden.later))
+    opening, later = map(_letter_count, hidden)
+    return opening + later > _PREVIEW_LETTERS or (later > 0 and later > _letter_count(seen))
+
+
+def _letter_count(text: str) -> int:
+    """Count letters and digits, as far as is needed to compare them with a preview line."""
+    return sum(1 for _ in islice(filter(str.isalnum, text), _PREVIEW_LETTERS + 1))
 
 
 @memo(1 << 17)

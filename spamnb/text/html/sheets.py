@@ -26,7 +26,7 @@ class _Applies(IntEnum):
     NEVER = 2
 
 
-class Rule(NamedTuple):
+class StyleRule(NamedTuple):
     """One selector, with the declarations of its rule."""
 
     selector: selectors.Selector
@@ -34,14 +34,14 @@ class Rule(NamedTuple):
 
 
 @memo(1 << 20)
-def rules(sheet: str) -> list[Rule]:
+def rules(sheet: str) -> list[StyleRule]:
     """List a sheet's rules, the weakest first. One that may not apply can only show text."""
     found = []
     for listed, declarations, applies in _blocks(sheet):
         declared = css.block(declarations)
         for selector in selectors.parsed(listed) if any(declared) else ():
             is_sure = selector.is_exact and applies == _Applies.ALWAYS
-            rule = Rule(selector, declared if is_sure else css.only_showing(declared))
+            rule = StyleRule(selector, declared if is_sure else css.only_showing(declared))
             if any(rule.declared):
                 found.append(rule)
     return sorted(found, key=lambda rule: rule.selector.specificity)

@@ -22,9 +22,9 @@ class Document(NamedTuple):
     facts: Facts | None = None  # of mail
 
 
-def read(messages: Sequence[Message]) -> list[Document]:
+def read(messages: Sequence[Message], *, with_pdfs: bool = True) -> list[Document]:
     """Read a batch, in this process. A batch is far quicker than one message at a time."""
-    tokenized = _tokenize(messages)
+    tokenized = _tokenize(messages, with_pdfs=with_pdfs)
     bags = bags_of([each.runs for each in tokenized])
     documents = []
     for message, tokens, bag in zip(messages, tokenized, bags, strict=True):
@@ -47,10 +47,10 @@ def tokens_of(message: Message) -> list[Run]:
     return tokens.runs
 
 
-def _tokenize(messages: Sequence[Message]) -> list[Tokenized]:
+def _tokenize(messages: Sequence[Message], *, with_pdfs: bool = True) -> list[Tokenized]:
     contents = [message.content for message in messages]
     raws = [content for content in contents if isinstance(content, bytes)]
-    mails = iter(tokenize_mails(raws, facts.FIELDS))
+    mails = iter(tokenize_mails(raws, facts.FIELDS, with_pdfs=with_pdfs))
     return [tokenize_text(each) if isinstance(each, str) else next(mails) for each in contents]
 
 

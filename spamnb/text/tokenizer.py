@@ -37,7 +37,9 @@ class Tokenized(NamedTuple):
     outline: Outline = Outline()
 
 
-def tokenize_mails(raws: Iterable[bytes], more_fields: tuple[str, ...] = ()) -> list[Tokenized]:
+def tokenize_mails(
+    raws: Iterable[bytes], more_fields: tuple[str, ...] = (), *, with_pdfs: bool = True
+) -> list[Tokenized]:
     """Tokenize unwrapped messages, and also cut out the header fields that the caller names.
 
     Each stage takes every message in turn, which keeps its code in the processor's cache.
@@ -48,7 +50,8 @@ def tokenize_mails(raws: Iterable[bytes], more_fields: tuple[str, ...] = ()) -> 
     heads = list(map(header_runs, [mail.fields for mail in mails], tricks))
     pages = [_page(mail, is_shown=True) for mail in mails]
     bodies = list(map(_body_runs, mails, [head.subject for head in heads], pages, tricks))
-    asides = list(map(_aside_runs, mails, pages))
+    pdf_texts = [_text_of_pdfs(mail) if with_pdfs else "" for mail in mails]
+    asides = list(map(_aside_runs, mails, pages, pdf_texts))
     return [
         Tokenized(
             head.runs + body + aside, head.subject, head.sender, mail.fields, _outline(mail, page)
@@ -86,6 +89,14 @@ def _page(mail: mime.Mail, *, is_shown: bool) -> "Page | None":
     return None
 
 
+def _text_of_pdfs(mail: mime.Mail) -> str:
+    if files := [part.pdf for part in mail.parts if part.pdf]:
+        from spamnb.text import pdf  # slow to import
+
+        return pdf.text(files)
+    return ""
+
+
 def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[str]) -> list[Run]:
     runs = []
     texts = [subject]
@@ -110,7 +121,7 @@ def _outline(mail: mime.Mail, page: "Page | None") -> Outline:
     return Outline(page.links, page.images, html_chars)
 
 
-def _aside_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
+def _aside_runs(mail: mime.Mail, page: "Page | None", pdf_text: str) -> list[Run]:
     """Tokenize attachments and what stands in for images, into words and links only.
 
     The message's opening and length are those of its body.
@@ -120,7 +131,7 @@ def _aside_runs(mail: mime.Mail, page: "Page | None") -> list[Run]:
     texts = [part.text for part in mail.parts if not (part.is_shown or part.is_html)]
     attached = _page(mail, is_shown=False)
     texts += [attached.text, attached.alts] if attached else []
-    text = "\n".join([page.alts if page else "", *texts])[:MAX_TEXT_CHARS]
+    text = "\n".join([page.alts if page else "", *texts, pdf_text])[:MAX_TEXT_CHARS]
     if not (attached or text.strip()):
         return []
     readable, found = links.extracted(plain(text, []))

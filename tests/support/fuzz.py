@@ -1,6 +1,6 @@
 """Fuzz one reader with the inputs of grammar.py, under caps on time and memory.
 
-usage: fuzz.py READER SECONDS [FIRST_SEED]    READER is mail, html, mbox, table or spamd
+usage: fuzz.py READER SECONDS [FIRST_SEED]    READER is mail, html, pdf, mbox, table or spamd
 
 It names the seed of each input that raises, takes over a second or needs over 250 MB.
 `grammar.case(READER, SEED)` makes that input again.

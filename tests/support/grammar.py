@@ -13,6 +13,7 @@ import string
 import tempfile
 from contextlib import suppress
 
+import pdfs
 import zstandard
 from helpers import documents
 
@@ -82,14 +83,20 @@ RULES = {
         'style="{declaration*}" ', "class=a ", "id=b ", 'href="{link}" ', "color={colour} ", "hidden ",
         "bgcolor={colour} ", 'alt="{word*}" ', "{word*}= ", "a{digit*} ",
     ],
-    "rule": ["{selector*}<{declaration*}>", "@media {word}<{rule}>", "/*", "*/", "<", ">"],
+    "rule": ["{selector*}<{declaration*}>", "@media {word}<{rule}>", "@media screen<{rule}", "'", "/*", "*/", "<", ">"],
     "selector": ["div ", ".a", "#b", "* ", ",", "+", "~ ", ":not({selector})", ":", "[a]", ":root", "a", "\\"],
     "declaration": ["{property}:{value*};", "{property}:{value}!important;", "!", ";"],
     "property": "color background font font-size opacity display clip transform margin zoom height overflow".split(),
     "value": ["{number}", "{number}px ", "{number}em ", "{number}%", "{colour} ", "none", "rect({value*})",
-              "scale({value})", "({value})", "url(", "hidden"],
+              "scale({value})", "calc({value})", "\\69", "({value})", "url(", "hidden"],
     "colour": ["#fff", "white", "rgb({number},0,0)", "hsl({number} {number}% 0%/{number})", "lab(0 0 0)",
                "currentcolor", "color(srgb none 0 {number})", "hwb({number} 0% 0%)"],
+    "pdf": ["{drawing*}"],
+    "drawing": [
+        "BT /F1 {number} Tf {showing*} ET\n", "/X Do ", "q ", "Q ", "{number} 0 0 {number} 0 0 cm ", "BT ", "ET ",
+        "BI /W {number} ID {word*} EI ", " BI /", "/{word*} {number} Tf ", "[{drawing}", "({word*}", "<</A {drawing}",
+    ],
+    "showing": ["({text*}) Tj ", "[({word}) {number} <{digit*}>] TJ ", "{number} {number} Td ", "T* ", "({word})' "],
     "mbox": ["{entry*}", "{entry*:gzip}", "{entry*:zstd}", "{entry*:utf-16}", "{number}\nTo: a\n{plist*}"],
     "plist": ["<?xml ", "<plist", "<!DOCTYPE", "\n"],
     "entry": ["From a@b Mon Mar  2 10:00:00 2026\n", "From {word*} {number}:00\n", "From ", "\r", "\n", "To: {word*}\n",
@@ -147,6 +154,16 @@ def read_html(data):
     documents([b"Content-Type: text/html\n\n" + data])
 
 
+def read_pdf(data):
+    """Read it as a page's content. Half the time, a few bytes of the file are changed."""
+    chance = random.Random(data[:100])
+    whole = pdfs.document([data])
+    damaged = bytearray(whole)
+    for _ in range(3):
+        damaged[chance.randrange(len(damaged))] = chance.choice(b"0 9/<>[]R(")
+    documents([pdfs.mail(chance.choice([whole, damaged]))])
+
+
 def read_mbox(data):
     with tempfile.NamedTemporaryFile() as file:
         file.write(data)
@@ -176,6 +193,7 @@ def read_spamd(data):
 READERS = {
     "mail": read_mail,
     "html": read_html,
+    "pdf": read_pdf,
     "mbox": read_mbox,
     "table": read_table,
     "spamd": read_spamd,

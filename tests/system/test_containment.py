@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import pdfs
 import pytest
 from helpers import folder_of, learned, program, run
 from neighbours import free_port
@@ -44,6 +45,14 @@ def test_watch_names_the_message_leaves_it_and_never_tries_again(db, box, start,
     Path("tries").write_text("")
     assert path.exists() and "reader" not in run("watch", box.root, "--once").err
     assert not Path("tries").read_text()
+
+
+def test_a_pdf_that_hangs_the_reader_costs_only_its_own_text(db, home, monkeypatch):
+    hang = "import pypdf\ndef hang(page):\n  while True: pass\npypdf.PageObject.extract_text = hang"
+    (home / "sitecustomize.py").write_text(hang)
+    monkeypatch.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
+    result = run("classify", stdin=pdfs.mail(pdfs.document([pdfs.line("word")])))
+    assert result.out and not result.err
 
 
 def test_filter_passes_it_on(db, sabotaged):

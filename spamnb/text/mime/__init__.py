@@ -15,6 +15,8 @@ from spamnb.text.transport import head_length
 MAX_PARTS = 1000
 MAX_ENCODED_WORDS = 50
 MAX_ATTACHMENT_BYTES = 200_000
+MAX_PDFS = 3
+MAX_PDF_BYTES = 2 << 20
 MAX_TEXT_BYTES = 1 << 18
 MAX_HTML_BYTES = 1 << 20
 MAX_SIGNED_BYTES = 1 << 19
@@ -31,6 +33,7 @@ _FORMS |= {"text/calendar": CALENDAR, "application/ics": CALENDAR}
 _BY_NAME = {"htm": HTML, "html": HTML, "shtml": HTML, "svg": HTML, "ics": CALENDAR, "txt": PLAIN}
 _CONTENT_FIELDS = ("content-type", "content-transfer-encoding")
 _SIGNED = ("application/pkcs7-mime", "application/x-pkcs7-mime")
+_PDF_TYPES = ("application/pdf", "application/x-pdf")
 _BASE64_FIELD = re.compile(rb"(\ncontent-transfer-encoding:\s*+)(?=base64)", re.I)
 _LEADING_COMMENT = re.compile(rb"(\ncontent-type:)\s*+\([^()]{0,200}+\)", re.I)
 _MULTIPART_FIELD = re.compile(rb"\ncontent-type:\s*+(multipart/[\w-]*+).*+(?:\n[ \t].*+)*+", re.I)
@@ -47,6 +50,7 @@ class Part(NamedTuple):
     text: str = ""
     is_html: bool = False
     is_shown: bool = True  # false for an attachment or an invitation, which may never be opened
+    pdf: bytes = b""  # the file, if it is a PDF within the limits
 
 
 class Mail(NamedTuple):
@@ -64,6 +68,11 @@ def parse(message: bytes, names: tuple[str, ...]) -> Mail:
         return Mail({}, [_as_plain_text(message)], False)
     found, is_broken = _Walk().parts_of(message, fields)
     return Mail(fields, found, is_broken)
+
+
+def may_hold_pdf(message: bytes) -> bool:
+    """Guess, without parsing, whether a message has a PDF: is its signature there in base64?"""
+    return b"\nJVBERi" in message
 
 
 def attached_messages(message: bytes) -> list[bytes]:
@@ -125,6 +134,7 @@ class _Walk:
             ATTACHED: 2 * MAX_ATTACHMENT_BYTES,
         }
         self._has_opened_signed = False
+        self._pdfs = 0
 
     def parts_of(self, message: bytes, fields: Fields) -> tuple[list[Part], bool]:
         """Return a message's parts, and whether it is broken."""
@@ -135,11 +145,11 @@ class _Walk:
         if len(message) > _HARMLESS_BYTES:
             message = _within_the_parsers_means(message)
         message = encodedwords.defused(message)
-        room = dict(self._room)
+        room, pdfs = dict(self._room), self._pdfs
         try:
             return self._leaves(message, fields), False
         except ParseError:
-            self._room = room  # what the failed try read is not charged
+            self._room, self._pdfs = room, pdfs  # what the failed try read is not charged
         try:
             return self._leaves(_repair(message), None), True
         except ParseError:  # nested too deep, or no mail
@@ -186,6 +196,10 @@ class _Walk:
                 inner_parts, _ = self.parts_of(inner, fields_of(inner, _CONTENT_FIELDS))
                 return [Part(media_type), *inner_parts]
 
+        claims_pdf = media_type in _PDF_TYPES or name.lower().endswith(".pdf")
+        if claims_pdf and (pdf := self._pdf(part, whole)):
+            return [Part(media_type, name, is_shown=False, pdf=pdf)]
+
         form = _FORMS.get(media_type) or _BY_NAME.get(name.rpartition(".")[2].lower())
         is_text = _is_text(media_type)
         is_inline = part.disposition != "attachment" or whole is not None
@@ -208,6 +222,14 @@ class _Walk:
         if form == CALENDAR:
             text = parts.of_calendar(text)
         return [Part(media_type, name, text, is_html, is_shown)]
+
+    def _pdf(self, part: PyLazyMimePart, whole: _Whole | None) -> bytes:
+        """Return the bytes of a part that claims to be a PDF, if it is one within the limits."""
+        self._pdfs += 1
+        if self._pdfs > MAX_PDFS or (part.encoded_size or 0) > MAX_PDF_BYTES:
+            return b""
+        content, _ = _content(part, whole)
+        return content if b"%PDF-" in content[:1024] else b""
 
 
 def _content(part: PyLazyMimePart, whole: _Whole | None) -> tuple[bytes, str]:

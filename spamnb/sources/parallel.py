@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from queue import SimpleQueue
 from typing import TypeVar
@@ -14,9 +14,10 @@ from spamnb.reading.worker import Worker
 from spamnb.sources import Item
 
 _CHUNK_ITEMS = 400
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 2 << 20
+_MOST_WAITING_BYTES = 8 << 20  # of one chunk
 _MOST_WORKERS = 8
-_SMALLEST_CHUNK = 64
+_LAST_SHARE = 4  # the last chunks are this many times smaller
 
 T = TypeVar("T")
 Job = Callable[[list[Item]], list[T | InputError]]
@@ -68,22 +69,27 @@ def _from_workers(
             yield chunk, answer.result()
 
 
-def _size(chunk: list[Item]) -> int:
-    return sum(len(item.content) for item in chunk if isinstance(item.content, bytes | str))
+def _size(item: Item) -> int:
+    """Return an item's length, or that of its file if it has yet to be read."""
+    if item.content is None:
+        with suppress(OSError):  # which whoever reads it will report
+            return os.path.getsize(item.source)
+    return len(item.content) if isinstance(item.content, bytes | str) else 0
 
 
 def _is_oversized(chunk: list[Item]) -> bool:
     """Say whether it is too large to keep waiting in memory."""
-    return _size(chunk) > 2 * _CHUNK_BYTES
+    return sum(_size(item) for item in chunk if item.content is not None) > _MOST_WAITING_BYTES
 
 
-def _chunks(items: Iterable[Item]) -> Iterator[list[Item]]:
+def _chunks(items: Iterable[Item], share: int = 1) -> Iterator[list[Item]]:
+    """Cut items into chunks of about equal work, by their number and their size."""
     chunk: list[Item] = []
     size = 0
     for item in items:
         chunk.append(item)
-        size += _size([item])
-        if len(chunk) >= _CHUNK_ITEMS or size >= _CHUNK_BYTES:
+        size += _size(item)
+        if share * len(chunk) >= _CHUNK_ITEMS or share * size >= _CHUNK_BYTES:
             yield chunk
             chunk = []
             size = 0
@@ -99,8 +105,4 @@ def _tapered(chunks: Iterator[list[Item]]) -> Iterator[list[Item]]:
         most_held = 0 if _is_oversized(chunk) else 2
         while len(held) > most_held:
             yield held.popleft()
-    rest = list(chain.from_iterable(held))
-    while rest:
-        count = max(len(rest) // 3, _SMALLEST_CHUNK)
-        yield rest[:count]
-        del rest[:count]
+    yield from _chunks(chain.from_iterable(held), _LAST_SHARE)

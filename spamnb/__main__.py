@@ -1,5 +1,6 @@
 """The `spamnb` command. `filter` is sent to its guard before anything that could fail is loaded."""
 
+import gc
 import os
 import sys
 
@@ -16,6 +17,8 @@ def main() -> None:
     """Run the command. `filter` and `tell` start for each message, so they bypass click."""
     # Starting BLAS threads is much of numpy's import time, and no array here is large enough.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and reading make many objects and few cycles, so the usual 700 only wastes time.
+    gc.set_threshold(50_000)
     arguments = sys.argv[1:]
     position = _command_position(arguments)
     wants_help = "-h" in arguments or "--help" in arguments
@@ -32,7 +35,10 @@ def main() -> None:
             sys.exit(tell.run(rest))
     from spamnb.cli import cli
 
-    cli(prog_name="spamnb")
+    try:
+        cli(prog_name="spamnb")
+    finally:
+        gc.freeze()  # or shutting down would search every object for cycles, several times
 
 
 def _command_position(arguments: list[str]) -> int | None:

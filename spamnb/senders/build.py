@@ -17,7 +17,7 @@ _MANY_LINKS = 16
 _MANY_IMAGES = 8
 _LARGE_HTML_CHARS = 20_000
 _NAME_WORD = re.compile("[a-z0-9]{3,}")
-_HOST = re.compile(r"^\s*+https?://([^/\\?#:\s]++)", re.I | re.M)
+_HOST = re.compile(r"\n\s*+https?://([^/\\?#:\s]++)")
 
 
 def signs_of(name: str, address: str, fields: Fields, outline: Outline) -> Signs:
@@ -55,4 +55,4 @@ def signs_of(name: str, address: str, fields: Fields, outline: Outline) -> Signs
 
 def _hosts(targets: Sequence[str]) -> list[str]:
     """Return the host of each web address."""
-    return _HOST.findall("\n".join([each[:300] for each in targets]).lower()) if targets else []
+    return _HOST.findall("\n".join(["", *[each[:300] for each in targets]]).lower())

@@ -14,12 +14,12 @@ _MOST_WRAPPERS = 4
 
 # Each begins with a literal, which `re` finds many times faster than an alternative.
 _IN_TEXT = re.compile(rb"://([^\s<>\"']+)"), re.compile(rb"(www\.[^\s<>\"']+)")
+_INNER_LINK = re.compile(rb"http(?<=[/=_]http)s?[:-]"), re.compile(rb"www\.(?<=[/=_]www\.)")
 _QUERY = re.compile(rb"\?[^\n]*")
 _SHOWN_HOST = re.compile(
     r"\s*+(?:(?:https?://|(?=www\.))(\w[\w.-]+)|(\w[\w.-]+\.[^\W\d_]{2,24})(?:/|\s*+$))"
 )
 _HOST = re.compile(r"(\s*+(?:https?:[/\\]++|//)?(?:[^/\\?#]*@)?)([^/\\?#:]*+)", re.I)
-_MAY_BE_DISGUISED = re.compile(rb"xn--|%|[/=_](?:https?[:-]|www\.)|/amp/|^urldefense", re.I)
 # These are put around links by the recipient's side, or by a search page, and say nothing.
 _WRAPPERS = re.compile(
     r"(?:[\w-]+\.)*(?:safelinks\.protection\.(?:outlook\.com|office365\.us)|urldefense\.(?:com|us)"
@@ -58,7 +58,7 @@ def link_words(links: list[bytes], tricks: list[str]) -> bytes:
     """
     kept = []
     for link in list(dict.fromkeys(links))[:MAX_LINKS]:
-        if link.isascii() and not _MAY_BE_DISGUISED.search(link, 0, MAX_LINK_CHARS):
+        if link.isascii() and not _may_be_disguised(link[:MAX_LINK_CHARS].lower()):
             kept.append(link[:_KEPT_CHARS])
         else:
             route = _route(link[:MAX_LINK_CHARS].decode(errors="replace"))
@@ -70,6 +70,13 @@ def link_words(links: list[bytes], tricks: list[str]) -> bytes:
     if b"@" in listed:
         found += b" @"
     return found
+
+
+def _may_be_disguised(link: bytes) -> bool:
+    """Say whether a link in lower case may be encoded, or may carry another."""
+    if b"%" in link or b"xn--" in link or b"/amp/" in link or link.startswith(b"urldefense"):
+        return True
+    return any(pattern.search(link) for pattern in _INNER_LINK)
 
 
 def names_another_host(target: str, shown: str) -> bool:

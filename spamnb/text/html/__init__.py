@@ -15,7 +15,9 @@ from spamnb.text.memo import memo
 MAX_TAGS = 10_000
 _MAX_LINKS = 500
 _MAX_ATTRIBUTES = 1000
-_HARMLESS_BYTES = 20_000
+_HARMLESS_ATTRIBUTES = 10_000  # in a whole page
+_SEPARATORS = b" \t\n\r\f/\"'"  # what can part attributes
+_SPACE_OR_A = bytes(32 if byte in _SEPARATORS else ord("a") for byte in range(256))
 
 _MAX_SHOWN_CHARS = 1 << 20
 _MOST_PAGES = 4
@@ -34,7 +36,7 @@ _BLOCK_TAG = re.compile(
 _FORMATTING_TAG = re.compile(rb"</?(?=(?:%b)[\s/>])" % "|".join(sorted(RENAMED)).encode(), re.I)
 _WHOLE_TAG = re.compile(rb"""</?[a-zA-Z](?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))*+""")
 _ROOT_TAG = re.compile(rb"<(?=html|body)", re.I)
-_START_TAG = re.compile(rb"<([a-zA-Z][^<>]{0,300}+)")
+_START_TAG = re.compile(rb"<([a-zA-Z][^>]{0,300}+)")
 _ADDRESS_OR_PROSE = re.compile(rb"""=(?<=href=|.src=|.alt=|itle=)\s*(?:"[^"\n]*|'[^'\n]*|\S*)""")
 _OTHER_TARGET = re.compile(rb"""=(?:(?<=action=)|(?<=[; ]url=)|(?<=:href=))["']?(http[^\s"']++)""")
 _SPLIT_WORD = re.compile(
@@ -84,7 +86,7 @@ def _read(source: str, most_tags: int) -> Page:
     if size > most_tags:
         html = b"<".join(html.split(b"<", most_tags)[:-1])
         size = most_tags
-    if len(html) > _HARMLESS_BYTES:
+    if len(html) > 2 * _HARMLESS_ATTRIBUTES and _most_attributes(html) > _HARMLESS_ATTRIBUTES:
         html = _with_fewer_attributes(html)
     pieces = _TAG_OPENING.split(html)
     pieces[1::2] = map(_rewritten, pieces[1::2])
@@ -126,7 +128,7 @@ def _is_padding(hidden: Hidden, seen: str) -> bool:
 
 def _letter_count(text: str) -> int:
     """Count letters and digits, as far as is needed to compare them with a preview line."""
-    return sum(1 for _ in islice(filter(str.isalnum, text), _PREVIEW_LETTERS + 1))
+    return len(list(islice(filter(str.isalnum, text), _PREVIEW_LETTERS + 1)))
 
 
 @memo(1 << 17)
@@ -165,12 +167,12 @@ def _with_fewer_attributes(html: bytes) -> bytes:
     An element's attributes take quadratic time, and each <body> adds its own to the first's.
     """
     for tag in _WHOLE_TAG.findall(html):
-        if len(tag) > 2 * _MAX_ATTRIBUTES and _separators(tag) > _MAX_ATTRIBUTES:
+        if len(tag) > 2 * _MAX_ATTRIBUTES and _most_attributes(tag) > _MAX_ATTRIBUTES:
             html = html.replace(tag, b"<span")
     pieces = _ROOT_TAG.split(html)
     return b"<x-".join([b"<".join(pieces[:5]), *pieces[5:]])
 
 
-def _separators(tag: bytes) -> int:
-    """Count the bytes that can part attributes, which bounds how many a tag has."""
-    return len(tag) - len(tag.translate(None, b" \t\n\r\f/\"'"))
+def _most_attributes(html: bytes) -> int:
+    """Count the places where an attribute could begin."""
+    return html.translate(_SPACE_OR_A).count(b" a")

@@ -9,20 +9,13 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from spamnb.text.html import colours, css, selectors, sheets
-from spamnb.text.html.computed import Style, styled
+from spamnb.text.html.computed import TINY_FONT, Style, styled
 
 MAX_CSS_CHARS = 100_000  # in the sheets, and again in the distinct style attributes
 
 _LINK_COLOUR = "#00e"
 _PRESENTATIONAL = frozenset("background bgcolor color hidden href size text".split())
 _TAKES_BACKGROUND = frozenset("body table thead tbody tfoot tr td th marquee".split())
-_FITS_TEXT = ["span", "td", "th", "tr", *(f"x-{tag}" for tag in selectors.RENAMED)]
-_BY_TAG: dict[str | None, css.Values] = {
-    **dict.fromkeys(_FITS_TEXT, (("fits-text", True),)),  # whatever height it is given
-    # Without a doctype, these start from the usual size again.
-    "table": (("fits-text", True), ("resets-font", True)),
-    "button": (("resets-font", True),),
-}
 
 
 class Hidden(NamedTuple):
@@ -72,9 +65,10 @@ class _StyledPage:
         self._matched: dict[int, list[css.Block]] = {}
         if len(sheet) > MAX_CSS_CHARS:
             raise selectors.TooMuchWork
-        if rules := sheets.rules(sheet):
+        if sheet:
+            named = {node.attrs.sget("class") for node in tree.css("[class]")}
             matcher = selectors.Matcher(tree, size)
-            for selector, declared in rules:
+            for selector, declared in sheets.rules(sheet, set(" ".join(named).lower().split())):
                 for node in matcher.nodes(selector):
                     self._matched.setdefault(node.mem_id, []).append(declared)
 
@@ -87,19 +81,19 @@ class _StyledPage:
             node = node.parent
         style = self._styles[node.mem_id] if node else Style()
         for node in reversed(unknown):
-            if not style.is_removed and (values := self._cascaded(node)):
-                style = styled(style, values)
+            values = () if style.is_removed else self._cascaded(node)
+            if values or style.font_size <= TINY_FONT:  # which the tag alone may undo
+                style = styled(style, node.tag, values)
             self._styles[node.mem_id] = style
         return style
 
     def _cascaded(self, node: LexborNode) -> css.Values:
         """List the values that apply to an element, the weakest first."""
-        tag = node.tag
         attributes = node.attributes
-        normal = _BY_TAG.get(tag, ())
-        if not _PRESENTATIONAL.isdisjoint(attributes):
-            normal += self._presentation(tag, attributes)
+        normal: css.Values = ()
         important: css.Values = ()
+        if not _PRESENTATIONAL.isdisjoint(attributes):
+            normal = self._presentation(node.tag, attributes)
         blocks = self._matched.get(node.mem_id, [])
         if inline := attributes.get("style"):
             blocks.append(self._inline.get(inline) or self._read_inline(inline))
@@ -129,7 +123,7 @@ class _StyledPage:
         values = (
             ("display", "hidden" in attributes),
             ("color", colour and colours.of_attribute(colour)),
-            ("font-size", tag == "x-font" and get("size") and css.Length(css.USUAL_FONT)),
+            ("font-size", tag == "x-font" and get("size") and css.FontSize(css.USUAL_FONT)),
             ("background", background and colours.of_attribute(background)),
             ("picture", tag in _TAKES_BACKGROUND and bool(get("background"))),
         )

@@ -5,11 +5,15 @@ from typing import Any, NamedTuple
 
 from spamnb.text.html import colours, css
 from spamnb.text.html.colours import Colour
+from spamnb.text.html.selectors import RENAMED
 
-_TINY_FONT = 3  # pixels
+TINY_FONT = 3  # pixels
 _LARGEST_FONT = 10_000
 _FAINT = 0.1  # opacity
 _REMOVING = frozenset(["display", "clip", "clip-path", "transform", "text-indent", *css.MARGINS])
+# These grow to fit their text, whatever height they are given.
+_FITS_TEXT = frozenset(["span", "table", "td", "th", "tr", *(f"x-{tag}" for tag in RENAMED)])
+_RESETS_FONT = ("table", "button")  # without a doctype, they start from the usual size again
 
 
 class Style(NamedTuple):
@@ -25,7 +29,7 @@ class Style(NamedTuple):
 
     def hides_text(self) -> bool:
         """Say whether text in this style surely cannot be read."""
-        if self.is_removed or self.is_invisible or self.font_size <= _TINY_FONT:
+        if self.is_removed or self.is_invisible or self.font_size <= TINY_FONT:
             return True
         if self.is_painted or not self.colour:
             return self.opacity <= _FAINT
@@ -39,7 +43,7 @@ class Style(NamedTuple):
 
 
 @lru_cache(4096)
-def styled(parent: Style, values: css.Values) -> Style:
+def styled(parent: Style, tag: str | None, values: css.Values) -> Style:
     """Return the style of an element inside `parent`, given its values, the weakest first."""
     own = dict(values)
     colour = own.get("color", css.CURRENT)
@@ -49,8 +53,8 @@ def styled(parent: Style, values: css.Values) -> Style:
         colour = None
 
     font_size = parent.font_size
-    if "resets-font" in own:
-        font_size = max(font_size, _TINY_FONT + 1)
+    if tag in _RESETS_FONT:
+        font_size = max(font_size, TINY_FONT + 1)
     if size := own.get("font-size"):
         font_size = min(size.pixels + size.ems * font_size, _LARGEST_FONT)
 
@@ -61,7 +65,7 @@ def styled(parent: Style, values: css.Values) -> Style:
         parent.opacity * (1 if "animated" in own else own.get("opacity", 1)),
         parent.is_painted or "painted" in own,
         own.get("visibility", parent.is_invisible),
-        parent.is_removed or _is_removed(own),
+        parent.is_removed or _is_removed(tag, own),
     )
 
 
@@ -78,10 +82,10 @@ def _background(own: dict[str, Any], colour: Colour | None, below: Colour | None
     return colours.over(top, below) if alpha and below else below
 
 
-def _is_removed(own: dict[str, Any]) -> bool:
+def _is_removed(tag: str | None, own: dict[str, Any]) -> bool:
     """Say whether an element is not displayed, clipped away, far off the page or without room."""
     hiding = {name for name, value in own.items() if value is True}
     if hiding & _REMOVING or ("position" in hiding and not hiding.isdisjoint(css.OFFSETS)):
         return True
-    may_grow = "padded" in own or ("fits-text" in own and "display" not in own)
-    return "overflow" in hiding and not may_grow and not hiding.isdisjoint(css.SIZES)
+    may_grow = "padded" in own or (tag in _FITS_TEXT and "display" not in own)
+    return "overflow" in hiding and not may_grow and not hiding.isdisjoint(css.HEIGHTS)

@@ -18,6 +18,8 @@ UNKNOWN = "unknown"  # in place of a colour
 CURRENT = "currentcolor"
 USUAL_FONT = 16
 
+_MOST_DECLARATIONS = 500  # in one block
+
 # In pixels.
 _TINY_BOX = 2
 _FAR_OFF = -900
@@ -25,7 +27,8 @@ _FAR_INDENT = 3000
 _PAGE_WIDTH = 600
 
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "rem": 16}
-_EMS = {"em": 1, "ex": 0.5, "ch": 0.5}
+_PIXELS |= {"em": USUAL_FONT, "%": _PAGE_WIDTH / 100}
+_EMS = {"em": 1, "ex": 0.5, "ch": 0.5, "%": 0.01}
 _RELATIVE_SIZES = {"smaller": 0.83, "larger": 1.2, "inherit": 1, "unset": 1}  # in ems
 
 COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
@@ -48,8 +51,8 @@ class Block(NamedTuple):
     important: Values = ()
 
 
-class Length(NamedTuple):
-    """A length, part of which may depend on the size of the font."""
+class FontSize(NamedTuple):
+    """A font's size, in pixels or as a multiple of the parent's."""
 
     pixels: float = 0
     ems: float = 0
@@ -59,8 +62,8 @@ class Length(NamedTuple):
 def block(text: str) -> Block:
     """Read a style attribute, or the inside of a rule.
 
-    >>> block("cursor: help; DISPLAY: none !important; width: calc(0px)")
-    Block(normal=(('width', False),), important=(('display', True),))
+    >>> block("cursor: help; DISPLAY: none !important; height: calc(0px)")
+    Block(normal=(('height', False),), important=(('display', True),))
     """
     text = text.lower()
     if "/*" in text:
@@ -69,12 +72,12 @@ def block(text: str) -> Block:
         text = _ESCAPE.sub(lambda letter: letter[2] or chr(int(letter[1], 16)).lower(), text)
     if "'" in text or '"' in text or "url(" in text:
         text = _QUOTED.sub("url()", text)  # a semicolon in there ends nothing
-    normal: list[tuple[str, Any]] = []
-    important: list[tuple[str, Any]] = []
-    for declared in filter(None, map(_declaration, text.split(";"))):
+    normal: Values = ()
+    important: Values = ()
+    for declared in filter(None, map(_declaration, text.split(";", _MOST_DECLARATIONS))):
         normal += declared.normal
         important += declared.important
-    return Block(tuple(normal), tuple(important))
+    return Block(normal, important)
 
 
 def only_showing(declared: Block) -> Block:
@@ -86,7 +89,7 @@ def only_showing(declared: Block) -> Block:
             if name in ("color", "background"):
                 kept.append((name, UNKNOWN))
             elif name == "font-size":
-                kept.append((name, Length(USUAL_FONT)))
+                kept.append((name, FontSize(USUAL_FONT)))
             elif name == "opacity":
                 kept.append((name, 1))
             elif value is (name in _SHOWING_WHEN_TRUE):
@@ -107,27 +110,24 @@ def _declaration(text: str) -> Block | None:
     words = _WORD.findall(value[:200])
     if not words:
         return None
-    values = tuple(pair for pair in _READERS[name](name, words).items() if pair[1] is not None)
+    values = tuple([pair for pair in _READERS[name](name, words).items() if pair[1] is not None])
     return Block(important=values) if is_important else Block(values)
 
 
 def _pixels(word: str) -> float | None:
     """Read a length. A bare number is pixels, as in the quirks mode that most mail is shown in."""
-    size = _length(word, whole=Length(_PAGE_WIDTH))
-    return size.pixels + size.ems * USUAL_FONT if size else None
-
-
-def _length(word: str, whole: Length) -> Length | None:
-    """Read a length, or a percentage of `whole`."""
     found = _NUMBER.fullmatch(word)
-    if not found:
-        return None
-    number, unit = float(found[1]), found[2]
-    if unit == "%":
-        return Length(whole.pixels * number / 100, whole.ems * number / 100)
-    if unit in _EMS:
-        return Length(ems=number * _EMS[unit])
-    return Length(number * _PIXELS[unit]) if unit in _PIXELS else None
+    return float(found[1]) * _PIXELS[found[2]] if found and found[2] in _PIXELS else None
+
+
+def _font_size(word: str) -> FontSize | None:
+    if word in _RELATIVE_SIZES:
+        return FontSize(ems=_RELATIVE_SIZES[word])
+    found = _NUMBER.fullmatch(word)
+    if found and found[2] in _EMS:
+        return FontSize(ems=float(found[1]) * _EMS[found[2]])
+    pixels = _pixels(word)
+    return None if pixels is None else FontSize(pixels)
 
 
 def _colour_of(word: str) -> Colour | str | None:
@@ -167,12 +167,10 @@ def _background(name: str, words: list[str]) -> Declared:
 def _font(name: str, words: list[str]) -> Declared:
     """Read a font's size. In the shorthand it follows any weight, which is a bare number too."""
     for word in words[:5]:
-        if word in _RELATIVE_SIZES:
-            return {"font-size": Length(ems=_RELATIVE_SIZES[word])}
         is_weight = name == "font" and word.isdigit() and word != "0"
-        if not is_weight and (size := _length(word, whole=Length(ems=1))):
+        if not is_weight and (size := _font_size(word)):
             return {"font-size": size if min(size) >= 0 else None}
-    return {"font-size": Length(USUAL_FONT)}
+    return {"font-size": FontSize(USUAL_FONT)}
 
 
 def _display(name: str, words: list[str]) -> Declared:
@@ -216,7 +214,7 @@ def _if_length(test: Callable[[float], bool]) -> Reader:
 
 def _if_among(*keywords: str) -> Reader:
     """Make a reader that says whether the value is one of `keywords`."""
-    return lambda name, words: {name.removesuffix("-x").removesuffix("-y"): words[0] in keywords}
+    return lambda name, words: {name.removesuffix("-y"): words[0] in keywords}
 
 
 def _if_set(flag: str) -> Reader:
@@ -229,7 +227,7 @@ def _if_set(flag: str) -> Reader:
     return reader
 
 
-SIZES = ("width", "height", "max-width", "max-height")
+HEIGHTS = ("height", "max-height")
 MARGINS = ("margin-left", "margin-top")
 OFFSETS = ("left", "right", "top", "bottom")
 _SHOWING_WHEN_TRUE = ("picture", "painted", "padded", "animated")
@@ -241,10 +239,8 @@ _READERS: dict[str, Reader] = {
     "display": _display,
     "visibility": _if_among("hidden", "collapse"),
     "opacity": _opacity,
-    **dict.fromkeys(SIZES, _if_length(lambda size: 0 <= size <= _TINY_BOX)),
-    **dict.fromkeys(
-        ("overflow", "overflow-x", "overflow-y"), _if_among("hidden", "clip", "auto", "scroll")
-    ),
+    **dict.fromkeys(HEIGHTS, _if_length(lambda size: 0 <= size <= _TINY_BOX)),
+    **dict.fromkeys(("overflow", "overflow-y"), _if_among("hidden", "clip", "auto", "scroll")),
     "position": _if_among("absolute", "fixed", "relative"),
     **dict.fromkeys(MARGINS + OFFSETS, _if_length(lambda shift: shift <= _FAR_OFF)),
     "margin": _margin,

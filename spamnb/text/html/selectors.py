@@ -5,7 +5,7 @@ takes time exponential in the selector's length.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
@@ -30,7 +30,7 @@ _COSTLY_PSEUDO = re.compile(
 )
 _ATTRIBUTE = re.compile(r"\[[^\]]*+\]?")
 _TAG = re.compile(r"[\w-]*+")
-_CLASS = re.compile(r"\.([\w-]++)(?!\\)")
+_FIRST_CLASS = re.compile(r"[\w\s>#-]*+\.([\w-]++)(?!\\)")
 
 
 class TooMuchWork(Exception):
@@ -42,18 +42,23 @@ class Selector(NamedTuple):
 
     steps: list[tuple[str, str]]  # each compound, after its combinator. "" is for a descendant.
     specificity: tuple[int, int, int]
-    classes: frozenset[str]  # in lower case. It names nothing on a page that lacks one.
     is_exact: bool  # false if a pseudo-class was left out, so that it may name too much
 
 
-def parsed(listed: str) -> list[Selector]:
-    """Read a comma-separated list, less those for a pseudo-element or a state such as :hover."""
-    found = (_selector(text.strip()) for text in _SELECTOR.findall(listed))
-    return [selector for selector in found if selector]
+def split(listed: str, classes: Container[str]) -> Iterator[str]:
+    """Cut up a comma-separated list, less the selectors that plainly need another class.
+
+    Most of a sheet is for classes that its page does not use. `classes` are in lower case.
+    """
+    for text in _SELECTOR.findall(listed) if "," in listed else [listed]:
+        needed = _FIRST_CLASS.match(text)
+        if not needed or needed[1].lower() in classes:
+            yield text.strip()
 
 
 @memo(1 << 19)
-def _selector(text: str) -> Selector | None:
+def parsed(text: str) -> Selector | None:
+    """Read one selector, or return None if it is for a pseudo-element or a state such as :hover."""
     if len(text) > _MOST_CHARS or _TRANSIENT.search(text):
         return None
     left_out = 0
@@ -71,7 +76,7 @@ def _selector(text: str) -> Selector | None:
         return None
     bare = _ATTRIBUTE.sub("[]", text)
     specificity = (bare.count("#"), sum(map(bare.count, ".[:")), tags)
-    return Selector(steps, specificity, frozenset(_CLASS.findall(bare.lower())), not left_out)
+    return Selector(steps, specificity, not left_out)
 
 
 class Matcher:
@@ -82,13 +87,9 @@ class Matcher:
         self._search_cost = 5 + size // _NODES_A_STEP
         self._steps = 0
         self._found: dict[str, list[LexborNode]] = {}
-        named = {node.attrs.sget("class") for node in tree.css("[class]")}
-        self._classes = set(" ".join(named).lower().split())
 
     def nodes(self, selector: Selector) -> list[LexborNode]:
         """Return the elements that a selector names, or raise TooMuchWork."""
-        if not selector.classes <= self._classes:  # as for most rules, which spares a search
-            return []
         _, first = selector.steps[0]
         nodes = self._compound(first)
         for combinator, compound in selector.steps[1:]:

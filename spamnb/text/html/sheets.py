@@ -1,7 +1,7 @@
 """A style sheet to the rules in it that could hide or show text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -33,13 +33,14 @@ class StyleRule(NamedTuple):
     declared: css.Block
 
 
-@memo(1 << 20)
-def rules(sheet: str) -> list[StyleRule]:
-    """List a sheet's rules, the weakest first. One that may not apply can only show text."""
+def rules(sheet: str, classes: Container[str]) -> list[StyleRule]:
+    """List the rules for a page that uses `classes`, the weakest first.
+
+    One that may not apply can only show text.
+    """
     found = []
-    for listed, declarations, applies in _blocks(sheet):
-        declared = css.block(declarations)
-        for selector in selectors.parsed(listed) if any(declared) else ():
+    for listed, declared, applies in _blocks(sheet):
+        for selector in filter(None, map(selectors.parsed, selectors.split(listed, classes))):
             is_sure = selector.is_exact and applies == _Applies.ALWAYS
             rule = StyleRule(selector, declared if is_sure else css.only_showing(declared))
             if any(rule.declared):
@@ -47,11 +48,13 @@ def rules(sheet: str) -> list[StyleRule]:
     return sorted(found, key=lambda rule: rule.selector.specificity)
 
 
-def _blocks(sheet: str) -> Iterator[tuple[str, str, _Applies]]:
-    """Yield the selectors and declarations of each rule that may apply, and how surely it does."""
+@memo(1 << 20)
+def _blocks(sheet: str) -> list[tuple[str, css.Block, _Applies]]:
+    """List the selectors and declarations of each rule that may apply, and how surely it does."""
     sheet = css.COMMENT.sub("", sheet).replace("<!--", "").replace("-->", "")
     opened: list[tuple[str, _Applies]] = []  # what precedes each open brace, and if that applies
     inside = _Applies.ALWAYS
+    found = []
     for text, brace in _PIECE.findall(sheet):
         if brace == "{":
             prelude = text.rpartition(";")[2].strip()
@@ -59,12 +62,16 @@ def _blocks(sheet: str) -> Iterator[tuple[str, str, _Applies]]:
             inside = max(inside, _within(prelude))
         elif opened:
             prelude, inside = opened.pop()
-            if inside != _Applies.NEVER and not prelude.startswith("@"):
-                yield prelude, text, inside
+            is_wanted = inside != _Applies.NEVER and not prelude.startswith("@")
+            if is_wanted and any(declared := css.block(text)):
+                found.append((prelude, declared, inside))
+    return found
 
 
 def _within(prelude: str) -> _Applies:
     """Say whether the rules that are nested in a block apply."""
+    if not prelude.startswith("@"):
+        return _Applies.PERHAPS
     if _EVERY_SCREEN.match(prelude):
         return _Applies.ALWAYS
     return _Applies.NEVER if _NO_USUAL_SCREEN.match(prelude) else _Applies.PERHAPS

@@ -10,7 +10,7 @@ from spamnb.text.html.selectors import RENAMED
 TINY_FONT = 3  # pixels
 _LARGEST_FONT = 10_000
 _FAINT = 0.1  # opacity
-_REMOVING = frozenset(["display", "clip", "clip-path", "transform", "text-indent", *css.MARGINS])
+_REMOVING = frozenset(["display", "clip", "clip-path", "transform", "text-indent"])
 # These grow to fit their text, whatever height they are given.
 _FITS_TEXT = frozenset(["span", "table", "td", "th", "tr", *(f"x-{tag}" for tag in RENAMED)])
 _RESETS_FONT = ("table", "button")  # without a doctype, they start from the usual size again

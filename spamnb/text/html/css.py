@@ -185,13 +185,6 @@ def _opacity(name: str, words: list[str]) -> Declared:
     return {name: min(max(opacity, 0), 1)}
 
 
-def _margin(name: str, words: list[str]) -> Declared:
-    """Read the top and left margins from the shorthand, if either is far off."""
-    left = words[3] if len(words) > 3 else words[:2][-1]
-    sides = {"margin-top": words[0], "margin-left": left}
-    return {side: True for side, word in sides.items() if (_pixels(word) or 0) <= _FAR_OFF}
-
-
 def _clip(name: str, words: list[str]) -> Declared:
     """Say whether a shape leaves nothing."""
     shape, _, arguments = words[0].partition("(")
@@ -228,7 +221,6 @@ def _if_set(flag: str) -> Reader:
 
 
 HEIGHTS = ("height", "max-height")
-MARGINS = ("margin-left", "margin-top")
 OFFSETS = ("left", "right", "top", "bottom")
 _SHOWING_WHEN_TRUE = ("picture", "painted", "padded", "animated")
 _PAINTS = ("text-shadow", "-webkit-text-stroke", "-webkit-text-fill-color")
@@ -242,8 +234,7 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys(HEIGHTS, _if_length(lambda size: 0 <= size <= _TINY_BOX)),
     **dict.fromkeys(("overflow", "overflow-y"), _if_among("hidden", "clip", "auto", "scroll")),
     "position": _if_among("absolute", "fixed", "relative"),
-    **dict.fromkeys(MARGINS + OFFSETS, _if_length(lambda shift: shift <= _FAR_OFF)),
-    "margin": _margin,
+    **dict.fromkeys(OFFSETS, _if_length(lambda shift: shift <= _FAR_OFF)),
     "text-indent": _if_length(lambda shift: not _FAR_OFF < shift < _FAR_INDENT),
     **dict.fromkeys(("clip", "clip-path"), _clip),
     "transform": lambda name, words: {name: any(map(_SCALE.match, words))},

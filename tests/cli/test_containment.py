@@ -29,13 +29,15 @@ def test_a_broken_reader_blames_no_message(db, box, home, monkeypatch):
         + b"p{opacity:0}</style>"
         + b"<div>" * 9000
         + b"<p>",
+        b"Content-Type: text/html\n\n<style>%bp{%b}</style><p>a"
+        % (b"p," * 20_000, b"top:0;" * 999),
         b"Content-Type: text/html\n\n<select>" + b"<option>a" * 9999,
         b"Subject: x\n\na" + "\u0301\u0316".encode() * 32_000,
         b"Content-Type: message/rfc822\n\n" * 250 + b"word\n" * 400_000,
         b"From: " + "a@{}, ".format("会" * 300).encode() * 999 + b"\n\nx",
         b"From \n x\nSubject: " + b"=?iso-2022-jp?Q?=C3?=" * 50_000,
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_known_heavy_mail_gets_a_verdict_within_the_readers_limits(db, raw):
     assert run("classify", stdin=raw).out

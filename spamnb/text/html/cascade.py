@@ -90,17 +90,17 @@ class _StyledPage:
     def _cascaded(self, node: LexborNode) -> css.Values:
         """List the values that apply to an element, the weakest first."""
         attributes = node.attributes
-        normal: css.Values = ()
-        important: css.Values = ()
+        normal: list[tuple[str, object]] = []
+        important: list[tuple[str, object]] = []
         if not _PRESENTATIONAL.isdisjoint(attributes):
-            normal = self._presentation(node.tag, attributes)
+            normal += self._presentation(node.tag, attributes)
         blocks = self._matched.get(node.mem_id, [])
         if inline := attributes.get("style"):
             blocks.append(self._inline.get(inline) or self._read_inline(inline))
         for block in blocks:
             normal += block.normal
             important += block.important
-        return normal + important
+        return tuple(normal + important)
 
     def _read_inline(self, inline: str) -> css.Block:
         self._room -= len(inline)

@@ -12,13 +12,12 @@ from spamnb.text.html import colours
 from spamnb.text.html.colours import Colour
 from spamnb.text.memo import memo
 
+Declared = dict[str, Any]
 Values = tuple[tuple[str, Any], ...]  # by name. Of two with one name, the later wins.
 
 UNKNOWN = "unknown"  # in place of a colour
 CURRENT = "currentcolor"
 USUAL_FONT = 16
-
-_MOST_DECLARATIONS = 500  # in one block
 
 # In pixels.
 _TINY_BOX = 2
@@ -72,27 +71,22 @@ def block(text: str) -> Block:
         text = _ESCAPE.sub(lambda letter: letter[2] or chr(int(letter[1], 16)).lower(), text)
     if "'" in text or '"' in text or "url(" in text:
         text = _QUOTED.sub("url()", text)  # a semicolon in there ends nothing
-    normal: Values = ()
-    important: Values = ()
-    for declared in filter(None, map(_declaration, text.split(";", _MOST_DECLARATIONS))):
-        normal += declared.normal
-        important += declared.important
-    return Block(normal, important)
+    normal: Declared = {}
+    important: Declared = {}
+    for is_important, declared in filter(None, map(_declaration, text.split(";"))):
+        (important if is_important else normal).update(declared)
+    return Block(tuple(normal.items()), tuple(important.items()))
 
 
 def only_showing(declared: Block) -> Block:
     """Weaken a block that may not apply, so that it can show text and never hide any."""
 
     def weakened(values: Values) -> Values:
-        kept: list[tuple[str, Any]] = []
+        kept = []
         for name, value in values:
-            if name in ("color", "background"):
-                kept.append((name, UNKNOWN))
-            elif name == "font-size":
-                kept.append((name, FontSize(USUAL_FONT)))
-            elif name == "opacity":
-                kept.append((name, 1))
-            elif value is (name in _SHOWING_WHEN_TRUE):
+            if name in _HARMLESS:
+                kept.append((name, _HARMLESS[name]))
+            elif value == (name in _SHOWING_WHEN_TRUE):  # the others show when false
                 kept.append((name, value))
         return tuple(kept)
 
@@ -100,8 +94,8 @@ def only_showing(declared: Block) -> Block:
 
 
 @memo(1 << 19)
-def _declaration(text: str) -> Block | None:
-    """Read one declaration, or return None if it is of no interest or a browser would drop it."""
+def _declaration(text: str) -> tuple[bool, Declared] | None:
+    """Return whether a declaration is important and its values, or None if it tells nothing."""
     name, _, value = text.partition(":")
     name = name.strip()
     if name not in _READERS:
@@ -110,8 +104,8 @@ def _declaration(text: str) -> Block | None:
     words = _WORD.findall(value[:200])
     if not words:
         return None
-    values = tuple([pair for pair in _READERS[name](name, words).items() if pair[1] is not None])
-    return Block(important=values) if is_important else Block(values)
+    declared = _READERS[name](name, words)
+    return bool(is_important), {key: each for key, each in declared.items() if each is not None}
 
 
 def _pixels(word: str) -> float | None:
@@ -140,7 +134,6 @@ def _colour_of(word: str) -> Colour | str | None:
 
 # Each reader below takes a property's name and its words, of which there is at least one. It
 # returns the values to declare, by name. A value of None declares nothing.
-Declared = dict[str, Any]
 Reader = Callable[[str, list[str]], Declared]
 
 
@@ -222,6 +215,12 @@ def _if_set(flag: str) -> Reader:
 
 HEIGHTS = ("height", "max-height")
 OFFSETS = ("left", "right", "top", "bottom")
+_HARMLESS = {
+    "color": UNKNOWN,
+    "background": UNKNOWN,
+    "font-size": FontSize(USUAL_FONT),
+    "opacity": 1,
+}
 _SHOWING_WHEN_TRUE = ("picture", "painted", "padded", "animated")
 _PAINTS = ("text-shadow", "-webkit-text-stroke", "-webkit-text-fill-color")
 _READERS: dict[str, Reader] = {

@@ -13,7 +13,13 @@ from itertools import islice
 from typing import Any
 
 import pypdf
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject, StreamObject
+from pypdf.generic import (
+    DecodedStreamObject,
+    DictionaryObject,
+    NameObject,
+    NullObject,
+    StreamObject,
+)
 
 MAX_PAGES = 3
 MAX_STREAM_BYTES = 1 << 19  # once unpacked
@@ -21,9 +27,10 @@ MAX_STREAM_BYTES = 1 << 19  # once unpacked
 MAX_STEPS = 200_000
 
 _STEPS_A_FONT = 3000
-_UNPACKED_BYTES_A_STEP = 10
+_INFLATED_BYTES_A_STEP = 10
 _MOST_ENTRIES = 20_000  # in any of the file's tables and lists
 _MOST_FORMS = 20  # of a page
+_MOST_NAME_CHARS = 32  # of a glyph
 _MOST_MAPPED = 5000  # characters in the ranges of a font's map to Unicode
 
 _INLINE_IMAGE = re.compile(rb"\sBI\s*+/.*?(?:\sEI\s|\Z)", re.S)
@@ -118,9 +125,8 @@ def _drawings(page: pypdf.PageObject) -> Iterator[tuple[list[Any], DictionaryObj
 
     pypdf would read a form each time that it is drawn, which can be exponentially often.
     """
-    contents = page.get("/Contents", DictionaryObject()).get_object()
     resources = _entry(page, "/Resources")
-    yield contents if isinstance(contents, list) else [contents], resources
+    yield _items(page, "/Contents") or [_entry(page, "/Contents")], resources
     pending = [resources]
     for outer in islice(pending, _MOST_FORMS):  # which grows as we go
         objects = _entry(outer, "/XObject")
@@ -134,7 +140,7 @@ def _drawings(page: pypdf.PageObject) -> Iterator[tuple[list[Any], DictionaryObj
 
 def _text_of(streams: list[Any], resources: DictionaryObject, budget: _Budget) -> str:
     """Have pypdf read a page that holds only the content and fonts that we can afford."""
-    content = b"\n".join([_unpacked(each.get_object(), budget) for each in streams])
+    content = b"\n".join([_unpacked(each, budget) for each in streams])
     content = _INLINE_IMAGE.sub(b" ", content)
     offered = _entry(resources, "/Font")
     fonts = DictionaryObject()
@@ -158,6 +164,11 @@ def _affordable(font: DictionaryObject, budget: _Budget) -> DictionaryObject:
     budget.spend(_STEPS_A_FONT)
     font = DictionaryObject(font)
     font.pop("/FontDescriptor", None)
+    glyph_names = _items(_entry(font, "/Encoding"), "/Differences")
+    budget.spend(len(glyph_names) + sum(map(_width_count, _items(font, "/DescendantFonts"))) // 4)
+    # pypdf takes a name that it does not know for the glyph's text, each time that it is drawn.
+    if any(isinstance(name, str) and len(name) > _MOST_NAME_CHARS for name in glyph_names):
+        del font["/Encoding"]
     table = _unpacked(_entry(font, "/ToUnicode"), budget)
     mapped = sum(
         abs(int(last, 16) - int(first, 16))
@@ -172,16 +183,40 @@ def _affordable(font: DictionaryObject, budget: _Budget) -> DictionaryObject:
     return font
 
 
+def _width_count(font: DictionaryObject) -> int:
+    """Count the widths that a font lists, as `first [widths]` or as `first last width`."""
+    count = 0
+    numbers: list[int] = []
+    for item in _items(font, "/W"):
+        if isinstance(item, list):
+            count += len(item)
+            numbers = []
+        elif len(numbers) == 2:
+            count += abs(numbers[1] - numbers[0]) + 1
+            numbers = []
+        else:
+            numbers.append(int(item))
+    return count
+
+
 def _unpacked(stream: object, budget: _Budget) -> bytes:
     """Return a stream's bytes, or none if it is no stream."""
     if not isinstance(stream, StreamObject):
         return b""
     data = stream.get_data()
-    budget.spend(1 + len(data) // _UNPACKED_BYTES_A_STEP)
+    filters = _items(stream, "/Filter") or [stream.get("/Filter", "/FlateDecode")]
+    is_native = filters == ["/FlateDecode"] and "/DecodeParms" not in stream  # the rest is Python
+    budget.spend(1 + len(data) // (_INFLATED_BYTES_A_STEP if is_native else 2))
     return data
 
 
 def _entry(holder: DictionaryObject, name: str) -> DictionaryObject:
     """Return the dictionary or stream under a name, or an empty one."""
-    found = holder[name] if name in holder else None  # noqa: SIM401 - `get` follows no reference
+    found = holder.get(name, NullObject()).get_object()
     return found if isinstance(found, DictionaryObject) else DictionaryObject()
+
+
+def _items(holder: DictionaryObject, name: str) -> list[Any]:
+    """Return the items of the array under a name, or none."""
+    found = holder.get(name, NullObject()).get_object()
+    return [item.get_object() for item in found] if isinstance(found, list) else []

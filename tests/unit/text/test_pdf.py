@@ -91,6 +91,19 @@ def test_one_that_cannot_be_read_counts_as_any_other_attachment(name, capfd, cap
     assert capfd.readouterr() == ("", "") and not caplog.records
 
 
+def test_a_glyph_with_a_long_name_does_not_multiply_the_text():
+    font = b"<</Type/Font/Subtype/Type1/Encoding<</Differences[97/%b]>>>>" % (b"x" * 4000)
+    assert pdf.text([document([line("a" * 100)], font=font)]) == "a" * 100
+
+
+def test_fonts_with_many_widths_use_up_the_budget():
+    font = b"<</Subtype/Type0/Encoding/Identity-H/DescendantFonts[<</W[0 65000 5]>>]>>"
+    forms = b"/XObject<<%b>>" % b"".join(b"/X%d 4 0 R" % n for n in range(20))
+    drawn = stream(b"BT /F1 9 Tf <0061> Tj ET", FORM)
+    found = pdf.text([document([b""], font=font, resources=forms, extras=[drawn])])
+    assert 0 < found.count("a") < 20
+
+
 def test_a_broken_one_does_not_hide_the_next():
     assert "greenhouse" in tokens(mail(UNREAD["cut"], LETTER))
 

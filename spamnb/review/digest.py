@@ -8,6 +8,7 @@ from itertools import groupby
 
 from spamnb.config import Config
 from spamnb.errors import printable
+from spamnb.journal.health import FAILING, STOPPED
 from spamnb.model.model import Model
 from spamnb.review import figures, queue
 from spamnb.senders.reputation import digest_message_id
@@ -16,33 +17,50 @@ from spamnb.senders.reputation import digest_message_id
 _MOST_LISTED = 20
 _MOST_COUNTED = 1000
 _LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")
+_BY_COMMAND = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use: spamnb web"
+_BY_DRAGGING = "Move good mail out of Junk, and spam into it. The filter learns from both."
 
 
-def text(model: Model, config: Config, days: int) -> tuple[str, str]:
-    """Write the digest of the last days, and return its title and its body."""
+def text(model: Model, config: Config, days: int, *, for_mail_app: bool = False) -> tuple[str, str]:
+    """Write the digest of the last days, and return its title and its body.
+
+    `for_mail_app` is for an owner who has no shell at hand: it gives no ids and no commands.
+    """
     counts = figures.totals(figures.days(model, config, days))
     items = queue.items(model, config, _MOST_COUNTED)
     lines = [f"In the last {days} days: {figures.in_words(counts)}."]
     for name, health in figures.accounts(model, config).items():
-        if not health.is_connected:
-            lines.append(printable(f"{name} is {health.in_words()}."))
+        if health.state in (FAILING, STOPPED):
+            # The cause of a failure may name a command as its cure.
+            state = "not being filtered" if for_mail_app else health.in_words()
+            lines.append(printable(f"{name} is {state}."))
     for group, own in groupby(items, lambda item: item.group):
-        lines += ["", *_group_lines(group, list(own))]
-    mend = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use: spamnb web"
+        lines += ["", *_group_lines(group, list(own), for_mail_app)]
+    mend = _BY_DRAGGING if for_mail_app else _BY_COMMAND
     lines += ["", mend if items else "Nothing needs a look."]
     title = f"spamnb: {counts['caught']} caught, {len(items)} worth a look"
     return title, "\n".join(lines) + "\n"
 
 
-def _group_lines(group: queue.Group, items: list[queue.ReviewItem]) -> list[str]:
+def _group_lines(
+    group: queue.Group, items: list[queue.ReviewItem], for_mail_app: bool
+) -> list[str]:
     """List the first messages of a group under its title, and count the rest."""
     lines = [f"{queue.TITLES[group]} ({len(items)}):"]
     for item in items[:_MOST_LISTED]:
-        chance = "" if item.probability is None else f"{item.probability:.0%} spam"
-        lines.append(f"  {item.id[:12]}  {chance:>9}  {_defanged(item.sender)}")
-        lines.append(f"                {_defanged(item.subject) or '(no subject)'}")
+        sender = _defanged(item.sender)
+        subject = _defanged(item.subject) or "(no subject)"
+        if for_mail_app:
+            place = " of ".join(filter(None, (item.folder, item.account)))
+            lines += ["", f"  {subject}", f"  From {sender}"]
+            if place:
+                lines.append(f"  In {_defanged(place)}")
+        else:
+            chance = "" if item.probability is None else f"{item.probability:.0%} spam"
+            lines += [f"  {item.id[:12]}  {chance:>9}  {sender}", f"                {subject}"]
     if len(items) > _MOST_LISTED:
-        lines.append(f"  and {len(items) - _MOST_LISTED} more; see: spamnb review")
+        where = "" if for_mail_app else "; see: spamnb review"
+        lines.append(f"  and {len(items) - _MOST_LISTED} more{where}")
     return lines
 
 

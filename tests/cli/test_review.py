@@ -12,7 +12,10 @@ from letters import judged, mail
 from synthetic import message
 from wcwidth import wcswidth
 
+from spamnb import config
+from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
+from spamnb.review import digest
 
 SPAM, HAM, OTHER = message("spam", 500), message("ham", 500), message("spam", 501)
 # With these cutoffs the synthetic good mail is unsure, and its spam still spam.
@@ -181,10 +184,21 @@ def test_the_digest_is_a_message_with_no_links_that_is_never_junked(db, box):
     box.put(HAM.replace(b"Subject: ", b"Subject: see http://evil.example/x "))
     run("watch", box.root, "--once")
     raw = run("digest", "--mail", "--to", "you@home.example").stdout
-    digest = email.message_from_bytes(raw, policy=email.policy.default)
-    assert digest["To"] == "you@home.example" and digest.get_content() == run("digest").out
-    assert "1 unsure" in digest.get_content() and "http[://]evil[.]example" in digest.get_content()
+    sent = email.message_from_bytes(raw, policy=email.policy.default)
+    assert sent["To"] == "you@home.example" and sent.get_content() == run("digest").out
+    assert "1 unsure" in sent.get_content() and "http[://]evil[.]example" in sent.get_content()
     assert run("classify", stdin=raw + SPAM * 9).out.startswith("ham")
+
+
+def test_the_digest_for_a_mail_app_says_where_mail_lies_and_names_no_command(db, box):
+    configure(WARY)
+    for number in range(500, 525):
+        box.put(message("ham", number))
+    run("watch", box.root, "--once")
+    settings = config.load()
+    with Model(settings.db) as model:
+        _, body = digest.text(model, settings, 7, for_mail_app=True)
+    assert "In INBOX" in body and "and 5 more" in body and "spamnb " not in body
 
 
 def test_quoting_the_digests_secret_gets_no_blocked_sender_in(db):

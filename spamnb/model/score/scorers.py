@@ -56,11 +56,16 @@ class Scorer(ABC):
         if len(self.labels) < 2 or not bags:
             return [Opinion(self.is_ready, self.learned)] * len(bags)
         batch = self.table.zoned_batch(bags)
-        scores = self._scores(batch, bags)
+        known_words = batch.sums((self._known * ~is_form(self.table.keys))[None]).ravel().tolist()
+        return self.opinions_from(self._scores(batch, bags), signs, known_words)
+
+    def opinions_from(
+        self, scores: Floats, signs: Sequence[Signs], known_words: Sequence[float] = ()
+    ) -> list[Opinion]:
+        """Add the signs to rows of the words' scores, and calibrate them."""
         for number, own in enumerate(signs):
             if own and self._spam is not None:
                 scores[number, self._spam] += sum(self.sign_shares(own).values())
-        known_words = batch.sums((self._known * ~is_form(self.table.keys))[None]).ravel().tolist()
 
         opinions = []
         rows = zip(scores.tolist(), self.chances(scores).tolist(), strict=True)
@@ -72,7 +77,7 @@ class Scorer(ABC):
                 chances=dict(zip(self.labels, chances, strict=True)),
                 probability=chances[label],
                 score=own_scores[label] - own_scores[rival],
-                has_known_words=known_words[number] > 0,
+                has_known_words=not known_words or known_words[number] > 0,
                 knows_notices=self._knows_notices,
             )
             opinions.append(opinion)

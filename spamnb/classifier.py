@@ -63,6 +63,7 @@ class Classifier:
         ham_cutoff: float | None = None,
         authserv_id: str | None = None,
         site_db: str | os.PathLike[str] | None = None,
+        unsure_below: float | None = None,
     ) -> None:
         """Open a model. Without `db`, use the one and the settings that the command would."""
         options = dict(
@@ -73,6 +74,7 @@ class Classifier:
             ham_cutoff=ham_cutoff,
             authserv_id=authserv_id,
             site_db=os.fspath(site_db) if site_db else site_db,
+            unsure_below=unsure_below,
         )
         if db is None:
             settings = config.load(None, None, **options)
@@ -84,6 +86,11 @@ class Classifier:
     def ready(self) -> bool:
         """Whether enough is learned for mail to get a verdict, and a text one by the cutoffs."""
         return not self._model.shortfall()
+
+    @property
+    def labels(self) -> dict[str, int]:
+        """The number of messages learned under each label; 0 if only the site model has it."""
+        return self._model.labels()
 
     def learn(self, message: Content, label: str, *, correct: bool = False) -> str:
         """Teach a label, and return `new`, `known` or `relabelled`. May pause to refit.
@@ -131,9 +138,13 @@ class Classifier:
                 results.update(zip(chunk, map(_result, judged), strict=True))
         return [results[number] for number in range(len(contents))]
 
-    def explain(self, message: Content) -> list[tuple[str, float]]:
-        """Return tokens with their shares, which add up to the score, the largest first."""
-        return self._model.explain(_checked(message)).shares
+    def explain(self, message: Content, label: str | None = None) -> list[tuple[str, float]]:
+        """Return tokens with their shares, which add up to the score, the largest first.
+
+        With a `label`, they add up to that label's lead over the best other.
+        """
+        wanted = None if label is None else _label(label)
+        return self._model.explain(_checked(message), wanted).shares
 
     def close(self) -> None:
         """Release the model's files and caches."""

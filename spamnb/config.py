@@ -24,6 +24,7 @@ class Scoring(NamedTuple):
     ham_cutoff: float = 0.3
     authserv_id: str | None = None
     site_db: str | None = None
+    unsure_below: float | None = None
 
 
 class Config(NamedTuple):
@@ -40,6 +41,7 @@ class Config(NamedTuple):
     control: str | None = None
     ca_file: str | None = None
     users: str | None = None
+    user_domains: tuple[str, ...] = ()
     # An account's settings are the file's, overlaid with its own.
     name: str = ""
     maildir: str | None = None
@@ -285,6 +287,12 @@ def _server_id(value: Any) -> str:
     return str(name)
 
 
+def _domains(value: Any) -> tuple[str, ...]:
+    """Check domains, given as a list or with commas between them."""
+    names = value.split(",") if isinstance(value, str) else value
+    return tuple(_server_id(name.strip().removeprefix("@")) for name in names)
+
+
 def _folders(table: Any) -> dict[str, list[str]]:
     """Check [folders], in which a role has one name or a list of them."""
     listed = {role: [names] if isinstance(names, str) else names for role, names in table.items()}
@@ -304,11 +312,13 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "db": (_text, "a path or a Redis URL"),
     "site_db": (_text, "a path or a Redis URL"),
     "users": (_text, "a folder or a Redis URL"),
+    "user_domains": (_domains, 'domains, such as ["example.org"]'),
     "model": (_only_if(MODELS.__contains__), "margin, multinomial or bernoulli"),
     "alpha": (_number(0), "a number above 0"),
     "prior": (_prior, "the share of spam, such as 0.3, or shares by label that total 1 at most"),
     "spam_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.99"),
     "ham_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.3"),
+    "unsure_below": (_number(0, 1), "a probability between 0 and 1, such as 0.8"),
     "authserv_id": (_server_id, 'a host\'s name in quotes, such as "mx.example.org"'),
     "infer": (_only_if(lambda value: isinstance(value, bool)), "true or false, without quotes"),
     "infer_after_days": (_number(-1e-12), "a number of days"),

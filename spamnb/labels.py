@@ -10,3 +10,5 @@ PERSON = "person"
 FOLDER = "folder"
 INFERRED = "inferred"
 RANK = {INFERRED: 0, FOLDER: 1, PERSON: 2}
+
+MOST_LABELS = 1000  # besides spam and ham. Learning takes 48 bytes for each label and token.

@@ -80,6 +80,10 @@ scoring_options: Callable[[F], F] = together(
     setting("--spam-cutoff", metavar="P", help="The probability needed to call spam [0.95]."),
     setting("--ham-cutoff", metavar="P", help="The probability below which it is ham [0.3]."),
 )
+users_options: Callable[[F], F] = together(
+    setting("--users", type=PATH, metavar="DIR|URL", help="Where each user's model is kept."),
+    setting("--user-domains", metavar="DOMAIN,...", help="Take NAME+TAG@DOMAIN for the user NAME."),
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 text_options: Callable[[F], F] = together(
     click.option("--text", "as_text", is_flag=True, help="Read plain documents, not mail."),

@@ -14,6 +14,7 @@ from spamnb.cli.options import (
     json_option,
     model_options,
     scoring_options,
+    setting,
     settings,
     text_options,
 )
@@ -37,6 +38,7 @@ from spamnb.text.bag import counted
     multiple=True,
     help="Print only the lines, or paths, with this verdict.",
 )
+@setting("--unsure-below", metavar="P", help="Say unsure if no label is this likely.")
 @json_option
 @scoring_options
 def classify(

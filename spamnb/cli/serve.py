@@ -7,16 +7,20 @@ from contextlib import ExitStack
 import click
 
 from spamnb import paths
-from spamnb.cli.options import PATH, complain, model_options, scoring_options, setting, settings
+from spamnb.cli.options import (
+    PATH,
+    complain,
+    model_options,
+    scoring_options,
+    settings,
+    users_options,
+)
 from spamnb.errors import ConfigError, SpamnbError, printable
 
 _SHORTEST_TOKEN = 16
 _HEALTH_SECONDS = 10
 _CRITICAL = 2  # the exit status by which monitoring knows a failed check
 
-_users_option = setting(
-    "--users", type=PATH, metavar="DIR|URL", help="Where each user's model is kept."
-)
 _socket_option = click.option(
     "--socket", "path", type=PATH, help="The server's unix socket [$XDG_RUNTIME_DIR/spamnb.sock]."
 )
@@ -39,7 +43,7 @@ _socket_option = click.option(
     help="Listen on TCP, which has no access control.",
 )
 @click.option("--http", metavar="HOST:PORT", help="Serve the HTTP API, guarded by SPAMNB_TOKEN.")
-@_users_option
+@users_options
 @click.option("--allow-tell", is_flag=True, help="Let clients teach (spamc -L, tell, /v1/learn).")
 @click.option(
     "--max-size",
@@ -55,6 +59,13 @@ _socket_option = click.option(
     metavar="SECONDS",
     help="Drop a slower client [30].",
 )
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 64),
+    default=1,
+    metavar="N",
+    help="Share the load among this many cores [1].",
+)
 @scoring_options
 def serve(
     path: str | None,
@@ -64,6 +75,7 @@ def serve(
     allow_tell: bool,
     max_size: int,
     timeout: float,
+    workers: int,
 ) -> None:
     """Answer spamc, Exim and other clients of spamd, or HTTP.
 
@@ -83,8 +95,8 @@ def serve(
     if http and len(token) < _SHORTEST_TOKEN:
         complain("warning", f"SPAMNB_TOKEN could be guessed; use {_SHORTEST_TOKEN} characters")
     start_logging()
-    users = Users(config.users) if config.users else None
-    dispatcher = Dispatcher(config, users)
+    users = Users(config.users, config.user_domains) if config.users else None
+    dispatcher = Dispatcher(config, users, workers)
     with ExitStack() as stack:
         web = stack.enter_context(sockets.tcp(http, "--http")) if http else None
         listeners = sockets.inherited()
@@ -129,7 +141,7 @@ def health(path: str | None, connect: str | None) -> None:
 
 
 @click.command("rebuild-site")
-@_users_option
+@users_options
 @click.option(
     "--max-share",
     type=click.FloatRange(0, 1, min_open=True),

@@ -7,7 +7,8 @@ from itertools import chain
 from typing import NamedTuple, Self
 
 from spamnb.config import Scoring
-from spamnb.errors import NoModel
+from spamnb.errors import InputError, NoModel
+from spamnb.labels import HAM, MOST_LABELS, SPAM
 from spamnb.model.address_book import AddressBook
 from spamnb.model.learn import bulk, lessons, refit, refresh
 from spamnb.model.learn.lessons import Lesson
@@ -104,6 +105,11 @@ class Model:
     def summary(self) -> Summary:
         return Table.load(self.store, NO_KEYS).summary
 
+    def labels(self) -> dict[str, int]:
+        """Count the messages of each label. One that only the site model has counts 0."""
+        at_site = dict.fromkeys(self.site.labels(), 0) if self.site else {}
+        return dict(sorted((at_site | self.summary().learned()).items()))
+
     def name(self) -> str:
         """Return what tells this model from an earlier one at the same place, or "" if none is."""
         table = Table.load(self.store, NO_KEYS)
@@ -153,8 +159,10 @@ class Model:
         batch = [Document(identity, bag) for identity, bag in bags.items()]
         return dict(zip(bags, self.judge(batch), strict=True))
 
-    def explain(self, content: Content) -> Explanation:
-        """Judge a message, and split its score among its tokens."""
+    def explain(self, content: Content, label: str | None = None) -> Explanation:
+        """Judge a message, and split its score, or else a label's, among its tokens."""
+        if label and label not in (labels := self.labels()):
+            raise InputError(f"{label} is no label here; use one of: {', '.join(labels)}")
         message = unwrap(content)
         [document] = read([message])
         [judgement] = self.judge([document])
@@ -164,9 +172,11 @@ class Model:
         def named(shares: Shares) -> dict[str, float]:
             return {spellings[k] if isinstance(k, int) else k: n for k, n in shares.items()}
 
-        shares = named(scorer.shares(document.bag) | scorer.sign_shares(judgement.signs))
+        shares = named(scorer.shares(document.bag, judgement.signs, label))
         ranked = sorted(shares.items(), key=lambda term: (-term[1], term[0]))
-        at_site = named(scorer.site_shares(document.bag)) if isinstance(scorer, SiteScorer) else {}
+        at_site = {}
+        if isinstance(scorer, SiteScorer):
+            at_site = named(scorer.site_shares(document.bag, (), label))
         return Explanation(judgement, [term for term in ranked if term[1]], at_site)
 
     def preload(self, messages: int) -> None:
@@ -190,10 +200,12 @@ class Model:
 
     def teach(self, batch: Sequence[Lesson]) -> list[str]:
         """Apply some lessons in order, and return the outcome of each."""
+        batch = list(self._within_label_limit(batch))
         return lessons.teach(self.store, self._with_senders(batch), is_over_site=bool(self.site))
 
     def teach_in_bulk(self, given: Iterable[Lesson]) -> bulk.Intake:
         """As `teach`, for any number of lessons of one source."""
+        given = self._within_label_limit(given)
         given = chain.from_iterable(map(self._with_senders, sliced(given, _LOOKED_UP_AT_ONCE)))
         return bulk.teach(self.store, given, is_over_site=bool(self.site))
 
@@ -228,6 +240,20 @@ class Model:
         if is_due:
             self.refit()
         return is_due
+
+    def _within_label_limit(self, given: Iterable[Lesson]) -> Iterator[Lesson]:
+        """Pass lessons on, but raise InputError at a new label for which there is no room."""
+        known = {None, SPAM, HAM}
+        for lesson in given:
+            if lesson.label not in known:
+                known.update(self.summary().learned())
+            if lesson.label not in known and len(known - {None, SPAM, HAM}) >= MOST_LABELS:
+                raise InputError(
+                    f"a model holds at most {MOST_LABELS:,} labels besides spam and ham; "
+                    f"check that {lesson.label} is a label, and not an id or a text"
+                )
+            known.add(lesson.label)
+            yield lesson
 
     def _with_senders(self, batch: Sequence[Lesson]) -> list[Lesson]:
         """Give lessons their signs and senders. A forgery has no part in its sender's past."""

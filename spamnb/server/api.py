@@ -1,24 +1,24 @@
 """The HTTP API, which openapi.json describes."""
 
+import asyncio
 import hmac
 import json
 import logging
 import socket
-import threading
-from concurrent.futures import Future, wait
+from collections.abc import Coroutine
 from importlib import resources
 from typing import Any, TypeVar
 
-import prometheus_client
-import waitress
 from flask import Flask, Response, abort, jsonify, request
-from waitress.task import ErrorTask
+from prometheus_client.exposition import choose_encoder
 from werkzeug.exceptions import HTTPException
 
-from spamnb.config import label_named
+from spamnb.config import label_named, merged
 from spamnb.errors import ConfigError, InputError, SpamnbError, cause_of
 from spamnb.model.learn import lessons
+from spamnb.model.score.verdict import Judgement
 from spamnb.reading.message import Content
+from spamnb.server import http_server
 from spamnb.server.connections import Options
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.slicing import sliced
@@ -26,52 +26,36 @@ from spamnb.slicing import sliced
 MAX_TEXTS = 1000
 MAX_JSON_BYTES = 4 << 20
 DEADLINE_SECONDS = 30
-_THREADS = 8
-_MOST_WAITING = 4  # of those threads, how many may wait for a busy model
 _TEXTS_A_TURN = 100  # so that mail does not wait for the whole of a large batch
 
 T = TypeVar("T")
+Fields = dict[str, object]
 
 log = logging.getLogger("spamnb")
 
 
 def server(dispatcher: Dispatcher, options: Options, listener: socket.socket, token: str) -> Any:
-    """Return a waitress server for the API, ready to run."""
-    made = waitress.create_server(
-        application(dispatcher, options, token),
-        sockets=[listener],
-        ident="",
-        threads=_THREADS,
-        max_request_body_size=max(options.max_size, MAX_JSON_BYTES) + 1,
-        channel_timeout=max(round(options.timeout), 1),
-        asyncore_use_poll=True,  # select() fails once the users' models hold 1,024 descriptors
+    """Return a server for the API, ready to run in a thread. Call this on the event loop."""
+    return http_server.server(
+        application(dispatcher, asyncio.get_running_loop(), options, token),
+        listener,
+        workers=dispatcher.workers,
+        waiting_paths=("/v1/learn", "/v1/forget"),
+        max_size=max(options.max_size, MAX_JSON_BYTES),
+        size_limits=_size_limits(options.max_size),
+        timeout=options.timeout,
     )
-    made.channel_class = type("Channel", (made.channel_class,), {"error_task_class": _JsonError})
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    return made
 
 
-class _JsonError(ErrorTask):  # type: ignore[misc]
-    """Answers in JSON when waitress itself refuses a malformed or oversized request.
-
-    It would otherwise do so in plain text.
-    """
-
-    def execute(self) -> None:
-        error = self.request.error
-        body = json.dumps({"error": f"{error.reason}: {error.body}"}).encode()
-        self.status = f"{error.code} {error.reason}"
-        self.content_length = len(body)
-        self.response_headers.append(("Content-Type", "application/json"))
-        self.set_close_on_finish()
-        self.write(body)
-
-
-def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
-    """Build the API's routes. All but /healthz need the token."""
+def application(
+    dispatcher: Dispatcher, loop: asyncio.AbstractEventLoop, options: Options, token: str
+) -> Flask:
+    """Build the API's routes. All but /healthz need the token. `loop` is the dispatcher's."""
     app = Flask(__name__, static_folder=None)
     app.register_error_handler(Exception, _error)
-    waiting_slots = threading.Semaphore(_MOST_WAITING)
+
+    def awaited(work: Coroutine[None, None, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
 
     @app.before_request
     def authorise() -> None:
@@ -84,39 +68,59 @@ def application(dispatcher: Dispatcher, options: Options, token: str) -> Flask:
 
     @app.post("/v1/classify")
     def classify() -> Response:
-        user = _user(dispatcher)
+        user = _user(dispatcher, "unsure_below")
+        unsure_below = _unsure_below()
         contents = _contents(options.max_size)
-        return _answer(contents, _verdicts(dispatcher, user, contents, is_recorded=True))
+        return _answer(contents, awaited(_verdicts(dispatcher, user, contents, unsure_below)))
+
+    @app.post("/v1/explain")
+    def explain() -> Response:
+        user = _user(dispatcher, "label")
+        label = _label() if "label" in request.args else None
+        contents = _contents(options.max_size)
+        results = []
+        for content in contents:
+            explained = awaited(dispatcher.explain(user, content, label, DEADLINE_SECONDS))
+            tokens = [{"token": token, "share": share} for token, share in explained.shares]
+            results.append(_fields(explained.judgement) | {"tokens": tokens})
+        return _answer(contents, results)
 
     @app.post("/v1/learn")
     def learn() -> Response:
         """Teach the label, and reply with each outcome and the verdict that follows."""
-        if not options.allow_tell:
-            abort(403, "start the server with --allow-tell")
+        _require_lessons(options)
         if "label" not in request.args:
             abort(400, "name the label, as in /v1/learn?label=spam")
         user = _user(dispatcher, "label")
         label = _label()
         contents = _contents(options.max_size)
-        teaching = dispatcher.teach(user, contents, label, "HTTP")
-        _awaited(teaching.accepted)
-        outcomes = _outcomes(teaching.stored, waiting_slots)
-        results = _verdicts(dispatcher, user, contents, is_recorded=False)
-        for result, outcome in zip(results, outcomes, strict=True):
+        taught = awaited(dispatcher.teach(user, contents, label, "HTTP"))
+        results = awaited(_verdicts(dispatcher, user, contents, is_recorded=False))
+        for result, outcome in zip(results, taught.outcomes, strict=True):
             result["outcome"] = lessons.KNOWN if outcome == lessons.CORRECTED else outcome
+            if taught.is_new_label:
+                result["new_label"] = True
         return _answer(contents, results)
+
+    @app.post("/v1/forget")
+    def forget() -> Response:
+        _require_lessons(options)
+        user = _user(dispatcher)
+        contents = _contents(options.max_size)
+        taught = awaited(dispatcher.teach(user, contents, None, "HTTP"))
+        return _answer(contents, [{"outcome": outcome} for outcome in taught.outcomes])
 
     @app.get("/healthz")
     def healthz() -> tuple[Response, int]:
-        if problem := dispatcher.problem():  # it names paths, and anyone may ask
+        if problem := awaited(dispatcher.problem()):  # it names paths, and anyone may ask
             log.error("unhealthy: %s", problem)
             return jsonify(error="the server gives no verdicts; see its log"), 503
         return jsonify(status="ok"), 200
 
     @app.get("/metrics")
     def metrics() -> Response:
-        text = prometheus_client.generate_latest(dispatcher.metrics.registry)
-        return Response(text, content_type=prometheus_client.CONTENT_TYPE_LATEST)
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return Response(encode(dispatcher.metrics.registry), content_type=content_type)
 
     @app.get("/openapi.json")
     def description() -> Response:
@@ -146,6 +150,26 @@ def _label() -> str:
         abort(400, str(error))
 
 
+def _unsure_below() -> float | None:
+    given = request.args.get("unsure_below")
+    try:
+        return merged({}, {"unsure_below": given}).scoring.unsure_below
+    except ConfigError:
+        abort(400, "unsure_below must be a probability between 0 and 1, such as 0.8")
+
+
+def _require_lessons(options: Options) -> None:
+    if not options.allow_tell:
+        abort(403, "start the server with --allow-tell")
+
+
+def _size_limits(max_size: int) -> str:
+    return (
+        f"the body is too large; send at most {max_size} bytes of mail (--max-size), "
+        f"or {MAX_JSON_BYTES} bytes of JSON"
+    )
+
+
 def _contents(max_size: int) -> list[Content]:
     """Return the request's body, as one message or a list of texts. Refuse any other."""
     is_mail = request.mimetype == "message/rfc822"
@@ -153,7 +177,7 @@ def _contents(max_size: int) -> list[Content]:
         abort(415, 'send mail as message/rfc822, or {"texts": [...]} as application/json')
     most = max_size if is_mail else MAX_JSON_BYTES
     if (request.content_length or 0) > most:
-        abort(413, f"the body is larger than {most} bytes")
+        abort(413, _size_limits(max_size))
     if is_mail:
         message = request.get_data()
         if not message:
@@ -171,45 +195,34 @@ def _contents(max_size: int) -> list[Content]:
     return texts
 
 
-def _verdicts(
-    dispatcher: Dispatcher, user: str | None, contents: list[Content], *, is_recorded: bool
-) -> list[dict[str, object]]:
-    """Score the contents, and return each verdict's public fields. Raise if one is unreadable."""
+async def _verdicts(
+    dispatcher: Dispatcher,
+    user: str | None,
+    contents: list[Content],
+    unsure_below: float | None = None,
+    *,
+    is_recorded: bool = True,
+) -> list[Fields]:
+    """Score the contents, and return each verdict's fields. Raise if one is unreadable."""
     results = []
     for turn in sliced(contents, _TEXTS_A_TURN):
-        for judged in _awaited(dispatcher.judge(user, turn, is_recorded=is_recorded)):
+        for judged in await dispatcher.judge(
+            user, turn, DEADLINE_SECONDS, unsure_below=unsure_below, is_recorded=is_recorded
+        ):
             if isinstance(judged, InputError):
                 raise judged
-            results.append(judged.public(source="-"))
+            results.append(_fields(judged))
     return results
 
 
-def _answer(contents: list[Content], results: list[dict[str, object]]) -> Response:
+def _fields(judged: Judgement) -> Fields:
+    return judged.public(source="-", probabilities=judged.chances)
+
+
+def _answer(contents: list[Content], results: list[Fields]) -> Response:
     """Reply with one object for mail, or with a list of them for texts."""
     is_mail = contents and isinstance(contents[0], bytes)
     return jsonify(results[0] if is_mail else {"results": results})
-
-
-def _awaited(answer: Future[T]) -> T:
-    """Return a future's result, or past the deadline cancel it and reply 503."""
-    try:
-        return answer.result(DEADLINE_SECONDS)
-    except TimeoutError:
-        answer.cancel()
-        abort(503, f"no answer within {DEADLINE_SECONDS} s; try again")
-
-
-def _outcomes(stored: Future[list[str]], waiting_slots: threading.Semaphore) -> list[str]:
-    """Return the outcomes of accepted lessons, or reply 503 if they are still in the backlog.
-
-    Only a few threads may wait for them, so that the others are free to score.
-    """
-    if not stored.done() and waiting_slots.acquire(blocking=False):
-        wait([stored], DEADLINE_SECONDS)
-        waiting_slots.release()
-    if not stored.done():
-        abort(503, "the model is busy, so the lesson is queued; repeat it to see its outcome")
-    return stored.result()
 
 
 def _error(error: Exception) -> tuple[Response, int]:

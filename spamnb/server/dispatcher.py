@@ -1,218 +1,213 @@
-"""Serve the requests to score and to learn, by whatever protocol they came.
+"""Hand the requests of either protocol to the worker processes, and log what comes of them.
 
-One thread reads whatever is waiting, a second scores what the first has read, and a third learns.
+Each worker is two processes: one scores, and one learns, so no lesson holds up a verdict. Neither
+waits for a lock. A job that finds its model busy comes back here, and is sent again.
 """
 
+import asyncio
 import logging
-import queue
-import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from spamnb.config import Config
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
-from spamnb.errors import InputError, NoModel, cause_of
-from spamnb.labels import UNSURE
-from spamnb.model.admin.users import Users, name_of
-from spamnb.model.model import Model
-from spamnb.model.score.verdict import Judgement, Reason
-from spamnb.reading.document import Document
+from spamnb.errors import Busy, InputError, NoModel, cause_of
+from spamnb.model.admin.users import Users
+from spamnb.model.model import Explanation, Model
+from spamnb.model.score.verdict import Judgement
 from spamnb.reading.message import Content
-from spamnb.server.learner import Learner, Teaching
+from spamnb.server import jobs, pool
+from spamnb.server.jobs import Explain, Job, Score, Scored, Taught, Teach
 from spamnb.server.metrics import Metrics
-from spamnb.server.pool import Pool
+from spamnb.server.refits import Refits
+from spamnb.server.workers import WorkerDied, WorkerQueue
 from spamnb.service.log import FailureLog
-from spamnb.sources import Item, bulk
 from spamnb.text.fields import fields_of
 from spamnb.text.transport import canonical
 
-_BATCH = 64  # requests
-_IDLE_SECONDS = 1  # after which no model is held open, so that its file may be replaced
+LESSON_SECONDS = 30  # for which a lesson waits for its model
+_BATCH = 16  # requests that are read and scored together
+_LEAD = 8  # requests, by which a user's own scorer may be behind another before that one helps
+_OPEN_FOR_LESSONS = 8  # models
+_FIRST_PAUSE_SECONDS = 0.002  # before a busy model is tried again. It doubles.
+_LONGEST_PAUSE_SECONDS = 0.1
+_MOST_DEATHS = 3  # of workers, for one job
 _NAMED_BYTES = 1 << 16  # in which to look for the Message-ID of mail that cannot be read
 _PROBE = b"Subject: probe\n\nIs anyone there?\n"
-_UNTAUGHT = Judgement(UNSURE, 0.5, 0.0, {}, False, Reason.NOT_READY)
 
-Judged = list[Judgement | InputError]
+T = TypeVar("T")
 
 log = logging.getLogger("spamnb")
 
 
-class _Job(NamedTuple):
-    """One request for verdicts, on its way from the reading thread to the scoring thread."""
-
-    user: str | None
-    contents: Sequence[Content]  # all mail, or all texts
-    is_recorded: bool  # its verdicts are logged and counted
-    since: float
-    answer: Future[Judged]
-    read: Sequence[Document | InputError] = ()  # one for each of the contents
-
-    def documents(self) -> list[Document]:
-        return [each for each in self.read if isinstance(each, Document)]
-
-
 class Dispatcher:
-    """Hands requests to the threads that score and learn.
+    """Its coroutines run on the server's event loop. A user of None is the config's own model."""
 
-    Any thread may call it. A user of None is the config's own model.
-    """
-
-    def __init__(self, config: Config, users: Users | None) -> None:
+    def __init__(self, config: Config, users: Users | None, workers: int = 1) -> None:
+        """Fork the workers. This must come before any thread starts."""
         self.config = config
         self.users = users
-        self._pool = Pool(Model(config.db, config.scoring))
-        self.metrics = Metrics(self._pool.__len__)
+        self.workers = workers
+        site = Model(config.db, config.scoring).site  # opens nothing, but refuses a bad URL
+        self._site = site.location if site else None
+        self._missing_site: NoModel | None = None
+        most_open = max(pool.raise_descriptor_limit() // workers, 1)
+        scoring = jobs.Settings(config.db, config.scoring, most_open)
+        learning = scoring._replace(most_open=_OPEN_FOR_LESSONS)
+        self._scorers = [WorkerQueue(scoring, batch_size=_BATCH) for _ in range(workers)]
+        self._learners = [WorkerQueue(learning, batch_size=1) for _ in range(workers)]
+        self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
         self._failure_log = FailureLog()
         self._site_failure_log = FailureLog()
-        self._unread: queue.SimpleQueue[_Job] = queue.SimpleQueue()
-        self._unscored: queue.Queue[list[_Job]] = queue.Queue(1)
-        self._threads = [
-            threading.Thread(target=work, daemon=True)
-            for work in (self._read_forever, self._score_forever)
-        ]
-        self.learner = Learner(config, self.metrics)
+        self.refits = Refits(config)
+        self.metrics = Metrics(lambda: sum(each.open_models for each in self._scorers))
 
     def start(self) -> None:
-        for thread in self._threads:
-            thread.start()
-        if self.users:
-            self._probe()  # so that a mistyped site model is logged at once
+        for each in self._scorers + self._learners:
+            each.start()
 
     def is_alive(self) -> bool:
-        return all(thread.is_alive() for thread in self._threads)
+        return all(each.is_alive() for each in self._scorers + self._learners)
+
+    def stop(self) -> None:
+        self.refits.stop()
+        deadline = time.monotonic() + DEFAULT_DEADLINE
+        for each in self._scorers + self._learners:
+            each.stop(max(deadline - time.monotonic(), 0))
 
     def user_named(self, name: str | None) -> str | None:
         """Return the user that a client's name stands for, or None if there is only one model."""
-        return name_of(name) if name is not None and self.users else None
+        return self.users.named(name) if name is not None and self.users else None
 
-    def judge(
-        self, user: str | None, contents: Sequence[Content], *, is_recorded: bool = True
-    ) -> Future[Judged]:
-        """Queue messages or texts to be scored, and return at once."""
-        job = _Job(user, contents, is_recorded, time.monotonic(), Future())
-        self._unread.put(job)
-        return job.answer
-
-    def teach(
-        self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
-    ) -> Teaching:
-        """Queue lessons for a user's model, and return at once. A label of None forgets."""
-        db = self._db_of(user) or self.config.db
-        return self.learner.teach(user, db, contents, label, reason)
-
-    def problem(self) -> str:
-        """Score a message, and say what is wrong if a new user's mail would get no verdict."""
+    async def judge(
+        self,
+        user: str | None,
+        contents: Sequence[Content],
+        seconds: float,
+        *,
+        unsure_below: float | None = None,
+        is_recorded: bool = True,
+    ) -> list[Judgement | InputError]:
+        """Score messages or texts within a time. Any failure is logged before it is raised."""
+        since = time.monotonic()
+        job = Job(Score(unsure_below), self._db_of(user), contents)
         try:
-            self._probe().result(DEFAULT_DEADLINE)
-            if site := self.config.scoring.site_db:
-                with Model(site) as model:
-                    model.require()
-        except TimeoutError:
-            return f"no verdict within {DEFAULT_DEADLINE:g} s"
+            scored: list[Scored] = await _within(seconds, self._done(job, self._scorer_for))
+        except Exception as error:
+            self._failure_log.report(error, "mail passes unscored", user)
+            if is_recorded:
+                self.metrics.unscored.inc(len(contents))
+            raise
+        self._failure_log.clear(user)
+        self.metrics.seconds.observe(time.monotonic() - since)
+        for content, each in zip(contents, scored, strict=True):
+            if isinstance(each, InputError):
+                log.warning("%s passes unscored: %s", _name_for_log(content), each)
+                self.metrics.unscored.inc()
+            elif is_recorded:
+                self.metrics.verdict(user, *each)
+        return [each if isinstance(each, InputError) else each[1] for each in scored]
+
+    async def explain(
+        self, user: str | None, content: Content, label: str | None, seconds: float
+    ) -> Explanation:
+        """Explain a verdict. A learner does it, so that no mail waits for the wording."""
+        job = Job(Explain(label), self._db_of(user), [content])
+        explained: list[Explanation] = await _within(seconds, self._done(job, self._learner_for))
+        return explained[0]
+
+    async def teach(
+        self, user: str | None, contents: Sequence[Content], label: str | None, reason: str
+    ) -> Taught:
+        """Store lessons after the user's earlier ones, and return once they are on disk.
+
+        A label of None forgets. Any failure is logged before it is raised.
+        """
+        job = Job(Teach(label, reason), self._db_of(user), contents)
+        try:
+            taught: Taught = await _within(LESSON_SECONDS, self._done_in_turn(job))
+        except Exception as error:
+            log.error("cannot learn for user=%s: %s", user or "-", cause_of(error))
+            self.metrics.unlearned.inc(len(contents))
+            raise
+        for identity, outcome in zip(taught.identities, taught.outcomes, strict=True):
+            self.metrics.lesson(user, identity, label, outcome)
+        self.refits.note(job.db or self.config.db, taught.summary)
+        return taught
+
+    async def problem(self) -> str:
+        """Score a message, and say what is wrong if a new user's mail would get no verdict."""
+        user = self.user_named("nobody")
+        try:
+            await self.judge(user, [_PROBE], DEFAULT_DEADLINE, is_recorded=False)
         except Exception as error:
             return cause_of(error)
-        return ""
+        return cause_of(self._missing_site) if self._missing_site else ""
 
-    def _probe(self) -> Future[Judged]:
-        return self.judge(self.user_named("nobody"), [_PROBE], is_recorded=False)
+    async def _done_in_turn(self, job: Job) -> Any:
+        async with self._turns.setdefault(job.db, asyncio.Lock()):  # first come, first served
+            return await self._done(job, self._learner_for)
 
-    def _read_forever(self) -> None:
-        """Take the jobs that are waiting, read them as one batch, and pass them on."""
+    async def _done(self, job: Job, worker_for: Callable[[Job], WorkerQueue]) -> Any:
+        """Return a job's answer. It is sent again while its model is busy, or if its worker dies.
+
+        That is safe for a lesson too, which counts once however often it is taught.
+        """
+        pause = _FIRST_PAUSE_SECONDS
+        deaths = 0
         while True:
-            jobs = [self._unread.get()]
-            while len(jobs) < _BATCH and not self._unread.empty():
-                jobs.append(self._unread.get())
-            jobs = [job for job in jobs if job.answer.set_running_or_notify_cancel()]
-            with self._failing(jobs):
-                self._unscored.put(_read(jobs))
-            del jobs
+            worker = worker_for(job)
+            try:
+                return await asyncio.wrap_future(worker.submit(job))
+            except Busy:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            except WorkerDied:
+                deaths += 1
+                if deaths == _MOST_DEATHS or isinstance(job.task, Explain):  # which reads anew
+                    raise
+                if job.read is None:  # the mail may be the cause, so read it out of harm's way
+                    job = job._replace(read=await asyncio.to_thread(jobs.read, job))
+            finally:
+                if isinstance(job.task, Score):
+                    self._note_site(worker.has_site)
 
-    def _score_forever(self) -> None:
-        """Score each batch, in groups that have one user and are all mail or all texts."""
-        while True:
-            jobs = self._next_batch()
-            groups = defaultdict(list)
-            for job in jobs:
-                is_text = any(isinstance(each, str) for each in job.contents)
-                groups[job.user, is_text].append(job)
-            everything = [document for job in jobs for document in job.documents()]
-            with self._failing(jobs), self._pool.main.holding_site(everything) as has_site:
-                self._log_site_state(has_site)
-                for group in groups.values():
-                    with self._failing(group):
-                        self._score(group)
-            del jobs, groups
+    def _scorer_for(self, job: Job) -> WorkerQueue:
+        """Choose the scorer that keeps a user's model open, unless another has far less to do."""
+        own = self._scorers[self._number_for(job)]
+        idlest = min(self._scorers, key=len)
+        lead = _LEAD if job.db else 0
+        return idlest if len(own) > len(idlest) + lead else own
 
-    def _next_batch(self) -> list[_Job]:
-        """Wait for jobs that have been read. If none come soon, close the models meanwhile."""
-        try:
-            return self._unscored.get(timeout=_IDLE_SECONDS)
-        except queue.Empty:
-            while self._unscored.empty() and self._pool.release_one():
-                pass
-            return self._unscored.get()
+    def _learner_for(self, job: Job) -> WorkerQueue:
+        return self._learners[self._number_for(job)]
 
-    def _log_site_state(self, has_site: bool) -> None:
+    def _number_for(self, job: Job) -> int:
+        return hash(job.db) % self.workers
+
+    def _note_site(self, has_site: bool | None) -> None:
         """Log that the site model is missing, or that it is back."""
         if has_site:
+            self._missing_site = None
             self._site_failure_log.clear()
-        elif site := self._pool.main.site:
-            self._site_failure_log.report(NoModel.at(site.location), "new users' mail is unsure")
-
-    def _score(self, jobs: list[_Job]) -> None:
-        """Answer one user's jobs. A user who has no model yet gets unsure verdicts."""
-        user = jobs[0].user
-        documents = [each for job in jobs for each in job.documents()]
-        try:
-            judged = iter(self._pool.model_at(self._db_of(user)).judge(documents))
-        except NoModel:
-            if user is None:
-                raise
-            judged = iter([_UNTAUGHT] * len(documents))
-        self._failure_log.clear(user)
-        for job in jobs:
-            results: Judged = []
-            for content, document in zip(job.contents, job.read, strict=True):
-                if isinstance(document, InputError):
-                    log.warning("%s passes unscored: %s", _name_for_log(content), document)
-                    self.metrics.unscored.inc()
-                    results.append(document)
-                    continue
-                judgement = next(judged)
-                results.append(judgement)
-                if job.is_recorded:
-                    self.metrics.verdict(user, document.identity, judgement)
-            self.metrics.seconds.observe(time.monotonic() - job.since)
-            job.answer.set_result(results)
-
-    @contextmanager
-    def _failing(self, jobs: list[_Job]) -> Iterator[None]:
-        """Let an error fail only these jobs. One user's damaged model is no trouble of others."""
-        try:
-            yield
-        except Exception as error:
-            self._failure_log.report(error, "mail passes unscored", jobs[0].user if jobs else None)
-            for job in jobs:
-                if job.answer.done():
-                    continue
-                if job.is_recorded:
-                    self.metrics.unscored.inc(len(job.contents))
-                job.answer.set_exception(error)
+        elif has_site is not None and self._site:
+            self._missing_site = NoModel.at(self._site)
+            self._site_failure_log.report(self._missing_site, "new users' mail is unsure")
 
     def _db_of(self, user: str | None) -> str | None:
         return self.users.db_of(user) if self.users and user else None
 
 
-def _read(jobs: list[_Job]) -> list[_Job]:
-    """Read the contents of all the jobs together, and give each job its own results."""
-    items = [Item("", content) for job in jobs for content in job.contents]
-    results = iter(bulk.documents(items))
-    return [job._replace(read=list(islice(results, len(job.contents)))) for job in jobs]
+async def _within(seconds: float, work: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            return await work
+    except TimeoutError:
+        raise Busy(
+            f"no answer within {seconds:g} s, as the model or the server is busy; try again"
+        ) from None
 
 
 def _name_for_log(content: Content) -> str:

@@ -1,4 +1,4 @@
-"""The models that the scoring thread keeps open: the most recently used, within a bound."""
+"""The models that a worker process keeps open: the most recently used, within a bound."""
 
 import resource
 from collections import OrderedDict
@@ -7,7 +7,8 @@ from spamnb.model.model import Model
 
 MOST_MODELS = 1024
 _DESCRIPTORS_EACH = 3  # for an open model
-_OTHER_DESCRIPTORS = 800  # for connections and lessons
+_OTHER_DESCRIPTORS = 800  # for connections
+_CLOSED_AT_ONCE = 8
 
 
 def raise_descriptor_limit() -> int:
@@ -23,9 +24,9 @@ def raise_descriptor_limit() -> int:
 class Pool:
     """The config's own model, and the users' that are open. Its length counts only the latter."""
 
-    def __init__(self, main: Model) -> None:
+    def __init__(self, main: Model, most: int) -> None:
         self.main = main
-        self._most = raise_descriptor_limit()
+        self._most = most
         self._open: OrderedDict[str, Model] = OrderedDict()
 
     def __len__(self) -> int:
@@ -37,16 +38,18 @@ class Pool:
             return self.main
         if db not in self._open:
             if len(self._open) >= self._most:
-                self.release_one()
+                self._release_oldest()
             self._open[db] = self.main.beside(db)
         self._open.move_to_end(db)
         return self._open[db]
 
-    def release_one(self) -> bool:
-        """Close the one that has been idle longest. Return false once all are closed."""
+    def release_some(self) -> None:
+        """Close the few that have been idle longest, and with the last of them the config's own."""
+        for _ in range(min(len(self._open), _CLOSED_AT_ONCE)):
+            self._release_oldest()
         if not self._open:
             self.main.release()
-            return False
+
+    def _release_oldest(self) -> None:
         _, model = self._open.popitem(last=False)
         model.release(with_site=False)
-        return True

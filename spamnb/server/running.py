@@ -7,7 +7,6 @@ import socket
 import threading
 from contextlib import suppress
 
-from spamnb.reading import contained
 from spamnb.server.connections import Connections, Options
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.service import systemd
@@ -30,7 +29,6 @@ async def run(
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, lambda: None)
-    contained.start_worker()
     dispatcher.start()
     connections = Connections(dispatcher, options)
     servers = [await connections.listen(listener) for listener in spamd]
@@ -41,11 +39,13 @@ async def run(
         http_server = api.server(dispatcher, options, http, token)
         threading.Thread(target=http_server.run, daemon=True).start()
         addresses.append("http://{}:{}".format(*http.getsockname()))
+    if dispatcher.users:
+        await dispatcher.problem()  # so that a mistyped site model is logged at once
     log.info("listening on %s", ", ".join(addresses))
     systemd.notify("READY=1")
     while not stopping.is_set() and dispatcher.is_alive():
         systemd.notify("WATCHDOG=1")
-        dispatcher.learner.maintain()
+        dispatcher.refits.start_next()
         pause = min(systemd.heartbeat_seconds(), _MAINTENANCE_SECONDS)
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), pause)
@@ -53,4 +53,4 @@ async def run(
     for server in servers:
         server.close()
     await connections.finish()
-    dispatcher.learner.stop()
+    dispatcher.stop()

@@ -1,11 +1,8 @@
 """What each of spamd's requests does, and the fields by which our own client asks for more."""
 
-import asyncio
 import logging
 import os
 import socket
-from concurrent.futures import Future
-from typing import TypeVar
 
 from spamnb import __version__, config
 from spamnb.delivery import client
@@ -19,8 +16,6 @@ from spamnb.server.dispatcher import Dispatcher
 from spamnb.server.spamd import Refusal, Request
 from spamnb.store import is_same_place
 
-T = TypeVar("T")
-
 log = logging.getLogger("spamnb")
 
 
@@ -31,7 +26,7 @@ async def reply_to(
     if request.verb in spamd.FIXED_REPLIES:
         return spamd.FIXED_REPLIES[request.verb]
     if request.verb == "HEALTH":
-        if problem := await asyncio.to_thread(dispatcher.problem):
+        if problem := await dispatcher.problem():
             raise Refusal("EX_UNAVAILABLE", problem)
         return spamd.reply([])
     try:
@@ -58,11 +53,9 @@ async def _verdict(
         raise Refusal("EX_UNAVAILABLE", "this server has another user, model or settings")
     stamp = None
     try:
-        [judged] = await _in_time(dispatcher.judge(user, [request.message]))
+        [judged] = await dispatcher.judge(user, [request.message], DEFAULT_DEADLINE)
         if not isinstance(judged, InputError):
             stamp = stamp_of(judged, dispatcher.config.scoring.spam_cutoff)
-    except TimeoutError:
-        log.warning("no answer within %g s; the message passes unscored", DEFAULT_DEADLINE)
     except Exception:  # the dispatcher has logged it
         pass
     if is_for_filter and not stamp:
@@ -79,10 +72,7 @@ async def _tell(request: Request, dispatcher: Dispatcher, user: str | None) -> b
                 return spamd.reply([])
         else:
             label = spamd.label_told(request)
-        accepted, stored = dispatcher.teach(user, [request.message], label, "TELL")
-        await _in_time(accepted)
-        # A mail client is waiting, so a lesson in the backlog counts as taken.
-        outcome = stored.result()[0] if stored.done() else lessons.NEW
+        [outcome] = (await dispatcher.teach(user, [request.message], label, "TELL")).outcomes
     except Refusal:
         raise
     except InputError as error:
@@ -90,11 +80,6 @@ async def _tell(request: Request, dispatcher: Dispatcher, user: str | None) -> b
     except Exception:
         raise Refusal("EX_TEMPFAIL", "the lesson was not stored; see the server's log") from None
     return spamd.told_reply(request, changed=outcome not in (lessons.KNOWN, lessons.UNKNOWN))
-
-
-async def _in_time(answer: Future[T]) -> T:
-    async with asyncio.timeout(DEFAULT_DEADLINE):
-        return await asyncio.wrap_future(answer)
 
 
 def _scores_alike(packed: str, ours: config.Config, peer: socket.socket) -> bool:

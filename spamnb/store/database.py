@@ -23,6 +23,7 @@ class Schema(NamedTuple):
     tables: str
     cure_for_damage: str
     may_start_afresh: bool = False  # in an empty file
+    is_durable: bool = False  # every commit is synced, and so outlasts a power cut
 
 
 def make_private_folder(path: str) -> None:
@@ -31,6 +32,17 @@ def make_private_folder(path: str) -> None:
         make_private_folder(os.path.dirname(path))
         with suppress(FileExistsError):
             os.mkdir(path, 0o700)
+            _sync_folder(os.path.dirname(path) or ".")
+
+
+def _sync_folder(path: str) -> None:
+    """Make a new name in a folder outlast a power cut. SQLite syncs only its file's own folder."""
+    with suppress(OSError):  # not every folder may be read, nor every file system's be synced
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def may_write(path: str) -> bool:
@@ -77,7 +89,8 @@ def connect(
                 return None
             _create(connection, path, schema, timeout)
         connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
+            f"PRAGMA synchronous = {'FULL' if schema.is_durable else 'NORMAL'};"
+            "PRAGMA secure_delete = ON;"
             f"PRAGMA cache_size = -{cache_kib};"
             "PRAGMA journal_size_limit = 8000000; PRAGMA temp_store = MEMORY;"
         )

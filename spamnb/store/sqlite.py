@@ -48,6 +48,7 @@ _SCHEMA = database.Schema(
     ) WITHOUT ROWID;
     {"; ".join(_NEWER_TABLES)}""",
     "stop spamnb, move it away with its -wal and -shm files, then restore a backup or train again",
+    is_durable=True,
 )
 _REPLACE_ENTRY = f"REPLACE INTO ledger VALUES ({', '.join('?' * len(Entry._fields))})"
 _ROWS_AT_ONCE = 100

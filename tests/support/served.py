@@ -4,7 +4,8 @@ import http.client
 import json
 import os
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from helpers import SPAMNB, Daemon
@@ -52,6 +53,17 @@ class Server(Daemon):
             return Reply(reply.status, reply.headers, reply.read())
 
 
+def workers_of(server):
+    """List the ids of its worker processes, which are its children but for any upkeep."""
+    found = []
+    for listing in Path(f"/proc/{server.process.pid}/task").glob("*/children"):
+        with suppress(OSError):  # it has just ended
+            for pid in listing.read_text().split():
+                command = Path(f"/proc/{pid}/cmdline").read_bytes()
+                found += [int(pid)] if b"serve" in command else []
+    return found
+
+
 @contextmanager
 def served(folder, *options, **popen):
     """`folder` is its home, its working folder and its XDG_RUNTIME_DIR."""
@@ -66,6 +78,7 @@ def served(folder, *options, **popen):
     try:
         server.wait_for("listening")
         yield server
-        server.stop()
+        if process.returncode is None:  # or else the test has killed it
+            server.stop()
     finally:
         server.kill()

@@ -4,9 +4,11 @@ import json
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
-from helpers import entry, eventually, run
+from helpers import entry, run
 from openapi_schema_validator import OAS30Validator
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
@@ -16,6 +18,7 @@ from synthetic import message
 from spamnb.model.model import Model
 from spamnb.server import api
 from spamnb.server.connections import Options
+from spamnb.server.http_server import MAX_CONNECTIONS
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 TEXTS = ["Claim your FREE reward now, cheap pills", "Minutes of the planning meeting"]
@@ -56,7 +59,7 @@ def call(server, description):
 
 def test_the_description_is_valid_and_has_every_route_and_limit(description):
     validate(description)
-    app = api.application(None, Options(True, 1, 1), TOKEN)
+    app = api.application(None, None, Options(True, 1, 1), TOKEN)
     routes = {
         (rule.rule, method.lower())
         for rule in app.url_map.iter_rules()
@@ -71,7 +74,42 @@ def test_the_description_is_valid_and_has_every_route_and_limit(description):
 
 def test_mail_gets_the_object_that_classify_prints(server, call):
     printed = run("classify", "--json", "--db", server.folder / "site.db", stdin=SPAM).out
-    assert call("POST", "/v1/classify", SPAM) == json.loads(printed)
+    reply = call("POST", "/v1/classify", SPAM)
+    spam = reply["probability"]
+    assert reply.pop("probabilities") == {"spam": spam, "ham": pytest.approx(1 - spam)}
+    assert reply == json.loads(printed)
+
+
+def test_explain_gives_the_shares_of_the_score_or_of_any_label(call):
+    explained = call("POST", "/v1/explain", SPAM)
+    shares = {each["token"]: each["share"] for each in explained.pop("tokens")}
+    assert explained == call("POST", "/v1/classify", SPAM)
+    assert sum(shares.values()) == pytest.approx(explained["score"])
+    against = call("POST", "/v1/explain?label=ham&user=new", SPAM)["tokens"]
+    assert {each["token"]: -each["share"] for each in against} == pytest.approx(shares)
+    first, second = call("POST", "/v1/explain", {"texts": TEXTS})["results"]
+    assert "pills" in [each["token"] for each in first["tokens"]] and second["verdict"] == "ham"
+
+
+def test_forget_takes_a_lesson_back(call):
+    assert call("POST", "/v1/learn?label=spam&user=fay", HAM)["verdict"] == "spam"
+    outcomes = [call("POST", "/v1/forget?user=fay", HAM)["outcome"] for _ in range(2)]
+    assert outcomes == ["forgotten", "unknown"]
+    assert call("POST", "/v1/classify?user=fay", HAM)["verdict"] == "ham"
+    assert call("POST", "/v1/forget", {"texts": ["a"]}) == {"results": [{"outcome": "unknown"}]}
+
+
+def test_a_reply_says_that_a_label_is_new(call):
+    labels = ["spam", "rec.autos", "rec.autos", "rec.auto"]
+    replies = [call("POST", f"/v1/learn?label={label}&user=gil", HAM) for label in labels]
+    assert [each.get("new_label") for each in replies] == [None, True, None, True]
+
+
+def test_a_caller_can_ask_for_unsure_below_a_probability(call):
+    [plain] = call("POST", "/v1/classify", {"texts": TEXTS[1:]})["results"]
+    for step, verdict in ((-1e-6, "ham"), (1e-6, "unsure")):
+        path = f"/v1/classify?unsure_below={plain['probabilities']['ham'] + step}"
+        assert call("POST", path, {"texts": TEXTS[1:]})["results"][0]["verdict"] == verdict
 
 
 def test_texts_get_a_verdict_each_in_order(call):
@@ -127,8 +165,12 @@ def test_all_but_the_health_check_needs_the_token(server, description, call, giv
         ("learn", HAM, "message/rfc822", 400, "label=spam"),
         ("learn?label=unsure", HAM, "message/rfc822", 400, "choose another"),
         ("learn?label=a%1Bb", HAM, "message/rfc822", 400, "printable"),
+        ("classify?unsure_below=80", HAM, "message/rfc822", 400, "between 0 and 1"),
+        ("classify?unsure_below=nan", HAM, "message/rfc822", 400, "between 0 and 1"),
+        ("explain?label=bills", HAM, "message/rfc822", 400, "one of: ham, spam"),
+        ("forget?label=ham", HAM, "message/rfc822", 400, "only user"),
     ],
-    ids=range(17),
+    ids=range(21),
 )
 def test_a_bad_request_gets_its_cure_as_json(call, path, body, kind, status, cure):
     assert cure in call("POST", f"/v1/{path}", body, status, Content_Type=kind)["error"]
@@ -143,6 +185,40 @@ def test_the_web_servers_own_refusals_are_json_too(server, call):
         client.sendall(b"nonsense\r\n\r\n")
         head, _, body = client.makefile("rb").read().partition(b"\r\n\r\n")
     assert b" 400 " in head and json.loads(body)["error"]
+
+
+def test_a_client_that_sends_too_much_before_it_reads_is_told_the_limit(server, call):
+    for headers in ({}, {"Expect": "100-continue"}):
+        assert (
+            str(MAX_SIZE) in call("POST", "/v1/learn", b"x" * (68 << 20), 413, **headers)["error"]
+        )
+
+
+def test_idle_connections_give_way_and_the_oldest_first(server, call):
+    with ExitStack() as stack:
+        idle = []
+        for _ in range(MAX_CONNECTIONS + 30):
+            idle.append(stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port, 5))))
+            idle[-1].request("GET", "/none")
+            idle[-1].getresponse().read()
+        call("GET", "/healthz")
+        assert idle[0].sock.recv(1) == b""
+        idle[-1].request("GET", "/healthz")
+        assert idle[-1].getresponse().status == 200
+
+
+@pytest.mark.parametrize(
+    ("accept", "kind"),
+    [
+        (None, "text/plain; version=0.0.4"),
+        ("text/plain;version=0.0.4;q=0.5,*/*;q=0.1", "text/plain; version=0.0.4"),
+        ("application/openmetrics-text;version=1.0.0", "application/openmetrics-text; version=1."),
+    ],
+)
+def test_metrics_come_in_the_format_asked_for(server, accept, kind):
+    reply = server.http("GET", "/metrics", Accept=accept)
+    assert reply.headers["Content-Type"].startswith(kind)
+    assert reply.body.endswith(b"# EOF\n") == ("openmetrics" in kind)
 
 
 def test_metrics_count_both_protocols_and_name_no_user(server, call):
@@ -169,6 +245,7 @@ def test_a_plain_server_refuses_lessons_and_users_and_says_when_it_has_no_model(
     with served(home) as server:
         for path, status, cure in (
             ("learn?label=spam", 403, "--allow-tell"),
+            ("forget", 403, "--allow-tell"),
             ("classify?user=ann", 400, "--users"),
             ("classify", 503, "spamnb train"),
         ):
@@ -182,12 +259,10 @@ def test_lessons_for_a_busy_model_leave_threads_for_other_requests(server, call)
         return server.http("POST", "/v1/learn?label=ham&user=busy", message("ham", number))
 
     call("POST", "/v1/learn?label=spam&user=busy", SPAM)
-    with ThreadPoolExecutor(10) as clients:
+    with ThreadPoolExecutor(40) as clients:
         with Model(str(server.folder / "users/busy/model.db")) as model, model.store.writing():
-            asked = [clients.submit(learn, number) for number in range(10)]
-            eventually(lambda: sum(each.done() for each in asked) == 6)
-            call("GET", "/healthz")
-        replies = [each.result() for each in asked]
-    assert sorted(reply.status for reply in replies) == [200] * 4 + [503] * 6
-    assert all("queued" in reply.json["error"] for reply in replies if reply.status == 503)
-    eventually(lambda: server.log.count("told user=busy ") == 11)
+            asked = [clients.submit(learn, number) for number in range(40)]
+            for _ in range(20):
+                call("POST", "/v1/classify?user=busy", SPAM)
+            assert not any(each.done() for each in asked)
+        assert [each.result().json["outcome"] for each in asked] == ["new"] * 40

@@ -3,12 +3,13 @@
 import os
 import resource
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from helpers import entry, eventually, run
-from served import served
+from served import served, workers_of
 from synthetic import message
 
 from spamnb import Classifier
@@ -31,7 +32,8 @@ def server(tmp_path_factory, trained_once):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS, DESCRIPTORS))
 
-    with served(folder, "--config", "config.toml", "--allow-tell", preexec_fn=limit) as server:
+    options = "--config", "config.toml", "--allow-tell", "--workers=2"
+    with served(folder, *options, preexec_fn=limit) as server:
         yield server
 
 
@@ -76,7 +78,7 @@ def test_an_unknown_user_creates_nothing(server):
 def test_open_models_and_descriptors_are_bounded(server):
     def open_models():
         files = []
-        for descriptor in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        for descriptor in (d for p in workers_of(server) for d in Path(f"/proc/{p}/fd").iterdir()):
             with suppress(FileNotFoundError):  # closed since it was listed
                 files.append(os.readlink(descriptor))
         return sum("/many" in file and file.endswith(".db") for file in files)
@@ -104,13 +106,30 @@ def test_a_damaged_model_troubles_only_its_user(server):
 
 def test_lessons_for_a_busy_model_wait_in_order_and_hold_up_nobody(server):
     server.teach("spam", SPAM, "locked")
-    with Model(str(path := model_of(server, "locked"))) as model, model.store.writing():
-        for label in ("spam", "ham"):
-            assert server.teach(label, HAM, "locked") == {"DidSet": "local"}
-        server.teach("ham", HAM, "unlocked")
-        assert entry(HAM, model_of(server, "unlocked")) and not entry(HAM, path)
-    eventually(lambda: server.log.count("told user=locked ") == 3)
+    labels = ["spam", "ham", "spam", "spam", "ham"]
+    with ThreadPoolExecutor() as clients:
+        with Model(str(path := model_of(server, "locked"))) as model, model.store.writing():
+            told = []
+            for label in labels:
+                told.append(clients.submit(server.teach, label, HAM, "locked"))
+                for _ in range(5):  # during which that lesson arrives
+                    server.teach("ham", HAM, "unlocked")
+                    assert server.verdict(SPAM, "locked") == "spam"
+            assert entry(HAM, model_of(server, "unlocked")) and not any(t.done() for t in told)
+        assert [bool(each.result()) for each in told] == [True, True, True, False, True]
     assert entry(HAM, path) == ("ham", "person")
+
+
+def test_with_domains_a_users_addresses_share_the_model_that_exists(site, home):
+    with Classifier("users/old@home.example/model.db", site_db=site) as old:
+        old.learn(HAM, "spam", correct=True)
+    options = "--users=users", "--site-db", site, "--allow-tell", "--user-domains=home.example"
+    with served(home, *options) as server:
+        server.teach("spam", HAM, "New+bills@Home.example")
+        for name in ("old", "new"):
+            spellings = [name, f"{name}@home.example", f"{name}+x@home.example", f"{name}@b.org"]
+            assert [server.verdict(HAM, each) for each in spellings] == ["spam"] * 3 + ["ham"]
+    assert sorted(os.listdir("users")) == ["new", "old@home.example"]
 
 
 def test_a_refit_comes_after_the_reply(server, trained_once):

@@ -106,3 +106,44 @@ def test_a_message_is_the_same_however_it_is_wrapped(db, wrapping):
         assert classifier.forget(wrapped)
         with pytest.raises(SpamnbError, match="placeholder"):
             classifier.learn(WRAPPINGS[wrapping](STUB), "ham")
+
+
+TOPICS = {
+    "the engine and the brakes": "cars",
+    "a new engine oil": "cars",
+    "the orbit of the moon": "space",
+    "the goalkeeper saved it": "sport",
+}
+
+
+def test_it_lists_its_labels_and_explains_any_of_them():
+    with Classifier(":memory:") as classifier:
+        assert classifier.labels == {}
+        classifier.learn_many(TOPICS, TOPICS.values())
+        assert classifier.labels == {"cars": 2, "space": 1, "sport": 1}
+        text = "engine oil in orbit"
+        assert classifier.explain(text, "Cars") == classifier.explain(text)
+        shares = dict(classifier.explain(text, "space"))
+        assert shares["orbit"] > 0 > shares["engine"]
+        assert sum(shares.values()) == pytest.approx(-classifier.classify(text).score)
+        with pytest.raises(SpamnbError, match="one of: cars, space, sport"):
+            classifier.explain(text, "car")
+
+
+def test_a_caller_can_ask_for_unsure_below_a_probability():
+    with Classifier("topics.db") as plain, Classifier("topics.db", unsure_below=0.6) as wary:
+        plain.learn_many(TOPICS, TOPICS.values())
+        vague, clear = wary.classify_many(["the", "a new engine oil and brakes"])
+        assert (vague.verdict, vague.reason, clear.verdict) == ("unsure", "unlikely", "cars")
+        assert plain.classify("the").verdict in TOPICS.values()
+        assert plain.classify("the").probabilities == vague.probabilities
+
+
+def test_labels_are_limited_and_a_refusal_changes_nothing(monkeypatch):
+    monkeypatch.setattr("spamnb.model.model.MOST_LABELS", 3)
+    with Classifier(":memory:") as classifier:
+        classifier.learn_many(TOPICS, TOPICS.values())
+        with pytest.raises(SpamnbError, match="at most 3 labels"):
+            classifier.learn_many(["wheels", "bread"], ["cars", "food"])
+        classifier.learn("pills", "spam")
+        assert classifier.labels == {"cars": 2, "spam": 1, "space": 1, "sport": 1}

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from spamnb.errors import ConfigError, InputError
@@ -27,12 +28,47 @@ def name_of(user: str) -> str:
     return name
 
 
+def _plain(name: str, domains: Sequence[str]) -> str:
+    """Drop a name's +tag, and its domain if that is listed. All are as `name_of` spells them.
+
+    >>> _plain("ann+bills@home.example", ["home.example"]), _plain("ann+x@b.org", ["home.example"])
+    ('ann', 'ann@b.org')
+    """
+    local, at, domain = name.rpartition("@") if "@" in name else (name, "", "")
+    local = local.partition("+")[0] or local
+    return local if local and domain in domains else local + at + domain
+
+
 class Users:
-    def __init__(self, place: str) -> None:
+    """The users of a site. With `domains`, all the spellings of one address are one user."""
+
+    def __init__(self, place: str, domains: Sequence[str] = ()) -> None:
         """`place` is a folder, or a Redis URL."""
         self._place = place if is_url(place) else os.path.abspath(os.path.expanduser(place))
         if os.path.isfile(self._place):
             raise ConfigError(f"{place} is a file; give --users a folder, or a Redis URL")
+        self._domains = list(map(name_of, domains))
+        # For each plain name, the spellings that have a model from before the domains were set.
+        self._stored: dict[str, list[str]] = {}
+        if domains and (is_url(place) or os.path.exists(self._place)):
+            for name in sorted(self.names(), key=lambda name: ("+" in name, "@" in name)):
+                self._stored.setdefault(_plain(name, self._domains), []).append(name)
+
+    def named(self, given: str) -> str:
+        """Return the user that a client's name stands for.
+
+        A spelling that has a model keeps it, and the plainest of those serves the others.
+        """
+        name = name_of(given)
+        if not self._domains:
+            return name
+        plain = _plain(name, self._domains)
+        stored = self._stored.get(plain, [plain])
+        return name if name in stored else stored[0]
+
+    def divided(self) -> list[list[str]]:
+        """List the names of each user who has several models, the plainest first."""
+        return [names for names in self._stored.values() if len(names) > 1]
 
     def db_of(self, name: str) -> str:
         if is_url(self._place):

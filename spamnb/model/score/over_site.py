@@ -46,18 +46,19 @@ class SiteScorer:
         sites = self._site.opinions(bags, () if self._own_weight else signs)
         return list(map(self._joined, owns, sites))
 
-    def shares(self, bag: Bag) -> Shares:
-        shares = self.site_shares(bag)
-        for key, share in self.own.shares(bag).items():
+    def shares(self, bag: Bag, signs: Signs = (), label: str | None = None) -> Shares:
+        """As a Scorer's. The user's model alone tells one good label from another."""
+        if label not in (None, SPAM) and self._own_divides and label in self.own.labels:
+            return self.own.shares(bag, signs, label)
+        shares = self.site_shares(bag, () if self._own_weight else signs, label)
+        for key, share in _shares_of(self.own, bag, signs, label).items():
             shares[key] = self._own_weight * share + shares.get(key, 0)
         return shares
 
-    def site_shares(self, bag: Bag) -> Shares:
+    def site_shares(self, bag: Bag, signs: Signs = (), label: str | None = None) -> Shares:
         """Return the site's part of `shares`."""
-        return {key: self._site_weight * share for key, share in self._site.shares(bag).items()}
-
-    def sign_shares(self, signs: Signs) -> Shares:
-        return (self.own if self._own_weight else self._site).sign_shares(signs)
+        shares = _shares_of(self._site, bag, signs, label)
+        return {key: self._site_weight * share for key, share in shares.items()}
 
     def _joined(self, own: Opinion, site: Opinion) -> Opinion:
         weighted = [(self._own_weight, own), (self._site_weight, site)]
@@ -82,6 +83,11 @@ class SiteScorer:
             score=sum(weight * each.score for weight, each in weighted),
             has_known_words=own.has_known_words or site.has_known_words,
         )
+
+
+def _shares_of(scorer: Scorer, bag: Bag, signs: Signs, label: str | None) -> Shares:
+    """Return one model's shares, of which it has none for a label that it lacks."""
+    return scorer.shares(bag, signs, label) if label in (None, *scorer.labels) else {}
 
 
 def _weights(own: Scorer, site: Scorer) -> tuple[float, float]:

@@ -87,17 +87,25 @@ class Scorer(ABC):
         """Turn rows of scores into rows of probabilities."""
         return softmax(self._slope * scores + self._bias)
 
-    def shares(self, bag: Bag) -> Shares:
-        """Split the score of the table's only message among its tokens and any fixed terms."""
+    def shares(self, bag: Bag, signs: Signs = (), label: str | None = None) -> Shares:
+        """Split the score of the table's only message among its tokens, signs and fixed terms.
+
+        With a `label`, split that label's lead over the best other.
+        """
         if len(self.labels) < 2:
             return {}
         tokens, fixed = self._terms(bag)
+        is_spam = np.array(self.labels) == SPAM
+        fixed = fixed | {str(name): n * is_spam for name, n in self.sign_shares(signs).items()}
         scores = tokens.sum(axis=1) + sum(fixed.values())
         calibrated = self._slope * scores + self._bias
-        label, rival = self._label_and_rival(scores.tolist(), calibrated.tolist())
-        leads = (tokens[label] - tokens[rival]).tolist()
+        own, rival = self._label_and_rival(scores.tolist(), calibrated.tolist())
+        if label:
+            own = self.labels.index(label)
+            rival = margin.rival_of(scores.tolist(), own)
+        leads = (tokens[own] - tokens[rival]).tolist()
         shares: Shares = dict(zip(bag.keys.tolist(), leads, strict=True))
-        return shares | {name: float(term[label] - term[rival]) for name, term in fixed.items()}
+        return shares | {name: float(term[own] - term[rival]) for name, term in fixed.items()}
 
     def sign_shares(self, signs: Signs) -> Shares:
         """Return what each sign adds to the score of spam."""

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     NEAR_COPY = "near-copy"
     NOT_READY = "not-ready"
     NO_KNOWN_WORDS = "no-known-words"
+    UNLIKELY = "unlikely"
     FEW_NOTICES = "few-notices"
     SPAM_CUTOFF = "spam-cutoff"
     BETWEEN_CUTOFFS = "between-cutoffs"
@@ -156,6 +157,12 @@ RULES = (
         lambda e: not e.words.has_known_words,
         UNSURE,
         "the model knows none of its words",
+    ),
+    Rule(
+        Reason.UNLIKELY,
+        lambda e: max(e.words.chances.values()) < (e.settings.unsure_below or 0),
+        UNSURE,
+        "the probability of every label is below unsure_below",
     ),
     # Nothing is moved by a text's verdict, so for a text even a young model names its best label.
     Rule(

@@ -16,6 +16,7 @@ from spamnb import imapurl
 from spamnb.cli.options import PATH, F, complain, settings, text_options, together
 from spamnb.config import label_named
 from spamnb.errors import InputError
+from spamnb.labels import HAM, MOST_LABELS, SPAM
 from spamnb.sources import Item, LeftOut, files, folders, texts
 from spamnb.sources.files import STDIN, File
 from spamnb.text import fields
@@ -123,6 +124,11 @@ class Reading(NamedTuple):
                 labels = Counter(row.label for row in found if row.label).most_common()
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
+            if len({label for label, _ in labels} - {SPAM, HAM}) > MOST_LABELS:
+                raise InputError(
+                    f"{path}: it has {len(labels):,} labels, and the limit is {MOST_LABELS:,}. "
+                    "Was a column of ids taken for them? Name the right one with --label-column"
+                )
             # A misspelt label would otherwise become a label of its own unnoticed.
             counts = ", ".join(f"{count} {label}" for label, count in labels)
             complain(path, f"rows by label: {counts or 'none'}")

@@ -70,6 +70,11 @@ def train(words: tuple[str, ...], **options: Any) -> None:
             counts = _train(model, config.db, items, is_single=is_single)
         except KeyboardInterrupt:
             raise SpamnbError("stopped; the model is sound, so run this again to finish") from None
+        except MemoryError:
+            raise SpamnbError(
+                "out of memory, which grows with labels times tokens; "
+                "check that the labels are not ids, or use fewer"
+            ) from None
     counts[_UNREADABLE] += unreadable
     _finish(counts, [lessons.NEW, lessons.KNOWN, lessons.RELABELLED])
 

@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
@@ -21,6 +22,10 @@ _TITLE_ROWS = 10
 _SAMPLE_ROWS = 5000
 _SAMPLE_CHARS = 2 << 20
 _MOST_COLUMNS = 1000
+_LONG_LINE_CHARS = 100_000
+_DELIMITERS = "\t,;|"
+_TOO_WIDE = f"has over {_MOST_COLUMNS} columns; keep only the text and the label"
+_TOO_LONG = f"is over the limit of {MAX_TEXT_BYTES >> 20} MiB for a row; shorten it"
 _LINE_END = re.compile(r"\r\n|[\r\n]")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _NAME_THE_COLUMNS = "name them with --text-column and --label-column"
@@ -45,6 +50,7 @@ def read(file: IO[str], name: str, columns: Columns, say: Callable[[str], None])
 
     The guesses are made from a sample. `file` must leave its line ends as they are.
     """
+    _require_bounded_lines(file)
     file.seek(0)
     sample = file.read(_SAMPLE_CHARS) + file.readline()
     file.seek(0)
@@ -67,6 +73,18 @@ def read(file: IO[str], name: str, columns: Columns, say: Callable[[str], None])
             repeats[text_hash] += 1
         except (InputError, ConfigError) as error:
             yield Item(source, InputError(str(error)))
+
+
+def _require_bounded_lines(file: IO[str]) -> None:
+    """Refuse a line that is too long, or has far too many cells, before anything splits it."""
+    file.seek(0)
+    for number, line in enumerate(iter(partial(file.readline, MAX_TEXT_BYTES + 1), ""), 1):
+        if len(line) < _LONG_LINE_CHARS:
+            continue
+        if '"' not in line and max(map(line.count, _DELIMITERS)) > len(line) / 4:
+            raise InputError(f"line {number} {_TOO_WIDE}")
+        if len(line) > MAX_TEXT_BYTES:
+            raise InputError(f"line {number} {_TOO_LONG}")
 
 
 _Fields = tuple[int, str | InputError, str]  # a row's line, its text or its fault, and its label
@@ -123,7 +141,7 @@ def _csv_rows(
         raise InputError("the table is empty")
     widest_at_top = max(len(row.cells) for row in rows[:_TITLE_ROWS])
     if widest_at_top > _MOST_COLUMNS or _usual_width(rows) > _MOST_COLUMNS:
-        raise InputError(f"it has over {_MOST_COLUMNS} columns; keep only the text and the label")
+        raise InputError(f"it {_TOO_WIDE}")
     start, text, label = _find_headings(rows, columns) or _guess_columns(rows, columns, say)
     for row in rows[: max(start - 1, 0)]:
         say(f"line {row.line} is taken as a title")
@@ -147,7 +165,7 @@ def _parse(file: IO[str], sample: str) -> Iterator[_TableRow]:
         sample = sample[hint.end() :]
         file.read(hint.end())
     else:
-        delimiter = max("\t,;|", key=lambda candidate: _evenness(sample[: 1 << 18], candidate))
+        delimiter = max(_DELIMITERS, key=lambda candidate: _evenness(sample[: 1 << 18], candidate))
     read_cell = _plain_tsv(sample) if delimiter == "\t" else None
     if read_cell:
         for number, text in enumerate(file, 1):
@@ -160,6 +178,8 @@ def _parse(file: IO[str], sample: str) -> Iterator[_TableRow]:
             yield _TableRow(line, cells)
             line = reader.line_num + 1  # type: ignore[attr-defined]
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(f"line {line} {_TOO_LONG}, or close its quotes") from error
         raise InputError(
             f'line {line} has a stray quote; put the cell in quotes and write each " in it as ""'
         ) from error

@@ -90,3 +90,25 @@ def test_a_missing_value_from_pandas_is_an_empty_cell():
     Path("rows.jsonl").write_text("\n".join(rows))
     assert "rows.jsonl:1" in run("train", "--table", "rows.jsonl", status=1).err
     assert learned() == {"spam": 1}
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        (lambda: "id,text\n" + "".join(f"{n},word{n}\n" for n in range(5000)), "column of ids"),
+        (
+            lambda: "label,text\nham,a\nspam," + "word " * (5 << 20),
+            "line 3 is over the limit of 24",
+        ),
+        (
+            lambda: 'label,text\nham,"' + ("w" * 999 + "\n") * 26_000 + '"',
+            "line 2 is over the limit",
+        ),
+        (lambda: "label,text\n" + "ham,a b\n" * 20 + "," * (30 << 20), "line 22 has over 1000 col"),
+    ],
+    ids=["ids", "line", "cell", "commas"],
+)
+def test_a_table_past_a_limit_is_refused_by_that_limit(home, rows, said):
+    (home / "table.csv").write_text(rows())
+    assert said in run("train", "--table", "table.csv", "--db", "m.db", status=1).err
+    assert not (home / "m.db").exists()

@@ -9,6 +9,7 @@ from helpers import documents, entry, eventually, folder_of, learned, program, r
 from neighbours import redis_server
 from redis import Connection
 from redis.client import Pipeline
+from served import served
 from synthetic import message
 
 from spamnb.model.admin.check import check
@@ -127,6 +128,20 @@ def test_mail_flows_and_lessons_wait_until_the_server_is_back(shared, box, start
     )
     assert b"X-Spamnb" in through_spamc()
     daemon.stop()
+
+
+def test_after_a_failover_lessons_follow_the_address_to_the_new_primary(shared, home):
+    with redis_server("--replicaof", "127.0.0.1", str(shared.port)) as replica:
+        eventually(lambda: "master_link_status:up" in replica.ask("info"))
+        (address := home / "primary").symlink_to(shared.folder / "socket")
+        with served(home, "--db", f"unix://{address}", "--allow-tell") as server:
+            server.teach("spam", SPAM, None)
+            replica.ask("replicaof", "no", "one")
+            shared.ask("replicaof", "127.0.0.1", str(replica.port))
+            address.unlink()
+            address.symlink_to(replica.folder / "socket")
+            assert server.teach("spam", HAM, None) == {"DidSet": "local"}
+        assert entry(HAM, replica.url) == ("spam", "person")
 
 
 def test_a_promoted_replica_has_the_whole_model(shared):

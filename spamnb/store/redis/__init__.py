@@ -260,7 +260,7 @@ class RedisStore:
         """Guard a step of the transaction, which cannot follow its keys to another node."""
         try:
             yield
-        except redis.WatchError:
+        except (redis.WatchError, redis.ReadOnlyError):  # after a failover, the next try reconnects
             raise Conflict from None
         except REFUSALS:
             # Wait until one node has them all, or the caller's few tries would be spent at once.

@@ -178,6 +178,9 @@ class Servers:
         """Run `work` at the slot's owner, or at the node to which that sends it by ASK."""
         try:
             return work(self._client(owner))
+        except redis.ReadOnlyError:  # it was demoted, and the address may now lead to its successor
+            self._client(owner).connection_pool.disconnect(inuse_connections=False)
+            return work(self._client(owner))
         except MovedError:
             self._ask_first(owner)  # it knows better than the node that gave the layout
             raise

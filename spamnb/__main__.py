@@ -6,8 +6,8 @@ import sys
 
 _COMMANDS = frozenset(
     "allow block check classify digest evaluate expire explain export filter forget health history"
-    " import mark rebuild-site refit review senders serve setup status tell tokens train undo unit"
-    " watch web".split()
+    " import login mark rebuild-site refit review senders serve setup status tell tokens train"
+    " undo unit watch web".split()
 )
 
 _WITH_VALUE = ("--db", "--site-db", "--config", "--account")

@@ -27,6 +27,18 @@ class Scoring(NamedTuple):
     unsure_below: float | None = None
 
 
+class OAuth(NamedTuple):
+    """Where and as what app an account signs in. What is left empty is its provider's."""
+
+    client_id: str
+    scope: str = ""
+    device_url: str = ""
+    token_url: str = ""
+
+    def given(self) -> dict[str, str]:
+        return {key: value for key, value in self._asdict().items() if value}
+
+
 class Config(NamedTuple):
     """All the settings: those of the whole file, or of one account."""
 
@@ -49,6 +61,7 @@ class Config(NamedTuple):
     password_command: str | None = None
     password_file: str | None = None
     token_command: str | None = None
+    oauth: OAuth | None = None
     accounts: tuple["Config", ...] = ()
     shared: "Config | None" = None  # the settings without an account's, if these have taken some
 
@@ -233,10 +246,12 @@ def _checked(key: str, value: object, where: str) -> object:
     check, wanted = _CHECKS[key]
     if key == "folders" and isinstance(value, dict):
         _require_known(value, list(FOLDER_ROLES), where)
+    if key == "oauth" and isinstance(value, dict):
+        _require_known(value, list(OAuth._fields), where)
     try:
         return check(value)
     except (ValueError, TypeError, AttributeError, ConfigError) as error:
-        if key == "url" and isinstance(error, ConfigError):
+        if key in ("url", "oauth") and isinstance(error, ConfigError):
             raise ConfigError(f"{where}: {error}") from error
         may_be_secret = key in ("db", "site_db", "users", "url", *SECRETS)
         shown = "" if may_be_secret else f", not {value!r}"
@@ -307,6 +322,20 @@ def _labels(table: Any) -> dict[str, str]:
     return labels
 
 
+def _oauth(table: Any) -> OAuth:
+    """Check an account's oauth. Tokens may go unencrypted only to this machine."""
+    from urllib.parse import urlsplit
+
+    oauth = OAuth(**{key: _text(_text(value).strip()) for key, value in table.items()})
+    for url in filter(None, (oauth.device_url, oauth.token_url)):
+        parts = urlsplit(url)
+        is_local = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "::1", "localhost")
+        is_secure = parts.scheme == "https" or is_local
+        if not (is_secure and parts.hostname and parts.port != 0 and url.isascii()):
+            raise ConfigError("device_url and token_url must be addresses that begin with https://")
+    return oauth
+
+
 # For each key: what checks and converts its value, and the words for what that wants.
 _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "db": (_text, "a path or a Redis URL"),
@@ -333,9 +362,10 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "password_command": (_text, "a shell command, in quotes"),
     "password_file": (_text, "a path"),
     "token_command": (_text, "a shell command, in quotes"),
+    "oauth": (_oauth, 'a table such as { client_id = "ID" }'),
     "ca_file": (_text, "a path"),
 }
-SECRETS = ("password_command", "password_file", "token_command")
+SECRETS = ("password_command", "password_file", "token_command", "oauth")
 _OWN = ("name", "maildir", "url", *SECRETS)  # only an account has these
 _SHARED = [key for key in _CHECKS if key not in _OWN]
 _PATHS = ("db", "site_db", "users", "maildir", "control", "password_file", "ca_file")

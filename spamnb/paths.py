@@ -12,6 +12,10 @@ def data_folder(environment: "Mapping[str, str]" = os.environ) -> str:
     return os.path.join(home, "spamnb")
 
 
+def tokens_folder() -> str:
+    return os.path.join(data_folder(), "tokens")
+
+
 def config_path(environment: "Mapping[str, str]" = os.environ) -> str:
     home = environment.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return os.path.join(home, "spamnb", "config.toml")

@@ -23,6 +23,7 @@ _SECTIONS = {
     "Look back": ("review", ["review", "history", "digest"]),
     "Mend": ("review", ["mark", "undo"]),
     "Or do both in a browser": ("web", ["web"]),
+    "Look after an account": ("accounts", ["login"]),
     "Measure": ("evaluate", ["evaluate"]),
     "Look after the model": ("maintain", ["check", "refit", "expire", "export", "import"]),
 }

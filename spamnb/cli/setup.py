@@ -8,18 +8,21 @@ from collections import Counter
 from contextlib import closing
 from email.utils import parseaddr
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from spamnb import config, imapurl
+from spamnb.cli import finding
+from spamnb.cli.accounts import sign_in, tell_daemon
 from spamnb.cli.options import PATH, given_settings, model_options
-from spamnb.config import Config
+from spamnb.config import Config, OAuth
 from spamnb.daemon import once
 from spamnb.errors import ConfigError, SpamnbError, printable
 from spamnb.mailbox import Folder, LoginRefused, Mailbox, planning
 from spamnb.mailbox.accounts import account_named, open_mailbox
-from spamnb.mailbox.imap import providers, secret
+from spamnb.mailbox.imap import providers, secret, tokens
+from spamnb.mailbox.imap.oauth import Tokens
 from spamnb.mailbox.places import INBOX
 from spamnb.paths import config_path
 from spamnb.senders import authresults
@@ -36,13 +39,22 @@ _SAMPLED = 100  # of the inbox's newest messages, to see which servers check its
 _LOGIN_TRIES = 3
 
 
+class _Trial(NamedTuple):
+    """What came of opening a mailbox."""
+
+    folders: list[Folder]
+    servers: list[str]  # that check the inbox's mail
+    new_tokens: Tokens | None  # if it took a sign-in
+
+
 @click.command("setup")
 @click.argument("address", required=False, type=PATH)
-@click.option("--server", metavar="HOST[:PORT]", help="The IMAP server [known, for big providers].")
-@click.option("--user", metavar="NAME", help="The name to log in with [ADDRESS].")
+@click.option("--server", metavar="HOST[:PORT]", help="The IMAP server [known, or looked up].")
+@click.option("--user", metavar="NAME", help="The name to log in with [by the provider].")
 @click.option("--password-command", metavar="COMMAND", help="Prints the password.")
 @click.option("--password-file", type=PATH, metavar="FILE", help="Holds the password.")
 @click.option("--token-command", metavar="COMMAND", help="Prints an OAuth access token.")
+@click.option("--client-id", metavar="ID", help="Your app's, to sign in to Microsoft by OAuth.")
 @click.option("--ca-file", type=PATH, metavar="FILE", help="Certificates to trust [the system's].")
 @click.option("--authserv-id", metavar="ID", help="Whose Authentication-Results to believe.")
 @click.option("--name", metavar="NAME", help="The account's name in the config.")
@@ -68,6 +80,9 @@ def setup_(
     ADDRESS is a mail address, imaps://USER@HOST or a Maildir. It tests the login, and changes
     nothing in the mailbox. A password that you type, or that is in SPAMNB_PASSWORD, is saved in a
     file that only you can read. Run it again to change an account's password.
+
+    It knows the servers of the big providers. For another domain it looks up the MX record, and
+    asks you to confirm its guess. Microsoft needs a --client-id: see docs/accounts.md.
     """
     asks = sys.stdin.isatty() and not yes
     given = given_settings()
@@ -79,8 +94,9 @@ def setup_(
     account = _account_at(address or given.get("account"), server, user, present, asks=asks)
     known_as = account.name if account in present.accounts else None
     name = _name_for(account, name, known_as, present)
-    keys = _login_keys(options, account)
+    keys = _login_keys(options | _provider_needs(options, account, asks=asks), account)
     keys["name"] = name
+    before = account
     saved_password = _saved_password_file(path, account)
     if saved_password and (asks or os.environ.get(secret.VARIABLE)):  # it may have changed
         account = account._replace(password_file=None)
@@ -88,10 +104,10 @@ def setup_(
 
     # Try it out.
     start_logging()
-    listed, servers = _log_in(account, asks=asks)
+    trial = _log_in(account, asks=asks)
     mailbox = account.url or account.maildir
-    click.echo(printable(f"Opened {mailbox}, which has {len(listed)} folders."))
-    authserv_id = authserv_id or _chosen_server(account, servers, asks=asks)
+    click.echo(printable(f"Opened {mailbox}, which has {len(trial.folders)} folders."))
+    authserv_id = authserv_id or _chosen_server(account, trial.servers, asks=asks)
     if authserv_id:
         authserv_id = config.merged({}, {"authserv_id": authserv_id}).scoring.authserv_id
         keys["authserv_id"] = authserv_id
@@ -105,12 +121,18 @@ def setup_(
     if account.url and not secret.has_own_source(account):
         keys["password_file"] = setup.save_password(path, account.url, secret.read(account))
         click.echo(printable(f"Saved the password in {keys['password_file']}, for you alone."))
+    if trial.new_tokens:
+        tokens.save(account, trial.new_tokens)
     if "db" in given:
         keys["db"] = given["db"] if "://" in given["db"] else _absolute(given["db"])
     _save(path, account, known_as, keys)
     if saved_password and "password_file" in keys and keys["password_file"] is None:
         Path(saved_password).unlink(missing_ok=True)  # another source has replaced it
+    if before.oauth and not account.oauth:
+        Path(tokens.path_for(account.url or "")).unlink(missing_ok=True)
     click.echo(printable(f"Saved the account {name} in {path}."))
+    if tell_daemon(before) and not (unit or start):
+        return
     _offer_service(path if own_path else None, unit=unit, start=start, asks=asks)
 
 
@@ -126,34 +148,18 @@ def _account_at(
         raise click.UsageError("give a mail address, imaps://USER@HOST or a Maildir")
     address = (address or click.prompt("Your mail address, or the path of a Maildir")).strip()
     is_name = any(each.name == address for each in present.accounts)
-    account = account_named(address if is_name else _mailbox(address, server, user, asks), present)
-    if (server or user) and (is_name or imapurl.is_url(address)):
-        raise click.UsageError("--server and --user go with a mail address; a URL holds its own")
-    return account
-
-
-def _mailbox(address: str, server: str | None, user: str | None, asks: bool) -> str:
-    """Return the URL or the Maildir that an answer stands for."""
-    if imapurl.is_url(address):
-        return address
-    if os.path.isdir(_absolute(address)) or not ("@" in address or server):
-        return _absolute(address)
-    address = parseaddr(address)[1] or address
-    domain = address.rpartition("@")[2]
-    provider = providers.of_domain(domain)
-    if asks and not server:
-        server = click.prompt("IMAP server", provider.host if provider else f"imap.{domain}")
-    if provider and not server:
-        server = provider.host
-    if not server:
-        raise click.UsageError(
-            printable(
-                f"the server for {domain} is not known; give it, as in --server imap.{domain}"
+    if is_name or imapurl.is_url(address):
+        if server or user:
+            raise click.UsageError(
+                "--server and --user go with a mail address; a URL holds its own"
             )
-        )
-    if asks and not user:
-        user = click.prompt("User name", address)
-    return setup.url_for(user or address, server)
+        return account_named(address, present)
+    if os.path.isdir(_absolute(address)) or not ("@" in address or server):
+        return account_named(_absolute(address), present)
+    address = parseaddr(address)[1] or address
+    return account_named(
+        finding.url_of(address, server, user, present.accounts, asks=asks), present
+    )
 
 
 def _name_for(account: Config, wanted: str | None, known_as: str | None, present: Config) -> str:
@@ -164,6 +170,42 @@ def _name_for(account: Config, wanted: str | None, known_as: str | None, present
     return wanted or known_as or setup.name_for(account, taken)
 
 
+def _provider_needs(options: dict[str, Any], account: Config, *, asks: bool) -> dict[str, str]:
+    """Ask for the options that an account's provider cannot do without, or else demand them."""
+    provider = _provider_of(account)
+    if not provider:
+        return {}
+    has_token = account.oauth or account.token_command or options["token_command"]
+    has_certificate = account.ca_file or options["ca_file"] or os.environ.get("SSL_CERT_FILE")
+    if provider.oauth and not (has_token or options["client_id"]):
+        key, question = "client_id", "Client id"
+        need = (
+            "Microsoft takes no password, only a sign-in through an app that you register. "
+            "At https://entra.microsoft.com, add an app registration for any organisation and "
+            "personal accounts, allow public client flows, and copy its client id. "
+            "docs/accounts.md has each step."
+        )
+    elif provider.is_bridge and not has_certificate:
+        key, question = "ca_file", "The path of its cert.pem"
+        need = (
+            "Proton Mail is reached through Proton Mail Bridge, which has a certificate of its "
+            "own. Export that in Bridge's advanced settings."
+        )
+    else:
+        return {}
+    if not asks:
+        raise click.UsageError(f"{need} Then give it with --{key.replace('_', '-')}.")
+    click.echo(need)
+    return {key: click.prompt(question).strip()}
+
+
+def _provider_of(account: Config) -> providers.Provider | None:
+    if not account.url:
+        return None
+    url = imapurl.parse(account.url)
+    return providers.of_host(url.host, url.port)
+
+
 def _login_keys(options: dict[str, Any], account: Config) -> dict[str, Any]:
     """Turn the options for logging in into config keys.
 
@@ -172,16 +214,18 @@ def _login_keys(options: dict[str, Any], account: Config) -> dict[str, Any]:
     if account.url and not (options["ca_file"] or account.ca_file):
         # A service would not have the variable.
         options = options | {"ca_file": os.environ.get("SSL_CERT_FILE")}
-    keys = {}
+    keys: dict[str, Any] = {}
     for key, value in options.items():
         if value:
             keys[key] = _absolute(value) if key.endswith("_file") else value
     if keys and not account.url:
         raise click.UsageError(f"a Maildir needs no --{min(keys).replace('_', '-')}")
+    if client_id := keys.pop("client_id", "").strip():
+        keys["oauth"] = (account.oauth or OAuth(client_id))._replace(client_id=client_id)
     sources = keys.keys() & set(config.SECRETS)
     if len(sources) > 1:
         raise click.UsageError(
-            "give one of --password-command, --password-file and --token-command"
+            "give one of --password-command, --password-file, --token-command and --client-id"
         )
     if sources:
         return dict.fromkeys(config.SECRETS) | keys
@@ -195,14 +239,12 @@ def _saved_password_file(path: str, account: Config) -> str | None:
     return None
 
 
-def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
-    """Open the mailbox, and return its folders and the servers that check the inbox's mail.
-
-    A typed password that is refused is asked for again.
-    """
-    provider = providers.of_host(imapurl.parse(account.url).host) if account.url else None
+def _log_in(account: Config, *, asks: bool) -> _Trial:
+    """Open the mailbox. If that is refused, ask for the password again, or run a sign-in."""
+    provider = _provider_of(account)
     if provider and provider.advice and not secret.has_own_source(account):
         click.echo(f"{provider.advice}.")
+    new_tokens = None
     tries = 0
     while True:
         if asks:
@@ -210,13 +252,17 @@ def _log_in(account: Config, *, asks: bool) -> tuple[list[Folder], list[str]]:
         try:
             with closing(open_mailbox(account)) as mailbox:
                 listed = mailbox.folders()
-                return listed, _usual_servers(mailbox, planning.plan(listed, account))
+                servers = _usual_servers(mailbox, planning.plan(listed, account))
+                return _Trial(listed, servers, new_tokens)
         except LoginRefused as error:
             tries += 1
-            if not asks or secret.has_own_source(account) or tries == _LOGIN_TRIES:
+            if account.oauth and not new_tokens:
+                new_tokens = sign_in(account)
+            elif asks and not secret.has_own_source(account) and tries < _LOGIN_TRIES:
+                click.echo(printable(error), err=True)
+                secret.ask(account)
+            else:
                 raise
-            click.echo(printable(error), err=True)
-            secret.ask(account)
 
 
 def _usual_servers(mailbox: Mailbox, plan: planning.Plan) -> list[str]:
@@ -260,6 +306,8 @@ def _abort() -> None:
 def _save(path: str, account: Config, known_as: str | None, keys: dict[str, Any]) -> None:
     """Write an account's keys to the config. A new one opens with its name and its mailbox."""
     opening = {"name": keys["name"]}
+    if keys.get("oauth"):
+        keys = keys | {"oauth": keys["oauth"].given()}
     if not known_as:
         if account.url:
             opening["url"] = account.url

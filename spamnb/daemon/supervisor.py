@@ -74,6 +74,8 @@ class Supervisor:
             # One stuck account must not have systemd kill the others.
             if any(time.monotonic() < t.last_heartbeat + _STUCK_SECONDS for t in self._threads):
                 systemd.notify("WATCHDOG=1")
+            if [t for t in self._threads if t.take_reload_request()]:  # by `setup` or `login`
+                return signal.SIGHUP
             with suppress(queue.Empty):
                 return self._signals.get(timeout=systemd.heartbeat_seconds())
 

@@ -57,6 +57,9 @@ class AccountThread(threading.Thread):
         if self._mailbox:
             self._mailbox.wake()
 
+    def take_reload_request(self) -> bool:
+        return self._health.take_reload_request()
+
     def run(self) -> None:
         log_as(self._prefix)
         with suppress(Stopped), closing(self._health):

@@ -55,11 +55,23 @@ def read(model: str, mailbox: str) -> Health:
     return Health()
 
 
+def request_reload(model: str, mailbox: str) -> bool:
+    """Ask the daemon that watches a mailbox to reload, and return whether there is one.
+
+    It is asked by a file, since in a container its process id would be someone else's here.
+    """
+    if read(model, mailbox).state == STOPPED:
+        return False
+    os.close(os.open(_path(model, mailbox, ".reload"), os.O_WRONLY | os.O_CREAT, 0o600))
+    return True
+
+
 class HealthFile:
     """The file in which a daemon shows its health. Nothing that fails here may stop the mail."""
 
     def __init__(self, model: str, mailbox: str) -> None:
         self._path = _path(model, mailbox)
+        self._request_path = _path(model, mailbox, ".reload")
         self._last = ("", "")
         self._descriptor: int | None = None
 
@@ -70,6 +82,14 @@ class HealthFile:
                 line = json.dumps(Health(state, time.time(), problem[:1000])) + "\n"
                 os.pwrite(self._locked(), line.encode(), 0)
                 self._last = state, problem
+
+    def take_reload_request(self) -> bool:
+        """Say whether `request_reload` has been called since this was last asked."""
+        try:
+            os.unlink(self._request_path)
+        except OSError:
+            return False
+        return True
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -91,5 +111,5 @@ class HealthFile:
         return self._descriptor
 
 
-def _path(model: str, mailbox: str) -> str:
-    return journal.path_for(model, mailbox).removesuffix(".db") + ".health"
+def _path(model: str, mailbox: str, suffix: str = ".health") -> str:
+    return journal.path_for(model, mailbox).removesuffix(".db") + suffix

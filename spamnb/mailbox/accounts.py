@@ -41,7 +41,9 @@ def account_named(name: str, config: Config) -> Config:
             return account
     # With --account, `config` is that account, whose secret must go to no other server.
     unlisted = config.shared or config
-    unlisted = unlisted._replace(password_command=None, password_file=None, token_command=None)
+    unlisted = unlisted._replace(
+        password_command=None, password_file=None, token_command=None, oauth=None
+    )
     if imapurl.is_url(name):
         url = imapurl.account_of(name)
         unlisted = unlisted._replace(name=url, url=url, maildir=None)

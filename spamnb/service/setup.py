@@ -3,11 +3,9 @@
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
 import tomlkit
 import webencodings
@@ -15,22 +13,7 @@ import webencodings
 from spamnb import config, imapurl
 from spamnb.config import Config
 from spamnb.errors import ConfigError
-from spamnb.store.database import make_private_folder
-
-
-def url_for(user: str, server: str) -> str:
-    """Return the URL of a user's account on a server.
-
-    `server` is HOST[:PORT], perhaps with a scheme. Port 143 means STARTTLS.
-
-    >>> url_for("al@example.org", "mail.example.org:143")
-    'imap://al@example.org@mail.example.org'
-    """
-    scheme, _, server = server.strip().rpartition("://")
-    if not scheme:
-        scheme = "imap" if server.endswith(":143") else "imaps"
-    _, _, host = server.rpartition("@")
-    return imapurl.account_of(f"{scheme}://{quote(user, safe='@')}@{host}")
+from spamnb.service.files import replace_file
 
 
 def name_for(account: Config, taken: list[str]) -> str:
@@ -105,18 +88,8 @@ def _inline(value: Any) -> Any:
 def _replace(
     path: str, content: bytes, mode: int, check: Callable[[str], object] = lambda _: None
 ) -> None:
-    """Replace a file, once `check` has passed its draft. Any failure leaves the old one whole."""
     try:
-        make_private_folder(os.path.dirname(path))
-        with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as private:
-            draft = os.path.join(private, os.path.basename(path))
-            with open(draft, "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            os.chmod(draft, mode)
-            check(draft)
-            os.replace(draft, path)
+        replace_file(path, content, mode, check)
     except OSError as error:
         raise ConfigError(
             f"cannot write {path}: {error.strerror}; name another with --config"

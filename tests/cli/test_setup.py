@@ -1,10 +1,16 @@
-"""`setup`, as far as it needs no server."""
+"""`setup` and `login`, as far as they need no server."""
 
 import tomllib
 
+import pytest
 from helpers import configure, run
 
-from spamnb.cli.setup import _mailbox
+from spamnb import config
+from spamnb.cli import finding
+from spamnb.config import Config
+from spamnb.errors import ConfigError
+from spamnb.mailbox.accounts import account_named
+from spamnb.mailbox.imap import oauth, providers
 
 
 def accounts(home):
@@ -17,6 +23,84 @@ def test_an_inline_list_of_accounts_is_extended(home, box):
     assert [each["name"] for each in accounts(home)] == ["maildir", "maildir-2"]
 
 
-def test_a_server_comes_from_the_table_and_is_never_guessed_unasked():
-    assert _mailbox("Al <al@GMail.com>", None, None, False) == "imaps://al@GMail.com@imap.gmail.com"
-    assert "--server imap.home.example" in run("setup", "al@home.example", status=2).err
+@pytest.mark.parametrize(
+    ("address", "server", "url"),
+    [
+        ("al@GMail.com", None, "imaps://al@GMail.com@imap.gmail.com"),
+        ("al@hotmail.co.jp", None, "imaps://al@hotmail.co.jp@outlook.office365.com"),
+        ("al@web.de", None, "imaps://al@imap.web.de"),
+        ("al@icloud.com", None, "imaps://al@imap.mail.me.com"),
+        ("al@alice.it", None, "imap://al@alice.it@in.alice.it"),
+        ("al@inbox.lv", None, "imaps://al@inbox.lv@mail.inbox.lv"),
+        ("al@proton.me", None, "imap://al@proton.me@127.0.0.1:1143"),
+        ("al@firm.example", "127.0.0.1:1143", "imap://al@firm.example@127.0.0.1:1143"),
+        ("al@firm.example", "127.0.0.1", "imaps://al@firm.example@127.0.0.1"),
+        ("al@firm.example", "imap.web.de", "imaps://al@firm.example@imap.web.de"),
+        ("al@firm.example", " Mail.example:143/", "imap://al@firm.example@mail.example"),
+        ("al@firm.example", "imap://m.example:7", "imap://al@firm.example@m.example:7"),
+        ("al", "[::1]", "imaps://al@[::1]"),
+    ],
+)
+def test_the_table_gives_the_server_its_tls_and_the_user_name(address, server, url):
+    assert finding.url_of(address, server, None, [], asks=False) == url
+
+
+def test_an_account_that_is_set_up_keeps_its_form_of_the_user_name():
+    present = Config("", url="imaps://al@web.de@imap.web.de")
+    assert finding.url_of("al@web.de", None, None, [present], asks=False) == present.url
+
+
+@pytest.mark.parametrize(
+    ("exchanger", "host"),
+    [
+        ("firm-example.mail.protection.outlook.com", "outlook.office365.com"),
+        ("in1-smtp.messagingengine.com", "imap.fastmail.com"),
+        ("mx-aol.mail.gm0.yahoodns.net", "imap.aol.com"),
+        ("mta5.am0.yahoodns.net", "imap.mail.yahoo.com"),
+        ("google.com.evil.example", None),
+        ("mx.notgoogle.com", None),
+    ],
+)
+def test_a_provider_is_known_by_the_end_of_its_mx_host(exchanger, host):
+    provider = providers.of_exchanger(exchanger)
+    assert (provider and provider.host) == host
+
+
+def test_without_a_terminal_no_server_is_guessed():
+    assert "--server imap.home.example" in run("setup", "Al <al@home.example>", status=2).err
+
+
+def test_microsofts_endpoints_are_built_in_and_serve_no_other_host():
+    text = '[[accounts]]\nurl = "imaps://al@outlook.office365.com"\noauth = { client_id = "x" }'
+    configure(text)
+    settings = oauth.settings_of(config.load().accounts[0])
+    assert settings.token_url == "https://login.microsoftonline.com/common/oauth2/v2.0/token"
+    assert settings.client_id == "x" and "IMAP.AccessAsUser.All" in settings.scope
+    assert not account_named("imaps://al@imap.example.org", config.load().accounts[0]).oauth
+    configure(text.replace("outlook.office365.com", "imap.example.org"))
+    with pytest.raises(ConfigError, match="only Microsoft's"):
+        oauth.settings_of(config.load().accounts[0])
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        ('oauth = "x"', "a table such as"),
+        ("oauth = {}", "a table such as"),
+        ('oauth = { clientid = "x" }', "did you mean client_id"),
+        ('oauth = { client_id = "x", token_url = "http://id.example/t" }', "https://"),
+        ('oauth = { client_id = "x", token_url = "https://id.example:x/" }', "oauth"),
+        ('oauth = { client_id = "x" }\npassword_file = "p"', "remove one"),
+    ],
+)
+def test_a_bad_oauth_key_names_its_cure(line, cure):
+    configure(f'[[accounts]]\nurl = "imaps://al@imap.example.org"\n{line}')
+    with pytest.raises(ConfigError, match=cure):
+        config.load()
+
+
+def test_login_wants_an_account_with_oauth(box):
+    assert "--client-id" in run("login", status=1).err
+    configure('[[accounts]]\nname = "home"\nmaildir = "~/Maildir"')
+    assert "does not use OAuth" in run("login", "home", status=1).err
+    assert "use one of: home" in run("login", "work", status=1).err

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shlex
 import ssl
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from spamnb import imapurl
 from spamnb.config import Config
 from spamnb.imapurl import ImapUrl
 from spamnb.mailbox import LoginRefused, MailboxError, Unreachable
-from spamnb.mailbox.imap import providers, secret
+from spamnb.mailbox.imap import providers, secret, tls
 from spamnb.mailbox.imap.wire import Client
 
 PASSING = re.compile(r"\[(?:UNAVAILABLE|LIMIT|INUSE|THROTTLED)\]|too many simultaneous", re.I)
@@ -20,13 +21,23 @@ _SHOWN_CHARS = 200
 
 def logged_in(account: Config, timeout: float) -> Client:
     """Return a client that is logged in, or raise a MailboxError that names the cure."""
-    url = imapurl.parse(account.url or "")
-    tls = _context(account.ca_file)
     password = secret.read(account)
-    client = _secure(url, tls, timeout)
+    try:
+        return _logged_in_with(password, account, timeout)
+    except LoginRefused:
+        # A server may end a token before its time.
+        renewed = secret.read(account, refused=password) if account.oauth else password
+        if renewed == password:
+            raise
+    return _logged_in_with(renewed, account, timeout)
+
+
+def _logged_in_with(password: str, account: Config, timeout: float) -> Client:
+    url = imapurl.parse(account.url or "")
+    client = _secure(url, account.ca_file, timeout)
     try:
         client.wire.allow(1 << 16, timeout)
-        _log_in(client, url.user, password, is_token=bool(account.token_command))
+        _log_in(client, url.user, password, is_token=bool(account.token_command or account.oauth))
         client.capabilities()
         return client
     except Exception as error:
@@ -46,35 +57,23 @@ def words_of(error: BaseException) -> str:
     return re.sub(r"^(?:command: \w+ => )?(?:b(['\"])(.*)\1$)?", r"\2", said)
 
 
-def _context(ca_file: str | None) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise MailboxError(
-            f"cannot read certificates from {ca_file}: {words_of(error)}; "
-            "ca_file must name a PEM file"
-        ) from error
-
-
-def _secure(url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> Client:
+def _secure(url: ImapUrl, ca_file: str | None, timeout: float) -> Client:
     """Connect with TLS, from the start or by STARTTLS, as the URL's scheme says."""
+    context = tls.context_for(ca_file)
     client = None
     where = f"{url.host}:{url.port}"
     try:
-        client = Client(url, tls, timeout)
+        client = Client(url, context, timeout)
         if url.scheme == "imaps":
             return client
         if client.wire.state == "NONAUTH" and client.has_capability("STARTTLS"):
-            client.starttls(tls)
+            client.starttls(context)
             return client
         failure = MailboxError(
             f"{where} offers no STARTTLS, and no password is ever sent in plain text; try imaps://"
         )
     except ssl.SSLCertVerificationError as error:
-        failure = MailboxError(
-            f"the certificate of {where} cannot be trusted ({error.verify_message}); check the "
-            "host's name, or name its authority's certificate with ca_file or SSL_CERT_FILE"
-        )
+        failure = tls.distrust(where, error, ca_file)
     except Exception as error:
         failure = Unreachable(
             f"cannot reach {where}: {words_of(error)[:_SHOWN_CHARS]}; check the network, and the "
@@ -88,13 +87,16 @@ def _secure(url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> Client:
 def _log_in(client: Client, user: str, password: str, *, is_token: bool) -> None:
     """Log in by the mechanism that suits the server. With `is_token`, `password` is for OAuth."""
 
-    def authenticate(mechanism: str, answer: str) -> None:
-        answers = iter([answer])  # a second challenge is an error report, and wants no answer
-        client.sasl_login(mechanism, lambda _: next(answers, ""))
+    def authenticate(mechanism: str, answer: str, after_error: str = "") -> None:
+        answers = iter([answer])  # a second challenge is an error report
+        client.sasl_login(mechanism, lambda _: next(answers, after_error))
 
     if is_token:
         if client.has_capability("AUTH=OAUTHBEARER") and not client.has_capability("AUTH=XOAUTH2"):
-            client.oauthbearer_login(user, password)
+            name = user.replace("=", "=3D").replace(",", "=2C")  # RFC 7628, 3.1 and 3.2.3
+            where = f"host={client.host}\1port={client.port}"
+            answer = f"n,a={name},\1{where}\1auth=Bearer {password}\1\1"
+            authenticate("OAUTHBEARER", answer, after_error="\1")
         else:
             authenticate("XOAUTH2", f"user={user}\1auth=Bearer {password}\1\1")
     elif (user + password).isascii() and not client.has_capability("LOGINDISABLED"):
@@ -112,12 +114,17 @@ def _failure(error: Exception, client: Client, account: Config, password: str) -
     is_refusal = has_said_no or client.wire.has_said_bye()  # some hang up on a wrong password
     if not is_refusal or PASSING.search(said):
         return Unreachable(f"{url.host} cannot log us in just now: {said}")
-    if account.token_command:
+    if account.oauth:
+        cure = (
+            "check that IMAP is switched on for that mailbox, "
+            f"and sign in as that user with: spamnb login {shlex.quote(account.name)}"
+        )
+    elif account.token_command:
         cure = "check that token_command prints a current access token with the IMAP scope"
     elif password != password.strip():
         cure = "the password begins or ends with a space, so check that it should"
     else:
-        cure = f"check the user name and the password. {providers.advice_for(url.host)}"
+        cure = f"check the user name and the password. {providers.advice_for(url.host, url.port)}"
     return LoginRefused(f"{url.host} refused the login of {url.user} ({said}); {cure}")
 
 

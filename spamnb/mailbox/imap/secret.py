@@ -13,7 +13,7 @@ from functools import cache
 import webencodings
 
 from spamnb import imapurl
-from spamnb.config import Config
+from spamnb.config import SECRETS, Config
 from spamnb.errors import ConfigError
 from spamnb.mailbox import LoginRefused, MailboxError
 
@@ -22,6 +22,7 @@ _TIMEOUT_SECONDS = 90  # in which an owner can unlock a keyring
 _MOST_FILE_BYTES = 1 << 16
 
 _typed: dict[str, str] = {}  # by account, for as long as this process lives
+_on_trial: dict[str, str] = {}  # likewise: the token of a sign-in that is not yet saved
 _prompting = threading.Event()
 _given_to: list[Config] = []  # an account that has had the variable's password
 
@@ -30,7 +31,7 @@ log = logging.getLogger("spamnb")
 
 def has_own_source(account: Config) -> bool:
     """Say whether the account's config names where its password or token comes from."""
-    return bool(account.token_command or account.password_command or account.password_file)
+    return any(getattr(account, key) for key in SECRETS)
 
 
 def ask_if_needed(account: Config) -> None:
@@ -56,6 +57,11 @@ def ask(account: Config) -> None:
         raise KeyboardInterrupt from None
 
 
+def try_out(account: Config, token: str) -> None:
+    """Have `read` give this token for an OAuth account, in place of any that is saved."""
+    _on_trial[account.url or ""] = token
+
+
 def refuse_sharing(accounts: Sequence[Config]) -> None:
     """Raise ConfigError if the variable's password would go to more than one host.
 
@@ -69,11 +75,15 @@ def refuse_sharing(accounts: Sequence[Config]) -> None:
         )
 
 
-def read(account: Config) -> str:
-    """Return the account's password or token.
+def read(account: Config, *, refused: str | None = None) -> str:
+    """Return the account's password or token, and if OAuth allows, another than that `refused`.
 
     It is read afresh for each connection, as a token lasts only about an hour.
     """
+    if account.oauth:
+        from spamnb.mailbox.imap import tokens  # oauthlib is slow to import
+
+        return _on_trial.get(account.url or "") or tokens.access_token(account, refused=refused)
     if account.token_command:
         return _output_of(account.token_command, "token_command").strip()
     if account.password_command:

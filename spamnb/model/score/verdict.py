@@ -23,6 +23,7 @@ class Reason(StrEnum):
     NOT_READY = "not-ready"
     NO_KNOWN_WORDS = "no-known-words"
     UNLIKELY = "unlikely"
+    KEPT_SENDER = "kept-sender"
     FEW_NOTICES = "few-notices"
     SPAM_CUTOFF = "spam-cutoff"
     BETWEEN_CUTOFFS = "between-cutoffs"
@@ -114,6 +115,19 @@ def _would_junk_unknown_notice(evidence: Evidence) -> bool:
     return looks_like_a_notice(evidence.sender.signs)
 
 
+def _would_site_junk_kept_sender(evidence: Evidence) -> bool:
+    """Say whether only a site model makes it spam, and the user has kept this sender's mail.
+
+    A rescue is boosted until the user's own model agrees, but nothing can boost the site's.
+    """
+    cutoff = evidence.settings.spam_cutoff
+    past = evidence.sender.past
+    if evidence.words.spam_chance < cutoff or past.kept < max(past.spam, 1):
+        return False
+    own = [part for part in evidence.words.parts if part.model == "own"]
+    return any(not part.weight or part.probability < cutoff for part in own)
+
+
 def _good_label(evidence: Evidence) -> str:
     """Return the label for mail that is known not to be spam."""
     if evidence.words.is_ready and evidence.words.chances:
@@ -176,6 +190,12 @@ RULES = (
         _would_junk_unknown_notice,
         UNSURE,
         "it is built like a real receipt or alert, and the model has learned too few to junk one",
+    ),
+    Rule(
+        Reason.KEPT_SENDER,
+        _would_site_junk_kept_sender,
+        UNSURE,
+        "the site's model calls it spam, but you have kept mail from this sender",
     ),
     # What its words and signs say
     Rule(

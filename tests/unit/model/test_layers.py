@@ -15,6 +15,15 @@ SPAM, HAM = message("spam", 500), message("ham", 500)
 UNSEEN = [message(label, n) for label in ("spam", "ham") for n in range(510, 520)]
 
 
+def sender_of(raw):
+    return raw.partition(b"\n")[0]
+
+
+def offer(number):
+    """Mail of one sender, which the site takes for spam."""
+    return b"From: news@outdoor.example\n" + message("spam", number).partition(b"\n")[2]
+
+
 def test_a_new_user_gets_the_sites_verdicts(site):
     with Classifier(site) as alone, user("new", site) as new:
         results = new.classify_many(UNSEEN)
@@ -30,9 +39,28 @@ def test_one_correction_wins_for_that_user_only(site, raw, label, was):
         alice.learn(raw, label, correct=True)
         assert [r.verdict for r in alice.classify_many([raw, near_copy])] == [label] * 2
         assert [r.verdict for r in bob.classify_many([raw, near_copy])] == [was] * 2
-        assert [r.verdict for r in alice.classify_many(UNSEEN)] == ["spam"] * 10 + ["ham"] * 10
+        others = [mail for mail in UNSEEN if sender_of(mail) != sender_of(raw)]
+        verdicts = [[r.verdict for r in each.classify_many(others)] for each in (alice, bob)]
+        assert verdicts[0] == verdicts[1] and set(verdicts[0]) == {"spam", "ham"}
         assert alice.forget(raw) and alice.classify(raw).verdict == was
     assert site.read_bytes() == before
+
+
+@pytest.mark.parametrize("junked", [[], [message("spam", 501)], [offer(501)]])
+def test_a_rescue_spares_the_senders_next_mail_as_it_does_without_a_site(site, db, junked):
+    later = [offer(number) for number in range(510, 516)]
+    with Classifier(db) as alone, user("alice", site) as layered:
+        for classifier in (alone, layered):
+            classifier.learn_many(junked, ["spam"] * len(junked), correct=True)
+            assert {r.verdict for r in classifier.classify_many(later)} == {"spam"}
+            classifier.learn(offer(500), "ham", correct=True)
+        spared = [
+            sum(r.verdict != "spam" for r in classifier.classify_many(later))
+            for classifier in (alone, layered)
+        ]
+        assert 0 < spared[0] <= spared[1] == len(later)
+        layered.learn_many([offer(502), offer(503)], ["spam"] * 2, correct=True)
+        assert {r.verdict for r in layered.classify_many(later)} == {"spam"}
 
 
 def test_a_mature_model_outweighs_the_site(site):

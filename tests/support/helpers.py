@@ -111,9 +111,9 @@ def program(name):
     return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin") or lacking(f"needs {name}")
 
 
-def recipe(title, replacements=()):
-    """Return the block of docs/setups.md that begins with a comment, fitted to this test."""
-    page = (ROOT / "docs/setups.md").read_text()
+def recipe(title, replacements=(), page="setups"):
+    """Return the block of a page in docs/ that begins with a comment, fitted to this test."""
+    page = (ROOT / f"docs/{page}.md").read_text()
     text = re.search(rf"```\n(# {re.escape(title)}.*?)```", page, re.S)[1]
     for old, new in {"/usr/local/bin/spamnb": SPAMNB, **dict(replacements)}.items():
         text = text.replace(old, str(new))

@@ -8,6 +8,7 @@ import os
 import pwd
 import shlex
 import shutil
+import signal
 import smtplib
 import socket
 import subprocess
@@ -75,7 +76,7 @@ def client_for_owner(folder, *, with_libraries=False):
 
 
 @contextmanager
-def serving(command, port):
+def serving(command, port, stop=signal.SIGTERM):
     # In a session of its own, as Cyrus signals its whole process group when it stops.
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as process:
         try:
@@ -83,7 +84,7 @@ def serving(command, port):
             assert process.poll() is None
             yield process
         finally:
-            process.terminate()
+            process.send_signal(stop)
 
 
 class Redis:
@@ -195,10 +196,10 @@ class Dovecot:
 
 
 @contextmanager
-def sieve_site(folder):
+def sieve_site(folder, filing=None, more_config=""):
     """Follow the Dovecot recipe of docs/setups.md, with /etc, /run and /var/lib in `folder`.
 
-    Yield Dovecot, and the arguments of the `serve` that it expects.
+    Yield Dovecot, and the arguments of the `serve` that it expects. `filing` replaces filter.sieve.
     """
     dovecot, scripts = Dovecot(folder, "", homes="/%u"), folder / "sieve"
     (folder / "sockets").mkdir()
@@ -215,9 +216,11 @@ def sieve_site(folder):
     scripts.mkdir()
     for name in ("filter.sieve", "tell.sieve"):
         (scripts / name).write_text(recipe(f"/etc/dovecot/sieve/{name}", fitted))
+    if filing:
+        (scripts / "filter.sieve").write_text(filing)
     [setting] = shlex.split(recipe("/etc/spamnb/serve.env", fitted), comments=True)
     options = setting.removeprefix("SPAMNB_OPTIONS=").split()
-    with dovecot.running(recipe("/etc/dovecot/conf.d", fitted)):
+    with dovecot.running(recipe("/etc/dovecot/conf.d", fitted) + more_config):
         subprocess.run(["sh", "-ec", recipe("Dovecot: as root", fitted)], check=True)
         yield dovecot, ["serve", *options, "--socket", path, "--socket-mode", "660"]
 

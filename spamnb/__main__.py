@@ -5,9 +5,9 @@ import os
 import sys
 
 _COMMANDS = frozenset(
-    "allow block check classify digest evaluate expire explain export filter forget health history"
-    " import login mark rebuild-site refit review senders serve setup status tell tokens train"
-    " undo unit watch web".split()
+    "allow block check classify digest evaluate expire explain export filter forget health"
+    " history import login mark rebuild-site refit remove review senders serve setup status tell"
+    " tokens train undo unit watch web".split()
 )
 
 _WITH_VALUE = ("--db", "--site-db", "--config", "--account")
@@ -15,6 +15,10 @@ _WITH_VALUE = ("--db", "--site-db", "--config", "--account")
 
 def main() -> None:
     """Run the command. `filter` and `tell` start for each message, so they bypass click."""
+    try:
+        import fcntl  # noqa: F401
+    except ImportError:
+        sys.exit("spamnb does not run on Windows itself; run it in WSL, or in its container")
     # Starting BLAS threads is much of numpy's import time, and no array here is large enough.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and reading make many objects and few cycles, so the usual 700 only wastes time.

@@ -23,9 +23,10 @@ _SECTIONS = {
     "Look back": ("review", ["review", "history", "digest"]),
     "Mend": ("review", ["mark", "undo"]),
     "Or do both in a browser": ("web", ["web"]),
-    "Look after an account": ("accounts", ["login"]),
+    "Sign in again": ("login", ["login"]),
     "Measure": ("evaluate", ["evaluate"]),
     "Look after the model": ("maintain", ["check", "refit", "expire", "export", "import"]),
+    "Leave": ("remove", ["remove"]),
 }
 _MODULES = {name: module for module, names in _SECTIONS.values() for name in names}
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from spamnb import config
+from spamnb.paths import config_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,6 +46,12 @@ def settings() -> config.Config:
     """Load the config, with the options laid over it."""
     given = given_settings()
     return config.load(given.pop("config", None), **given)
+
+
+def config_file() -> str:
+    """Return the path of the config that `settings` reads, whether or not it exists."""
+    named = given_settings().get("config") or os.environ.get("SPAMNB_CONFIG")
+    return os.path.expanduser(named or config_path())
 
 
 def age(context: click.Context, option: click.Parameter, value: str | None) -> float | None:

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import subprocess
 import sys
 from collections import Counter
 from contextlib import closing
@@ -14,20 +13,19 @@ import click
 
 from spamnb import config, imapurl
 from spamnb.cli import finding
-from spamnb.cli.accounts import sign_in, tell_daemon
-from spamnb.cli.options import PATH, given_settings, model_options
+from spamnb.cli.login import sign_in, tell_daemon
+from spamnb.cli.options import PATH, config_file, given_settings, model_options
 from spamnb.config import Config, OAuth
 from spamnb.daemon import once
-from spamnb.errors import ConfigError, SpamnbError, printable
+from spamnb.errors import ConfigError, printable
 from spamnb.mailbox import Folder, LoginRefused, Mailbox, planning
 from spamnb.mailbox.accounts import account_named, open_mailbox
 from spamnb.mailbox.imap import providers, secret, tokens
 from spamnb.mailbox.imap.oauth import Tokens
 from spamnb.mailbox.places import INBOX
-from spamnb.paths import config_path
 from spamnb.senders import authresults
 from spamnb.senders.facts import facts_of
-from spamnb.service import setup, units
+from spamnb.service import managers, setup
 from spamnb.service.log import start_logging
 from spamnb.text.fields import fields_of
 from spamnb.text.tokenizer import Outline
@@ -60,7 +58,7 @@ class _Trial(NamedTuple):
 @click.option("--name", metavar="NAME", help="The account's name in the config.")
 @click.option("--preview/--no-preview", default=True, help="Show a dry run first [on].")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, as without a terminal.")
-@click.option("--unit/--no-unit", default=None, help="Install the systemd service [ask, else no].")
+@click.option("--unit/--no-unit", default=None, help="Install the service [ask, else no].")
 @click.option("--start/--no-start", default=None, help="Install and start it [ask, else no].")
 @model_options
 def setup_(
@@ -86,8 +84,8 @@ def setup_(
     """
     asks = sys.stdin.isatty() and not yes
     given = given_settings()
-    own_path = given.get("config") or os.environ.get("SPAMNB_CONFIG")
-    path = os.path.expanduser(own_path or config_path())
+    path = config_file()
+    is_named = "config" in given or bool(os.environ.get("SPAMNB_CONFIG"))
     present = config.load(path if os.path.exists(path) else os.devnull, db=given.get("db"))
 
     # Work out the account, and the keys to write for it.
@@ -133,7 +131,7 @@ def setup_(
     click.echo(printable(f"Saved the account {name} in {path}."))
     if tell_daemon(before) and not (unit or start):
         return
-    _offer_service(path if own_path else None, unit=unit, start=start, asks=asks)
+    _offer_service(name, path if is_named else None, unit=unit, start=start, asks=asks)
 
 
 def _absolute(path: str) -> str:
@@ -317,34 +315,25 @@ def _save(path: str, account: Config, known_as: str | None, keys: dict[str, Any]
 
 
 def _offer_service(
-    config_path: str | None, *, unit: bool | None, start: bool | None, asks: bool
+    name: str, own_path: str | None, *, unit: bool | None, start: bool | None, asks: bool
 ) -> None:
-    """Install and start the systemd service if that is wanted, or else say how to go on."""
+    """Install and start the service if that is wanted, or else say how to go on.
+
+    `own_path` is the config's, if the owner named it.
+    """
+    manager = managers.of_this_system()
     if asks and unit is None and not start:
-        unit = click.confirm("Install it as a systemd service?", default=True)
+        unit = click.confirm(f"Install it as a {manager.noun}?", default=True)
     if not (unit or start):
-        option = f" --config {shlex.quote(config_path)}" if config_path else ""
+        option = f" --config {shlex.quote(own_path)}" if own_path else ""
         click.echo(f"Start sorting with: spamnb watch{option}")
-        click.echo(f"Or make it a service with: spamnb unit --install{option}")
+        click.echo(f"Or make it a service with: {manager.install_command(name)}{option}")
         return
-    paths = {"config": config_path} if config_path else {}
-    text = units.render(units.USER_UNIT, [], ["all"], paths)
-    unit_path = units.install(units.USER_UNIT, text, force=False)
-    click.echo(printable(f"Wrote {unit_path}."))
+    click.echo(printable(f"Wrote {manager.install(own_path)}."))
     if asks and start is None:
         start = click.confirm("Start it now?", default=True)
     if start:
-        _start_service()
+        manager.start()
+        click.echo(f"It is running. Follow it with: {manager.follow_command}")
     else:
-        click.echo(f"Start it with: {units.start_command(units.USER_UNIT)}")
-
-
-def _start_service() -> None:
-    for words in (["daemon-reload"], ["enable", "spamnb"], ["restart", "spamnb"]):
-        try:
-            subprocess.run(["systemctl", "--user", *words], check=True, stdin=subprocess.DEVNULL)
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise SpamnbError(
-                f"the account is saved, but systemctl --user {words[0]} failed; run: spamnb watch"
-            ) from error
-    click.echo("It is running. Follow it with: journalctl --user -u spamnb -f")
+        click.echo(f"Start it with: {manager.start_command}")

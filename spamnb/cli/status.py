@@ -1,14 +1,17 @@
 """The command that shows how the filter is doing: `status`."""
 
 import json
+import sys
 from typing import NamedTuple
 
 import click
 
 from spamnb.cli.options import json_option, model_options, settings
 from spamnb.config import Config
-from spamnb.errors import printable
+from spamnb.errors import SpamnbError, printable
+from spamnb.journal import health
 from spamnb.journal.health import Health
+from spamnb.mailbox.accounts import mailbox_name
 from spamnb.model.admin.estimate import Estimate, advice, estimate
 from spamnb.model.model import Model
 from spamnb.model.summary import Summary
@@ -16,6 +19,7 @@ from spamnb.review import figures
 from spamnb.senders import ALLOW, BLOCK, LIST, TO, authresults
 
 _DAYS = 30
+_CRITICAL = 2  # the exit status by which monitoring knows a failed check
 
 
 class _Overview(NamedTuple):
@@ -37,10 +41,15 @@ class _Overview(NamedTuple):
 
 
 @click.command()
+@click.option("--check", is_flag=True, help="Exit 0 if every account is being sorted, else 2.")
 @json_option
 @model_options
-def status(as_json: bool) -> None:
+def status(check: bool, as_json: bool) -> None:
     """Show what it has learned, how it has done, and what it lacks."""
+    if check and as_json:
+        raise click.UsageError("--check prints one line for a monitor, so drop --json")
+    if check:
+        sys.exit(_check())
     config = settings()
     with Model(config.db, config.scoring) as model:
         overview = _gather(model, config)
@@ -49,6 +58,36 @@ def status(as_json: bool) -> None:
     else:
         _print_contents(overview)
         _print_performance(overview, config)
+
+
+def _check() -> int:
+    """Print one line for a monitor, and return its exit status."""
+    try:
+        found = _healths(settings())
+        problems = [
+            f"{name} is {each.in_words()}" for name, each in found.items() if not each.is_sorting
+        ]
+        if not found:
+            problems = ["there is no account; add one with: spamnb setup"]
+    except SpamnbError as error:
+        problems = [str(error)]
+    if problems:
+        click.echo(printable(f"CRITICAL: {'; '.join(problems)}"))
+        return _CRITICAL
+    click.echo(printable(f"OK: sorting {', '.join(found)}"))
+    return 0
+
+
+def _healths(config: Config) -> dict[str, Health]:
+    """Return the health of the --account, or else of each in the config, whatever its model.
+
+    Where the config lists none, the accounts are those that have been watched with its model.
+    """
+    if not config.accounts:
+        with Model(config.db) as model:
+            return figures.accounts(model, config)
+    accounts = [config] if config.name else config.accounts
+    return {a.name: health.read(Model(a.db).location, mailbox_name(a)) for a in accounts}
 
 
 def _gather(model: Model, config: Config) -> _Overview:
@@ -105,8 +144,8 @@ def _json_object(overview: _Overview, config: Config) -> dict[str, object]:
         **overview.senders,
         "last_30_days": overview.recent,
         "accounts": [
-            {"name": name, "connected": health.is_connected, **health._asdict()}
-            for name, health in overview.accounts.items()
+            {"name": name, "connected": each.is_connected, **each._asdict()}
+            for name, each in overview.accounts.items()
         ],
         "authserv_id": config.scoring.authserv_id,
         "suggested_authserv_ids": overview.suggested_servers,
@@ -150,8 +189,8 @@ def _print_performance(overview: _Overview, config: Config) -> None:
         click.echo(f"would help: {each}")
     if overview.accounts:
         click.echo(f"{_DAYS} days:    {figures.in_words(overview.recent)}")
-    for name, health in overview.accounts.items():
-        click.echo(printable(f"account:    {name} is {health.in_words()}"))
+    for name, its_health in overview.accounts.items():
+        click.echo(printable(f"account:    {name} is {its_health.in_words()}"))
     if others := [each.name for each in config.accounts if each.db != config.db]:
         click.echo(printable(f"not shown:  the models of {', '.join(others)}; use --account NAME"))
     if stale := overview.stale:

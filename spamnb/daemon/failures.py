@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spamnb.errors import Busy, StoreError
+from spamnb.errors import Busy, StoreError, cause_of
 from spamnb.service.log import FailureLog
 
 RETRY_SECONDS = 2
@@ -17,12 +17,15 @@ class Failures:
     def __init__(self) -> None:
         self.has_failed = False  # some work must be tried again
         self.must_list_folders = False  # they, or the model, are not what they were
+        self.problem = ""  # the cause of the last failure, until its work has been done
         self._log = FailureLog()
         self._model_rests_until = 0.0
 
     def report(self, error: Exception, consequence: str = MAIL_STAYS) -> None:
         self._log.report(error, consequence)
         self.has_failed = True
+        if not isinstance(error, Busy):
+            self.problem = cause_of(error)
         if isinstance(error, StoreError) and not isinstance(error, Busy):
             self._model_rests_until = time.monotonic() + RETRY_SECONDS / 2
 
@@ -48,4 +51,5 @@ class Failures:
 
     def end_retries(self) -> None:
         if not self.has_failed:
+            self.problem = ""
             self._log.clear()

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from spamnb.config import Config
 from spamnb.daemon import reconcile
 from spamnb.daemon.account import Account, Stopped, open_account
-from spamnb.daemon.failures import MAIL_STAYS, RETRY_SECONDS
+from spamnb.daemon.failures import MAIL_STAYS, RETRY_SECONDS, Failures
 from spamnb.daemon.sync import FIRST, TIMED, Syncer
 from spamnb.errors import cause_of
 from spamnb.journal import health
@@ -41,6 +41,7 @@ class AccountThread(threading.Thread):
         self._stopping = threading.Event()
         self._failure_log = FailureLog()
         self._mailbox: Mailbox | None = None
+        self._failures = Failures()  # the open account's
         self._failures_in_a_row = 0
         self._refusals_in_a_row = 0
         self._has_worked_before = False
@@ -75,6 +76,7 @@ class AccountThread(threading.Thread):
     def _watch(self, account: Account) -> None:
         mailbox = account.mailbox
         self._mailbox = mailbox
+        self._failures = account.failures
         with account.journal.reading():
             self._has_worked_before = bool(account.journal.get("started"))
         mailbox.wait(0)  # so that it listens before it looks
@@ -135,7 +137,8 @@ class AccountThread(threading.Thread):
             self._failure_log.report(error, consequence)
             self._rest(seconds)
         else:
-            self._health.show(health.CONNECTED)
+            problem = self._failures.problem
+            self._health.show(health.HINDERED if problem else health.CONNECTED, problem)
             self._failures_in_a_row = 0
             self._refusals_in_a_row = 0
             self._failure_log.clear()
@@ -158,6 +161,7 @@ class AccountThread(threading.Thread):
     def _heartbeat(self) -> None:
         if self._stopping.is_set():
             raise Stopped
+        self._health.touch()
         self.last_heartbeat = time.monotonic()
 
     def _rest(self, seconds: float) -> None:

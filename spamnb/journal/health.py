@@ -1,6 +1,7 @@
-"""Whether an account's daemon is running and connected.
+"""Whether an account's daemon is running, and sorting its mail.
 
 It holds a lock on a small file for as long as it lives, so a crash cannot leave it looking alive.
+It touches the file as it works, so one that hangs does not look well either.
 """
 
 import fcntl
@@ -17,7 +18,12 @@ from spamnb.store.database import make_private_folder
 STARTING = "starting"
 CONNECTED = "connected"
 FAILING = "failing"
+HINDERED = "hindered"  # connected, but the model or a folder fails
+STUCK = "stuck"
 STOPPED = "stopped"
+
+_TOUCH_SECONDS = 30
+_STUCK_SECONDS = 600
 
 
 class Health(NamedTuple):
@@ -31,6 +37,10 @@ class Health(NamedTuple):
     def is_connected(self) -> bool:
         return self.state == CONNECTED
 
+    @property
+    def is_sorting(self) -> bool:
+        return self.state in (STARTING, CONNECTED)
+
     def in_words(self) -> str:
         """Complete the sentence "The account is ..."."""
         since = f" since {datetime.fromtimestamp(self.since):%Y-%m-%d %H:%M}" if self.since else ""
@@ -40,15 +50,27 @@ class Health(NamedTuple):
             return f"connected{since}"
         if self.state == FAILING:
             return f"not connected{since}: {self.problem}"
+        if self.state == HINDERED:
+            return f"held up{since}: {self.problem}"
+        if self.state == STUCK:
+            return f"stuck{since}: restart spamnb watch"
         return f"not being watched{since}"
 
 
 def read(model: str, mailbox: str) -> Health:
-    """Return an account's health. Unless a daemon holds the file's lock, it is stopped."""
-    with suppress(OSError, ValueError, TypeError), open(_path(model, mailbox)) as file:
+    """Return an account's health."""
+    return read_file(_path(model, mailbox))
+
+
+def read_file(path: str) -> Health:
+    """Return the health that a file shows. Unless a daemon holds its lock, that is stopped."""
+    with suppress(OSError, ValueError, TypeError), open(path) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
+            touched = os.fstat(file.fileno()).st_mtime
+            if time.time() > touched + _STUCK_SECONDS:
+                return Health(STUCK, touched)
             return Health(*json.loads(file.readline()))
         last = Health(*json.loads(file.readline()))
         return last if last.state == STOPPED else Health()
@@ -73,6 +95,7 @@ class HealthFile:
         self._path = _path(model, mailbox)
         self._request_path = _path(model, mailbox, ".reload")
         self._last = ("", "")
+        self._touched = 0.0
         self._descriptor: int | None = None
 
     def show(self, state: str, problem: str = "") -> None:
@@ -82,6 +105,13 @@ class HealthFile:
                 line = json.dumps(Health(state, time.time(), problem[:1000])) + "\n"
                 os.pwrite(self._locked(), line.encode(), 0)
                 self._last = state, problem
+
+    def touch(self) -> None:
+        """Show that the daemon is alive. It is cheap enough for every heartbeat."""
+        if self._descriptor is not None and abs(time.time() - self._touched) > _TOUCH_SECONDS:
+            self._touched = time.time()
+            with suppress(OSError):
+                os.utime(self._descriptor)
 
     def take_reload_request(self) -> bool:
         """Say whether `request_reload` has been called since this was last asked."""

@@ -1,10 +1,12 @@
-"""What `spamnb setup` writes: an account in the config, and a private file for its password."""
+"""The files that `setup` and `remove` edit: the config, and a private one for a password."""
 
 import hashlib
 import os
 import re
+import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -44,11 +46,59 @@ def save_password(config_path: str, url: str, password: str) -> str:
     return path
 
 
-def save_account(path: str, known_as: str | None, keys: Mapping[str, Any]) -> None:
-    """Add an account, or change the one with the name `known_as`. A key of None is removed.
+def saved_passwords(config_path: str) -> list[Path]:
+    """List the files that `save_password` has written beside a config."""
+    return sorted(Path(config_path).absolute().parent.glob("[0-9a-f]" * 12 + ".password"))
 
-    Comments, order and all other settings stay as they are.
-    """
+
+def save_account(path: str, known_as: str | None, keys: Mapping[str, Any]) -> None:
+    """Add an account, or change the one with the name `known_as`. A key of None is removed."""
+    given = {key: _inline(value) for key, value in keys.items() if value is not None}
+
+    def saved(text: str) -> str:
+        document: Any = tomlkit.parse(text)
+        if known_as is not None:
+            table = document["accounts"][_position(path, known_as)]
+            for key in keys.keys() - given.keys():
+                table.pop(key, None)
+            table.update(given)
+            return tomlkit.dumps(document)
+        if isinstance(document.get("accounts"), tomlkit.items.Array):
+            document["accounts"].append(_inline(given))
+            return tomlkit.dumps(document)
+        while text and not text.endswith("\n\n"):  # a blank line comes before the new table
+            text += "\n"
+        return f"{text}[[accounts]]\n{tomlkit.dumps(given)}"
+
+    _edit(path, saved)
+
+
+def remove_account(path: str, name: str) -> None:
+    """Take an account out of the config."""
+
+    def removed(text: str) -> str:
+        document: Any = tomlkit.parse(text)
+        accounts = document["accounts"]
+        if isinstance(accounts, tomlkit.items.Array):
+            del accounts[_position(path, name)]
+            return tomlkit.dumps(document)
+        # To tomlkit the comments above the next table belong to this one. So empty it, and then
+        # cut its header, which a mark makes known.
+        table = accounts[_position(path, name)]
+        for key in list(table):
+            del table[key]
+        table.comment(mark := secrets.token_hex())
+        return re.sub(f"(?m)^.*{mark}\n?", "", tomlkit.dumps(document))
+
+    _edit(path, removed)
+
+
+def _position(path: str, name: str) -> int:
+    return [account.name for account in config.load(path).accounts].index(name)
+
+
+def _edit(path: str, change: Callable[[str], str]) -> None:
+    """Change the config's text. Comments, order, line endings and its mode stay as they are."""
     path = os.path.realpath(path)
     text = ""
     mode = 0o600
@@ -56,23 +106,7 @@ def save_account(path: str, known_as: str | None, keys: Mapping[str, Any]) -> No
         text, _ = webencodings.decode(file.read(), "utf-8")
         mode = os.fstat(file.fileno()).st_mode
     newline = "\r\n" if "\r\n" in text else "\n"
-    text = text.replace("\r\n", "\n")
-    document: Any = tomlkit.parse(text)
-    given = {key: _inline(value) for key, value in keys.items() if value is not None}
-    if known_as is not None:
-        names = [account.name for account in config.load(path).accounts]
-        table = document["accounts"][names.index(known_as)]
-        for key in keys.keys() - given.keys():
-            table.pop(key, None)
-        table.update(given)
-        text = tomlkit.dumps(document)
-    elif isinstance(document.get("accounts"), tomlkit.items.Array):
-        document["accounts"].append(_inline(given))
-        text = tomlkit.dumps(document)
-    else:
-        while text and not text.endswith("\n\n"):  # a blank line comes before the new table
-            text += "\n"
-        text += f"[[accounts]]\n{tomlkit.dumps(given)}"
+    text = change(text.replace("\r\n", "\n"))
     _replace(path, text.replace("\n", newline).encode(), mode & 0o777, check=config.load)
 
 

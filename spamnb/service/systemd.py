@@ -4,9 +4,12 @@ import os
 import socket
 from contextlib import suppress
 
+SUPERVISED = "SPAMNB_SUPERVISED"  # set by a launchd job or a container
+
 
 def is_supervised() -> bool:
-    return bool(os.environ.get("NOTIFY_SOCKET"))
+    """Say whether something would start the daemon again at once, if it gave up."""
+    return bool(os.environ.get("NOTIFY_SOCKET") or os.environ.get(SUPERVISED))
 
 
 def notify(state: str) -> None:

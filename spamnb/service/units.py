@@ -56,7 +56,7 @@ def _word(word: str) -> str:
     return escaped if re.fullmatch(r"[\w/.+-]+", escaped) else f'"{escaped}"'
 
 
-def _destination(name: str) -> str:
+def destination(name: str) -> str:
     if name != USER_UNIT:
         return os.path.join("/etc/systemd/system", name)
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
@@ -65,7 +65,7 @@ def _destination(name: str) -> str:
 
 def install(name: str, text: str, *, force: bool) -> str:
     """Write a unit where systemd looks, and return its path. Only `force` replaces another."""
-    path = _destination(name)
+    path = destination(name)
     if not force and os.path.exists(path) and Path(path).read_bytes() != text.encode():
         raise ConfigError(
             f"{path} exists and differs, so it is kept. One unit serves all accounts: name each "

@@ -1,4 +1,4 @@
-"""The commands for an account that is set up already: `login`."""
+"""The command that signs in by OAuth, `login`, and the steps of it that `setup` shares."""
 
 from contextlib import closing
 

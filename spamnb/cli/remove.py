@@ -1,0 +1,158 @@
+"""The command that takes an account, or everything, away again: `remove`."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from spamnb import paths, store
+from spamnb.cli.options import config_file, given_settings, model_options, settings
+from spamnb.config import Config
+from spamnb.errors import ConfigError, SpamnbError, printable
+from spamnb.journal import health, journal
+from spamnb.mailbox.accounts import account_named, mailbox_name
+from spamnb.mailbox.imap import tokens
+from spamnb.model.model import Model
+from spamnb.service import managers, setup
+
+_APPLICATION_ID = slice(68, 72)  # in a SQLite file's header
+_OF_A_MODEL = b"SpNB"
+
+
+class _Removal(NamedTuple):
+    """The files and folders to erase, and notes on what stays."""
+
+    erased: list[Path]
+    kept: list[str]
+
+
+@click.command()
+@click.argument("name", required=False, metavar="ACCOUNT")
+@click.option("--everything", is_flag=True, help="Erase all that spamnb has stored for you.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@model_options
+def remove(name: str | None, everything: bool, yes: bool) -> None:
+    """Take an account, or everything, away again.
+
+    An ACCOUNT leaves the config, and its saved password or tokens and its history are erased. What
+    it taught stays in the model. With --everything the models, the config and the service go too.
+
+    It lists what will go, and asks first. No mail or mail folder is touched.
+    """
+    name = name or given_settings().get("account")
+    if bool(name) == everything:
+        raise click.UsageError("name an account, or give --everything")
+    config = settings()
+    config_path = config_file()
+    account = account_named(name, config) if name else None
+    is_listed = account in config.accounts
+    removal = _of_account(account, config_path) if account else _of_all(config, config_path)
+    erased = [path for path in dict.fromkeys(removal.erased) if os.path.lexists(path)]
+    if not (erased or is_listed):
+        if name:
+            names = ", ".join(each.name for each in config.accounts) or "none"
+            raise ConfigError(f"there is no account named {name}; the config has: {names}")
+        click.echo("spamnb has stored nothing here.")
+        return
+
+    _refuse_while_watched(erased)
+    if account and is_listed:
+        click.echo(printable(f"remove  the account {account.name} from {config_path}"))
+    for path in erased:
+        click.echo(printable(f"erase   {path}"))
+    for note in removal.kept:
+        click.echo(printable(f"keep    {note}"))
+    if not yes:
+        click.confirm("No mail is touched. Go ahead?", abort=True)
+        _refuse_while_watched(erased)
+
+    for path in erased:
+        _erase(path)
+    if account and is_listed:  # last, so that a run that failed can be repeated
+        setup.remove_account(config_path, account.name)
+    if everything:
+        for folder in (paths.data_folder(), os.path.dirname(paths.config_path())):
+            with suppress(OSError):  # it holds something that is not ours
+                os.rmdir(folder)
+    click.echo("Done.")
+    service = managers.of_this_system().files()[0]
+    if is_listed and len(config.accounts) == 1 and os.path.exists(service):
+        click.echo(printable(f"No account is left for {service}; --everything removes that too."))
+
+
+def _of_account(account: Config, config_path: str) -> _Removal:
+    """List an account's journal, and the secrets that were saved for it."""
+    model = Model(account.db).location
+    its_journal = Path(journal.path_for(model, mailbox_name(account)))
+    erased = sorted(its_journal.parent.glob(f"{its_journal.stem}.*"))
+    if account.url:
+        its_tokens = tokens.path_for(account.url)
+        secrets = (setup.password_path(config_path, account.url), its_tokens, its_tokens + ".lock")
+        erased += map(Path, secrets)
+    kept = [f"the model {model}, with what this account taught it"]
+    return _Removal(erased, kept + _owners_secrets([account], erased))
+
+
+def _of_all(config: Config, config_path: str) -> _Removal:
+    """List all that is spamnb's, by name or by content: any folder may hold the owner's files."""
+    data = Path(paths.data_folder())
+    everyone = [config.shared or config, *config.accounts]
+    models = {Model(each.db).location for each in everyone}
+    sites = {Model(each.scoring.site_db).location for each in everyone if each.scoring.site_db}
+    shared = sites | set(filter(store.is_url, models))
+    kept = [f"the model {model}, which others may use" for model in sorted(shared)]
+    if config.users:
+        kept.append("the models of the users of serve")
+
+    erased = []
+    watched = [each.with_suffix("") for each in sorted(data.glob("*.journals"))]
+    for model in [*map(Path, sorted(models - shared)), data / "model.db", *watched]:
+        is_ours = model == data / "model.db" or _is_model(model)
+        if is_ours and os.path.realpath(model) not in map(os.path.realpath, sites):
+            real = os.path.realpath(model)
+            erased += [model, *(Path(real + end) for end in ("", "-wal", "-shm", ".journals"))]
+    erased += (Path(journal.folder_for(model)) for model in sorted(models - sites))
+    erased += [*sorted(data.glob("*.journals")), data / "locks", Path(paths.tokens_folder())]
+    erased += map(Path, managers.of_this_system().files())
+    erased += setup.saved_passwords(config_path)
+    if Path(config_path).is_file():  # last, so that a run that failed can be repeated
+        erased.append(Path(config_path))
+    return _Removal(erased, kept + _owners_secrets(config.accounts, erased))
+
+
+def _is_model(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return file.read(100)[_APPLICATION_ID] == _OF_A_MODEL
+
+
+def _owners_secrets(accounts: Sequence[Config], erased: list[Path]) -> list[str]:
+    """Name what gives access to the accounts, and is not spamnb's to erase."""
+    kept = []
+    for account in accounts:
+        if account.password_file and Path(account.password_file) not in erased:
+            kept.append(f"{account.password_file}, as that is your own file")
+        if account.oauth:
+            kept.append(f"the app's access to {account.name}; withdraw that at your provider")
+    return kept
+
+
+def _refuse_while_watched(erased: list[Path]) -> None:
+    """Raise if a daemon would carry on with the files, or make them again."""
+    for path in erased:
+        for each in (path, *path.glob("*.health")):
+            if each.suffix == ".health" and health.read_file(str(each)).state != health.STOPPED:
+                stop = managers.of_this_system().stop_command
+                raise SpamnbError(f"spamnb watch is running; stop it first, as with: {stop}")
+
+
+def _erase(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

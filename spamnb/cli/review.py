@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import time
+from collections.abc import Iterable
 from datetime import datetime
 
 import click
@@ -14,7 +15,7 @@ from spamnb.cli import tables
 from spamnb.cli.options import age, complain, json_option, model_options, settings
 from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, printable
-from spamnb.journal.events import KEPT, MOVED, Before, Event
+from spamnb.journal.events import KEPT, MOVED, RETURNED, Before, Event
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox.imap import secret
 from spamnb.model.learn import lessons
@@ -23,41 +24,50 @@ from spamnb.review import history as past
 from spamnb.review import journals, marking, queue, undoing
 
 _MOST_UNDONE_UNASKED = 20
-_MOST_REVIEWED = 2000
 _USUAL_ROWS = 50
 _WIDE_COLUMNS = 110  # from which a terminal has room for the reasons in the history
 
 
 @click.command()
+@click.option("--all", "shows_all", is_flag=True, help="On a terminal, list the rest of Junk too.")
 @json_option
 @model_options
-def review(as_json: bool) -> None:
+def review(shows_all: bool, as_json: bool) -> None:
     """List the mail that deserves a look.
 
-    First comes good mail that may be in Junk, then unsure mail, then labels that look wrong. The
-    columns are id, probability of spam, reason, folder, sender and subject. Settle each with
-    `mark`, or by a drag in your mail client.
+    First comes the mail in Junk that you are likeliest to want, then unsure mail, labels that look
+    wrong, and the rest of Junk. The columns are id, today's probability of spam, reason, folder,
+    sender and subject. Settle each with `mark`, or by a drag in your mail client.
     """
     config = settings()
     with Model(config.db, config.scoring) as model:
-        items = queue.items(model, config, _MOST_REVIEWED)
-    if not items:
-        click.echo("Nothing needs a look.", err=True)
+        groups = queue.complete(model, config, config.name)
+    is_brief = sys.stdout.isatty() and not (shows_all or as_json)
+    left_out = groups.pop(queue.Group.REST_OF_JUNK) if is_brief else []
+    items = [item for own in groups.values() for item in own]
     if as_json:
         sys.stdout.writelines(json.dumps(item._asdict()) + "\n" for item in items)
-        return
-    rows = [
-        (
-            each.id[:12],
-            _chance(each.probability),
-            each.reason,
-            each.folder,
-            each.sender,
-            each.subject,
-        )
-        for each in items
-    ]
-    tables.show(("id", "spam", "why", "folder", "sender", "subject"), rows, whole=2)
+    else:
+        names_accounts = _names_accounts(item.account for item in items)
+        rows = [_review_row(item, names_accounts) for item in items]
+        tables.show(("id", "spam", "why", "folder", "sender", "subject"), rows, whole=2)
+    if not items:
+        click.echo("Nothing needs a look.", err=True)
+    if left_out:
+        click.echo(f"Junk holds {len(left_out)} more; see them with: spamnb review --all", err=True)
+
+
+def _names_accounts(accounts: Iterable[str]) -> bool:
+    """Say whether a table should name them. The columns that a pipe gets cannot change."""
+    return sys.stdout.isatty() and len(set(accounts) - {""}) > 1
+
+
+def _review_row(item: queue.ReviewItem, names_account: bool) -> list[str]:
+    why = item.reason
+    if sys.stdout.isatty() and item.remarks:
+        why += f": {item.remarks}"
+    folder = f"{item.account}: {item.folder}" if names_account and item.account else item.folder
+    return [item.id[:12], _chance(item.probability), why, folder, item.sender, item.subject]
 
 
 @click.command()
@@ -84,7 +94,7 @@ def history(limit: int | None, since: float | None, verdict: str | None, as_json
     with Model(config.db) as model:
         if verdict is not None:
             verdict = UNSURE if verdict.lower() == UNSURE else _known_label(verdict, model, config)
-        rows = past.everything(model, config)
+        rows = _of_the_account(past.everything(model, config), config)
     rows = [row for row in rows if _is_listed(row.event, verdict, earliest)]
     if limit is None:
         limit = _USUAL_ROWS if since is None else 0
@@ -96,7 +106,12 @@ def history(limit: int | None, since: float | None, verdict: str | None, as_json
     if as_json:
         sys.stdout.writelines(json.dumps(_json_object(row)) + "\n" for row in shown)
     else:
-        _show([row.event for row in shown])
+        _show(shown)
+
+
+def _of_the_account(rows: list[past.HistoryRow], config: Config) -> list[past.HistoryRow]:
+    """With --account, leave out what happened in the others."""
+    return [row for row in rows if row.account in ("", config.name)] if config.name else rows
 
 
 def _is_listed(event: Event, verdict: str | None, earliest: float) -> bool:
@@ -139,21 +154,25 @@ def _json_object(row: past.HistoryRow) -> dict[str, object]:
     }
 
 
-def _show(events: list[Event]) -> None:
+def _show(rows: list[past.HistoryRow]) -> None:
     """Print events as a table: with every column for a pipe, and with fewer for a terminal."""
     if sys.stdout.isatty():
         is_wide = shutil.get_terminal_size().columns >= _WIDE_COLUMNS
-        rows = [_terminal_row(event, with_reason=is_wide) for event in events]
+        names_accounts = _names_accounts(row.account for row in rows)
+        cells = [_terminal_row(row, is_wide, names_accounts) for row in rows]
     else:
-        rows = [list(_columns(event).values()) for event in events]
-    tables.show(("time", "id", "spam", "what", "sender", "subject"), rows, whole=3)
+        cells = [list(_columns(row.event).values()) for row in rows]
+    tables.show(("time", "id", "spam", "what", "sender", "subject"), cells, whole=3)
 
 
-def _terminal_row(event: Event, *, with_reason: bool) -> list[str]:
+def _terminal_row(row: past.HistoryRow, is_wide: bool, names_account: bool) -> list[str]:
+    event = row.event
     when = f"{datetime.fromtimestamp(event.time):%m-%d %H:%M}"
     chance = _chance(event.probability)[:4]
     what = f"{event.action} {event.object}"
-    if with_reason:
+    if names_account and row.account:
+        what = f"{row.account}: {what}"
+    if is_wide:
         what += f" ({event.reason})"
     return [when, event.identity[:8], chance, what, event.sender, event.subject]
 
@@ -245,7 +264,7 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
         if not chosen:
             raise InputError("there is nothing to take back; see: spamnb history")
         if dry_run:
-            _show(chosen)
+            _show([past.HistoryRow(event) for event in chosen])
             return
         if len(chosen) > _MOST_UNDONE_UNASKED and sys.stdin.isatty():
             click.confirm(f"Take back {len(chosen)} moves or lessons?", abort=True)
@@ -274,10 +293,10 @@ def _report_undone(undone: undoing.Undone) -> None:
     identity = event.identity[:12]
     if not undone.has_worked:
         problem = f"it is no longer in {event.object}"
-        if event.action == MOVED:
+        if event.action in (MOVED, RETURNED):
             problem += ", or only as a placeholder or a deleted copy"
         complain(identity, problem)
-    elif event.action == MOVED:
+    elif event.action in (MOVED, RETURNED):
         home = "the inbox" if str(undone.now).upper() == "INBOX" else undone.now
         click.echo(printable(f"moved {identity} back from {event.object} to {home}"))
     else:

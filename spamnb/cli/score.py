@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
@@ -20,12 +21,16 @@ from spamnb.cli.options import (
 )
 from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, NoModel, printable
-from spamnb.labels import SPAM, UNSURE
+from spamnb.labels import UNSURE
 from spamnb.model.model import Explanation, Model
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import tokens_of
+from spamnb.review import explaining
 from spamnb.sources import Item, bulk, files, parallel, texts
 from spamnb.text.bag import counted
+
+if TYPE_CHECKING:  # slow to import
+    from spamnb.journal.records import Record
 
 
 @click.command()
@@ -132,20 +137,21 @@ def _row(item: Item, judgement: Judgement, *, lines: bool, as_json: bool, is_gre
 def explain(
     path: str | None, prefix: str | None, as_text: bool, encoding: str, top: int, as_json: bool
 ) -> None:
-    """Show the tokens for and against a message's verdict.
+    """Say why a message gets its verdict, and show the tokens for and against.
 
-    Their shares add up to the score.
+    Their shares add up to the score. The plain words at the top are left out when piped.
     """
     if path and prefix:
         raise click.UsageError("give a PATH or --id, not both")
     config = settings()
     content = None
+    then = None
     if not prefix:
         item = inputs.only_item(path or "-", inputs.Reading(as_text, encoding))
         content = files.load(item).content
     with Model(config.db, config.scoring) as model:
         if content is None:
-            explanation = _by_id(model, config, prefix or "")
+            explanation, then = _by_id(model, config, prefix or "")
         else:
             explanation = model.explain(content)
         judgement = explanation.judgement
@@ -154,15 +160,19 @@ def explain(
         if model.site and judgement.parts and content:
             by_site_alone = model.site.judge_one(content)
     if as_json:
-        click.echo(json.dumps(_json_object(explanation)))
+        click.echo(json.dumps(_json_object(explanation, then, as_text)))
         return
+    if sys.stdout.isatty():
+        _print_reasons(explanation, then, as_text)
     _print_verdict(judgement, by_site_alone)
     if needs and not as_text:
         click.echo(f"Most mail is unsure until the model has {needs}.")
     _print_tokens(explanation, top)
 
 
-def _json_object(explanation: Explanation) -> dict[str, object]:
+def _json_object(
+    explanation: Explanation, then: "Record | None", as_text: bool
+) -> dict[str, object]:
     """Return what `explain --json` prints. Only a verdict over a site model has parts."""
     judgement = explanation.judgement
     listed = []
@@ -174,20 +184,39 @@ def _json_object(explanation: Explanation) -> dict[str, object]:
     fields = judgement.public() | {"tokens": listed}
     if judgement.parts:
         fields["parts"] = [part._asdict() for part in judgement.parts]
+    fields["reasons"] = explaining.reasons(judgement, explanation.shares, is_text=as_text)._asdict()
+    if then and then.verdict:
+        fields["on_arrival"] = {
+            "verdict": then.shown_verdict,
+            "probability": then.probability,
+            "reasons": explaining.Reasons.unpack(then.explanation)._asdict(),
+        }
     return fields
 
 
-def _scored_label(judgement: Judgement) -> str:
-    """Return the label that the score is of: spam if the model has it, else the likeliest."""
-    chances = judgement.chances
-    if SPAM in chances or not chances:
-        return SPAM
-    return max(chances, key=chances.__getitem__)
+def _print_reasons(explanation: Explanation, then: "Record | None", as_text: bool) -> None:
+    """Print the verdict in its owner's words, after the one that it got on arrival, if any."""
+    judgement = explanation.judgement
+    now = explaining.reasons(judgement, explanation.shares, is_text=as_text)
+    if then and then.verdict:
+        verdict = explaining.verdict_in_words(then.shown_verdict, then.probability)
+        _print_paragraph(f"On arrival: {verdict}", explaining.Reasons.unpack(then.explanation))
+        _print_paragraph(f"Now: {explaining.headline(judgement)}", now)
+    else:
+        _print_paragraph(explaining.headline(judgement), now)
+
+
+def _print_paragraph(opening: str, reasons: explaining.Reasons) -> None:
+    click.echo(printable(opening))
+    for title, text in reasons.titled():
+        line = printable(f"{title}: {text}")
+        click.echo(click.wrap_text(line, initial_indent="  ", subsequent_indent="    "))
+    click.echo()
 
 
 def _print_verdict(judgement: Judgement, by_site_alone: Judgement | None) -> None:
     """Print the verdict, the rule that decided it, and whatever else bore on it."""
-    label = _scored_label(judgement)
+    label = explaining.scored_label(judgement)
     click.echo(
         f"{judgement.verdict}: probability of {label} {judgement.probability:.4f},"
         f" score {judgement.score:+.4f}"
@@ -210,7 +239,7 @@ def _print_tokens(explanation: Explanation, top: int) -> None:
     in_favour = [(token, share) for token, share in shares if share > 0]
     against = [(token, share) for token, share in reversed(shares) if share < 0]
     for title, side in (("For", in_favour), ("Against", against)):
-        click.echo(f"\n{title} {_scored_label(judgement)}:")
+        click.echo(f"\n{title} {explaining.scored_label(judgement)}:")
         shown = top or len(side)
         for token, share in side[:shown]:
             line = f"  {share:+.4f}  {printable(token)}"
@@ -222,21 +251,21 @@ def _print_tokens(explanation: Explanation, top: int) -> None:
             click.echo(f"  {sum(share for _, share in rest):+.4f}  ({len(rest)} more tokens)")
 
 
-def _by_id(model: Model, config: Config, prefix: str) -> Explanation:
+def _by_id(model: Model, config: Config, prefix: str) -> tuple[Explanation, "Record"]:
     """Explain a message from its mailbox, or if it is not there from its stored bag."""
     from spamnb.mailbox.imap import secret
     from spamnb.review import journals, message
 
     secret.may_ask()
     identity = journals.identity_starting(prefix, model, config)
-    found = message.find(model, config, identity)
+    found = message.find(model, config, identity, config.name)
     if found.raw:
-        return found.model.explain(found.raw)
+        return found.model.explain(found.raw), found.record
     judgement = found.model.judge_learned([identity]).get(identity)
     if not judgement:
         raise InputError(f"{identity[:12]} cannot be explained, as {found.problem}")
     complain(identity[:12], f"{found.problem}, and the model keeps only hashes of its words")
-    return Explanation(judgement, [("(its words)", judgement.score)])
+    return Explanation(judgement, [("(its words)", judgement.score)]), found.record
 
 
 @click.command()

@@ -15,10 +15,9 @@ from spamnb.mailbox.accounts import mailbox_name
 from spamnb.model.admin.estimate import Estimate, advice, estimate
 from spamnb.model.model import Model
 from spamnb.model.summary import Summary
-from spamnb.review import figures
+from spamnb.review import figures, filing
 from spamnb.senders import ALLOW, BLOCK, LIST, TO, authresults
 
-_DAYS = 30
 _CRITICAL = 2  # the exit status by which monitoring knows a failed check
 
 
@@ -36,7 +35,8 @@ class _Overview(NamedTuple):
     helps: list[str]  # what would make a weak model better
     senders: dict[str, int]  # by kind
     suggested_servers: list[str]  # that check the mail, and are not yet believed
-    recent: dict[str, int]  # messages by outcome
+    days: list[figures.Day]
+    offers: list[filing.Offer]
     accounts: dict[str, Health]
 
 
@@ -112,7 +112,8 @@ def _gather(model: Model, config: Config) -> _Overview:
         helps=[] if needs else advice(expected, summary),
         senders=_count_senders(model),
         suggested_servers=authresults.unbelieved(model.book.usual_servers(), trusted),
-        recent=figures.totals(figures.days(model, config, _DAYS)),
+        days=figures.days(model, config, figures.MONTH),
+        offers=filing.offers(model, config),
         accounts=figures.accounts(model, config),
     )
 
@@ -142,9 +143,15 @@ def _json_object(overview: _Overview, config: Config) -> dict[str, object]:
         "outlook": overview.expected._asdict() if overview.expected else None,
         "advice": overview.helps,
         **overview.senders,
-        "last_30_days": overview.recent,
+        **_figures(overview.days),
+        "offers": [offer._asdict() for offer in overview.offers],
         "accounts": [
-            {"name": name, "connected": each.is_connected, **each._asdict()}
+            {
+                "name": name,
+                "connected": each.is_connected,
+                **each._asdict(),
+                **_figures(overview.days, name),
+            }
             for name, each in overview.accounts.items()
         ],
         "authserv_id": config.scoring.authserv_id,
@@ -153,6 +160,20 @@ def _json_object(overview: _Overview, config: Config) -> dict[str, object]:
     if overview.site_db is not None:
         fields["site"] = {"db": overview.site_db, "messages": overview.site_messages}
     return fields
+
+
+def _figures(days: list[figures.Day], account: str = "") -> dict[str, dict[str, int]]:
+    return {
+        f"last_{count}_days": figures.totals(days, last=count, account=account)
+        for count in (figures.WEEK, figures.MONTH)
+    }
+
+
+def _print_figures(days: list[figures.Day], account: str = "") -> None:
+    for count in (figures.WEEK, figures.MONTH):
+        title = f"{'  ' if account else ''}{count} days:"
+        counts = figures.totals(days, last=count, account=account)
+        click.echo(f"{title:12}{figures.in_words(counts)}")
 
 
 def _print_contents(overview: _Overview) -> None:
@@ -188,9 +209,13 @@ def _print_performance(overview: _Overview, config: Config) -> None:
     for each in overview.helps:
         click.echo(f"would help: {each}")
     if overview.accounts:
-        click.echo(f"{_DAYS} days:    {figures.in_words(overview.recent)}")
+        _print_figures(overview.days)
     for name, its_health in overview.accounts.items():
         click.echo(printable(f"account:    {name} is {its_health.in_words()}"))
+        if len(overview.accounts) > 1:
+            _print_figures(overview.days, name)
+    for offer in overview.offers:
+        click.echo(f"offer:      {offer.in_words()} {printable(offer.setting)}")
     if others := [each.name for each in config.accounts if each.db != config.db]:
         click.echo(printable(f"not shown:  the models of {', '.join(others)}; use --account NAME"))
     if stale := overview.stale:

@@ -3,14 +3,17 @@
 import ipaddress
 import os
 import secrets
+import shutil
 import signal
 import socket
 import sys
+from functools import partial
 from urllib.parse import quote
 
 import click
 
-from spamnb.cli.options import complain, scoring_options, settings
+from spamnb import config, store
+from spamnb.cli.options import complain, given_settings, scoring_options
 from spamnb.errors import ConfigError
 from spamnb.server import sockets
 
@@ -34,7 +37,10 @@ def web(listen: str | None) -> None:
     from spamnb.service.log import start_logging
     from spamnb.web import app
 
-    config = settings()
+    given = given_settings()
+    path = given.pop("config", None)
+    load_config = partial(config.load, path, **given)
+    command = _command(path, given.get("db"), load_config())
     token = os.environ.get("SPAMNB_TOKEN") or secrets.token_urlsafe(24)
     if len(token) < _SHORTEST_TOKEN:
         raise ConfigError(
@@ -49,7 +55,7 @@ def web(listen: str | None) -> None:
         host = socket.gethostname()
     start_logging()
     contained.start_worker()
-    application = app.create(config, token, [host, f"{host}.local"])
+    application = app.create(load_config, command, token, [host, f"{host}.local"])
     server = waitress.create_server(
         application, sockets=[listener], ident="", max_request_body_size=app.MAX_REQUEST_BYTES
     )
@@ -57,6 +63,20 @@ def web(listen: str | None) -> None:
     click.echo(f"http://{host}:{port}/?token={quote(token, safe='')}")
     sys.stdout.flush()
     server.run()
+
+
+def _command(path: str | None, db: str | None, settings: config.Config) -> list[str]:
+    """Return how to run spamnb with this page's config and model, from any shell of the owner's."""
+    from spamnb.model.model import Model
+
+    command = ["spamnb"] if shutil.which("spamnb") else [sys.executable, "-m", "spamnb"]
+    if path := path or os.environ.get("SPAMNB_CONFIG"):
+        command += ["--config", os.path.abspath(os.path.expanduser(path))]
+    if db or os.environ.get("SPAMNB_DB"):
+        with Model(settings.db) as model:
+            place = model.location  # which leaves out any password
+        command += ["--db", place if store.is_url(place) else os.path.abspath(place)]
+    return command
 
 
 def _listener(listen: str | None) -> socket.socket:

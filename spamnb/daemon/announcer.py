@@ -26,6 +26,6 @@ class Announcer:
     def announce(self, events: Iterable[Event]) -> None:
         """Log some events. Commit them first, or a retry would say them twice."""
         for event in events:
-            verb, link = (self.moved, "to") if event.action == MOVED else (self.learned, "as")
+            verb, link = (self.learned, "as") if event.action == LEARNED else (self.moved, "to")
             shown = event.identity[:12], link, event.object, event.reason, event.subject
             log.info('%s %s %s %s (%s): "%s"', verb, *shown)

@@ -1,11 +1,13 @@
 """Tell the owner, in the log, what was found in the mailbox and how far to trust the model."""
 
 import logging
+import time
 from collections import Counter
 from contextlib import suppress
 
 from spamnb.daemon.account import Account
 from spamnb.errors import StoreError
+from spamnb.journal.events import FolderLessons
 from spamnb.mailbox import planning
 from spamnb.mailbox.planning import Plan
 from spamnb.model.admin.estimate import advice, estimate
@@ -39,6 +41,10 @@ def describe_initial_scan(account: Account, plan: Plan) -> None:
         )
     if found:
         _say_what_was_found(found, account.announcer.learned)
+        with account.journal.transaction():
+            account.journal.add_scans(
+                FolderLessons(time.time(), *key, n) for key, n in found.items()
+            )
     with suppress(StoreError):
         if found:
             _say_what_is_doubted(account, plan)

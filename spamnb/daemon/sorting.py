@@ -19,6 +19,7 @@ from spamnb.mailbox import Flag
 from spamnb.mailbox.roles import Role
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import Document
+from spamnb.review import explaining
 
 
 class Sorter:
@@ -105,13 +106,16 @@ class Sorter:
                 answer = None
                 if identity in documents and record.state == State.UNSCORED:
                     record = _described(record, documents[identity], judgements.get(identity))
+                    if any(copy.place.is_source for copy in own):
+                        record = record._replace(sorted_at=context.now)
                     answer = policy.scored(judgements.get(identity), entries.get(identity))
                 decisions.append(policy.decide(record, own, context, answer))
             self._save(records, decisions, learns=True)
             kept = self._note_kept([d for d in decisions if d.record.identity in documents])
-            # Its words are wanted if it is read and then erased. A download's are saved already.
-            if context.infers and not context.traits.is_costly_to_read:
-                journal.save_documents(documents[record.identity] for record in kept)
+            # Its words are wanted if it is read and then erased, and to judge it again in Junk.
+            if not context.traits.is_costly_to_read:  # a download's are saved already
+                unwanted = set() if context.infers else {record.identity for record in kept}
+                journal.save_documents(d for key, d in documents.items() if key not in unwanted)
         for record in kept:
             if record.remarks:
                 account.announcer.remark(record)
@@ -182,4 +186,5 @@ def _described(record: Record, document: Document, judgement: Judgement | None) 
         probability=judgement.probability if judgement.chances else None,
         reason=str(judgement.reason),
         remarks="; ".join(judgement.of_the_sender()),
+        explanation=explaining.reasons(judgement).pack(),
     )

@@ -12,6 +12,7 @@ from spamnb.daemon.clock import Clock
 from spamnb.daemon.context import DAY, Context
 from spamnb.daemon.failures import RETRY_SECONDS
 from spamnb.daemon.initial_scan import initial_scan
+from spamnb.daemon.mending import Mender
 from spamnb.daemon.refresh import Refresher
 from spamnb.daemon.sent import read_sent
 from spamnb.daemon.sorting import Sorter
@@ -48,6 +49,7 @@ class Syncer:
         self._sort_unread = sort_unread
         self._sorter = Sorter(account)
         self._refresher = Refresher(account)
+        self._mender = Mender(account)
         self._clock = Clock(account.journal)
         self._plan: Plan
         self._started = 0.0
@@ -128,6 +130,7 @@ class Syncer:
         # 10. Give the model the lessons that were queued above.
         if teaching.teach_queued(account, self._plan) or looks_at_all:
             account.maintain_model(wait=False)
+        self._mender.return_their_kind(context)  # of the mail that those, or a `mark`, rescued
 
         # 11. Tidy up, and set the time of the next timed round.
         if round_.takes_up_waiting and not round_.is_first:

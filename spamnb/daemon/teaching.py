@@ -123,7 +123,7 @@ def _events(journal: Journal, lessons: list[Lesson]) -> list[Event]:
     for lesson in lessons:
         record = records[lesson.identity]
         label = lesson.label or ""
-        event = lesson_event(lesson.time or 0, label, lesson.reason, record, is_firm=lesson.firm)
+        event = lesson_event(lesson.time or 0, label, lesson.reason, record)
         if own := copies[lesson.identity]:
             event = event._replace(folder=folders[own[0].folder].name)
         events.append(event)

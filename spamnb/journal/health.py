@@ -10,6 +10,7 @@ import os
 import time
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from spamnb.journal import journal
@@ -57,6 +58,15 @@ class Health(NamedTuple):
         return f"not being watched{since}"
 
 
+def watched(model: str) -> list[str]:
+    """Name the mailboxes that a daemon is watching or trying to, with this model."""
+    names = []
+    for path in sorted(Path(journal.folder_for(model)).glob("*.health")):
+        with suppress(OSError, ValueError, IndexError):
+            names.append(json.loads(path.read_text().split("\n")[1]))
+    return [name for name in names if isinstance(name, str) and read(model, name).state != STOPPED]
+
+
 def read(model: str, mailbox: str) -> Health:
     """Return an account's health."""
     return read_file(_path(model, mailbox))
@@ -97,12 +107,14 @@ class HealthFile:
         self._last = ("", "")
         self._touched = 0.0
         self._descriptor: int | None = None
+        self._mailbox = mailbox
 
     def show(self, state: str, problem: str = "") -> None:
         """Write the state, if it has changed."""
         if (state, problem) != self._last:
             with suppress(OSError):
                 line = json.dumps(Health(state, time.time(), problem[:1000])) + "\n"
+                line += json.dumps(self._mailbox) + "\n"
                 os.pwrite(self._locked(), line.encode(), 0)
                 self._last = state, problem
 

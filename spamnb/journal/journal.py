@@ -10,7 +10,7 @@ from typing import Any
 
 from spamnb import imapurl, store
 from spamnb.journal import rows
-from spamnb.journal.events import WITHDRAWN, Event
+from spamnb.journal.events import WITHDRAWN, Event, FolderLessons
 from spamnb.journal.old_formats import migrate
 from spamnb.journal.records import (
     UNREADY,
@@ -34,6 +34,7 @@ KEEP_DAYS = 90
 MAX_EVENTS = 100_000
 MAX_HELD_LESSONS = 2000
 _DOCUMENT_DAYS = 30
+_MOST_SCANS = 200
 _TIMEOUT_SECONDS = 10
 _CACHE_KIB = 2000
 _LISTED = "IN (SELECT value FROM json_each(?))"
@@ -310,23 +311,25 @@ class Journal:
         held = ((origin, *rows.queued_row(each)) for origin, each in lessons.items() if each)
         self._replace("held_lessons", held)
 
+    def scans(self) -> list[FolderLessons]:
+        return [FolderLessons(*each) for each in json.loads(self.get("scans") or "[]")]
+
+    def add_scans(self, scans: Iterable[FolderLessons]) -> None:
+        self.put("scans", json.dumps([*self.scans(), *scans][-_MOST_SCANS:]))
+
     def add_events(self, events: Iterable[Event]) -> None:
-        self._replace("events", events)
+        self._replace("events", map(rows.event_row, events))
 
     def withdraw(self, lessons: Sequence[Event]) -> None:
-        """Note that lessons were undone: they count as no mistakes, and are open to review."""
+        """Note that lessons were undone, which opens the marked messages to review again."""
         update = "UPDATE events SET outcome = ? WHERE time = ? AND identity = ? AND action = ?"
         self._db.executemany(update, [(WITHDRAWN, e.time, e.identity, e.action) for e in lessons])
         marked = [[event.identity] for event in lessons if event.origin]
         self._db.executemany("UPDATE messages SET taught = NULL WHERE identity = ?", marked)
 
-    def clear_mistakes(self, identity: str) -> None:
-        mistakes = "identity = ? AND outcome IN ('missed', 'rescued')"  # as its index has it
-        self._db.execute(f"UPDATE events SET outcome = NULL WHERE {mistakes}", [identity])
-
     def events(self) -> list[Event]:
         """Return all, in the order in which they happened, whatever the clock said."""
-        return list(map(Event._make, self._db.execute("SELECT * FROM events ORDER BY rowid")))
+        return list(map(rows.event_from, self._db.execute("SELECT * FROM events ORDER BY rowid")))
 
     def prune(self, now: float) -> None:
         """Forget the messages that went long ago, and the oldest events and held lessons."""
@@ -334,10 +337,12 @@ class Journal:
         for table in ("downloads", "documents"):
             forgotten = "identity NOT IN (SELECT identity FROM messages)"
             self._db.execute(f"DELETE FROM {table} WHERE {forgotten}")
-        # A file can be read again, so its document is kept only in case it is soon deleted.
+        # A file can be read again. Its document is kept for a while, in case it is soon deleted,
+        # and so that mail in Junk can be judged again quickly.
         self._db.execute(
             "DELETE FROM documents WHERE identity NOT IN (SELECT identity FROM downloads) AND"
-            " identity IN (SELECT identity FROM messages WHERE taught IS NOT NULL OR since < ?)",
+            " identity IN (SELECT identity FROM messages"
+            " WHERE (taught IS NOT NULL AND places != 'junk') OR coalesce(sorted_at, since) < ?)",
             [now - _DOCUMENT_DAYS * 86400],
         )
         for table, most in (("events", MAX_EVENTS), ("held_lessons", MAX_HELD_LESSONS)):

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 
+from spamnb.journal import rows
 from spamnb.journal.schema import ADDED_COLUMNS, INDEXES, SCHEMA
 from spamnb.mailbox import Arrival
 from spamnb.mailbox.maildir import names
@@ -35,8 +36,7 @@ _CARRY_OVER = """
         SELECT identity, label, source, reason, may_correct, time, 0, subject IS NULL,
             bag, tokenizer
         FROM old_lessons ORDER BY rowid;
-    UPDATE events SET verdict = substr(reason, 8), folder = object, outcome = CASE reason
-        WHEN 'scored spam' THEN 'caught' WHEN 'scored unsure' THEN 'unsure' ELSE 'good' END
+    UPDATE events SET verdict = substr(reason, 8), folder = object
         WHERE action = 'moved' AND reason LIKE 'scored %';
     UPDATE meta SET name = 'mailbox' WHERE name = 'root';
     DELETE FROM meta WHERE name IN ('junk', 'inbox', 'surveyed');
@@ -45,29 +45,37 @@ _CARRY_OVER = """
     DROP TABLE old_messages;
     DROP TABLE old_lessons;
     PRAGMA user_version = 2"""
-# Its documents are an older tokenizer's, and its index has only the closest calls.
+# Its documents are an older tokenizer's, and its figures were counted from the events.
 _FROM_VERSION_2 = """
-    BEGIN IMMEDIATE;
     DROP TABLE IF EXISTS documents;
     DROP INDEX IF EXISTS in_junk_by_mistake;
-    PRAGMA user_version = 3;
-    COMMIT"""
+    DROP INDEX IF EXISTS left_unsure;
+    DROP INDEX IF EXISTS mistakes;
+    DROP INDEX IF EXISTS events_by_time;
+    UPDATE events SET searched = searched_text(sender, subject),
+        outcome = CASE outcome WHEN 'withdrawn' THEN outcome END;
+    UPDATE messages SET sorted_at = scored.time FROM (
+        SELECT identity, max(time) AS time FROM events
+        WHERE action IN ('kept', 'moved') GROUP BY identity
+    ) AS scored WHERE scored.identity = messages.identity;
+    PRAGMA user_version = 3"""
 
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Bring an open journal of any version up to date."""
     if database.version_of(connection) == 1:
         _from_version_1(connection)
-    if database.version_of(connection) == 2:
-        connection.executescript(_FROM_VERSION_2)
-    connection.executescript(SCHEMA.tables)
     for table, columns in ADDED_COLUMNS.items():
         database.add_columns(connection, table, columns)
+    if database.version_of(connection) == 2:
+        connection.create_function("searched_text", 2, rows.searched_text)
+        _convert(connection, 2, _FROM_VERSION_2)
+    connection.executescript(SCHEMA.tables)
     connection.executescript(INDEXES)
 
 
 def _from_version_1(connection: sqlite3.Connection) -> None:
-    """Convert a journal of version 1, which was always a Maildir's, in one transaction."""
+    """Convert a journal of version 1, which was always a Maildir's."""
     functions = {
         "key_of": lambda path: os.fsencode(names.split(path[4:])[0]),
         "flags_of": lambda path: names.flags_of(path, {}).value,
@@ -77,7 +85,12 @@ def _from_version_1(connection: sqlite3.Connection) -> None:
     }
     for name, function in functions.items():
         connection.create_function(name, 1, lambda path, f=function: f(os.fsdecode(path)))
+    _convert(connection, 1, ";".join([_SET_ASIDE, SCHEMA.tables, _CARRY_OVER]))
+
+
+def _convert(connection: sqlite3.Connection, version: int, script: str) -> None:
+    """Run a script in one transaction, unless another process has just done so."""
     with database.transaction(connection):
-        if database.version_of(connection) == 1:  # else another process has just done it
-            for statement in ";".join([_SET_ASIDE, SCHEMA.tables, _CARRY_OVER]).split(";"):
+        if database.version_of(connection) == version:
+            for statement in script.split(";"):
                 connection.execute(statement)

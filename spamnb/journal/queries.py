@@ -1,11 +1,23 @@
 """The questions that `review` asks of a journal. Each is quick on 100,000 events."""
 
 import json
+import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from spamnb.journal.events import Event
+from spamnb.journal import rows, search
+from spamnb.journal.events import LEARNED, Event
 from spamnb.journal.journal import Journal
-from spamnb.journal.schema import IN_JUNK_BY_MISTAKE, LEFT_UNSURE
+from spamnb.journal.schema import IN_JUNK, LEFT_UNSURE
+
+_LISTED = "IN (SELECT value FROM json_each(?))"
+# What became of a message, by what we did and where it ended. Deleting it changes no `places`.
+_OUTCOME = f"""CASE
+    WHEN moving_to = 'junk' THEN iif(instr(places, 'junk'), 'caught', 'rescued')
+    WHEN verdict = 'spam' THEN NULL
+    WHEN instr(places, 'junk') THEN 'missed'
+    WHEN {LEFT_UNSURE} AND identity NOT {_LISTED} THEN 'unsure'
+    ELSE 'good' END"""
 
 Position = tuple[float, str, str]
 
@@ -19,42 +31,55 @@ def position(event: Event) -> Position:
 
 
 def events(
-    journal: Journal, search: str, verdict: str, before: Position | None, most: int
+    journal: Journal, typed: str, verdict: str, before: Position | None, most: int
 ) -> list[Event]:
     """Return the events before a position, newest first.
 
-    Each word of `search` must be in the sender or the subject, or begin the id.
+    Each word that was `typed` must be in the sender or the subject, or begin the id.
     """
     conditions = ["(time, identity, action) < (?, ?, ?)"]
     values = list[object](before or (1e18, "", ""))
-    for word in search.split()[:8]:
-        conditions.append(
-            r"(sender LIKE ? ESCAPE '\' OR subject LIKE ? ESCAPE '\' OR identity GLOB ?)"
-        )
-        escaped = word[:100].replace("\\", r"\\").replace("%", r"\%").replace("_", r"\_")
-        may_be_id = len(word) > 5 and word.isalnum()
-        id_pattern = f"{word[:32]}*" if may_be_id else ""
-        values += [f"%{escaped}%", f"%{escaped}%", id_pattern]
+    for spellings in search.terms(typed):
+        tests = ["instr(searched, ?)"] * len(spellings)
+        values += spellings
+        if len(word := min(spellings)) > 5 and word.isalnum():
+            tests.append("identity GLOB ?")
+            values.append(f"{word}*")
+        conditions.append(f"({' OR '.join(tests)})")
     if verdict:
         conditions.append("verdict = ?")
         values.append(verdict)
     order = "ORDER BY time DESC, identity DESC, action DESC"
     query = f"SELECT * FROM events WHERE {' AND '.join(conditions)} {order} LIMIT ?"
-    return list(map(Event._make, journal.query(query, [*values, most])))
+    return list(map(rows.event_from, journal.query(query, [*values, most])))
 
 
 def events_of(journal: Journal, identities: Sequence[str]) -> list[Event]:
     """Return the events of some messages, in the order that they were recorded."""
     if not identities:
         return []
-    query = "SELECT * FROM events WHERE identity IN (SELECT value FROM json_each(?)) ORDER BY rowid"
-    return list(map(Event._make, journal.query(query, [json.dumps(identities)])))
+    query = f"SELECT * FROM events WHERE identity {_LISTED} ORDER BY rowid"
+    return list(map(rows.event_from, journal.query(query, [json.dumps(identities)])))
 
 
-def outcomes(journal: Journal, start: float, end: float) -> dict[str, int]:
-    """Count the events of a span of time, by their outcome."""
-    query = "SELECT outcome, count(*) FROM events WHERE time >= ? AND time < ? GROUP BY outcome"
-    return dict(journal.query(query, [start, end]))
+def outcomes(journal: Journal, start: float, end: float, settled: Sequence[str]) -> dict[str, int]:
+    """Count the mail that was sorted in a span of time, by what became of it.
+
+    `settled` is the unsure mail on which the model has had a person's word by another way.
+    """
+    query = f"SELECT {_OUTCOME}, count(*) FROM messages WHERE sorted_at >= ? AND sorted_at < ?"
+    counts = journal.query(f"{query} GROUP BY 1", [json.dumps(settled), start, end])
+    return {outcome: count for outcome, count in counts if outcome}
+
+
+def filed(journal: Journal, start: float) -> dict[str, int]:
+    """Count, for each of the owner's own folders, the mail that we left and they moved there."""
+    query = (
+        "SELECT folder, count(DISTINCT identity) FROM messages CROSS JOIN copies USING (identity)"
+        " WHERE sorted_at >= ? AND places = 'keep' AND gone IS NULL AND moving_to IS NULL"
+        " GROUP BY folder"
+    )
+    return {os.fsdecode(folder): count for folder, count in journal.query(query, [start])}
 
 
 def descriptions(journal: Journal) -> list[tuple[str, str, str]]:
@@ -64,10 +89,44 @@ def descriptions(journal: Journal) -> list[tuple[str, str, str]]:
     )
 
 
-def worth_a_look(journal: Journal, most: int) -> list[str]:
-    """List the latest of what may be good mail in Junk, and of the unsure mail."""
-    identities = []
-    for condition in (IN_JUNK_BY_MISTAKE, LEFT_UNSURE):
-        query = f"SELECT identity FROM messages WHERE {condition} ORDER BY since DESC LIMIT ?"
-        identities += [identity for [identity] in journal.query(query, [most])]
-    return identities
+class Open(NamedTuple):
+    """A message on which its owner has not had the last word, with its verdict on arrival."""
+
+    identity: str
+    verdict: str
+    probability: float | None
+    reason: str
+    since: float
+    is_our_move: bool
+
+
+def in_junk(journal: Journal, most: int) -> list[Open]:
+    """List the latest mail that came to Junk by our move or another filter's, and is there."""
+    return _open(journal, IN_JUNK, most)
+
+
+def left_unsure(journal: Journal, most: int) -> list[Open]:
+    return _open(journal, LEFT_UNSURE, most)
+
+
+def _open(journal: Journal, condition: str, most: int) -> list[Open]:
+    columns = (
+        "identity, verdict, probability, reason, coalesce(sorted_at, since), moving_to = 'junk'"
+    )
+    query = f"SELECT {columns} FROM messages WHERE {condition} ORDER BY since DESC LIMIT ?"
+    return list(map(Open._make, journal.query(query, [most])))
+
+
+def last_event(journal: Journal) -> int:
+    """Return the number of the latest event, or 0."""
+    [[number]] = journal.query("SELECT max(rowid) FROM events")
+    return number or 0
+
+
+def rescued_since(journal: Journal, event: int) -> list[str]:
+    """List the mail that we junked, and that a lesson after an event's number called good."""
+    query = (
+        "SELECT DISTINCT identity FROM events CROSS JOIN messages USING (identity)"
+        " WHERE events.rowid > ? AND action = ? AND object != 'spam' AND moving_to = 'junk'"
+    )
+    return [identity for [identity] in journal.query(query, [event, LEARNED])]

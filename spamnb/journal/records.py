@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
+from spamnb.labels import UNSURE
 from spamnb.mailbox import Arrival, Flag, Key
 from spamnb.mailbox.places import Place
 from spamnb.mailbox.roles import Role
@@ -112,6 +113,13 @@ class Record(NamedTuple):
     sender: str = ""
     reason: str = ""  # the rule that gave its verdict
     remarks: str = ""  # what its sender had to do with that, in plain words
+    explanation: str = ""  # all the reasons for it, packed by review/explaining.py
+    sorted_at: float | None = None  # when it got that verdict as new mail in a source folder
+
+    @property
+    def shown_verdict(self) -> str:
+        """Its verdict as its owner knows it, or "" if it has none."""
+        return UNSURE if self.verdict == UNREADY else self.verdict or ""
 
     def entering(self, state: State, now: float) -> "Record":
         return self._replace(state=state, since=now)

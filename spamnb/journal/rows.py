@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from spamnb.journal import search
+from spamnb.journal.events import Event
 from spamnb.journal.records import Condition, Copy, KnownFolder, QueuedLesson, Record, State, Trace
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.places import Place
@@ -115,6 +117,19 @@ def document_row(document: Document) -> Row:
         document.bag.pack(),
         (document.facts or Facts()).pack(),
     )
+
+
+def event_from(row: Row) -> Event:
+    return Event._make(row[:-1])
+
+
+def event_row(event: Event) -> Row:
+    return *event, searched_text(event.sender, event.subject)
+
+
+def searched_text(sender: str, subject: str | None) -> str:
+    """Return what a search of the history looks through. SQLite itself folds only ASCII."""
+    return search.folded(f"{sender}\n{subject or ''}")
 
 
 def _trace(stored: str) -> Trace:

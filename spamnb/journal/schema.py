@@ -5,7 +5,6 @@ those fields once had.
 """
 
 from spamnb.journal.records import UNREADY
-from spamnb.model.score.verdict import FORCED
 from spamnb.store import database
 
 # A folder's id is stored as bytes, because a directory's name need not be UTF-8.
@@ -51,23 +50,33 @@ _TABLES = """
 # Columns that came later, and follow those above. One that is only added needs no new version.
 _TEXT = "TEXT NOT NULL DEFAULT ''"
 ADDED_COLUMNS = {
-    "messages": {"reason": _TEXT, "remarks": _TEXT},
-    "events": {"verdict": _TEXT, "folder": _TEXT, "outcome": "TEXT", "origin": "TEXT"},
+    "messages": {"reason": _TEXT, "remarks": _TEXT, "explanation": _TEXT, "sorted_at": "REAL"},
+    "events": {
+        "verdict": _TEXT,
+        "folder": _TEXT,
+        "outcome": "TEXT",
+        "origin": "TEXT",
+        "searched": _TEXT,
+    },
     "lessons": {"facts": "TEXT"},
 }
 # What `review` lists. A query can use an index only if it repeats the index's very condition.
-_FORCED = tuple(map(str, FORCED))
-_UNSETTLED = "gone IS NULL AND NOT (pinned AND taught IS NOT NULL)"
-IN_JUNK_BY_MISTAKE = (
-    f"{_UNSETTLED} AND places = 'junk' AND verdict != '{UNREADY}' AND reason NOT IN {_FORCED}"
-    " AND (moving_to IS NOT NULL OR probability < 0.5)"
+IN_JUNK = (
+    "gone IS NULL AND places = 'junk' AND verdict IS NOT NULL"
+    " AND NOT (pinned AND taught IS NOT NULL)"
 )
-LEFT_UNSURE = "gone IS NULL AND verdict = 'unsure' AND taught IS NULL AND places != 'junk'"
+LEFT_UNSURE = (
+    f"gone IS NULL AND verdict IN ('unsure', '{UNREADY}') AND taught IS NULL AND places != 'junk'"
+)
+# `sorted_mail` holds every column that the figures read, which spares them the table.
 INDEXES = f"""
-    CREATE INDEX IF NOT EXISTS events_by_time ON events (time, identity, action, outcome);
-    CREATE INDEX IF NOT EXISTS mistakes ON events (identity) WHERE outcome IN ('missed', 'rescued');
-    CREATE INDEX IF NOT EXISTS in_junk_by_mistake ON messages (since) WHERE {IN_JUNK_BY_MISTAKE};
-    CREATE INDEX IF NOT EXISTS left_unsure ON messages (since) WHERE {LEFT_UNSURE}"""
+    CREATE INDEX IF NOT EXISTS events_by_time ON events (time, identity, action);
+    CREATE INDEX IF NOT EXISTS events_by_identity ON events (identity);
+    CREATE INDEX IF NOT EXISTS in_junk ON messages (since) WHERE {IN_JUNK};
+    CREATE INDEX IF NOT EXISTS left_unsure ON messages (since) WHERE {LEFT_UNSURE};
+    CREATE INDEX IF NOT EXISTS sorted_mail
+        ON messages (sorted_at, places, moving_to, verdict, taught, gone)
+        WHERE sorted_at IS NOT NULL"""
 
 SCHEMA = database.Schema(
     "journal",

@@ -210,18 +210,19 @@ class Model:
         return bulk.teach(self.store, given, is_over_site=bool(self.site))
 
     def undo(
-        self, identities: Sequence[str], earlier: Mapping[str, tuple[str | None, bool]] = {}
+        self, identities: Sequence[str], earlier: Mapping[str, tuple[str | None, bool, bool]] = {}
     ) -> None:
         """Take back each message's last lesson, so that it has its earlier label, or none.
 
-        The ledger remembers one label back. `earlier` gives another, and whether that was firm.
+        The ledger remembers one label back. `earlier` gives another, and if it was firm or doubted.
         """
         for identity, entry in self.entries(identities).items():
-            label, was_firm = earlier.get(identity, (entry.earlier, bool(entry.earlier_firm)))
+            remembered = entry.earlier, bool(entry.earlier_firm), False
+            label, firm, doubted = earlier.get(identity, remembered)
             if entry.label:
                 steps = [Lesson(identity, None, reason=lessons.BY_UNDO)]
                 if label:
-                    steps.append(Lesson(identity, label, reason=lessons.BY_UNDO, firm=was_firm))
+                    steps.append(steps[0]._replace(label=label, firm=firm, doubted=doubted))
                 self.teach(steps)
 
     def refresh(self, batch: Sequence[Document]) -> int:

@@ -34,7 +34,7 @@ def read(messages: Sequence[Message], *, with_pdfs: bool = True) -> list[Documen
             bag.as_one_zone() if is_text else bag,
             is_text,
             subject=_shown(tokens.subject),
-            sender=_shown(tokens.sender),
+            sender=_shown_sender(tokens.sender),
             facts=None if is_text else facts.facts_of(tokens.fields, tokens.outline),
         )
         documents.append(document)
@@ -56,3 +56,10 @@ def _tokenize(messages: Sequence[Message], *, with_pdfs: bool = True) -> list[To
 
 def _shown(text: str) -> str:
     return printable(" ".join(text[: 10 * _SHOWN_CHARS].split())[:_SHOWN_CHARS])
+
+
+def _shown_sender(text: str) -> str:
+    """Shorten a long From in its middle, since its end has the domain."""
+    whole = " ".join(text.split())
+    half = _SHOWN_CHARS // 2
+    return _shown(whole if len(whole) <= _SHOWN_CHARS else f"{whole[: half - 1]}…{whole[-half:]}")

@@ -4,18 +4,16 @@ import re
 import socket
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
-from itertools import groupby
 
 from spamnb.config import Config
 from spamnb.errors import printable
 from spamnb.journal.health import FAILING, STOPPED
 from spamnb.model.model import Model
 from spamnb.review import figures, queue
+from spamnb.review.explaining import percent
 from spamnb.senders.reputation import digest_message_id
 
-# Both are of the messages in each group.
-_MOST_LISTED = 20
-_MOST_COUNTED = 1000
+_MOST_LISTED = 20  # of each group
 _LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")
 _BY_COMMAND = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use: spamnb web"
 _BY_DRAGGING = "Move good mail out of Junk, and spam into it. The filter learns from both."
@@ -27,18 +25,23 @@ def text(model: Model, config: Config, days: int, *, for_mail_app: bool = False)
     `for_mail_app` is for an owner who has no shell at hand: it gives no ids and no commands.
     """
     counts = figures.totals(figures.days(model, config, days))
-    items = queue.items(model, config, _MOST_COUNTED)
+    groups = queue.complete(model, config)
+    rest = groups.pop(queue.Group.REST_OF_JUNK)
+    listed = sum(map(len, groups.values()))
     lines = [f"In the last {days} days: {figures.in_words(counts)}."]
     for name, health in figures.accounts(model, config).items():
         if health.state in (FAILING, STOPPED):
             # The cause of a failure may name a command as its cure.
             state = "not being filtered" if for_mail_app else health.in_words()
             lines.append(printable(f"{name} is {state}."))
-    for group, own in groupby(items, lambda item: item.group):
-        lines += ["", *_group_lines(group, list(own), for_mail_app)]
+    for group, items in groups.items():
+        if items:
+            lines += ["", *_group_lines(group, items, for_mail_app)]
+    if rest:
+        lines += ["", f"Junk holds {len(rest)} more, which are less likely to be wanted."]
     mend = _BY_DRAGGING if for_mail_app else _BY_COMMAND
-    lines += ["", mend if items else "Nothing needs a look."]
-    title = f"spamnb: {counts['caught']} caught, {len(items)} worth a look"
+    lines += ["", mend if listed else "Nothing needs a look."]
+    title = f"spamnb: {counts['caught']} caught, {listed} worth a look"
     return title, "\n".join(lines) + "\n"
 
 
@@ -56,7 +59,7 @@ def _group_lines(
             if place:
                 lines.append(f"  In {_defanged(place)}")
         else:
-            chance = "" if item.probability is None else f"{item.probability:.0%} spam"
+            chance = "" if item.probability is None else f"{percent(item.probability)} spam"
             lines += [f"  {item.id[:12]}  {chance:>9}  {sender}", f"                {subject}"]
     if len(items) > _MOST_LISTED:
         where = "" if for_mail_app else "; see: spamnb review"

@@ -5,14 +5,27 @@ from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.journal import queries
-from spamnb.journal.events import FORGOT, KEPT, LEARNED, MARKED, MOVED, UNDONE, WITHDRAWN, Event
+from spamnb.journal.events import (
+    FORGOT,
+    KEPT,
+    LEARNED,
+    MARKED,
+    MOVED,
+    RETURNED,
+    UNDONE,
+    WITHDRAWN,
+    Event,
+    FolderLessons,
+)
 from spamnb.journal.queries import Position
+from spamnb.labels import HAM
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.review import journals
 from spamnb.store import Entry
 
 RUN_GAP_SECONDS = 60
+_MOVES = (MOVED, RETURNED)
 
 
 class HistoryRow(NamedTuple):
@@ -60,24 +73,62 @@ def everything(model: Model, config: Config) -> list[HistoryRow]:
 
 
 def page(
-    model: Model, config: Config, *, search: str, verdict: str, before: Position | None, size: int
+    model: Model,
+    config: Config,
+    *,
+    search: str,
+    verdict: str,
+    account: str,
+    before: Position | None,
+    size: int,
 ) -> list[HistoryRow]:
     """Return a page of the history, newest first. To be quick it leaves out lessons in bulk."""
     rows = []
-    for account_journal in journals.each(model, config):
+    for account_journal in journals.each(model, config, account):
         with account_journal.journal.reading():
             events = queries.events(account_journal.journal, search, verdict, before, size)
         rows += [HistoryRow(event, account_journal.name) for event in events]
     return sorted(rows, key=lambda row: queries.position(row.event), reverse=True)[:size]
 
 
-def about(model: Model, config: Config, identities: list[str]) -> list[Event]:
+def about(model: Model, config: Config, identities: list[str], account: str = "") -> list[Event]:
     """Return the events of some messages, oldest first."""
     events = []
-    for journal, _ in journals.each(model, config):
+    for journal, _ in journals.each(model, config, account):
         with journal.reading():
             events += queries.events_of(journal, identities)
     return sorted(events, key=lambda event: event.time)
+
+
+def scans(model: Model, config: Config, account: str = "") -> list[tuple[FolderLessons, str]]:
+    """Return what initial scans learned, newest first, each with its account's name."""
+    found = []
+    for account_journal in journals.each(model, config, account):
+        with account_journal.journal.reading():
+            found += [(scan, account_journal.name) for scan in account_journal.journal.scans()]
+    return sorted(found, key=lambda pair: -pair[0].time)
+
+
+def in_words(event: Event) -> str:
+    """Say what was done to a message, and by whom."""
+    label = "not spam" if event.object == HAM else event.object
+    if event.reason == lessons.BY_UNDO:
+        return f"You undid that, so it is {label} again" if label else "You undid that"
+    if event.action == UNDONE:
+        return f"You undid the move: {event.reason}"
+    if event.action == RETURNED:
+        return f"spamnb returned it to {event.object}, as {event.reason}"
+    if event.action in (MOVED, KEPT):
+        done = f"spamnb {'moved it to' if event.action == MOVED else 'left it in'} {event.object}"
+        remarks = event.reason.removeprefix(f"scored {event.verdict}").removeprefix("; ")
+        return f"{done}: {remarks}" if remarks else done
+    if event.reason == MARKED:
+        return f"You marked it as {label}"
+    if event.reason.startswith("moved "):  # the policy's word for a drag
+        return (
+            f"You {event.reason.replace('moved', 'moved it', 1)}, which taught that it is {label}"
+        )
+    return f"spamnb learned it as {label} ({event.reason})"
 
 
 def in_effect(history: list[Event], model: Model) -> list[Event]:
@@ -88,7 +139,7 @@ def in_effect(history: list[Event], model: Model) -> list[Event]:
     latest: dict[tuple[str, bool], Event] = {}
     for event in history:
         if event.action != KEPT and event.outcome != WITHDRAWN and event.reason != lessons.BY_UNDO:
-            is_about_a_move = event.action in (MOVED, UNDONE)
+            is_about_a_move = event.action in (*_MOVES, UNDONE)
             key = event.identity, is_about_a_move
             latest.pop(key, None)  # so that the events stay in order
             latest[key] = event
@@ -98,13 +149,13 @@ def in_effect(history: list[Event], model: Model) -> list[Event]:
     return [
         event
         for event in events
-        if event.action != MOVED or event.time > marked_at.get(event.identity, 0)
+        if event.action not in _MOVES or event.time > marked_at.get(event.identity, 0)
     ]
 
 
 def _still_holds(event: Event, entry: Entry | None) -> bool:
     """Say whether an event is a move, or a lesson that the message's entry still bears out."""
-    if event.action == MOVED:
+    if event.action in _MOVES:
         return True
     if event.action != LEARNED or not entry or entry.label != event.object:
         return False
@@ -120,9 +171,9 @@ def latest_step(history: list[Event]) -> list[Event]:
     if last.reason == MARKED:
         return [event for event in history if event.reason == MARKED and event.time == last.time]
     run = [last]
-    if last.action == MOVED:
+    if last.action in _MOVES:
         for event in reversed(earlier):
-            if event.action != MOVED or abs(run[-1].time - event.time) > RUN_GAP_SECONDS:
+            if event.action != last.action or abs(run[-1].time - event.time) > RUN_GAP_SECONDS:
                 break
             run.append(event)
     return run

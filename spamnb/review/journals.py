@@ -30,14 +30,16 @@ class AccountJournal(NamedTuple):
         return self.account.name if self.account else ""
 
 
-def each(model: Model, config: Config) -> Iterator[AccountJournal]:
-    """Yield the model's journals. Each is open for reading until the next is asked for."""
+def each(model: Model, config: Config, only: str = "") -> Iterator[AccountJournal]:
+    """Yield the model's journals, or `only` one account's. Each is open until the next is due."""
     folder = glob.escape(storage.folder_for(model.location))
     for path in sorted(glob.glob(os.path.join(folder, "*.db"))):
         with closing(Journal.for_reading(path)) as journal:
             with journal.reading():
                 name = journal.get("mailbox")
-            yield AccountJournal(journal, account_named(name, config) if name else None)
+            found = AccountJournal(journal, account_named(name, config) if name else None)
+            if only in ("", found.name):
+                yield found
 
 
 @contextmanager
@@ -63,6 +65,16 @@ def describe(model: Model, records: list[Record]) -> None:
     with by_hand(model) as journal, journal.transaction():
         journal.save(records)
         journal.keep_newest_records(MOST_DESCRIBED)
+
+
+def subjects(model: Model, config: Config, identities: list[str]) -> list[str]:
+    """Return each message's subject, or "" if no journal has one."""
+    found = dict.fromkeys(identities, "")
+    for journal, _ in each(model, config):
+        with journal.reading():
+            records = journal.records(identities).values()
+        found |= {record.identity: record.subject for record in records if record.subject}
+    return list(found.values())
 
 
 def identity_starting(prefix: str, model: Model, config: Config) -> str:

@@ -34,14 +34,15 @@ class Marked(NamedTuple):
 def mark(model: Model, config: Config, label: str, identities: Sequence[str]) -> list[Marked]:
     """Teach a label to messages, and move them in each account that has them.
 
-    One that no account has is still taught, if the model has its bag.
+    One that its owner has deleted is left alone. One that was never in an account, such as those
+    from `train`, is taught if the model has its bag.
     """
     marker = _Marker(model, label, identities)
     done: dict[str, Marked] = {}
     for account_journal in journals.each(model, config):
         with account_journal.journal.reading():
             records = account_journal.journal.records(identities)
-        own = [key for key, record in records.items() if record.places]
+        own = [key for key, record in records.items() if record.places or record.gone]
         if not (own and account_journal.account):
             continue
         try:
@@ -77,13 +78,20 @@ class _Marker:
         self._label = label
         self._now = time.time()
         entries = model.entries(identities)
-        self._before = {key: Before(each.label, bool(each.firm)) for key, each in entries.items()}
+        self._before = {
+            key: Before(each.label, bool(each.firm), is_doubted=bool(each.doubted))
+            for key, each in entries.items()
+        }
 
     def in_mailbox(
         self, account: Config, mailbox: Mailbox, journal: Journal, identities: list[str]
     ) -> list[Marked]:
         """Teach and move one account's messages. The label's folder is made if it is missing."""
-        copies = moving.present_copies(mailbox, journal, identities)
+        found = moving.present_copies(mailbox, journal, identities)
+        copies = {key: own for key, own in found.items() if own}
+        results = [Marked(key, problem=VANISHED) for key in identities if key not in copies]
+        if not copies:
+            return results
         plan = planning.plan(mailbox.folders(), account)
         target = plan.targets.get(self._label)
         if target and target in plan.missing:
@@ -91,9 +99,8 @@ class _Marker:
             plan = planning.plan(mailbox.folders(), account)
         documents = cache_for(mailbox, journal).documents(copies)
         records = self.teach(
-            self._model.with_settings(account.scoring), journal, identities, documents
+            self._model.with_settings(account.scoring), journal, list(copies), documents
         )
-        results = []
         failure = ""
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)
@@ -105,14 +112,12 @@ class _Marker:
                     failure = str(error)
             if has_moved:
                 results.append(self.note(journal, record, plan.name_of(to), leaving))
-            elif copies[key]:
+            else:
                 stayed = self.note(journal, record, plan.name_of(copies[key][0].folder))
                 if leaving:
                     cause = failure or "it has just left its folder"
                     stayed = stayed._replace(problem=f"it could not be moved: {cause}")
                 results.append(stayed)
-            else:
-                results.append(self.note(journal, record)._replace(problem=VANISHED))
         return results
 
     def teach(
@@ -147,9 +152,8 @@ class _Marker:
         before = self._before.get(record.identity, Before())
         before = before._replace(copies=[(copy.folder, copy.flags.value) for copy in moved])
         if before != Before(self._label, is_firm=True, copies=[]):
-            event = lesson_event(self._now, self._label, MARKED, record, is_firm=True)
+            event = lesson_event(self._now, self._label, MARKED, record)
             with journal.transaction():
-                journal.clear_mistakes(record.identity)  # the owner has thought again
                 journal.add_events([event._replace(folder=folder, origin=before.pack())])
                 if moved and not moved[0].place.is_target:
                     [latest] = journal.records([record.identity]).values()

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from spamnb.journal.differences import Differences, differences
 from spamnb.journal.downloads import cache_for
-from spamnb.journal.events import UNDONE, Event, Outcome
+from spamnb.journal.events import UNDONE, Event
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import Copy, State
+from spamnb.journal.records import Copy, State, undeleted
 from spamnb.mailbox import Mailbox
-from spamnb.mailbox.places import INBOX, JUNK, Place
+from spamnb.mailbox.places import INBOX, Place
 from spamnb.mailbox.roles import UNWATCHED, Role
 
 _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
@@ -29,17 +29,13 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
     for key, event in moves.items():
         home = records[key].home if records[key].home in places else inbox
         undone = event._replace(
-            time=time.time(), action=UNDONE, reason="nothing to do: it had left", outcome=None
+            time=time.time(), action=UNDONE, reason="nothing to do: it had left"
         )
         if home is not None and move(mailbox, journal, key, copies[key], home):
             name = names[home]
             returned[key] = name
             in_words = "the inbox" if name.upper() == "INBOX" else name
-            undone = undone._replace(
-                reason=f"moved back to {in_words}",
-                folder=name,
-                outcome=Outcome.RESCUED if records[key].moving_to == JUNK else None,
-            )
+            undone = undone._replace(reason=f"moved back to {in_words}", folder=name)
         with journal.transaction():
             journal.add_events([undone])
     return returned
@@ -104,7 +100,7 @@ def present_copies(
             for key, place in journal.places().items()
             if key in existing and place.role not in (*UNWATCHED, Role.TRASH)
         }
-        copies = journal.copies(identities, places)
+        copies = {key: undeleted(own) for key, own in journal.copies(identities, places).items()}
 
     # Look in the messages' own folders, and in the others only while any is missing.
     own_folders = {copy.folder for own in copies.values() for copy in own}
@@ -114,13 +110,14 @@ def present_copies(
             break
         found[folder] = differences(journal, folder, mailbox.changes(folder, None))
         gone = {copy.location for copy in found[folder].gone}
+        gone |= {copy.location for copy in found[folder].reflagged if copy.is_deleted}
         for identity, own in copies.items():
             copies[identity] = [copy for copy in own if copy.location not in gone]
 
     missing = {identity for identity, own in copies.items() if not own}
     moved = []
     if missing:
-        for copy in _new_copies(mailbox, journal, found, places):
+        for copy in undeleted(_new_copies(mailbox, journal, found, places)):
             if copy.identity in missing and is_wanted(copy.identity, copy):
                 copies[copy.identity].append(copy)
                 moved.append(copy)

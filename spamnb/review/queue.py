@@ -1,127 +1,222 @@
-"""The mail that deserves a look."""
+"""The mail that deserves a look, and the rest of Junk behind it."""
 
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spamnb.config import Config
-from spamnb.errors import SpamnbError
+from spamnb.errors import NoModel, SpamnbError
 from spamnb.journal import queries
 from spamnb.journal.cache import MessageCache
-from spamnb.journal.records import Record
+from spamnb.journal.records import UNREADY, Record, undeleted
 from spamnb.labels import SPAM, UNSURE
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.model.model import Model
+from spamnb.model.score.verdict import FORCED, Judgement
 from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.slicing import sliced
+from spamnb.store import Entry
 
+MOST = 2000  # of each kind, in each account
+SHORTLIST = 20  # of the mail in Junk that still scores as spam, so many are worth a look
+_CLOSE_CALL = 0.99
 _CHUNK = 500
+
+Verdicts = Mapping[tuple[str, str], Judgement]  # by account and identity
 
 
 class Group(IntEnum):
-    """Why a message deserves a look. The most urgent comes first."""
+    """Why a message is listed. The most urgent comes first."""
 
     IN_JUNK = 0
     UNSURE = 1
     DOUBTED = 2
+    REST_OF_JUNK = 3
 
 
 TITLES = {
-    Group.IN_JUNK: "Good mail that may be in Junk",
+    Group.IN_JUNK: "In Junk, the likeliest to be wanted first",
     Group.UNSURE: "Unsure mail",
     Group.DOUBTED: "Labels that look wrong",
+    Group.REST_OF_JUNK: "The rest of Junk",
 }
 
 
 class ReviewItem(NamedTuple):
-    """A message that deserves a look. Its fields are those of `review --json`."""
+    """A listed message. Its fields are those of `review --json`."""
 
     id: str
     label: str  # that it has, or that its folder would give it
-    verdict: str
+    verdict: str  # today's, as is the probability, if it could be judged again
     probability: float | None  # the first release kept none
     reason: str
+    remarks: str = ""  # what its sender has to do with that
     sender: str = ""
     subject: str = ""
     folder: str = ""  # mail that no daemon has seen has no folder or account
     account: str = ""
 
-    @property
-    def group(self) -> Group:
-        if self.label == SPAM and self.folder:
-            return Group.IN_JUNK
-        return Group.DOUBTED if self.label else Group.UNSURE
+
+Groups = dict[Group, list[ReviewItem]]
 
 
-def items(model: Model, config: Config, most: int) -> list[ReviewItem]:
-    """List up to `most` of each kind. In each group the likeliest mistakes come first."""
-    found = _doubted(model, most)
-    for account_journal in journals.each(model, config):
-        journal = account_journal.journal
-        with journal.reading():
-            waiting = journal.records(queries.worth_a_look(journal, most))
-        settled = {key for key, entry in model.entries(list(waiting)).items() if entry.firm}
-        unsettled = {key: _item(record) for key, record in waiting.items() if key not in settled}
-        found = unsettled | found  # a message that is listed already keeps its reason
-        found |= _located(account_journal, found)
-    return sorted(found.values(), key=_urgency)
-
-
-def _urgency(item: ReviewItem) -> tuple[Group, float, str]:
-    """Return an item's sort key: its group, then how far its probability is from its label."""
-    chance = 0.5 if item.probability is None else item.probability
-    return item.group, chance if item.label == SPAM else -chance, item.id
-
-
-def _doubted(model: Model, most: int) -> dict[str, ReviewItem]:
-    """List the labels that the model has set aside: those of spam first, and the newest first."""
-    newest = sorted(model.doubted(), key=lambda entry: (entry.label != SPAM, -entry.time))[:most]
-    labels = {entry.identity: entry.label or "" for entry in newest}
-    found = {}
-    for chunk in sliced(list(labels), _CHUNK):
-        for key, judged in model.judge_learned(chunk).items():
-            reason = f"doubted as {labels[key]}"
-            found[key] = ReviewItem(key, labels[key], judged.verdict, judged.probability, reason)
+def judge_again(model: Model, config: Config) -> Verdicts:
+    """Ask today's model about all the mail that could be listed. This is the slow part."""
+    found: dict[tuple[str, str], Judgement] = {}
+    with suppress(NoModel):
+        for chunk in sliced([entry.identity for entry in _doubted(model)], _CHUNK):
+            found |= {("", key): each for key, each in model.judge_learned(chunk).items()}
+        for journal, account in journals.each(model, config):
+            if not account:
+                continue
+            judge = model.with_settings(account.scoring)
+            with journal.reading():
+                listed = queries.in_junk(journal, MOST) + queries.left_unsure(journal, MOST)
+            for chunk in sliced([each.identity for each in listed], _CHUNK):
+                with journal.reading():
+                    documents = journal.documents(chunk)
+                judged = judge.judge(list(documents.values())) if documents else []
+                keys = [(account.name, identity) for identity in documents]
+                found |= zip(keys, judged, strict=True)
     return found
 
 
-def _item(record: Record) -> ReviewItem:
-    """Make the item for a message that lies in Junk, or that was left as unsure."""
-    if not any(place.label == SPAM for place in record.places):
-        label = ""
-        reason = UNSURE
-    else:
-        label = SPAM
-        reason = "close call" if record.moving_to else "junked by another filter"
-    return ReviewItem(record.identity, label, record.verdict or "", record.probability, reason)
+def groups(model: Model, config: Config, today: Verdicts, account: str = "") -> Groups:
+    """List the mail of one account, or of all, with the likeliest mistakes first in each group.
+
+    A message that `today` lacks has its verdict on arrival. `described` completes the items.
+    """
+    doubted = {entry.identity: entry.label or "" for entry in _doubted(model)}
+    unplaced = set(doubted)
+    found = []
+    for account_journal in journals.each(model, config):
+        if account_journal.account:
+            own, known = _items_of(account_journal, model, doubted, today)
+            found += own
+            unplaced -= known
+    found += [_doubted_item(key, doubted[key], "", today) for key in unplaced]
+
+    grouped: Groups = {group: [] for group in Group}
+    for item in sorted(found, key=_urgency):
+        if account and item.account != account:
+            continue
+        if item.label == SPAM and item.account:
+            has_room = len(grouped[Group.IN_JUNK]) < SHORTLIST and item.reason not in FORCED
+            group = Group.IN_JUNK if has_room or item.verdict != SPAM else Group.REST_OF_JUNK
+        else:
+            group = Group.DOUBTED if item.label else Group.UNSURE
+        grouped[group].append(item)
+    return grouped
 
 
-def _located(
-    account_journal: journals.AccountJournal, found: dict[str, ReviewItem]
-) -> dict[str, ReviewItem]:
-    """Add what one journal knows of the messages."""
+def settled(model: Model, listed: list[queries.Open]) -> set[str]:
+    """Pick out the mail on which a person has spoken: by `train`, say, or in another account."""
+    entries = model.entries([each.identity for each in listed])
+    return {key for key, entry in entries.items() if entry.firm}
+
+
+def _doubted(model: Model) -> list[Entry]:
+    """List the labels that the model has set aside: those of spam first, and the newest first."""
+    return sorted(model.doubted(), key=lambda entry: (entry.label != SPAM, -entry.time))[:MOST]
+
+
+def _urgency(item: ReviewItem) -> tuple[bool, bool, float, str]:
+    """Return a sort key: how far an item's verdict, then its probability, is from its label."""
+    chance = 0.5 if item.probability is None else item.probability
+    if item.label == SPAM:
+        return item.reason in FORCED, item.verdict == SPAM, chance, item.id
+    return False, False, -chance, item.id
+
+
+def _items_of(
+    account_journal: journals.AccountJournal,
+    model: Model,
+    doubted: Mapping[str, str],
+    today: Verdicts,
+) -> tuple[list[ReviewItem], set[str]]:
+    """List one account's mail. Also return the doubted messages that it has, or had."""
+    journal = account_journal.journal
+    name = account_journal.name
+    with journal.reading():
+        junked = queries.in_junk(journal, MOST)
+        unsure = queries.left_unsure(journal, MOST)
+        known = [each for each in journal.records(list(doubted)).values() if each.places]
+    items = [
+        _doubted_item(r.identity, doubted[r.identity], name, today) for r in known if not r.gone
+    ]
+    left_out = settled(model, junked + unsure) | {item.id for item in items}
+    for label, listed in ((SPAM, junked), ("", unsure)):
+        for each in listed:
+            if each.identity not in left_out:
+                items.append(_open_item(each, label, name, today.get((name, each.identity))))
+    return items, {record.identity for record in known}
+
+
+def _doubted_item(identity: str, label: str, account: str, today: Verdicts) -> ReviewItem:
+    item = ReviewItem(identity, label, UNSURE, None, f"doubted as {label}", account=account)
+    return _judged(item, today.get((account, identity)) or today.get(("", identity)))
+
+
+def _open_item(mail: queries.Open, label: str, account: str, now: Judgement | None) -> ReviewItem:
+    """Make the item for a message that lies in Junk, or with no label one that was left unsure."""
+    verdict = UNSURE if mail.verdict == UNREADY else mail.verdict
+    item = ReviewItem(mail.identity, label, verdict, mail.probability, UNSURE, account=account)
+    item = _judged(item, now)
+    if not label:
+        return item
+    rule = now.reason if now else mail.reason
+    if rule in FORCED and item.verdict == SPAM:
+        return item._replace(reason=str(rule))
+    if not mail.is_our_move:
+        return item._replace(reason="junked by another filter")
+    is_close = item.probability is None or item.probability < _CLOSE_CALL
+    return item._replace(reason="close call" if is_close else "junked")
+
+
+def _judged(item: ReviewItem, now: Judgement | None) -> ReviewItem:
+    if not (now and now.chances):
+        return item
+    remarks = "; ".join(now.of_the_sender())
+    return item._replace(verdict=now.verdict, probability=now.probability, remarks=remarks)
+
+
+def described(model: Model, config: Config, items: list[ReviewItem]) -> list[ReviewItem]:
+    """Add each message's sender, subject and folder."""
+    found: dict[tuple[str, str], dict[str, Any]] = {}
+    for account_journal in journals.each(model, config):
+        name = account_journal.name
+        own = [item.id for item in items if item.account == name]
+        found |= {(name, key): each for key, each in _descriptions(account_journal, own).items()}
+    return [item._replace(**found.get((item.account, item.id), {})) for item in items]
+
+
+def _descriptions(
+    account_journal: journals.AccountJournal, identities: list[str]
+) -> dict[str, dict[str, Any]]:
     journal, account = account_journal
     with journal.reading():
         folders = journal.folders()
-        copies = journal.copies(list(found), journal.places())
-        records = journal.records([key for key in found if copies[key] or not found[key].sender])
-    known: dict[str, Record | Document] = {
-        key: record
-        for key, record in records.items()
-        if copies[key] or record.sender or record.subject
-    }
+        copies = journal.copies(identities, journal.places())
+        known = dict[str, Record | Document](journal.records(identities))
+    copies = {key: undeleted(own) for key, own in copies.items()}
     # The first release's journals kept no senders.
-    unnamed = {key: copies[key] for key in known if copies[key] and not known[key].sender}
+    unnamed = {key: own for key, own in copies.items() if own and not known[key].sender}
     if unnamed and account and account.maildir:
         with suppress(SpamnbError), closing(open_mailbox(account)) as mailbox:
             known |= MessageCache(mailbox).documents(unnamed)
     return {
-        key: found[key]._replace(
-            sender=each.sender,
-            subject=each.subject,
-            folder=folders[copies[key][0].folder].name if copies[key] else "",
-            account=account_journal.name,
-        )
+        key: {
+            "sender": each.sender,
+            "subject": each.subject,
+            "folder": folders[copies[key][0].folder].name if copies[key] else "",
+        }
         for key, each in known.items()
     }
+
+
+def complete(model: Model, config: Config, account: str = "") -> Groups:
+    """Judge, list and describe all the mail, for a caller who can wait a moment."""
+    found = groups(model, config, judge_again(model, config), account)
+    return {group: described(model, config, items) for group, items in found.items()}

@@ -1,12 +1,13 @@
 """`undo`: take back moves, lessons and marks, whether or not a daemon is running."""
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from spamnb.config import Config
 from spamnb.errors import SpamnbError, printable
 from spamnb.journal import queries
-from spamnb.journal.events import FORGOT, LEARNED, MOVED, Before, Event
+from spamnb.journal.events import FORGOT, LEARNED, MOVED, RETURNED, UNDONE, Before, Event
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Copy
 from spamnb.labels import INFERRED
@@ -30,6 +31,7 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
     """Return moved mail for good, and give taught mail the label that it had before."""
     moves = {event.identity: event for event in chosen if event.action == MOVED}
     taught = {event.identity: event for event in chosen if event.action == LEARNED}
+    mended = {event.identity: event for event in chosen if event.action == RETURNED}
     returned: dict[str, str] = {}
     left: set[str] = set()
     failures = []
@@ -37,9 +39,10 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
         try:
             left |= _put_back(account_journal, taught)
             returned |= _move_back(account_journal, moves)
+            returned |= _junk_again(account_journal, mended)
         except SpamnbError as error:  # the other accounts are still worth trying
             failures.append(error)
-    for key, event in moves.items():
+    for key, event in (moves | mended).items():
         if key in returned or not failures:
             yield Undone(event, key in returned, returned.get(key))
     # A mark whose move could not be taken back stays whole, so that it can be tried again.
@@ -48,7 +51,7 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
     for undone in _unlearn(model, config, taught):
         yield undone._replace(is_left=undone.event.identity in left)
     # A lesson that only followed from the move goes with it.
-    entries = model.entries(list(returned))
+    entries = model.entries([key for key in returned if key in moves])
     model.undo([key for key, entry in entries.items() if entry.source == INFERRED])
     if failures:
         raise failures[0]
@@ -67,8 +70,31 @@ def _move_back(
         return moving.move_back(mailbox, journal, ours)
 
 
+def _junk_again(
+    account_journal: journals.AccountJournal, mended: Mapping[str, Event]
+) -> dict[str, str]:
+    """Put back what one account's daemon returned from Junk, and name each one's folder."""
+    journal = account_journal.journal
+    if not (events := _recorded(journal, mended)):
+        return {}
+    left = _put_back(account_journal, mended)
+    junked = {}
+    with journal.transaction():
+        folders = journal.folders()
+        for event in events:
+            undone = event._replace(time=time.time(), action=UNDONE, origin=None)
+            if event.identity in left:
+                undone = undone._replace(reason="nothing to do: it had left")
+            else:
+                junk, _ = Before.unpack(event.origin or "").copies[0]
+                junked[event.identity] = name = folders[junk].name
+                undone = undone._replace(reason=f"moved back to {name}", folder=name)
+            journal.add_events([undone])
+    return junked
+
+
 def _put_back(account_journal: journals.AccountJournal, taught: Mapping[str, Event]) -> set[str]:
-    """Take each copy from where a mark put it to its own folder. Return those that had left."""
+    """Take each copy back from where a mark or a return put it. Return those that had left."""
     events = _recorded(account_journal.journal, taught)
     marks = {event.identity: event for event in events if event.origin}
     homes = {key: Before.unpack(event.origin or "").copies for key, event in marks.items()}
@@ -95,7 +121,9 @@ def _put_back(account_journal: journals.AccountJournal, taught: Mapping[str, Eve
 def _unlearn(model: Model, config: Config, taught: Mapping[str, Event]) -> list[Undone]:
     """Give each message its earlier label. A mark remembers its own, so marks undo in turn."""
     marks = {key: Before.unpack(event.origin) for key, event in taught.items() if event.origin}
-    model.undo(list(taught), {key: (was.label, was.is_firm) for key, was in marks.items()})
+    model.undo(
+        list(taught), {key: (was.label, was.is_firm, was.is_doubted) for key, was in marks.items()}
+    )
     now = model.entries(list(taught))
     if not taught:
         return []
@@ -128,8 +156,8 @@ def _event_after_undo(event: Event, entry: Entry) -> Event:
 
 
 def _recorded(journal: Journal, taught: Mapping[str, Event]) -> list[Event]:
-    """Return one journal's own events for these lessons."""
+    """Return one journal's own events among these."""
     with journal.reading():
         own = queries.events_of(journal, list(taught))
-    learned = [event for event in own if event.action == LEARNED]
-    return [event for event in learned if event.time == taught[event.identity].time]
+    wanted = {(event.identity, event.action, event.time) for event in taught.values()}
+    return [event for event in own if (event.identity, event.action, event.time) in wanted]

@@ -1,46 +1,56 @@
-"""Every change that the page can make. Each leaves a notice, by which it can be undone."""
+"""Every change that the page can make. Each acts once, and leaves a notice that can undo it."""
 
+import hashlib
 import re
+import secrets
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
 
 from flask import Blueprint, abort, redirect, request
 from werkzeug import Response
 
-from spamnb.errors import SpamnbError
+from spamnb.errors import InputError, SpamnbError
 from spamnb.journal.events import Event
 from spamnb.labels import HAM, SPAM
 from spamnb.model.model import Model
-from spamnb.review import history, marking, undoing
-from spamnb.senders import ALLOW, BLOCK, LIST, Note, lists
+from spamnb.review import history, journals, marking, people, undoing
+from spamnb.senders import ALLOW, BLOCK, LIST, OWN, Note, lists
 from spamnb.senders.origins import is_big_provider
-from spamnb.web.state import Notice, model, state
+from spamnb.web.links import link
+from spamnb.web.state import Notice, config, model, state
 
 blueprint = Blueprint("actions", __name__)
 
 _IDENTITY = re.compile("[0-9a-f]{32}")
-_OUR_PAGE = re.compile(r"/(?:review|senders|history|try|message/\w+)?")
 _REMOVE = "remove"  # in place of a list's name: on neither
 _VERBS = {ALLOW: "Allowed", BLOCK: "Blocked", _REMOVE: "Removed"}
+_MOST_NAMED = 3
 
 
 def _action(change: Callable[[], Notice]) -> Callable[[], Response]:
-    """Turn a change into a view, which makes it and sends the browser back to where it was."""
+    """Turn a change into a view, which makes it and sends the browser back to where it was.
+
+    Each showing of a form has its own `once`. If one is sent again, it gets the same notice.
+    """
 
     @wraps(change)
     def view() -> Response:
+        sent = (
+            request.path,
+            request.form.get("once") or secrets.token_hex(),
+            request.form.to_dict(False),
+        )
+        key = hashlib.sha256(ascii(sent).encode()).hexdigest()[:16]
         with state().changing:
-            try:
-                notice = change()
-            except SpamnbError as error:
-                notice = Notice([f"That did not work: {error}."])
-            key = state().post(notice)
-        back = request.form.get("back", "")
-        if not _OUR_PAGE.fullmatch(back):
-            back = "/review"
-        return redirect(f"{back}?done={key}", 303)
+            if key not in state().notices:
+                try:
+                    notice = change()
+                except SpamnbError as error:
+                    notice = Notice([f"That did not work: {error}."])
+                state().post(key, notice)
+        return redirect(link(request.form.get("back", ""), done=key), 303)
 
     return view
 
@@ -59,10 +69,9 @@ def mark() -> Notice:
     if not identities:
         return Notice(["Choose some messages first."])
     began = time.time()
-    results = marking.mark(model(), state().config, label, identities)
-    state().upkeep.start_if_due(model().summary())
-    taught = [each.identity for each in results if each.is_taught]
-    events = history.about(model(), state().config, taught)
+    results = marking.mark(model(), config(), label, identities)
+    state().upkeep.start_if_due(model().summary(), config().db)
+    events = history.about(model(), config(), [each.identity for each in results if each.is_taught])
     marks = {event.identity: event for event in events if event.origin and event.time >= began}
     take_back = partial(_take_back, list(marks.values())) if marks else None
     return Notice(_marks_in_words(label, results), take_back)
@@ -71,54 +80,107 @@ def mark() -> Notice:
 def _marks_in_words(label: str, results: list[marking.Marked]) -> list[str]:
     """Return a line for the messages that were marked, and one for each problem."""
     lines = []
-    if taught := sum(each.is_taught for each in results):
-        line = f"{_count(taught)} marked as {'spam' if label == SPAM else 'not spam'}"
+    if taught := [each.identity for each in results if each.is_taught]:
+        line = f"Marked {_named(taught)} as {'spam' if label == SPAM else 'not spam'}"
         if folders := sorted({each.moved_to for each in results if each.moved_to}):
             line += f", and moved to {', '.join(folders)}"
         lines.append(f"{line}.")
-    problems = Counter((each.is_taught, each.problem) for each in results if each.problem)
-    for (is_taught, problem), count in problems.items():
-        outcome = "not moved" if is_taught else "left unchanged"
-        lines.append(f"{_count(count)} {outcome}: {problem}.")
+    problems = defaultdict(list)
+    for each in results:
+        if each.problem:
+            problems[each.is_taught, each.problem].append(each.identity)
+    for (is_taught, problem), identities in problems.items():
+        outcome = "Did not move" if is_taught else "Nothing was changed for"
+        lines.append(f"{outcome} {_named(identities)}: {problem}.")
     return lines
+
+
+def _named(identities: list[str]) -> str:
+    """Name messages by their subjects: all of a few, or the first of many."""
+    subjects = journals.subjects(model(), config(), identities[:_MOST_NAMED])
+    named = ", ".join(f"“{subject or '(no subject)'}”" for subject in subjects)
+    others = len(identities) - len(subjects)
+    return f"{named} and {others} more" if others else named
 
 
 @blueprint.post("/undo")
 @_action
 def undo() -> Notice:
-    """Take back the last thing done to a message, or else the action behind a notice."""
-    if identity := request.form.get("id"):
-        events = history.in_effect(history.about(model(), state().config, [identity]), model())
-        return Notice(_take_back(events[-1:], model()))
+    """Take back the action behind a notice, and offer to take back the one before it."""
+    notices = state().notices
     key = request.form.get("done", "")
-    notice = state().notices.get(key)
+    notice = notices.get(key)
     if not (notice and notice.undo):
-        return Notice(["There is nothing to undo."])
-    lines = notice.undo(model())
-    state().notices[key] = notice._replace(undo=None)
-    return Notice(lines)
+        return Notice(["That was undone already, or this page was restarted since."])
+    try:
+        remarks = notice.undo(model())
+    except SpamnbError as error:
+        return Notice([f"It could not be undone: {error}."], offers=key)
+    keys = list(notices)
+    earlier = next((each for each in reversed(keys[: keys.index(key)]) if notices[each].undo), "")
+    notices[key] = Notice(remarks or [f"Undone: {notice.lines[0]}"], offers=earlier)
+    return notices[key]
+
+
+@blueprint.post("/undo-event")
+@_action
+def undo_event() -> Notice:
+    """Take back a move or a lesson, named by its message and its time."""
+    identity, _, when = request.form.get("event", "").partition(" ")
+    events = history.about(model(), config(), [identity])
+    chosen = [event for event in events if repr(event.time) == when][-1:]
+    if not chosen:
+        return Notice(["That is no longer in the history."])
+    undone = f"Undone for {_named([identity])}: {history.in_words(chosen[0])}."
+    return Notice(_take_back(chosen, model()) or [undone])
+
+
+def _take_back(events: list[Event], model: Model) -> list[str]:
+    """Undo events, and say what could not be. One that something later replaced is left alone."""
+    identities = [event.identity for event in events]
+    in_effect = history.in_effect(history.about(model, config(), identities), model)
+    holding = {(event.identity, event.time) for event in in_effect}
+    chosen = [event for event in events if (event.identity, event.time) in holding]
+    undone = {each.event.identity: each for each in undoing.undo(model, config(), chosen)}
+    lines = []
+    if failed := [key for key in identities if key not in undone or not undone[key].has_worked]:
+        lines.append(f"Not undone for {_named(failed)}: it was moved, marked or deleted since.")
+    if left := [key for key, each in undone.items() if each.is_left]:
+        lines.append(f"Undone, but {_named(left)} had been moved or deleted since, and stays so.")
+    return lines
 
 
 @blueprint.post("/senders")
 @_action
 def change_lists() -> Notice:
-    """Allow or block a sender, or take it off both lists."""
+    """Allow or block a sender, or take it off both lists.
+
+    What the owner `typed` is parsed. An `exact` entry comes from the book or from mail, and is not.
+    """
     kind = request.form.get("list", "")
-    patterns = lists.patterns(request.form.get("sender", ""))
     if kind not in _VERBS:
         abort(400)
+    typed = request.form.get("sender", "")
+    try:
+        patterns = request.form.getlist("exact") or lists.patterns(typed)
+    except InputError as error:
+        return Notice([f"That did not work: {error}."], refused={kind: typed})
     if not patterns:
         return Notice(["Type an address or a domain first."])
-    rows = model().book.rows(LIST + pattern for pattern in patterns)
+    rows = model().book.rows(prefix + pattern for prefix in (LIST, OWN) for pattern in patterns)
     before = {}
     for pattern in patterns:
         row = rows.get(LIST + pattern)
         before[pattern] = row.text if isinstance(row, Note) else _REMOVE
+    if set(before.values()) == {kind}:
+        return Notice([f"{_VERBS[kind]} already: {', '.join(patterns)}."])
     _set_lists(dict.fromkeys(patterns, kind), model())
     lines = [f"{_VERBS[kind]} {', '.join(patterns)}."]
-    if kind != _REMOVE:
-        for pattern in filter(is_big_provider, patterns):
+    for pattern in patterns if kind != _REMOVE else ():
+        if is_big_provider(pattern):
             lines.append(f"Take care: millions of people have addresses at {pattern}.")
+        if OWN + pattern in rows:
+            lines.append(f"Take care: {pattern} is your own address, which spam often forges.")
     return Notice(lines, partial(_set_lists, before))
 
 
@@ -127,22 +189,21 @@ def _set_lists(wanted: Mapping[str, str], model: Model) -> list[str]:
     for kind in (ALLOW, BLOCK):
         model.book.unlist(kind, [pattern for pattern in wanted if wanted[pattern] != kind])
         model.book.set_list(kind, [pattern for pattern in wanted if wanted[pattern] == kind])
-    return ["Undone."]
+    return []
 
 
-def _take_back(events: list[Event], model: Model) -> list[str]:
-    """Undo events, and say how that went. One that something later has replaced is left alone."""
-    config = state().config
-    identities = [event.identity for event in events]
-    in_effect = history.in_effect(history.about(model, config, identities), model)
-    undone = list(undoing.undo(model, config, [event for event in events if event in in_effect]))
-    failed = len(events) - len({each.event.identity for each in undone if each.has_worked})
-    if failed or not events:
-        return [f"{_count(failed or 1)} could not be put back, having been moved or marked since."]
-    if left := sum(each.is_left for each in undone):
-        return [f"Undone, but {_count(left)} had been moved since, and stayed there."]
-    return ["Undone."]
+@blueprint.post("/erase")
+@_action
+def erase() -> Notice:
+    """Erase a correspondent from the model."""
+    address = request.form.get("exact", "")
+    notes = people.notes_on(model(), address)
+    if not notes:
+        return Notice([f"{address} is not in the address book."])
+    model().book.erase(address)
+    return Notice([f"Erased {address}."], partial(_restore, notes))
 
 
-def _count(messages: int) -> str:
-    return "1 message" if messages == 1 else f"{messages} messages"
+def _restore(notes: Mapping[str, Note], model: Model) -> list[str]:
+    model.book.merge(notes)
+    return []

@@ -11,12 +11,17 @@ from werkzeug import Response
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
-    "img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",  # under no-referrer, our own forms would have no Origin
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_NO_TOKEN = (
+    "Open the whole address that spamnb web printed, with its token. The token changes each time "
+    "that it starts, so an old address no longer works. To keep one, set SPAMNB_TOKEN."
+)
 
 
 def protect(app: Flask, token: str, names: Collection[str]) -> None:
@@ -44,7 +49,7 @@ def protect(app: Flask, token: str, names: Collection[str]) -> None:
             response.set_cookie(cookie_name, cookie, httponly=True, samesite="Lax")
             return response
         if not _is_same(request.cookies.get(cookie_name, ""), cookie):
-            abort(403, "Open the whole address that spamnb web printed, with its token.")
+            abort(403, _NO_TOKEN)
         if request.method not in ("GET", "HEAD"):
             is_ours = request.headers.get("Origin") in (None, f"http://{request.host}")
             if not (is_ours and _is_same(request.form.get("key", ""), form_key)):

@@ -1,68 +1,87 @@
 """What the page's requests share: the settings, and the little that is remembered between them."""
 
-import secrets
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from flask import current_app, g
 
 from spamnb.config import Config
-from spamnb.errors import SpamnbError
 from spamnb.model.admin.estimate import Estimate, estimate
 from spamnb.model.model import Model
+from spamnb.review import queue
 from spamnb.service.upkeep import Upkeep
+from spamnb.web.background import Background
 
-_MOST_NOTICES = 200
+_MOST_NOTICES = 1000
+_MOST_TRIED = 10
 _TIMEOUT_SECONDS = 10
+_JUDGING_SECONDS = 0.08  # that a page waits for today's verdicts
+
+T = TypeVar("T")
 
 
 class Notice(NamedTuple):
     """What an action did, shown once the browser has been sent back."""
 
     lines: list[str]
-    undo: Callable[[Model], list[str]] | None = None
+    undo: Callable[[Model], list[str]] | None = None  # returns what it could not put back
+    offers: str = ""  # the key of another notice, whose action this one offers to undo
+    refused: Mapping[str, str] = {}  # what was typed for a list, to be corrected
 
 
 class PageState:
-    """The settings, the recent notices and the model's estimate. All threads share one."""
+    """The recent notices, and the results that are slow to work out. All threads share one."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.upkeep = Upkeep(config)
-        self.changing = threading.Lock()  # so that a double click cannot move a message twice
-        self.notices: dict[str, Notice] = {}
-        self._estimate: Estimate | None = None
-        self._estimating = threading.Lock()
-        self._estimated_for = ""
+    def __init__(self, load_config: Callable[[], Config], command: Sequence[str]) -> None:
+        """`command` is how to run spamnb with the page's config and model."""
+        self.load_config = load_config
+        self.command = command
+        self.upkeep = Upkeep(load_config())
+        self.changing = threading.Lock()  # held by an action
+        self.notices: dict[str, Notice] = {}  # the oldest first
+        self.tried: dict[str, tuple[str, str]] = {}  # pasted texts, and how to read each
+        self._changes = 0
+        self._estimate = Background[Estimate | None](None)
+        self._verdicts = Background[queue.Verdicts]({})
 
-    def post(self, notice: Notice) -> str:
-        """Keep a notice, dropping the oldest if there are too many, and return its key."""
-        key = secrets.token_hex(8)
-        self.notices[key] = notice
-        if len(self.notices) > _MOST_NOTICES:
-            del self.notices[next(iter(self.notices))]
-        return key
+    def post(self, key: str, notice: Notice) -> None:
+        self._changes += 1
+        _keep(self.notices, key, notice, _MOST_NOTICES)
 
-    def latest_estimate(self, model: Model) -> Estimate | None:
-        """Return the last estimate, and start a new one if the model has been refitted.
+    def keep_tried(self, key: str, text: str, kind: str) -> None:
+        with self.changing:
+            _keep(self.tried, key, (text, kind), _MOST_TRIED)
 
-        One takes about a second, so the last is shown while a new one is made.
-        """
+    def latest_estimate(self, model: Model, config: Config) -> Estimate | None:
+        """Return the last estimate, and start a new one if the model has been refitted."""
         summary = model.summary()
-        fit = f"{summary.name} {summary.slope} {summary.may_junk}"
-        if fit != self._estimated_for:
-            self._estimated_for = fit
-            threading.Thread(target=self._renew_estimate, daemon=True).start()
-        return self._estimate
+        fit = summary.name, summary.slope, summary.may_junk
+        return self._estimate.latest(fit, partial(_with_model, config, estimate))
 
-    def _renew_estimate(self) -> None:
-        with self._estimating, suppress(SpamnbError), self.open_model() as model:
-            self._estimate = estimate(model)
+    def latest_verdicts(self, model: Model, config: Config) -> queue.Verdicts:
+        """Return today's verdicts on the mail under review, or the last if they are slow."""
+        # A list changed by a command leaves the summary as it was, so the time counts too.
+        version = model.summary().pack(), config, self._changes, time.time() // 60
+        work = partial(_with_model, config, partial(queue.judge_again, config=config))
+        return self._verdicts.latest(version, work, _JUDGING_SECONDS)
 
-    def open_model(self) -> Model:
-        return Model(self.config.db, self.config.scoring, timeout=_TIMEOUT_SECONDS)
+
+def _keep(recent: dict[str, T], key: str, value: T, most: int) -> None:
+    recent[key] = value
+    if len(recent) > most:
+        del recent[next(iter(recent))]
+
+
+def _with_model(config: Config, work: Callable[[Model], T]) -> T:
+    with open_model(config) as opened:
+        return work(opened)
+
+
+def open_model(config: Config) -> Model:
+    return Model(config.db, config.scoring, timeout=_TIMEOUT_SECONDS)
 
 
 def state() -> PageState:
@@ -70,9 +89,17 @@ def state() -> PageState:
     return found
 
 
+def config() -> Config:
+    """Return the settings, read afresh for each request, since `setup` may have changed them."""
+    if "config" not in g:
+        g.config = state().load_config()
+    loaded: Config = g.config
+    return loaded
+
+
 def model() -> Model:
     """Return this request's own model, as threads cannot share one."""
     if "model" not in g:
-        g.model = state().open_model()
+        g.model = open_model(config())
     opened: Model = g.model
     return opened

@@ -5,9 +5,10 @@ import json
 import os
 import pty
 import subprocess
+from contextlib import suppress
 
 import pytest
-from helpers import SPAMNB, configure, entry, folder_of, run, short
+from helpers import SPAMNB, Mailbox, configure, entry, folder_of, run, short
 from letters import judged, mail
 from synthetic import message
 from wcwidth import wcswidth
@@ -76,13 +77,8 @@ def test_mark_teaches_and_moves_and_undo_takes_back_both(db, box, remote, start,
         "review"
     )
     [status] = rows("status")
-    assert status["last_30_days"] == {
-        "good": 0,
-        "caught": 1,
-        "unsure": 1,
-        "missed": 1,
-        "rescued": 1,
-    }
+    ended = {"good": 0, "caught": 0, "unsure": 0, "missed": 1, "rescued": 1}
+    assert status["last_30_days"] == status["accounts"][0]["last_7_days"] == ended
     assert [each["connected"] for each in status["accounts"]] == [is_running]
     for _ in range(2):
         run("undo")
@@ -149,6 +145,147 @@ def test_marks_undo_in_turn_and_each_copy_returns_to_its_own_folder(db, box):
         assert (box.where(HAM), entry(HAM)[0]) == earlier
     assert [path.name[-1] for path in (box.root / ".Work/cur").iterdir()] == ["F"]
     assert [row["reason"] for row in rows("history")[-4:]] == ["mark", "mark", "undo", "undo"]
+
+
+def on_a_terminal(*arguments):
+    screen, terminal = pty.openpty()
+    process = subprocess.Popen(
+        [SPAMNB, *arguments], stdout=terminal, stderr=terminal, env=os.environ | {"COLUMNS": "120"}
+    )
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):  # which ends a terminal
+        while chunk := os.read(screen, 9999):
+            shown += chunk
+    os.close(screen)
+    assert process.wait() == 0
+    return shown.decode()
+
+
+def shop_mail(number):
+    return mail("news@shop.example").replace(b"Message-ID: <", b"Message-ID: <%d" % number)
+
+
+@pytest.mark.parametrize("is_noticed", [False, True])
+def test_mail_that_was_deleted_in_any_way_is_not_marked(db, box, is_noticed):
+    raws = [message("spam", number) for number in (500, 501, 502)]
+    box.folder(".Trash")
+    for raw in raws:
+        box.put(raw, ".Junk", "S")
+    run("watch", box.root, "--once")
+    box.flag(box.paths(raws[0])[0], "ST")
+    box.drag(raws[1], ".Trash")
+    box.paths(raws[2])[0].unlink()
+    if is_noticed:
+        run("watch", box.root, "--once")
+    before = box.files()
+    done = run("mark", "ham", *map(short, raws), status=1)
+    assert done.err.count("has been deleted") == 3 and not done.out
+    assert box.files() == before and {entry(raw)[0] for raw in raws} == {"spam"}
+
+
+def test_junk_is_ordered_by_todays_model_and_not_cut_off(db, box):
+    wanted = shop_mail(1)
+    for raw in (wanted, *(message("spam", number) for number in range(500, 530))):
+        box.put(raw)
+    run("watch", box.root, "--once")
+    listed = rows("review")
+    assert len(listed) == 31 and min(row["probability"] for row in listed) > 0.99
+    run("train", "--ham", folder_of("ham", [shop_mail(2)]))
+    first, *others = rows("review")
+    assert (first["id"], first["verdict"]) == (identity_of(wanted), "unsure")
+    chances = [row["probability"] for row in others]
+    assert chances == sorted(chances)
+    brief = on_a_terminal("review")
+    assert brief.count(" Junk ") == 20 and "11 more; see them with: spamnb review --all" in brief
+    assert on_a_terminal("review", "--all").count(" Junk ") == 31
+
+    [explained] = rows("explain", "--id", short(wanted))
+    then = explained["on_arrival"]
+    assert (then["verdict"], explained["verdict"]) == ("spam", "unsure") and then[
+        "probability"
+    ] > 0.99
+    assert "much like the spam" in then["reasons"]["wording"]
+    assert "1 message from this sender" in explained["reasons"]["sender"]
+    shown = on_a_terminal("explain", "--id", short(wanted))
+    assert shown.startswith("On arrival: Spam. The chance of spam was put at >99%.")
+    piped = run("explain", "--id", short(wanted)).out
+    assert piped.startswith("unsure: probability of spam") and shown.replace("\r", "").endswith(
+        piped
+    )
+
+
+def test_what_a_rescue_brought_back_is_in_the_history_and_can_be_undone(db, box):
+    raws = [shop_mail(number) for number in range(3)]
+    for raw in raws:
+        box.put(raw)
+    run("watch", box.root, "--once")
+    run("mark", "ham", short(raws[0]))
+    run("watch", box.root, "--once")
+    assert [box.where(raw) for raw in raws] == [[""]] * 3 and not rows("review")
+    assert [row["action"] for row in rows("history")[-2:]] == ["returned"] * 2
+    run("undo", "--since", "1h", status=1)  # which is for taking mail out of Junk
+    assert run("undo").out.count("back from INBOX to Junk") == 2
+    run("watch", box.root, "--once")
+    assert [box.where(raw) for raw in raws] == [[""], [".Junk"], [".Junk"]]
+    assert not entry(raws[1]) and len(rows("review")) == 2
+
+
+def test_a_doubted_row_returns_after_undo_and_leaves_when_it_is_deleted(lived_in):
+    lived_in.put(HAM, ".Junk", "S")
+    lived_in.folder(".Trash")
+    run("watch", lived_in.root, "--once")
+    [doubted] = rows("review")
+    assert (doubted["id"], doubted["reason"]) == (identity_of(HAM), "doubted as spam")
+    run("mark", "ham", short(HAM))
+    assert not rows("review")
+    run("undo")
+    assert [(row["id"], row["reason"]) for row in rows("review")] == [
+        (doubted["id"], doubted["reason"])
+    ]
+    run("check")
+    lived_in.drag(HAM, ".Trash")
+    run("watch", lived_in.root, "--once")
+    assert not rows("review")
+
+
+def test_each_account_has_its_own_rows_and_figures_and_unsure_agrees_with_review(db, home):
+    boxes = {name: Mailbox(home / name) for name in ("home", "work")}
+    tables = (f'[[accounts]]\nname = "{name}"\nmaildir = "{home / name}"' for name in boxes)
+    configure("\n".join([WARY, *tables]))
+    for each in boxes.values():
+        each.put(HAM)
+    boxes["work"].put(SPAM)
+    run("watch", "--once")
+    assert sorted(row["account"] for row in rows("review")) == ["home", "work", "work"]
+    assert [row["account"] for row in rows("review", "--account", "home")] == ["home"]
+    assert "work: Junk" in on_a_terminal("review")
+    [status] = rows("status")
+    assert [each["last_7_days"]["caught"] for each in status["accounts"]] == [0, 1]
+    assert status["last_7_days"]["unsure"] == 2
+    run("train", "--ham", "-", stdin=HAM)
+    assert rows("status")[0]["last_7_days"]["unsure"] == 0 and len(rows("review")) == 1
+
+
+def test_status_offers_a_setting_that_sorts_into_a_folder_that_the_owner_fills(db, box):
+    folder = ".Money.Re&AOc-us"
+    box.folder(folder)
+    receipts = [message("receipts", number) for number in range(13)]
+    run("allow", "shop.example")
+    for raw in receipts[:12]:
+        box.put(raw)
+    run("watch", box.root, "--once")
+    assert not rows("status")[0]["offers"]
+    for raw in receipts[:12]:
+        box.drag(raw, folder)
+    run("watch", box.root, "--once")
+    [offer] = rows("status")[0]["offers"]
+    assert "You moved 12 messages to" in run("status").out
+    configure(offer["setting"])
+    assert not rows("status")[0]["offers"]
+    box.put(receipts[12])
+    run("watch", box.root, "--once")
+    assert box.where(receipts[12]) == [folder]
 
 
 def test_history_filters_and_names_every_message(box):

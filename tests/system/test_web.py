@@ -67,21 +67,19 @@ def visit(page, address, path):
 
 def test_review_by_keyboard_and_by_many_with_undo(page, sorting, box):
     visit(page, sorting, "/review")
-    expect(page.locator(".row")).to_have_count(4)
-    first = page.locator(".row input").first.get_attribute("value")
+    expect(page.locator(".row")).to_have_count(5)
+    first = page.locator(".row input").nth(1).get_attribute("value")
     [raw] = [each for each in (*UNSURE, HOSTILE) if identity_of(each) == first]
-    page.keyboard.type("js")
-    expect(page.get_by_role("status")).to_contain_text(
-        "1 message marked as spam, and moved to Junk"
-    )
+    page.keyboard.type("jjs")
+    expect(page.get_by_role("status")).to_contain_text("” as spam, and moved to Junk")
     assert (box.where(raw), entry(raw)) == ([".Junk"], ("spam", "person"))
-    expect(page.locator(".row").first).to_be_focused()
+    expect(page.locator(".row").nth(1)).to_be_focused()
     page.keyboard.press("u")
     expect(page.get_by_role("status")).to_contain_text("Undone")
     assert (box.where(raw), entry(raw)[0]) == ([""], None)
     page.get_by_label("Choose all: Unsure mail").check()
     page.locator(".many").get_by_text("Not spam").click()
-    expect(page.get_by_role("heading")).to_have_text("Nothing needs a look")
+    expect(page.locator(".row")).to_have_count(1)
     assert [entry(each) for each in UNSURE] == [("ham", "person")] * 3
 
 
@@ -99,7 +97,7 @@ def test_a_message_is_only_text_and_stays_unread_and_its_sender_can_be_blocked(p
     assert not run("senders").out
     box.paths(HOSTILE)[0].unlink()
     page.reload()
-    expect(page.locator("main")).to_contain_text("it has been deleted")
+    expect(page.locator("main")).to_contain_text("It has been deleted")
 
 
 def test_every_screen_fits_a_phone_and_history_senders_and_try_work(page, sorting, box):
@@ -111,7 +109,7 @@ def test_every_screen_fits_a_phone_and_history_senders_and_try_work(page, sortin
         visit(page, sorting, path)
         assert page.locator("html").evaluate("html => html.scrollWidth") <= 360, path
     visit(page, sorting, "/")
-    expect(page.locator(".health")).to_contain_text("is connected")
+    expect(page.locator("#alerts")).to_contain_text("is connected")
     eventually(lambda: box.count(".Junk") >= 61)
     page.get_by_role("link", name="History").click()
     page.get_by_text("Older").click()
@@ -121,7 +119,7 @@ def test_every_screen_fits_a_phone_and_history_senders_and_try_work(page, sortin
     expect(page.locator(".row")).to_have_count(1)
     page.get_by_role("link", name="Senders").click()
     for typed, said in (("co.uk", "public suffix"), ("Shop.example", "Allowed shop.example")):
-        page.get_by_label("An address or a domain").fill(typed)
+        page.get_by_label("An address or a domain to allow").fill(typed)
         page.keyboard.press("Enter")
         expect(page.get_by_role("status")).to_contain_text(said)
     page.get_by_role("link", name="Try").click()

@@ -51,6 +51,7 @@ class Lesson(NamedTuple):
     corrected: bool | None = None  # known only for an imported lesson
     facts: Facts | None = None
     trusted_sender: bool = False
+    doubted: bool = False  # `undo` restores a label that was set aside
     # As in an Entry. `Model.teach` fills these in from the facts.
     sender: str = ""
     origin: str = ""
@@ -73,6 +74,7 @@ class Lesson(NamedTuple):
             self.tokenizer,
             corrected=bool(self.corrected),
             firm=self.firm and self.label is not None,
+            doubted=self.doubted,
             trusted_sender=self.trusted_sender,
             **(sender_fields(self) if self.label else {}),
         )
@@ -325,5 +327,6 @@ def _add_and_weigh(table: Table, ledger: dict[str, Entry], bags: Mapping[str, Ba
         table.add([ledger[key] for key in bags], list(bags.values()))
         return
     for key, bag in bags.items():
-        ledger[key] = weights.weighed(table, ledger[key], bag)
+        if not ledger[key].doubted:
+            ledger[key] = weights.weighed(table, ledger[key], bag)
         table.add([ledger[key]], [bag])

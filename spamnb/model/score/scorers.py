@@ -63,9 +63,9 @@ class Scorer(ABC):
         self, scores: Floats, signs: Sequence[Signs], known_words: Sequence[float] = ()
     ) -> list[Opinion]:
         """Add the signs to rows of the words' scores, and calibrate them."""
-        for number, own in enumerate(signs):
-            if own and self._spam is not None:
-                scores[number, self._spam] += sum(self.sign_shares(own).values())
+        shifts = [sum(self.sign_shares(own).values()) for own in signs] or [0.0] * len(scores)
+        if self._spam is not None:
+            scores[:, self._spam] += shifts
 
         opinions = []
         rows = zip(scores.tolist(), self.chances(scores).tolist(), strict=True)
@@ -79,6 +79,7 @@ class Scorer(ABC):
                 score=own_scores[label] - own_scores[rival],
                 has_known_words=not known_words or known_words[number] > 0,
                 knows_notices=self._knows_notices,
+                by_signs=self._slope * shifts[number],
             )
             opinions.append(opinion)
         return opinions

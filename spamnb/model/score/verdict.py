@@ -1,5 +1,6 @@
 """The one place where a verdict is decided: by the first of RULES that applies. No I/O."""
 
+import math
 from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
@@ -60,6 +61,7 @@ class Opinion(NamedTuple):
     has_known_words: bool = True
     knows_notices: bool = True  # it has learned enough good notices to tell them from spam
     parts: tuple[ModelShare, ...] = ()  # if there is a site model
+    by_signs: float = 0.0  # what they added to the log odds of spam
 
     @property
     def spam_chance(self) -> float:
@@ -233,6 +235,12 @@ class Judgement(NamedTuple):
     signs: Signs = ()
     past: Past = Past()  # of its sender
     parts: tuple[ModelShare, ...] = ()
+    by_signs: float = 0.0
+
+    def log_odds_without_signs(self) -> float:
+        """Return the log odds of spam that the tokens alone give."""
+        good = sum(chance for label, chance in self.chances.items() if label != SPAM)
+        return math.log(self.chances.get(SPAM) or 1e-300) - math.log(good or 1e-300) - self.by_signs
 
     @property
     def flags(self) -> Signs:
@@ -274,6 +282,7 @@ def decide(evidence: Evidence) -> Judgement:
         evidence.sender.signs,
         evidence.sender.past,
         words.parts,
+        words.by_signs,
     )
 
 

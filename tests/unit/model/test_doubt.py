@@ -155,7 +155,8 @@ def test_every_label_needs_readiness_and_its_cutoff():
         teach(model, "ham", [message("ham", n) for n in range(ham)])
         teach(model, "receipts", [message("receipts", n) for n in range(receipts)])
         model.refit()
-        verdicts.append(model.judge_one(receipt)[::5])
+        judgement = model.judge_one(receipt)
+        verdicts.append((judgement.verdict, judgement.reason))
     assert verdicts == [
         ("unsure", "not-ready"),
         ("ham", "label-cutoff"),

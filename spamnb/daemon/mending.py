@@ -1,0 +1,102 @@
+"""One rescue mends its kind: return the mail that we junked from a sender who was then rescued."""
+
+from spamnb.daemon.account import Account
+from spamnb.daemon.changes import movable
+from spamnb.daemon.context import Context
+from spamnb.journal import queries
+from spamnb.journal.events import RETURNED, Before, event_about
+from spamnb.journal.records import Copy, QueuedLesson, Record
+from spamnb.labels import INFERRED, SPAM
+from spamnb.mailbox import CannotMove, NoSuchFolder
+from spamnb.mailbox.places import INBOX, JUNK
+from spamnb.model.learn.lessons import Lesson
+from spamnb.model.score.verdict import Judgement
+from spamnb.review import moving, queue
+from spamnb.senders.facts import short_hash
+from spamnb.senders.signs import Sign
+
+_REASON = "you rescued other mail from this sender"
+
+
+class Mender:
+    """It stores nothing. Returned mail is pinned, so a second look at a rescue moves no more."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._seen = 0  # the number of the last event that was looked at
+
+    def return_their_kind(self, context: Context) -> None:
+        """Answer the rescues since the last call. After a failure, the next call tries again."""
+        account = self._account
+        with account.failures.of_storage():
+            with account.journal.reading():
+                last = queries.last_event(account.journal)
+                rescued = queries.rescued_since(account.journal, self._seen)
+            if rescued and not account.failures.may_use_model():
+                return
+            try:
+                for identity, judgement in self._now_wanted(rescued).items():
+                    self._return(identity, judgement, context)
+                self._seen = last
+            except NoSuchFolder:
+                account.failures.must_list_folders = True
+            except CannotMove as error:  # it stays in Junk, where `review` lists it first
+                account.failures.report(error)
+                self._seen = last
+
+    def _now_wanted(self, rescued: list[str]) -> dict[str, Judgement]:
+        """Judge what we junked of these messages' senders, and return what is no longer spam."""
+        model = self._account.model
+        journal = self._account.journal
+        entries = model.entries(rescued).values()
+        origins = {each.origin for each in entries if each.firm and each.label != SPAM}
+        if not origins:
+            return {}
+        with journal.reading():
+            junked = queries.in_junk(journal, queue.MOST)
+            documents = journal.documents([each.identity for each in junked if each.is_our_move])
+        spoken_for = {key for key, entry in model.entries(list(documents)).items() if entry.firm}
+        alike = [
+            each
+            for each in documents.values()
+            if each.facts and short_hash(each.facts.origin) in origins
+            if each.identity not in spoken_for
+        ]
+        judged = zip(alike, model.judge(alike), strict=True) if alike else ()
+        return {each.identity: judgement for each, judgement in judged if _is_wanted(judgement)}
+
+    def _return(self, identity: str, judgement: Judgement, context: Context) -> None:
+        """Move one message back to where it came from, unless its owner has touched it."""
+        account = self._account
+        journal = account.journal
+        plan = context.plan
+        with journal.reading():
+            record = journal.records([identity])[identity]
+            copies = _untouched(record, journal.copies([identity], plan.watched)[identity])
+        inbox = next(key for key, place in plan.places.items() if place == INBOX)
+        home = record.home if record.home is not None and record.home in plan.watched else inbox
+        if not (copies and moving.move(account.mailbox, journal, identity, copies, home)):
+            return
+        name = plan.name_of(home)
+        before = Before(copies=[(copy.folder, copy.flags.value) for copy in copies])
+        event = event_about(record, context.now, RETURNED, name)._replace(
+            reason=_REASON, probability=judgement.probability, folder=name, origin=before.pack()
+        )
+        # A lesson that only followed from our move goes with it. Any stronger one stands.
+        withdrawal = QueuedLesson(Lesson(identity, None, None, INFERRED, "withdrawn"))
+        with journal.transaction():
+            journal.add_events([event])
+            journal.queue([withdrawal] if record.taught else [])
+            journal.save([journal.records([identity])[identity]._replace(taught=None)])
+        account.announcer.announce([event])
+
+
+def _is_wanted(judgement: Judgement) -> bool:
+    """Say whether it is no longer spam, and nothing suggests that it only poses as its sender."""
+    return judgement.verdict != SPAM and set(judgement.flags) <= {Sign.REPLY}
+
+
+def _untouched(record: Record, copies: list[Copy]) -> list[Copy]:
+    """Return the copies in Junk that we could sort if they lay in the inbox."""
+    in_junk = [copy for copy in copies if copy.place == JUNK]
+    return [copy for copy in in_junk if movable(record, [copy._replace(place=INBOX)])]

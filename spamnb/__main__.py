@@ -7,7 +7,7 @@ import sys
 _COMMANDS = frozenset(
     "allow block check classify digest evaluate expire explain export filter forget health"
     " history import login mark rebuild-site refit remove review senders serve setup status tell"
-    " tokens train undo unit watch web".split()
+    " tokens train undo unit users watch web".split()
 )
 
 _WITH_VALUE = ("--db", "--site-db", "--config", "--account")

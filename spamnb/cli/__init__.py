@@ -19,6 +19,7 @@ _SECTIONS = {
     "Score": ("score", ["classify", "explain", "tokens"]),
     "Sort mail": ("services", ["watch", "filter", "unit"]),
     "Serve a site": ("serve", ["serve", "tell", "health", "rebuild-site"]),
+    "Look after a site's users": ("users", ["users"]),
     "See how it is doing": ("status", ["status"]),
     "Look back": ("review", ["review", "history", "digest"]),
     "Mend": ("review", ["mark", "undo"]),

@@ -1,6 +1,7 @@
 """The commands that look after a model: `check`, `refit`, `expire`, `export` and `import`."""
 
 import sys
+from collections.abc import Iterator
 
 import click
 
@@ -90,9 +91,7 @@ def export() -> None:
 @model_options
 def import_(file: str) -> None:
     """Restore an export, or merge it into this model."""
-    if file == "-" and sys.stdin.isatty():
-        raise click.UsageError("name the FILE that `spamnb export` wrote")
-    lines = (_text_of(line) for batch in texts.lines(files.File(file), "utf-8") for line in batch)
+    lines = lines_of_export(file)
     with Model(settings().db) as model:
         counts = exchange.import_lines(model, lines, file)
     outcomes = (
@@ -109,6 +108,12 @@ def import_(file: str) -> None:
             "this model has a newer word on those, or has expired them; "
             "to restore a backup as it was, import it into a new --db",
         )
+
+
+def lines_of_export(file: str) -> Iterator[str]:
+    if file == "-" and sys.stdin.isatty():
+        raise click.UsageError("name the FILE that `export` wrote")
+    return (_text_of(line) for batch in texts.lines(files.File(file), "utf-8") for line in batch)
 
 
 def _text_of(line: Item) -> str:

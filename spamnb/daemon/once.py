@@ -9,7 +9,7 @@ from functools import partial
 from spamnb.config import Config
 from spamnb.daemon.account import Heartbeat, Stopped, open_account
 from spamnb.daemon.sync import FIRST, LAST, Syncer
-from spamnb.errors import cause_of
+from spamnb.errors import SpamnbError, cause_of
 from spamnb.model.admin.expiry import expire
 from spamnb.model.model import Model
 from spamnb.reading import contained
@@ -47,6 +47,14 @@ def run_once(
                 log.error("%s (mail stays where it is)", cause_of(error))
                 is_done = False
     return is_done
+
+
+def learn_as_it_lies(config: Config) -> None:
+    """Teach the model what a first start would, but change no mail and keep no journal."""
+    with Model(config.db, config.scoring, timeout=_TIMEOUT_SECONDS) as model:
+        # A dry run, but on the real model in place of a copy.
+        if not _catch_up(config, lambda: None, {model.location: model}, sort_unread=False):
+            raise SpamnbError("not all of the mail was learned; see the lines above")
 
 
 def maintain_here(max_messages: int, model: Model, wait: bool) -> None:

@@ -25,7 +25,7 @@ def log_as(account: str) -> None:
     _thread.prefix = f"{account}: " if account else ""
 
 
-def start_logging() -> None:
+def start_logging(*, only_warnings: bool = False) -> None:
     """Log to standard error. Lines carry the time, unless systemd's journal adds its own."""
     handler = logging.StreamHandler()
     layout = "%(account)s%(message)s"
@@ -34,7 +34,7 @@ def start_logging() -> None:
     handler.setFormatter(_OneLine(layout, "%F %T"))
     logging.raiseExceptions = False  # a full disk under the log must not stop the mail
     logging.getLogger().addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.WARNING if only_warnings else logging.INFO)
 
 
 class FailureLog:

@@ -1,0 +1,89 @@
+"""Export and import all of a site's users as one stream of JSON Lines.
+
+There is a header; for each user, a line with the name and then that model's export; and a count.
+"""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import IO
+from urllib.parse import unquote
+
+from spamnb.errors import InputError, SpamnbError
+from spamnb.model.admin import exchange
+from spamnb.model.admin.users import Users
+from spamnb.model.model import Model
+
+_HEADER = {"spamnb_users": 1}
+_OWN_LINE = re.compile(r'\s*\{\s*"(spamnb_users|users?)"\s*:')
+
+OnFailure = Callable[[str, SpamnbError], None]  # told of each user who is passed over
+
+
+def export(users: Users, on_failure: OnFailure) -> Iterator[str]:
+    """Yield the lines. Each model is as of one moment, and a damaged one stops no other."""
+    names = users.names()
+    yield json.dumps(_HEADER)
+    for name in names:
+        yield json.dumps({"user": name})
+        try:
+            with Model(users.db_of(name)) as model:
+                yield from exchange.export(model)
+        except SpamnbError as error:
+            on_failure(name, error)
+    yield json.dumps({"users": len(names)})
+
+
+def import_lines(users: Users, lines: Iterable[str], where: str, on_failure: OnFailure) -> int:
+    """Restore or merge each user's model, and return how many were.
+
+    Nothing changes unless the stream is whole.
+    """
+    done = 0
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as copy:
+        names = _copy_if_whole(lines, copy, where)
+        copy.seek(0)
+        for number, own in groupby(copy, lambda line: int(line.partition(" ")[0])):
+            name = names[number]
+            try:
+                with Model(users.db_of(users.named(unquote(name)))) as model:
+                    export = (line.partition(" ")[2] for line in own)
+                    exchange.import_lines(model, export, f"their part of {where}")
+                done += 1
+            except SpamnbError as error:
+                on_failure(name, error)
+    return done
+
+
+def _copy_if_whole(lines: Iterable[str], copy: IO[str], where: str) -> list[str]:
+    """Copy the users' lines, each after its user's number, and return their names."""
+    foreign = InputError(
+        f"{where} is not what `spamnb users export` writes; for one model, use: spamnb import"
+    )
+    filled = (line.strip() for line in lines if line.strip())
+    if _own_fields(next(filled, "")) != _HEADER:
+        raise foreign
+    names: list[str] = []
+    fields = None
+    for line in filled:
+        fields = _own_fields(line)
+        if isinstance(name := fields.get("user"), str):
+            names.append(name)
+            copy.write(f"{len(names) - 1} \n")  # so that an empty export is noticed
+        elif not fields:
+            if not names:
+                raise foreign
+            copy.write(f"{len(names) - 1} {line}\n")
+    if fields != {"users": len(names)}:
+        raise InputError(f"{where} is cut short, so nothing was imported; export the users again")
+    return names
+
+
+def _own_fields(line: str) -> dict[str, object]:
+    """Read one of the lines that frame the exports. Any other gives nothing."""
+    try:
+        return dict(json.loads(line)) if _OWN_LINE.match(line) else {}
+    except (ValueError, RecursionError):
+        return {}

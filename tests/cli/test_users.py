@@ -1,0 +1,111 @@
+"""`spamnb users`: the list, the start from mailboxes, and the backup."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import Mailbox, entry, learned, run
+from samples import fill
+from sites import correct, rebuilt, user
+from synthetic import message
+
+SITE = "--users", "users", "--site-db", "site.db"
+UNSEEN = [message("spam", 900), message("ham", 900)]
+
+
+def listed(*options):
+    return [json.loads(line) for line in run("users", "--json", *options).out.splitlines()]
+
+
+def test_one_command_teaches_each_user_and_the_site_and_touches_no_mail(home):
+    ann, bo = (Mailbox(f"vmail/{name}/Maildir") for name in ("home.example/ann", "b.example/bo"))
+    fill(ann, "ham", range(90), "")
+    fill(ann, "spam", range(8), ".Junk")
+    fill(bo, "ham", range(100, 120), ".Archive")
+    fill(bo, "spam", range(100, 120), ".Junk")
+    ann.put(message("spam", 300))  # unread, so it is nothing to learn from
+    Mailbox("vmail/home.example/new/Maildir")
+    before = sorted(Path("vmail").rglob("*"))
+    command = "users", "train", "vmail/%d/%n/Maildir", *SITE, "--user-domains=home.example"
+    for _ in range(2):
+        assert run(*command).out.splitlines() == [
+            "bo@b.example: 20 ham, 20 spam",
+            "ann: 90 ham, 8 spam",
+            "new: 0 ham, 0 spam",
+            "the site model: 110 ham, 28 spam",
+        ]
+    assert sorted(Path("vmail").rglob("*")) == before
+    with user("stranger", "site.db") as stranger:
+        assert [each.verdict for each in stranger.classify_many(UNSEEN)] == ["spam", "ham"]
+
+    correct("ann", "ham", [0], kind="spam")
+    assert not rebuilt("site.db").withdrawn
+    assert learned("--db", "site.db") == {"ham": 111, "spam": 27}
+
+
+def test_a_bad_pattern_gets_its_cure_and_a_bad_mailbox_stops_no_other(home):
+    fill(Mailbox("mail/bo"), "ham", range(3), "")
+    Path("mail/a folder").mkdir()
+    assert "put %u or %n" in run("users", "train", "mail/bo", *SITE, status=1).err
+    assert "no folder" in run("users", "train", "none/%u", *SITE, status=1).err
+    assert "give --users" in run("users", "train", "mail/%u", status=2).err
+    done = run("users", "train", "mail/%u/", *SITE, status=1)
+    assert "bo: 3 ham" in done.out and "a folder: " in done.err and "not ready" in done.err
+
+
+@pytest.fixture
+def backup(home):
+    correct("ann@home.example", "spam", [1, 2])
+    correct("zo%C3%AB", "bills", [3], kind="receipts")
+    return run("users", "export", "--users", "users").stdout
+
+
+def test_the_list_has_each_users_figures_and_names_a_damaged_model(backup, trained_once):
+    for name in ("ready", "damaged"):
+        Path("users", name).mkdir()
+    shutil.copy(trained_once, "users/ready/model.db")
+    Path("users/damaged/model.db").write_bytes(b"damaged" * 999)
+    done = run("users", "--users", "users", status=1)
+    assert done.out.splitlines() == [
+        "ann@home.example\t0\t2\t0\t0\tno",
+        "ready\t220\t60\t0\t0\tyes",
+        "zo%C3%AB\t0\t0\t1\t0\tno",
+    ]
+    assert "damaged/model.db is damaged" in done.err
+    saved = run("users", "export", "--users", "users", status=1).stdout
+    restored = run("users", "import", "--users", "new", stdin=saved, status=1)
+    assert restored.out == "3 users imported\n" and "damaged: " in restored.err
+
+
+def test_a_backup_restores_every_user_on_either_store(backup, location):
+    place = location if "://" in location else "restored"
+    for saved in (backup, b"\xef\xbb\xbf" + backup.replace(b"\n", b"\r\n\r\n")):
+        assert run("users", "import", "--users", place, stdin=saved).out == "2 users imported\n"
+        assert listed("--users", place) == listed("--users", "users")
+        if saved == backup:
+            assert run("users", "export", "--users", place).stdout == backup
+
+
+def test_a_backup_that_is_cut_or_foreign_changes_nothing(backup):
+    one_model = run("export", "--db", "users/ann@home.example/model.db").stdout
+    for saved, said in ((backup[:-14], "cut short"), (one_model, "spamnb import"), (b"", "is not")):
+        assert said in run("users", "import", "--users", "new", stdin=saved, status=1).err
+    assert not Path("new").exists()
+
+
+def test_a_name_in_a_backup_is_never_a_path(backup):
+    run("users", "import", "--users", "new", stdin=backup.replace(b"ann@home.example", b"../out"))
+    assert not Path("out").exists() and entry(message("spam", 1), "new/%2E.%2Fout/model.db")
+
+
+def test_the_list_says_when_one_user_has_two_models(backup):
+    correct("ann", "ham", [4])
+    said = run("users", "--users=users", "--user-domains=home.example").err
+    assert "ann: is one user with ann@home.example" in said
+
+
+def test_review_and_the_digest_do_not_claim_to_know_what_serve_did(backup):
+    db = "--db", "users/ann@home.example/model.db"
+    for said in (run("digest", *db).out, run("review", *db).err):
+        assert "not known" in said and "0 caught" not in said and "Nothing needs" not in said

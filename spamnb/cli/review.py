@@ -20,8 +20,8 @@ from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox.imap import secret
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
+from spamnb.review import figures, journals, marking, queue, undoing
 from spamnb.review import history as past
-from spamnb.review import journals, marking, queue, undoing
 
 _MOST_UNDONE_UNASKED = 20
 _USUAL_ROWS = 50
@@ -41,6 +41,7 @@ def review(shows_all: bool, as_json: bool) -> None:
     """
     config = settings()
     with Model(config.db, config.scoring) as model:
+        is_watched = bool(figures.accounts(model, config))
         groups = queue.complete(model, config, config.name)
     is_brief = sys.stdout.isatty() and not (shows_all or as_json)
     left_out = groups.pop(queue.Group.REST_OF_JUNK) if is_brief else []
@@ -51,7 +52,9 @@ def review(shows_all: bool, as_json: bool) -> None:
         names_accounts = _names_accounts(item.account for item in items)
         rows = [_review_row(item, names_accounts) for item in items]
         tables.show(("id", "spam", "why", "folder", "sender", "subject"), rows, whole=2)
-    if not items:
+    if not is_watched:
+        click.echo(figures.UNWATCHED, err=True)
+    elif not items:
         click.echo("Nothing needs a look.", err=True)
     if left_out:
         click.echo(f"Junk holds {len(left_out)} more; see them with: spamnb review --all", err=True)

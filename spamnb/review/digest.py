@@ -29,7 +29,10 @@ def text(model: Model, config: Config, days: int, *, for_mail_app: bool = False)
     rest = groups.pop(queue.Group.REST_OF_JUNK)
     listed = sum(map(len, groups.values()))
     lines = [f"In the last {days} days: {figures.in_words(counts)}."]
-    for name, health in figures.accounts(model, config).items():
+    accounts = figures.accounts(model, config)
+    if not accounts:
+        lines = [figures.UNWATCHED]
+    for name, health in accounts.items():
         if health.state in (FAILING, STOPPED):
             # The cause of a failure may name a command as its cure.
             state = "not being filtered" if for_mail_app else health.in_words()
@@ -40,8 +43,10 @@ def text(model: Model, config: Config, days: int, *, for_mail_app: bool = False)
     if rest:
         lines += ["", f"Junk holds {len(rest)} more, which are less likely to be wanted."]
     mend = _BY_DRAGGING if for_mail_app else _BY_COMMAND
-    lines += ["", mend if listed else "Nothing needs a look."]
-    title = f"spamnb: {counts['caught']} caught, {listed} worth a look"
+    if listed or accounts:
+        lines += ["", mend if listed else "Nothing needs a look."]
+    caught = f"{counts['caught']} caught" if accounts else "no mailbox is watched"
+    title = f"spamnb: {caught}, {listed} worth a look"
     return title, "\n".join(lines) + "\n"
 
 

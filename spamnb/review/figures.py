@@ -27,6 +27,12 @@ class Outcome(StrEnum):
     RESCUED = "rescued"  # we junked it, and it ended elsewhere
 
 
+UNWATCHED = (
+    "What became of the mail is not known, as no watched mailbox uses this model. "
+    "Only the log of serve has its verdicts, and filter keeps none."
+)
+
+
 class Day(NamedTuple):
     """What became of the mail that one account got on one day."""
 

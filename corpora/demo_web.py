@@ -12,10 +12,11 @@ import tempfile
 import time
 import webbrowser
 from contextlib import ExitStack, closing, suppress
+from email.utils import formatdate
 from pathlib import Path
 from unittest import mock
 
-from synthetic import PHRASES, message
+from synthetic import message
 
 from spamnb import config
 from spamnb.daemon.account import Account
@@ -24,19 +25,58 @@ from spamnb.journal import journal
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.model.model import Model
 
-SAMPLE = Path(__file__).with_name("sample")
 CHANCE = random.Random(1)
+FLORIST = "Bloom & Stem <hello@flowers.example>"
+# Today's good mail from strangers, in words that this owner has so far had only from spammers.
+WANTED = [
+    (
+        "Maria Okafor <maria@lettings.example>",
+        "Your deposit: please send your bank details",
+        "Dear tenant, the flat was spotless. Send your bank details today, and I will transfer\n"
+        "the money to your account. Urgent only because my offer to the new people expires soon.",
+    ),
+    (
+        "Town Library <accounts@library.example>",
+        "Confirm your new password",
+        "Click here to confirm your password and verify your account.\n"
+        "The link expires today. Your loan is free of charge.",
+    ),
+    *(
+        (
+            FLORIST,
+            subject,
+            "Claim your free reward now: an exclusive offer, for a limited time only.",
+        )
+        for subject in (
+            "Your loyalty reward is ready",
+            "Your free delivery expires today",
+            "An exclusive offer on tulips",
+        )
+    ),
+    (
+        "Sam Whitlock <sam@allotments.example>",
+        "You have won the raffle",
+        "The garden committee drew your ticket at the meeting. Claim your prize on Monday.",
+    ),
+    (
+        "Dr Patel's surgery <desk@surgery.example>",
+        "Your prescription is ready",
+        "Your prescription is approved. Let me know when you can fetch the pills this week.",
+    ),
+]
 
 
-def mixed(number: int) -> bytes:
-    """Mail with something of both kinds, such as a filter is unsure of."""
-    own, other = CHANCE.sample(["ham", "spam"], 2)
-    borrowed = CHANCE.sample(PHRASES[other].splitlines(), CHANCE.randint(5, 12))
-    return message(own, number) + ".\n".join(borrowed).encode() + b".\n"
+def letter(number: int, sender: str, subject: str, body: str) -> bytes:
+    head = f"From: {sender}\nTo: you@home.example\nSubject: {subject}\nDate: {formatdate()}\n"
+    return f"{head}Message-ID: <{number}@demo.example>\n\n{body}\n".encode()
 
 
 def fill(root: Path) -> None:
-    for label, folder, count in (("ham", root, 240), ("spam", root / ".Junk", 80)):
+    for label, folder, count in (
+        ("ham", root, 240),
+        ("spam", root / ".Junk", 80),
+        ("receipts", root / ".Receipts", 5),
+    ):
         for part in ("cur", "new", "tmp"):
             (folder / part).mkdir(parents=True)
         for number in range(count):
@@ -44,21 +84,24 @@ def fill(root: Path) -> None:
 
 
 def live_a_day(root: Path, day: int, account: Account) -> None:
-    """The owner drags a mistake now and then, and reads what is more than two days old."""
+    """Deliver a day's mail. The owner files each receipt, and junks any spam that is left."""
     numbers = iter(range(1000 + 100 * day, 1100 + 100 * day))
-    mail = [
-        message(CHANCE.choice(["ham", "ham", "spam"]), next(numbers))
-        for _ in range(CHANCE.randint(8, 24))
-    ]
-    mail += [mixed(next(numbers)) for _ in range(CHANCE.randint(1, 2) if day < 28 else 5)]
-    mail += [file.read_bytes() for file in sorted(SAMPLE.glob("*/*.eml"))] * (day == 29)
-    for number, raw in enumerate(mail):
-        (path := root / "new" / f"{day}-{number}.demo").write_bytes(raw)
+    kinds = CHANCE.choices(["ham", "ham", "spam"], k=CHANCE.randint(8, 24)) + ["receipts"] * (
+        day % 2
+    )
+    mail = [(kind, message(kind, next(numbers))) for kind in kinds]
+    if day == 29:
+        mail += [("wanted", letter(next(numbers), *each)) for each in WANTED]
+    elif day % 9 == 4:  # spam that is dressed as good mail, and gets through
+        _, _, rest = message("ham", next(numbers)).partition(b"\n")
+        mail.append(("disguised", b"From: promo@mailer%d.test\n%b" % (day, rest)))
+    for number, (kind, raw) in enumerate(mail):
+        (path := root / "new" / f"{day}-{number}.{kind}").write_bytes(raw)
         os.utime(path, (time.time(),) * 2)
     Syncer(account).sync(FIRST)
-    for source, target in ((root, root / ".Junk"), (root / ".Junk", root)):
-        if day < 28 and CHANCE.random() < 0.25 and (last := source / "new" / path.name).exists():
-            last.rename(target / "cur" / f"{last.name}:2,S")
+    for kind, folder in (("receipts", ".Receipts"), ("disguised", ".Junk")):
+        for path in (root / "new").glob(f"*.{kind}"):
+            path.rename(root / folder / "cur" / f"{path.name}:2,S")
     Syncer(account).sync(FIRST)
 
 

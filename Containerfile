@@ -17,6 +17,7 @@ USER 1000:1000
 WORKDIR /data
 VOLUME /data
 
-HEALTHCHECK --interval=2m --timeout=30s --start-period=1m CMD spamnb status --check || exit 1
+HEALTHCHECK --interval=2m --timeout=30s --start-period=1m \
+    CMD ["sh", "-c", "spamnb status --check || exit 1"]
 ENTRYPOINT ["spamnb"]
 CMD ["watch"]

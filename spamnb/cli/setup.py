@@ -264,26 +264,27 @@ def _log_in(account: Config, *, asks: bool) -> _Trial:
 
 
 def _usual_servers(mailbox: Mailbox, plan: planning.Plan) -> list[str]:
-    """List the servers that usually write the top Authentication-Results of the inbox's mail."""
+    """List the servers that usually judge DMARC for the inbox's mail."""
     inbox = next(key for key, place in plan.places.items() if place == INBOX)
     newest = list(mailbox.changes(inbox, None).present)[-_SAMPLED:]
     heads = mailbox.heads(inbox, newest, _AUTH_FIELDS)
     facts = (facts_of(fields_of(canonical(head), _AUTH_FIELDS), Outline()) for _, head in heads)
-    return authresults.usual(Counter(each.topmost_server for each in facts))
+    return authresults.usual(Counter(each.dmarc_server for each in facts))
 
 
 def _chosen_server(account: Config, servers: list[str], *, asks: bool) -> str | None:
-    """Ask which server to believe, unless one is set. With no one to ask, only suggest them."""
-    if account.scoring.authserv_id:
+    """Ask which server to believe, unless one of them is. If none is chosen, say what is missed."""
+    trusted = account.scoring.authserv_id
+    if authresults.unbelieved(servers, [trusted]) != servers:
         return None
-    for server in servers:
+    for server in servers if asks else ():
         question = (
             f"Your mail is checked by {server}. Is that your provider, to be believed on forgeries?"
         )
-        if not asks:
-            click.echo(printable(f"Suggested: {authresults.advice(server)}, or --authserv-id."))
-        elif click.confirm(printable(question), default=True):
+        if click.confirm(printable(question), default=not trusted):
             return server
+    if advice := authresults.advice(servers, is_set=bool(trusted)):
+        click.echo(printable(f"Note: {advice}."))
     return None
 
 

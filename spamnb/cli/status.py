@@ -57,6 +57,7 @@ def status(check: bool, as_json: bool) -> None:
         click.echo(json.dumps(_json_object(overview, config)))
     else:
         _print_contents(overview)
+        _print_server_advice(overview, config)
         _print_performance(overview, config)
 
 
@@ -192,8 +193,15 @@ def _print_contents(overview: _Overview) -> None:
         click.echo(f"doubted:    {doubted} labels look wrong and are set aside; see: spamnb review")
     click.echo(f"vocabulary: {summary.vocabulary} tokens")
     click.echo(f"senders:    {figures.in_words(overview.senders)}")
-    for server in overview.suggested_servers:
-        click.echo(f"suggested:  {printable(authresults.advice(server))}")
+
+
+def _print_server_advice(overview: _Overview, config: Config) -> None:
+    """Print one line about authserv_id, if it lacks or the mail shows another."""
+    is_set = any(each.scoring.authserv_id for each in (config, *config.accounts))
+    servers = overview.suggested_servers
+    gets_mail = servers or overview.accounts  # a model of plain texts has no senders
+    if gets_mail and (line := authresults.advice(servers, is_set=is_set)):
+        click.echo(printable(f"{'suggested:' if servers else 'note:':12}{line}"))
 
 
 def _print_performance(overview: _Overview, config: Config) -> None:

@@ -31,10 +31,10 @@ if TYPE_CHECKING:  # slow to import
 
 MAX_FROM_SENT = 500_000  # rows. Past that, the oldest are dropped.
 MAX_LISTED = 200_000
-# Two rows that are about no one.
+# Rows that are about no one.
 _SIZE = "size"
-_SERVERS = "servers"
-HOUSEKEEPING = (_SIZE, _SERVERS)
+_SERVERS = "dmarc-servers"
+HOUSEKEEPING = (_SIZE, _SERVERS, "servers")  # in the last, format 2 counted ids without DMARC too
 _MOST_SERVERS = 100
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class AddressBook:
         return {k for k, tally in keys.items() if not is_protected(notes[k], tallies.get(tally))}
 
     def usual_servers(self) -> list[str]:
-        """List the ids of Authentication-Results that stand topmost in much of the good mail."""
+        """List the ids of Authentication-Results that judge DMARC for much of the good mail."""
         return authresults.usual(_housekeeping(self._store, _SERVERS, dict))
 
     # Changing
@@ -218,7 +218,7 @@ def book_keys(batch: Sequence[Facts | None]) -> list[str]:
 
 
 def count_servers(transaction: Transaction, of_good_mail: Mapping[str, int]) -> None:
-    """Count the topmost ids of Authentication-Results, so that `status` can suggest one."""
+    """Count the ids under which DMARC was judged, so that `status` can suggest one."""
     if of_good_mail:
         counts = Counter(of_good_mail)
         counts.update(_housekeeping(transaction.store, _SERVERS, dict))

@@ -69,8 +69,21 @@ def believed(results: Sequence[AuthResult], trusted: str | None) -> AuthResult |
     return None
 
 
+def dmarc_server(results: Sequence[AuthResult]) -> str:
+    """Return the id under which the last server to receive a message judged DMARC, or "".
+
+    iCloud has an id for each check. Below the run of one domain's ids, anyone may have written.
+    """
+    for result in results:
+        if _family(result.server) != _family(results[0].server):
+            break
+        if result.dmarc:
+            return result.server
+    return ""
+
+
 def usual(counts: Mapping[str, int]) -> list[str]:
-    """Pick the ids that stand topmost in much of a mailbox. "" counts the mail that has none.
+    """Pick the ids that judge DMARC for much of a mailbox. "" counts the mail that has none.
 
     >>> usual({"": 2, "mx1.a.example": 3, "mx2.a.example": 3, "list.example": 1})
     ['a.example']
@@ -78,7 +91,7 @@ def usual(counts: Mapping[str, int]) -> list[str]:
     least = max(_USUAL_SHARE * sum(counts.values()), _FEWEST_USUAL)
     families: dict[str, list[str]] = {}
     for server in filter(None, counts):
-        families.setdefault(suffixes.registrable_domain(server) or server, []).append(server)
+        families.setdefault(_family(server), []).append(server)
     picked = []
     for domain, servers in families.items():
         if sum(counts[server] for server in servers) >= least:
@@ -95,8 +108,19 @@ def unbelieved(servers: Sequence[str], trusted: Sequence[str | None]) -> list[st
     return [server for server in servers if not is_covered(server)]
 
 
-def advice(server: str) -> str:
-    return f'set authserv_id = "{server}" to catch forged senders, if that is your mail server'
+def advice(servers: Sequence[str], *, is_set: bool) -> str:
+    """Say what to set, of the `servers` that are not believed, and what is missed without it."""
+    cure = " or ".join(f'authserv_id = "{server}"' for server in servers)
+    if is_set:
+        return cure and f"set {cure} to catch forged senders, if that is your mail server"
+    missed = "forgeries are not checked, so mail that forges a known address can pass as theirs"
+    if servers:
+        return f"{missed}; set {cure}, if that is your mail server"
+    return f"{missed}; too little of your mail has shown DMARC results to suggest an authserv_id"
+
+
+def _family(server: str) -> str:
+    return suffixes.registrable_domain(server) or server
 
 
 def _without_comments(field: str) -> str:

@@ -50,8 +50,8 @@ class Facts(NamedTuple):
         return self.senders[0] if len(self.senders) == 1 else ""
 
     @property
-    def topmost_server(self) -> str:
-        return self.results[0].server if self.results else ""
+    def dmarc_server(self) -> str:
+        return authresults.dmarc_server(self.results)
 
     def has_failed(self, trusted: str | None) -> bool:
         """Say whether the trusted server's DMARC result goes against the sender.

@@ -133,17 +133,6 @@ def test_a_forced_verdict_teaches_nothing(db, box):
     assert not any(map(entry, (found, blocked, allowed))) and entry(ordinary)
 
 
-def test_status_and_setup_suggest_the_server(box):
-    mails = [mail(ANN, "ham", n, Authentication_Results="mx.home.example; none") for n in range(5)]
-    run("train", "--ham", folder_of("good", mails))
-    for raw in mails:
-        box.put(raw, flags="S")
-    for command in (["status"], ["setup", box.root, "--no-preview"]):
-        assert 'authserv_id = "mx.home.example"' in run(*command).out
-    run("setup", box.root, "--no-preview", "--authserv-id", "MX.home.example;")
-    assert "authserv_id" not in run("status").out
-
-
 def test_the_book_is_exported_merged_and_erased(location, home):
     db = ("--db", location)
     write_to(ANN, 0, *db)

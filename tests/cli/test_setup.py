@@ -3,7 +3,8 @@
 import tomllib
 
 import pytest
-from helpers import configure, run
+from helpers import configure, folder_of, run
+from synthetic import message
 
 from spamnb import config
 from spamnb.cli import finding
@@ -104,3 +105,39 @@ def test_login_wants_an_account_with_oauth(box):
     configure('[[accounts]]\nname = "home"\nmaildir = "~/Maildir"')
     assert "does not use OAuth" in run("login", "home", status=1).err
     assert "use one of: home" in run("login", "work", status=1).err
+
+
+ICLOUD = [
+    "bimi.icloud.com; bimi=none",
+    "arc.icloud.com; arc=none",
+    "dmarc.icloud.com; dmarc=pass header.from=a.example",
+    "spf.icloud.com; spf=pass smtp.mailfrom=a.example",
+]
+
+
+def keep_mail_with(box, results):
+    head = "".join(f"Authentication-Results: {each}\n" for each in results).encode()
+    mails = [head + message("ham", number) for number in range(5)]
+    run("train", "--ham", folder_of("good", mails))
+    for raw in mails:
+        box.put(raw, flags="S")
+    return ["setup", box.root, "--no-preview"]
+
+
+def test_setup_and_status_suggest_the_id_that_judges_dmarc(box):
+    setup = keep_mail_with(box, ICLOUD)
+    for command in (["status"], setup):
+        said = run(*command).out
+        assert 'authserv_id = "dmarc.icloud.com"' in said and said.count("not checked") == 1
+    run(*setup, "--authserv-id", "bimi.icloud.com")
+    for command in (["status"], setup):
+        assert 'authserv_id = "dmarc.icloud.com"' in run(*command).out
+    run(*setup, "--authserv-id", "DMARC.icloud.com;")
+    assert "authserv_id" not in run("status").out + run(*setup).out
+
+
+def test_no_id_is_suggested_that_gives_no_dmarc_or_came_with_the_mail(box):
+    setup = keep_mail_with(box, ["mx.home.example; spf=pass", "list.example; dmarc=pass"])
+    for command in (setup, ["status"]):
+        said = run(*command).out
+        assert "authserv_id =" not in said and said.count("not checked") == 1

@@ -67,7 +67,7 @@ def test_a_monitor_hears_of_each_account_that_is_not_being_sorted(boxes, home, s
 def test_the_containers_commands_set_up_sort_and_report(db, remote, home, start, monkeypatch):
     """No engine is needed: this runs what the Containerfile names, with its variables."""
     provider, proxy = remote()
-    text = (ROOT / "Containerfile").read_text()
+    text = (ROOT / "Containerfile").read_text().replace("\\\n", "")
     said = dict(re.findall(r"(?m)^([A-Z]+) (.*)", text))
     for setting in shlex.split(said["ENV"].replace(said["VOLUME"], str(home))):
         monkeypatch.setenv(*setting.split("="))
@@ -75,7 +75,7 @@ def test_the_containers_commands_set_up_sort_and_report(db, remote, home, start,
     monkeypatch.delenv("SPAMNB_PASSWORD")
 
     def health():
-        return subprocess.run(said["HEALTHCHECK"].partition("CMD")[2], shell=True).returncode
+        return subprocess.run(json.loads(said["HEALTHCHECK"].partition("CMD")[2])).returncode
 
     (secret := home / "password").write_text(PASSWORD)
     run("setup", proxy.url, "--password-file", secret, "--no-unit", "--no-preview")

@@ -81,7 +81,7 @@ class Lesson(NamedTuple):
 
     def good_servers(self) -> list[str]:
         """Return what it adds to `address_book.count_servers`."""
-        return [self.facts.topmost_server] if self.facts and self.label != SPAM else []
+        return [self.facts.dmarc_server] if self.facts and self.label != SPAM else []
 
 
 def lesson_of(document: Document, label: str | None, reason: str = "train") -> Lesson:

@@ -30,7 +30,7 @@ FLORIST = "Bloom & Stem <hello@flowers.example>"
 # Today's good mail from strangers, in words that this owner has so far had only from spammers.
 WANTED = [
     (
-        "Maria Okafor <maria@lettings.example>",
+        "Riverside Lettings <office@lettings.example>",
         "Your deposit: please send your bank details",
         "Dear tenant, the flat was spotless. Send your bank details today, and I will transfer\n"
         "the money to your account. Urgent only because my offer to the new people expires soon.",
@@ -54,12 +54,12 @@ WANTED = [
         )
     ),
     (
-        "Sam Whitlock <sam@allotments.example>",
+        "Allotment Society <raffle@allotments.example>",
         "You have won the raffle",
         "The garden committee drew your ticket at the meeting. Claim your prize on Monday.",
     ),
     (
-        "Dr Patel's surgery <desk@surgery.example>",
+        "The Surgery <desk@surgery.example>",
         "Your prescription is ready",
         "Your prescription is approved. Let me know when you can fetch the pills this week.",
     ),

@@ -35,8 +35,8 @@ class Mender:
             if rescued and not account.failures.may_use_model():
                 return
             try:
-                for identity, judgement in self._now_wanted(rescued).items():
-                    self._return(identity, judgement, context)
+                for identity, rescue, judgement in self._now_wanted(rescued):
+                    self._return(identity, rescue, judgement, context)
                 self._seen = last
             except NoSuchFolder:
                 account.failures.must_list_folders = True
@@ -44,28 +44,33 @@ class Mender:
                 account.failures.report(error)
                 self._seen = last
 
-    def _now_wanted(self, rescued: list[str]) -> dict[str, Judgement]:
-        """Judge what we junked of these messages' senders, and return what is no longer spam."""
+    def _now_wanted(self, rescued: list[str]) -> list[tuple[str, str, Judgement]]:
+        """List what we junked of these messages' senders that is no longer spam.
+
+        Each comes with the rescued message of its sender's, and its verdict now.
+        """
         model = self._account.model
         journal = self._account.journal
         entries = model.entries(rescued).values()
-        origins = {each.origin for each in entries if each.firm and each.label != SPAM}
-        if not origins:
-            return {}
+        rescues = {
+            each.origin: each.identity for each in entries if each.firm and each.label != SPAM
+        }
+        if not rescues:
+            return []
         with journal.reading():
             junked = queries.in_junk(journal, queue.MOST)
             documents = journal.documents([each.identity for each in junked if each.is_our_move])
         spoken_for = {key for key, entry in model.entries(list(documents)).items() if entry.firm}
-        alike = [
-            each
-            for each in documents.values()
-            if each.facts and short_hash(each.facts.origin) in origins
-            if each.identity not in spoken_for
-        ]
-        judged = zip(alike, model.judge(alike), strict=True) if alike else ()
-        return {each.identity: judgement for each, judgement in judged if _is_wanted(judgement)}
+        alike = {}
+        for key, document in documents.items():
+            rescue = rescues.get(short_hash(document.facts.origin)) if document.facts else None
+            if rescue and key not in spoken_for:
+                alike[key] = rescue
+        judgements = model.judge([documents[key] for key in alike]) if alike else []
+        judged = zip(alike, alike.values(), judgements, strict=True)
+        return [(key, rescue, now) for key, rescue, now in judged if _is_wanted(now)]
 
-    def _return(self, identity: str, judgement: Judgement, context: Context) -> None:
+    def _return(self, identity: str, rescue: str, judgement: Judgement, context: Context) -> None:
         """Move one message back to where it came from, unless its owner has touched it."""
         account = self._account
         journal = account.journal
@@ -78,7 +83,7 @@ class Mender:
         if not (copies and moving.move(account.mailbox, journal, identity, copies, home)):
             return
         name = plan.name_of(home)
-        before = Before(copies=[(copy.folder, copy.flags.value) for copy in copies])
+        before = Before(copies=[(copy.folder, copy.flags.value) for copy in copies], rescue=rescue)
         event = event_about(record, context.now, RETURNED, name)._replace(
             reason=_REASON, probability=judgement.probability, folder=name, origin=before.pack()
         )

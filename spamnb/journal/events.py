@@ -51,6 +51,7 @@ class Before(NamedTuple):
     is_firm: bool = False
     copies: Sequence[tuple[str, int]] = ()  # the folder and the flags of each that was moved
     is_doubted: bool = False
+    rescue: str = ""  # of a return: the message whose rescue brought it about
 
     def pack(self) -> str:
         return json.dumps(self)

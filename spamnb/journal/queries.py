@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spamnb.journal import rows, search
-from spamnb.journal.events import LEARNED, Event
+from spamnb.journal.events import LEARNED, RETURNED, Event
 from spamnb.journal.journal import Journal
 from spamnb.journal.schema import IN_JUNK, LEFT_UNSURE
 
@@ -130,3 +130,9 @@ def rescued_since(journal: Journal, event: int) -> list[str]:
         " WHERE events.rowid > ? AND action = ? AND object != 'spam' AND moving_to = 'junk'"
     )
     return [identity for [identity] in journal.query(query, [event, LEARNED])]
+
+
+def returned_since(journal: Journal, time: float) -> list[str]:
+    """List the mail that a rescue has brought back from Junk, at a time or after it."""
+    query = "SELECT DISTINCT identity FROM events WHERE time >= ? AND action = ?"
+    return [identity for [identity] in journal.query(query, [time, RETURNED])]

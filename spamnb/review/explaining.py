@@ -113,12 +113,17 @@ def _wording(judgement: Judgement, shares: Shares, is_text: bool) -> str:
         points_to_label = True
     opening = f"Its words {'are' if is_text else 'and headers are'} {likeness}."
     ranked = shares if points_to_label else [(token, -share) for token, share in reversed(shares)]
-    words = [token for token, share in ranked if share > 0 and token.isalpha()][:_MOST_WORDS]
+    words = [token for token, share in ranked if share > 0 and _is_worth_quoting(token)]
     if not words:
         return opening
     side = "for" if points_to_label else "against"
-    quoted = _listed([f"“{word}”" for word in words])
-    return f"{opening} What tells most {side} {label} in its text is {quoted}."
+    quoted = _listed([f"“{word}”" for word in words[:_MOST_WORDS]])
+    return f"{opening} Words that speak {side} {label} include {quoted}."
+
+
+def _is_worth_quoting(token: str) -> bool:
+    """Tell a word of the text from other tokens, and from such words as "an"."""
+    return token.isalpha() and len(token.encode()) > 3
 
 
 def _listed(items: list[str]) -> str:

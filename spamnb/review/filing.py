@@ -28,7 +28,7 @@ class Offer(NamedTuple):
     def in_words(self) -> str:
         """Make the offer. The setting is to follow."""
         return printable(
-            f"You moved {self.messages} messages to {self.folder} in {self.account} in the last"
+            f"You moved {self.messages} messages to {self.folder} ({self.account}) in the last"
             f" {_DAYS} days. To have such mail sorted there, put this {self.where}, and restart"
             " the daemon:"
         )
@@ -36,6 +36,7 @@ class Offer(NamedTuple):
 
 def offers(model: Model, config: Config) -> list[Offer]:
     """List the folders that took enough mail to learn a label from, the busiest first."""
+    listed = {each.name for each in config.accounts}
     found = []
     for journal, account in journals.each(model, config):
         if not account:
@@ -50,17 +51,16 @@ def offers(model: Model, config: Config) -> list[Offer]:
             # The config outranks the journal: it may have been changed since the daemon started.
             named = [*account.labels.values(), *account.folders.get(Role.KEEP, ())]
             if folder.name not in named:
-                found.append(_offer(account, folder.name, messages))
+                found.append(_offer(account, folder.name, messages, account.name in listed))
     return sorted(found, key=lambda offer: -offer.messages)
 
 
-def _offer(account: Config, folder: str, messages: int) -> Offer:
+def _offer(account: Config, folder: str, messages: int, is_listed: bool) -> Offer:
     label = printable(folder).casefold()[:80]
     if label in (SPAM, HAM, UNSURE, *account.labels):
         label += " folder"
     labels = {**account.labels, label_named(label): folder}
     pairs = ", ".join(f"{_quoted(label)} = {_quoted(name)}" for label, name in labels.items())
-    is_listed = any(each.name == account.name for each in account.accounts)
     where = "below the account's name in the config" if is_listed else "at the top of the config"
     if account.labels:
         where += ", in place of its labels"

@@ -1,6 +1,7 @@
 """What was scored, moved and learned."""
 
 import time
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from spamnb.config import Config
@@ -14,6 +15,7 @@ from spamnb.journal.events import (
     RETURNED,
     UNDONE,
     WITHDRAWN,
+    Before,
     Event,
     FolderLessons,
 )
@@ -161,6 +163,20 @@ def _still_holds(event: Event, entry: Entry | None) -> bool:
         return False
     is_mark = bool(event.origin)
     return is_mark or entry.reason != lessons.BY_UNDO
+
+
+def brought_back(model: Model, config: Config, rescues: Mapping[str, Event]) -> list[Event]:
+    """List the returns from Junk that some lessons brought about, if they are still in effect."""
+    if not rescues:
+        return []
+    earliest = min(event.time for event in rescues.values()) - RUN_GAP_SECONDS  # a round's length
+    returned = []
+    for journal, _ in journals.each(model, config):
+        with journal.reading():
+            returned += queries.returned_since(journal, earliest)
+    events = in_effect(about(model, config, returned), model)
+    returns = [event for event in events if event.action == RETURNED]
+    return [event for event in returns if Before.unpack(event.origin or "").rescue in rescues]
 
 
 def latest_step(history: list[Event]) -> list[Event]:

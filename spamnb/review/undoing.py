@@ -14,7 +14,7 @@ from spamnb.labels import INFERRED
 from spamnb.mailbox import Flag
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
-from spamnb.review import journals, moving
+from spamnb.review import history, journals, moving
 from spamnb.store import Entry
 
 
@@ -28,10 +28,14 @@ class Undone(NamedTuple):
 
 
 def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
-    """Return moved mail for good, and give taught mail the label that it had before."""
+    """Return moved mail for good, and give taught mail the label that it had before.
+
+    What a rescue brought back from Junk goes with it.
+    """
     moves = {event.identity: event for event in chosen if event.action == MOVED}
     taught = {event.identity: event for event in chosen if event.action == LEARNED}
     mended = {event.identity: event for event in chosen if event.action == RETURNED}
+    followers = {event.identity: event for event in history.brought_back(model, config, taught)}
     returned: dict[str, str] = {}
     left: set[str] = set()
     failures = []
@@ -39,10 +43,11 @@ def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
         try:
             left |= _put_back(account_journal, taught)
             returned |= _move_back(account_journal, moves)
-            returned |= _junk_again(account_journal, mended)
+            returned |= _junk_again(account_journal, mended, pins=True)
+            returned |= _junk_again(account_journal, followers, pins=False)
         except SpamnbError as error:  # the other accounts are still worth trying
             failures.append(error)
-    for key, event in (moves | mended).items():
+    for key, event in (moves | mended | followers).items():
         if key in returned or not failures:
             yield Undone(event, key in returned, returned.get(key))
     # A mark whose move could not be taken back stays whole, so that it can be tried again.
@@ -71,9 +76,12 @@ def _move_back(
 
 
 def _junk_again(
-    account_journal: journals.AccountJournal, mended: Mapping[str, Event]
+    account_journal: journals.AccountJournal, mended: Mapping[str, Event], *, pins: bool
 ) -> dict[str, str]:
-    """Put back what one account's daemon returned from Junk, and name each one's folder."""
+    """Put back what one account's daemon returned from Junk, and name each one's folder.
+
+    Unless it `pins` them, another rescue may return them again.
+    """
     journal = account_journal.journal
     if not (events := _recorded(journal, mended)):
         return {}
@@ -86,6 +94,8 @@ def _junk_again(
             if event.identity in left:
                 undone = undone._replace(reason="nothing to do: it had left")
             else:
+                [record] = journal.records([event.identity]).values()
+                journal.save([record._replace(pinned=pins)])
                 junk, _ = Before.unpack(event.origin or "").copies[0]
                 junked[event.identity] = name = folders[junk].name
                 undone = undone._replace(reason=f"moved back to {name}", folder=name)

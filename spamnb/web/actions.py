@@ -136,7 +136,7 @@ def undo_event() -> Notice:
 
 
 def _take_back(events: list[Event], model: Model) -> list[str]:
-    """Undo events, and say what could not be. One that something later replaced is left alone."""
+    """Undo the events that nothing later has replaced, and say what else came of it."""
     identities = [event.identity for event in events]
     in_effect = history.in_effect(history.about(model, config(), identities), model)
     holding = {(event.identity, event.time) for event in in_effect}
@@ -145,6 +145,8 @@ def _take_back(events: list[Event], model: Model) -> list[str]:
     lines = []
     if failed := [key for key in identities if key not in undone or not undone[key].has_worked]:
         lines.append(f"Not undone for {_named(failed)}: it was moved, marked or deleted since.")
+    if others := [key for key, each in undone.items() if key not in identities and each.has_worked]:
+        lines.append(f"Undone for {_named(identities)}, and {_named(others)} went back to Junk.")
     if left := [key for key, each in undone.items() if each.is_left]:
         lines.append(f"Undone, but {_named(left)} had been moved or deleted since, and stays so.")
     return lines

@@ -27,7 +27,7 @@ class Notice(NamedTuple):
     """What an action did, shown once the browser has been sent back."""
 
     lines: list[str]
-    undo: Callable[[Model], list[str]] | None = None  # returns what it could not put back
+    undo: Callable[[Model], list[str]] | None = None  # returns lines, unless it went plainly
     offers: str = ""  # the key of another notice, whose action this one offers to undo
     refused: Mapping[str, str] = {}  # what was typed for a list, to be corrected
 

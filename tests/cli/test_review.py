@@ -231,6 +231,17 @@ def test_what_a_rescue_brought_back_is_in_the_history_and_can_be_undone(db, box)
     assert not entry(raws[1]) and len(rows("review")) == 2
 
 
+def test_undoing_a_rescue_takes_back_what_it_brought_until_the_next_rescue(db, box):
+    raws = [shop_mail(number) for number in range(2)]
+    for raw in raws:
+        box.put(raw)
+    run("watch", box.root, "--once")
+    for command, folder in (("mark ham", ""), ("undo", ".Junk"), ("mark ham", "")):
+        run(*command.split(), short(raws[0]))
+        run("watch", box.root, "--once")
+        assert [box.where(raw) for raw in raws] == [[folder]] * 2
+
+
 def test_a_doubted_row_returns_after_undo_and_leaves_when_it_is_deleted(lived_in):
     lived_in.put(HAM, ".Junk", "S")
     lived_in.folder(".Trash")

@@ -128,7 +128,8 @@ class AccountThread(threading.Thread):
                 self.keeps_trying = self._is_worth_waiting(error)
                 self.refusal = error
                 self._rest(0.2)  # the supervisor exits, and says why, if no account has opened
-            if self.has_opened or self._config.url:  # a mistyped path should leave nothing behind
+            # A mistyped path should leave nothing behind, but must show beside other accounts.
+            if self.has_opened or self._config.url or self._health.has_folder():
                 self._health.show(health.FAILING, cause_of(error))
             seconds = self._back_off(error) * random.uniform(0.8, 1.2)
             consequence = MAIL_STAYS

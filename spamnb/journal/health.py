@@ -133,6 +133,10 @@ class HealthFile:
             return False
         return True
 
+    def has_folder(self) -> bool:
+        """Say whether any account has used the model, so that showing a state makes no folder."""
+        return os.path.isdir(os.path.dirname(self._path))
+
     def close(self) -> None:
         if self._descriptor is not None:
             self.show(STOPPED)

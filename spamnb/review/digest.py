@@ -7,7 +7,6 @@ from email.utils import formatdate, make_msgid
 
 from spamnb.config import Config
 from spamnb.errors import printable
-from spamnb.journal.health import FAILING, STOPPED
 from spamnb.model.model import Model
 from spamnb.review import figures, queue
 from spamnb.review.explaining import percent
@@ -33,7 +32,7 @@ def text(model: Model, config: Config, days: int, *, for_mail_app: bool = False)
     if not accounts:
         lines = [figures.UNWATCHED]
     for name, health in accounts.items():
-        if health.state in (FAILING, STOPPED):
+        if not health.is_sorting:
             # The cause of a failure may name a command as its cure.
             state = "not being filtered" if for_mail_app else health.in_words()
             lines.append(printable(f"{name} is {state}."))

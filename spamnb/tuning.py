@@ -96,6 +96,8 @@ AMPLE_SPAM = 50
 # good message in 117,000 tries.
 NEAR_COPY_OVERLAP = 0.7
 NEAR_COPY_LESSONS = 200
+# Of those, so many must be in no good mail.
+NEAR_COPY_TOKENS = 3
 # Once the model is ready, the probability of spam must reach this too. The copies that boosting
 # left short of the cutoff were at 0.87 or more.
 NEAR_COPY_CHANCE = 0.8
@@ -128,6 +130,7 @@ SIGN_WEIGHTS = BUILD_WEIGHTS | {
     "borrowed-name": 1.5,  # small, as forges, networks and lists write under people's names
     "dmarc-fail": 1.5,  # small, as lists break DMARC
     "forged-address": 2.5,  # not enough to junk mail whose words leave the odds even
+    "imitation": 0.0,  # it has rules of its own, and may be a company's second domain
 }
 SIGN_PRECISION = 4.0
 NOTICE_WEIGHT = -2.0
@@ -135,6 +138,11 @@ FEWEST_NOTICE_SENDERS = 20
 
 # So many junkings by hand, with no mail kept, make an address's mail spam. Judged.
 REPEAT_SPAMMER_JUNKINGS = 2
+# A correspondent's messages that are junked within this time count as one junking. Judged: a
+# client moves a whole conversation in a few seconds.
+ONE_DRAG_SECONDS = 60
+# A sender can be imitated once so many of their messages are kept.
+FEWEST_IMITATED = 2
 
 # Corrections. Judged: a message that a person corrected must get their verdict. Lived without
 # boosting, 73% and 24.

@@ -6,6 +6,7 @@ import re
 import sys
 from collections import Counter
 from datetime import date
+from itertools import chain
 from typing import NoReturn
 
 import click
@@ -14,7 +15,7 @@ from spamnb.cli.options import PATH, complain, json_option, model_options, setti
 from spamnb.errors import InputError, printable
 from spamnb.model.model import Model
 from spamnb.senders import ALLOW, BLOCK, LIST, OWN, TO, Note, lists
-from spamnb.senders.origins import is_big_provider
+from spamnb.senders.patterns import parse
 from spamnb.sources import texts
 from spamnb.text import addresses
 
@@ -47,27 +48,30 @@ def allow(names: tuple[str, ...], remove: bool, encoding: str) -> None:
 def block(names: tuple[str, ...], remove: bool, encoding: str) -> None:
     """Always call mail from these senders spam.
 
-    A DOMAIN covers its subdomains. A FILE, or - for standard input, is a plain list, a vCard file,
-    or SpamAssassin's settings, whose blacklist_from and blocklist_from lines are taken.
+    A DOMAIN covers its subdomains, '*.top' a whole suffix, and to:ADDRESS all mail that is sent to
+    an address of yours. A FILE, or - for standard input, is a plain list, a vCard file, or
+    SpamAssassin's settings, whose blacklist_from and blacklist_to lines are taken.
     """
     _change(BLOCK, names, encoding, remove=remove)
 
 
 def _change(kind: str, names: tuple[str, ...], encoding: str, *, remove: bool) -> None:
-    """Put senders on a list or take them off it, and report. Exit 1 if any was passed over."""
-    found = [each for name in names for each in _read(name, kind, encoding)]
-    patterns = list(dict.fromkeys(each for each in found if each))
+    """Put senders on a list or take them off it, and report. What is refused changes nothing."""
     with Model(settings().db) as model:
-        outcomes = _unlist(model, kind, patterns) if remove else _list(model, kind, patterns)
-    if not remove:
-        _warn_of_big_providers(kind, patterns)
-    if len(patterns) > _MOST_NAMED:
+        # What an earlier release took, or a message's own From gave, may be no entry to type now.
+        listed = model.book.rows(LIST + name for name in names) if remove else {}
+        found = [[n] if LIST + n in listed else _read(n, kind, encoding) for n in names]
+        entries = list(dict.fromkeys(chain.from_iterable(found)))
+        outcomes = _unlist(model, kind, entries) if remove else _list(model, kind, entries)
+        for pattern, warning in {} if remove else model.book.warnings(kind, entries).items():
+            complain(pattern, f"warning: {warning}")
+    if len(entries) > _MOST_NAMED:
         counts = Counter(outcomes.values())
         click.echo(f"{kind}: {', '.join(f'{count} {what}' for what, count in counts.items())}")
     else:
         for pattern, outcome in outcomes.items():
             click.echo(printable(f"{kind} {pattern}: {outcome}"))
-    sys.exit(None in found or _NOT_LISTED in outcomes.values())
+    sys.exit(_NOT_LISTED in outcomes.values())
 
 
 def _list(model: Model, kind: str, patterns: list[str]) -> dict[str, str]:
@@ -90,35 +94,22 @@ def _unlist(model: Model, kind: str, patterns: list[str]) -> dict[str, str]:
     return {pattern: "removed" if pattern in removed else _NOT_LISTED for pattern in patterns}
 
 
-def _warn_of_big_providers(kind: str, patterns: list[str]) -> None:
-    if kind == ALLOW:
-        risk = "spammers have addresses there too"
-    else:
-        risk = "some of your friends may be among them"
-    for pattern in filter(is_big_provider, patterns):
-        complain(pattern, f"warning: millions of people use this domain, and {risk}")
-
-
-def _read(name: str, kind: str, encoding: str) -> list[str | None]:
-    """Return the patterns that an argument gives, as an address, a domain or a file of them.
-
-    None stands for a line that cannot be used. A wrong argument stops the whole command.
-    """
+def _read(name: str, kind: str, encoding: str) -> list[str]:
+    """Return the entries that an argument gives: by itself, or as the name of a file."""
     looks_like_file = _FILE.match(name) and "://" not in name
     if not (name == "-" or os.path.exists(name) or looks_like_file):
-        if not (typed := lists.patterns(name)):
+        if not (typed := parse(name, kind)):
             raise InputError("an argument is empty; give an address, a domain or a file")
-        return list(typed)
+        return typed
     try:
-        lines = list(lists.read(texts.read_text(name, encoding), kind))
+        entries, skipped = lists.read(texts.read_text(name, encoding), kind)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    if not lines:
+    for number, problem in skipped:
+        complain(f"{name}:{number}" if number else name, f"skipped: {problem}")
+    if not entries:
         complain(name, f"holds nothing to {kind}")
-    for number, found in lines:
-        if isinstance(found, InputError):
-            complain(f"{name}:{number}" if number else name, found)
-    return [found if isinstance(found, str) else None for _, found in lines]
+    return entries
 
 
 @click.command()
@@ -175,7 +166,7 @@ def _name_in(key: str, note: Note) -> str:
 
 def _erase(model: Model, typed: tuple[str, ...]) -> NoReturn:
     """Erase addresses from the book, and exit: with 1 if any was not there."""
-    patterns = [pattern for each in typed for pattern in lists.patterns(each)]
+    patterns = [pattern for each in typed for pattern in parse(each, BLOCK)]
     unknown = [pattern for pattern in patterns if not model.book.erase(pattern)]
     for pattern in patterns:
         outcome = "not in the book" if pattern in unknown else "erased"

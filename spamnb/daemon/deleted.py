@@ -29,7 +29,7 @@ def choose(
     senders = {}
     for queued, sender in deleted:
         origin = origin_of(queued)
-        if origin and not (sender.is_blocked or sender.may_be_forged):
+        if origin and origin == sender.origin and not (sender.is_blocked or sender.is_suspect):
             by_origin[origin][queued.lesson.identity] = queued
             senders[origin] = sender
 

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, TypeVar
 from spamnb.errors import InputError, StoreError
 from spamnb.model.transaction import Transaction, transact
 from spamnb.senders import (
+    ERASED,
     FROM,
     ID,
+    LIKE,
     LIST,
     NAME,
     OWN,
@@ -20,10 +22,14 @@ from spamnb.senders import (
     Note,
     Row,
     authresults,
+    imitation,
     unpack_row,
 )
 from spamnb.senders.facts import Facts, folded_name, short_hash
-from spamnb.senders.reputation import Reputation, is_protected, keys_for, reputation_of
+from spamnb.senders.imitation import Known
+from spamnb.senders.origins import origin_of
+from spamnb.senders.patterns import warning_about
+from spamnb.senders.reputation import Reputation, is_protected, keys_for, reputations_of
 from spamnb.store import Store
 
 if TYPE_CHECKING:  # slow to import
@@ -60,10 +66,12 @@ class AddressBook:
         if fetched is None:
             fetched = self._store.book_rows(keys)
         rows = {key: self._unpacked(key, fetched[key]) for key in keys if key in fetched}
-        return [reputation_of(each, rows, authserv_id) if each else Reputation() for each in batch]
+        found = iter(reputations_of(list(filter(None, batch)), rows, self.rows, authserv_id))
+        return [next(found) if each else Reputation() for each in batch]
 
     def rows(self, keys: Iterable[str]) -> dict[str, Row]:
-        stored = self._store.book_rows(list(keys))
+        wanted = list(keys)
+        stored = self._store.book_rows(wanted) if wanted else {}
         return {key: self._unpacked(key, packed) for key, packed in stored.items()}
 
     def notes(self, *kinds: str) -> dict[str, Note]:
@@ -85,6 +93,11 @@ class AddressBook:
         keys = {k: FROM + short_hash(k.removeprefix(TO)) for k in notes if k.startswith(TO)}
         tallies = self.rows(keys.values())
         return {k for k, tally in keys.items() if not is_protected(notes[k], tallies.get(tally))}
+
+    def warnings(self, kind: str, entries: Sequence[str]) -> dict[str, str]:
+        """Say which entries for a list may not do what the owner expects, and why."""
+        own = {key.removeprefix(OWN) for key in self.notes(OWN)}
+        return {each: text for each in entries if (text := warning_about(each, kind, own))}
 
     def usual_servers(self) -> list[str]:
         """List the ids of Authentication-Results that judge DMARC for much of the good mail."""
@@ -125,19 +138,44 @@ class AddressBook:
             own = self._own_addresses(messages)
             found = [(m, _notes_of(m, min(m.time, now))) for m in messages if m.is_by(own)]
             stored = self._notes_at({key for _, notes in found for key in notes})
+            erased = self._erased([key for _, notes in found for key in notes])
             for message, notes in found:
                 was_read_before = ID + message.id in stored  # and so it renews nobody
                 for key, note in notes.items():
                     old = transaction.book.get(key) or stored.get(key)
-                    if not old:
-                        transaction.book[key] = note
-                    elif note.time > old.time and not was_read_before:
-                        transaction.book[key] = Note(note.time, note.text or old.text)
+                    if was_read_before and (old or _person_in(key, note) in erased):
+                        continue
+                    if not old or note.time > old.time:
+                        transaction.book[key] = Note(note.time, note.text or (old or note).text)
             new = transaction.book.keys() - stored.keys()
+            people = [Known("", key.removeprefix(TO), True) for key in new if key.startswith(TO)]
             self._keep_within_limit(transaction, len(new))
-            return sum(key.startswith(TO) for key in new)
+            transaction.book |= imitation.filings(sorted(people), self.rows, now)
+            return len(people)
 
         return transact(self._store, work) if messages else 0
+
+    def note_good_senders(self, senders: Iterable[Known]) -> None:
+        """File those of some senders who are familiar, so that their imitators can be found."""
+        keys = {each: PAST + short_hash(origin_of(each.address)) for each in senders}
+        pasts = self.rows(set(keys.values()))
+        familiar = [each for each, key in keys.items() if imitation.is_familiar(pasts.get(key))]
+
+        def work(transaction: Transaction) -> None:
+            transaction.book |= imitation.filings(familiar, self.rows, time.time())
+
+        if imitation.filings(familiar, self.rows, 0):  # most are filed already
+            transact(self._store, work)
+
+    def drop_unknown_senders(self) -> None:
+        """Take the senders who are no longer familiar out of the rows of likeness."""
+
+        def work(transaction: Transaction) -> None:
+            notes = self.notes(LIKE)
+            filed = {each for note in notes.values() for each in imitation.filed_in(note)}
+            transaction.book |= _without(notes, filed - imitation.still_known(filed, self.rows))
+
+        transact(self._store, work)
 
     def merge(self, notes: Mapping[str, Note]) -> None:
         """Take in another book's notes. The later of two wins."""
@@ -167,12 +205,21 @@ class AddressBook:
                 *names,
             ]
             transaction.book |= dict.fromkeys(self._store.book_rows(keys))
+            transaction.book |= _without(self.notes(LIKE), {address})
+            if transaction.book.keys() & {TO + address, OWN + address}:
+                transaction.book[ERASED + hashed] = Note(time.time())
             for entry in self._store.all_entries():
                 if entry.sender == hashed:
                     transaction.put(entry._replace(sender="", origin=""))
             return bool(transaction.book)
 
         return transact(self._store, work)
+
+    def _erased(self, keys: Iterable[str]) -> set[str]:
+        """Return the erased addresses among those that some keys are about."""
+        named = {key.partition(":")[2] for key in keys if key.startswith((TO, OWN))}
+        found = self.rows(ERASED + short_hash(address) for address in named)
+        return {address for address in named if ERASED + short_hash(address) in found}
 
     def _own_addresses(self, messages: "Sequence[SentMessage]") -> set[str]:
         """Return the owner's addresses among those that the messages name."""
@@ -246,3 +293,18 @@ def _notes_of(message: "SentMessage", when: float) -> dict[str, Note]:
     if message.recipients:
         notes[ID + message.id] = Note(when)
     return notes
+
+
+def _person_in(key: str, note: Note) -> str:
+    """Return the address that a note from sent mail is about."""
+    return note.text if key.startswith(NAME) else key.partition(":")[2]
+
+
+def _without(notes: Mapping[str, Note], senders: set[str]) -> dict[str, Note | None]:
+    """Return the rows of likeness that change if some senders are taken out of them."""
+    changed: dict[str, Note | None] = {}
+    for key, note in notes.items():
+        left = " ".join(each for each in imitation.filed_in(note) if each not in senders)
+        if left != note.text:
+            changed[key] = note._replace(text=left) if left else None
+    return changed

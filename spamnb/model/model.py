@@ -11,6 +11,7 @@ from spamnb.errors import InputError, NoModel
 from spamnb.labels import HAM, MOST_LABELS, SPAM
 from spamnb.model.address_book import AddressBook
 from spamnb.model.learn import bulk, lessons, refit, refresh
+from spamnb.model.learn.attribution import Attribution
 from spamnb.model.learn.lessons import Lesson
 from spamnb.model.ledger import readable_bags, stored_bags
 from spamnb.model.score.batch import score_batch, scorer_of
@@ -22,8 +23,6 @@ from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table
 from spamnb.reading.document import Document, read, tokens_of
 from spamnb.reading.message import Content, unwrap
-from spamnb.senders import signs
-from spamnb.senders.facts import short_hash
 from spamnb.slicing import sliced
 from spamnb.store import Entry, is_same_place
 from spamnb.store.opening import open_store
@@ -201,13 +200,15 @@ class Model:
     def teach(self, batch: Sequence[Lesson]) -> list[str]:
         """Apply some lessons in order, and return the outcome of each."""
         batch = list(self._within_label_limit(batch))
-        return lessons.teach(self.store, self._with_senders(batch), is_over_site=bool(self.site))
+        with self._senders() as senders:
+            return lessons.teach(self.store, senders.complete(batch), is_over_site=bool(self.site))
 
     def teach_in_bulk(self, given: Iterable[Lesson]) -> bulk.Intake:
         """As `teach`, for any number of lessons of one source."""
         given = self._within_label_limit(given)
-        given = chain.from_iterable(map(self._with_senders, sliced(given, _LOOKED_UP_AT_ONCE)))
-        return bulk.teach(self.store, given, is_over_site=bool(self.site))
+        with self._senders() as senders:
+            given = chain.from_iterable(map(senders.complete, sliced(given, _LOOKED_UP_AT_ONCE)))
+            return bulk.teach(self.store, given, is_over_site=bool(self.site))
 
     def undo(
         self, identities: Sequence[str], earlier: Mapping[str, tuple[str | None, bool, bool]] = {}
@@ -227,8 +228,9 @@ class Model:
 
     def refresh(self, batch: Sequence[Document]) -> int:
         """Replace the stale bags of these messages, and return how many there were."""
-        readings = self._with_senders([lessons.lesson_of(each, None) for each in batch])
-        return refresh.refresh(self.store, readings)
+        with self._senders() as senders:
+            readings = senders.complete([lessons.lesson_of(each, None) for each in batch])
+            return refresh.refresh(self.store, readings)
 
     def refit(self, alpha: float | None = None) -> None:
         """Work out the weights, the doubts and the calibration afresh from the ledger."""
@@ -256,17 +258,5 @@ class Model:
             known.add(lesson.label)
             yield lesson
 
-    def _with_senders(self, batch: Sequence[Lesson]) -> list[Lesson]:
-        """Give lessons their signs and senders. A forgery has no part in its sender's past."""
-        trusted = self.scoring.authserv_id
-        reputations = self.book.reputations([lesson.facts for lesson in batch], trusted)
-        completed = []
-        for lesson, reputation in zip(batch, reputations, strict=True):
-            if facts := lesson.facts:
-                flags = [sign for sign in reputation.signs if sign in signs.FLAGS]
-                lesson = lesson._replace(signs=signs.pack([*flags, *facts.signs]))
-            if facts and facts.sender and not facts.has_failed(trusted):
-                origin = facts.origin and short_hash(facts.origin)
-                lesson = lesson._replace(sender=short_hash(facts.sender), origin=origin)
-            completed.append(lesson)
-        return completed
+    def _senders(self) -> Attribution:
+        return Attribution(self.store, self.scoring.authserv_id)

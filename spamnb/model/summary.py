@@ -36,7 +36,7 @@ class Summary:
     # What each sign adds to the log odds of spam.
     sign_weights: dict[str, float] = field(default_factory=tuning.SIGN_WEIGHTS.copy)
     has_zones: bool = True  # most bags had zones when it was fitted, so scores may use them
-    notice_senders: int = 0  # how many senders' good mail looks like notices
+    good_senders: dict[str, int] = field(default_factory=dict)  # how many have shown each sign
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
 
@@ -93,6 +93,11 @@ class Summary:
         else:  # it can junk nothing, and without ham it only names the best of its labels
             short = {HAM: tuning.FEWEST_GOOD - good[HAM]} if HAM in good else {}
         return {label: count for label, count in short.items() if count > 0}
+
+    def untaught_signs(self) -> frozenset[str]:
+        """Return the signs of a notice that too little good mail has shown."""
+        fewest = tuning.FEWEST_NOTICE_SENDERS
+        return frozenset(s for s in tuning.BUILD_WEIGHTS if self.good_senders.get(s, 0) < fewest)
 
     def awaits_calibration(self) -> bool:
         """Say whether it has enough mail to call spam, and lacks only a refit."""

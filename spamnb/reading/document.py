@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spamnb.errors import printable
 from spamnb.reading.message import Message
 from spamnb.senders import facts
-from spamnb.senders.facts import Facts
+from spamnb.senders.facts import Facts, facts_of
 from spamnb.text.bag import Bag, Run, bags_of
 from spamnb.text.tokenizer import Tokenized, tokenize_mails, tokenize_text
 
@@ -28,14 +28,15 @@ def read(messages: Sequence[Message], *, with_pdfs: bool = True) -> list[Documen
     bags = bags_of([each.runs for each in tokenized])
     documents = []
     for message, tokens, bag in zip(messages, tokenized, bags, strict=True):
-        is_text = isinstance(message.content, str)
+        raw = message.content if isinstance(message.content, bytes) else None
+        is_text = raw is None
         document = Document(
             message.identity,
             bag.as_one_zone() if is_text else bag,
             is_text,
             subject=_shown(tokens.subject),
             sender=_shown_sender(tokens.sender),
-            facts=None if is_text else facts.facts_of(tokens.fields, tokens.outline),
+            facts=None if raw is None else facts_of(tokens.fields, tokens.outline, raw),
         )
         documents.append(document)
     return documents

@@ -7,6 +7,8 @@ The book is rows of JSON, each under a key that begins with its kind:
     own:ADDRESS    [time, name]       the owner wrote from it
     name:NAME      [time, address]    a correspondent's folded name
     id:HASH        [time, ""]         a Message-ID of the owner's
+    like:KEY       [time, senders]    the known senders that likeness.py files under that key
+    erased:HASH    [time, ""]         an address that old sent mail must not bring back
     from:HASH      [kept, junked]     a sum over the ledger for an address: see `Tally`
     past:HASH      [kept, spam]       and one for an origin: see `Past`
 """
@@ -20,12 +22,16 @@ TO = "to:"
 OWN = "own:"
 NAME = "name:"
 ID = "id:"
+LIKE = "like:"
+ERASED = "erased:"
 FROM = "from:"
 PAST = "past:"
 SUMS = (FROM, PAST)
-NOTES = (LIST, TO, OWN, NAME, ID)  # the kinds whose rows are notes
+NOTES = (LIST, TO, OWN, NAME, ID, LIKE, ERASED)  # the kinds whose rows are notes
 ALLOW = "allow"
 BLOCK = "block"
+SUFFIX = "*."  # begins a pattern that blocks a whole suffix
+RECIPIENT = "to:"  # begins one that blocks the mail sent to an address
 _END_OF_TIME = 1e11
 
 

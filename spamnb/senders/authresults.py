@@ -13,6 +13,9 @@ _FEWEST_USUAL = 3
 _PIECES = re.compile(r'\\.|[()"]|[^()"\\]+', re.S)
 _DMARC = re.compile(r";\s*+dmarc\s*+(?:/\s*+\d++\s*+)?=\s*+(\w++)([^;]*+)")
 _DOMAIN = re.compile(r"\sheader\.from\s*+=\s*+(?:[^\s@]*+@)?([\w.-]+)")
+# Gmail also repeats its ARC result in the comment on a DMARC failure.
+_ARC = re.compile(r";\s*+arc\s*+=\s*+pass\b")
+_ARC_IN_COMMENT = re.compile(r";\s*+dmarc=fail \((?:(?:s?p|dis)=\w++ )++arc=pass\)")
 _ID = re.compile(r'\s*+"?([\w.-]{1,255}+)(?![\w.-]|\s*+=)')
 
 
@@ -22,15 +25,16 @@ class AuthResult(NamedTuple):
     server: str
     dmarc: str = ""  # such as pass, fail or none
     domain: str = ""  # that it judged
+    passed_arc: bool = False  # the seals of those who forwarded it are sound
 
 
 def parsed(field: str, *, is_topmost: bool) -> AuthResult:
     """Read one field. If it has several DMARC results, a failure counts before the others.
 
     >>> parsed("MX.example/7; arc=no (; dmarc=pass); dmarc=fail header.from=A.org", is_topmost=True)
-    AuthResult(server='mx.example', dmarc='fail', domain='a.org')
+    AuthResult(server='mx.example', dmarc='fail', domain='a.org', passed_arc=False)
     >>> parsed("spf=pass (ok) smtp.mailfrom=a.org; a.org; dmarc=pass", is_topmost=True)
-    AuthResult(server='mx.microsoft.com', dmarc='pass', domain='')
+    AuthResult(server='mx.microsoft.com', dmarc='pass', domain='', passed_arc=False)
     """
     field = field.lower()
     bare = _without_comments(field)
@@ -42,31 +46,39 @@ def parsed(field: str, *, is_topmost: bool) -> AuthResult:
     else:
         server = ""
     clauses = _DMARC.findall(";" + bare)
+    passed_arc = bool(_ARC.search(";" + bare) or _ARC_IN_COMMENT.search(field))
     if not clauses:
-        return AuthResult(server)
+        return AuthResult(server, passed_arc=passed_arc)
     failures = [(result, rest) for result, rest in clauses if result == "fail"]
     result, rest = (failures or clauses)[0]
     judged = _DOMAIN.search(rest)
-    return AuthResult(server, result, judged[1].rstrip(".") if judged else "")
+    return AuthResult(server, result, judged[1].rstrip(".") if judged else "", passed_arc)
 
 
 def believed(results: Sequence[AuthResult], trusted: str | None) -> AuthResult | None:
-    """Return what the topmost run of the trusted server's fields says of DMARC.
+    """Return what the trusted server says of DMARC."""
+    return next((result for result in _written_by(trusted, results) if result.dmarc), None)
+
+
+def passed_arc(results: Sequence[AuthResult], trusted: str | None) -> bool:
+    return any(result.passed_arc for result in _written_by(trusted, results))
+
+
+def _written_by(trusted: str | None, results: Sequence[AuthResult]) -> list[AuthResult]:
+    """Return the topmost run of a server's fields. Any further down came with the message.
 
     The hosts below `trusted` count too, as some providers name each of their machines.
     """
     if not trusted:
-        return None
+        return []
     trusted = MICROSOFT if _MICROSOFTS.fullmatch(trusted) else trusted
-    is_in_run = False
+    run = []
     for result in results:
         if f".{result.server}".endswith(f".{trusted}"):
-            is_in_run = True
-            if result.dmarc:
-                return result
-        elif is_in_run:
+            run.append(result)
+        elif run:
             break
-    return None
+    return run
 
 
 def dmarc_server(results: Sequence[AuthResult]) -> str:

@@ -9,8 +9,7 @@ import re
 import unicodedata
 from typing import NamedTuple, Self
 
-from spamnb.senders import authresults, build
-from spamnb.senders.origins import origin_of
+from spamnb.senders import authresults, build, origins
 from spamnb.senders.signs import Sign, Signs
 from spamnb.text import addresses
 from spamnb.text.fields import Fields, text_of
@@ -22,12 +21,20 @@ MAX_FROM_CHARS = 1000
 _MOST_SENDERS = 10
 _MOST_FIELDS = 10
 _MOST_PARENTS = 10
+_MOST_RECIPIENTS = 10
+_MOST_BOUNCE_BYTES = 100_000
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _ROLES = frozenset(
     "admin billing care customer desk help info sales service services support team".split()
 )
-FIELDS = ("from", "references", "in-reply-to", "authentication-results", "dkim-signature")
+_RECIPIENT_FIELDS = ("delivered-to", "x-original-to", "envelope-to", "to", "cc")
+FIELDS = (
+    *("from", "references", "in-reply-to", "authentication-results", "dkim-signature"),
+    *_RECIPIENT_FIELDS,
+    *origins.FIELDS,
+)
+_RETURNED_ID = re.compile(rb"\nMessage-ID:\s{0,9}<([^<>\s]{1,250})>", re.I)
 _MESSAGE_ID = re.compile(r"<([^<>\s]{1,250})>")
 
 
@@ -38,16 +45,13 @@ class Facts(NamedTuple):
     name: str = ""  # the first one's, decoded
     parents: tuple[str, ...] = ()  # hashes of the Message-IDs that it answers
     results: tuple[authresults.AuthResult, ...] = ()  # topmost first
-    origin: str = ""  # the sender behind a lone address: see origins.py
+    # See origins.py. Mail with several addresses in From has neither: DMARC does not judge it.
+    sender: str = ""
+    origin: str = ""
     signs: Signs = ()  # in how it is built
-
-    @property
-    def sender(self) -> str:
-        """The one address in From, or "".
-
-        Only a lone address can be taken at its word: DMARC does not judge several.
-        """
-        return self.senders[0] if len(self.senders) == 1 else ""
+    recipients: tuple[str, ...] = ()  # with their tags
+    list_id: str = ""  # a hash of its List-Id
+    returned: str = ""  # of a bounce, a hash of the Message-ID of the mail that it reports on
 
     @property
     def dmarc_server(self) -> str:
@@ -68,19 +72,26 @@ class Facts(NamedTuple):
             return result.domain not in addresses.domains_of(self.sender)
         return False
 
+    def was_forwarded(self, trusted: str | None) -> bool:
+        """Say whether the trusted server saw a sound chain of forwarders, which breaks DMARC."""
+        return authresults.passed_arc(self.results, trusted)
+
     def pack(self) -> str:
         return json.dumps(self)
 
     @classmethod
     def unpack(cls, packed: str) -> Self:
         senders, name, parents, results, *newer = json.loads(packed)
-        origin, signs = newer or ("", ())  # format 2 has neither
-        results = tuple(map(authresults.AuthResult._make, results))
-        return cls(tuple(senders), name, tuple(parents), results, origin, tuple(map(Sign, signs)))
+        results = tuple(authresults.AuthResult(*each) for each in results)
+        facts = cls(tuple(senders), name, tuple(parents), results, *newer)
+        if not newer and len(senders) == 1:  # format 2
+            facts = facts._replace(sender=senders[0], origin=origins.origin_of(senders[0]))
+        signs = tuple(map(Sign, facts.signs))
+        return facts._replace(signs=signs, recipients=tuple(facts.recipients))
 
 
-def facts_of(fields: Fields, outline: Outline) -> Facts:
-    """Read the facts from a message's raw fields, which must include FIELDS."""
+def facts_of(fields: Fields, outline: Outline, raw: bytes = b"") -> Facts:
+    """Read the facts from a message's raw fields, which must include FIELDS, and its body."""
     froms = raw_texts(fields, "from")
     named = [each for field in froms[:2] for each in addresses.parsed(field[-MAX_FROM_CHARS:])]
     senders = dict.fromkeys(each.address for each in named[:_MOST_SENDERS])
@@ -93,9 +104,28 @@ def facts_of(fields: Fields, outline: Outline) -> Facts:
         for number, field in enumerate(raw_texts(fields, "authentication-results"))
     ]
     name = decoded(named[0].name) if named else ""
-    facts = Facts(tuple(senders), name, tuple(map(short_hash, parent_ids)), tuple(results))
-    signs = build.signs_of(name, facts.sender, fields, outline)
-    return facts._replace(origin=origin_of(facts.sender), signs=signs)
+    address = next(iter(senders)) if len(senders) == 1 else ""
+    sender = origins.sender_of(name, address, fields)
+    recipients = dict.fromkeys(origins.addresses_in(fields, *_RECIPIENT_FIELDS))
+    return Facts(
+        senders=tuple(senders),
+        name=name,
+        parents=tuple(map(short_hash, parent_ids)),
+        results=tuple(results),
+        sender=sender,
+        origin=origins.origin_of(sender),
+        signs=build.signs_of(name, address, fields, outline),
+        recipients=tuple(recipients)[:_MOST_RECIPIENTS],
+        list_id=short_hash(raw_texts(fields, "list-id")[0]) if "list-id" in fields else "",
+        returned=_returned_id(raw) if origins.is_bounce(address, fields) else "",
+    )
+
+
+def _returned_id(bounce: bytes) -> str:
+    """Return a hash of the first Message-ID in a bounce's body, or ""."""
+    _, _, body = bounce[:_MOST_BOUNCE_BYTES].replace(b"\r", b"").partition(b"\n\n")
+    found = _RETURNED_ID.search(body)
+    return short_hash(found[1].decode(errors="replace")) if found else ""
 
 
 def raw_texts(fields: Fields, name: str) -> list[str]:
@@ -112,7 +142,6 @@ def decoded(name: str) -> str:
     return text_of(name[:200].encode()) if "=?" in name else name[:200]
 
 
-@memo(1 << 15)
 def folded_name(name: str) -> str:
     """Return one spelling for a full name, whatever its order, case or look-alike letters.
 
@@ -121,10 +150,16 @@ def folded_name(name: str) -> str:
     >>> folded_name("LEE, Аnn"), folded_name("Ann")
     ('ann lee', '')
     """
+    parts = name_words(name)
+    return " ".join(parts) if len(parts) > 1 and _ROLES.isdisjoint(parts) else ""
+
+
+@memo(1 << 15)
+def name_words(name: str) -> list[str]:
+    """Return the words of a name in plain letters and in alphabetical order."""
     if not name.isascii():
         name = _ACCENTS.sub("", unicodedata.normalize("NFD", name))
-    parts = sorted(words(plain(name, [])).decode(errors="replace").split())
-    return " ".join(parts) if len(parts) > 1 and _ROLES.isdisjoint(parts) else ""
+    return sorted(words(plain(name, [])).decode(errors="replace").split())
 
 
 @memo(1 << 15)

@@ -3,7 +3,7 @@
 Each adds a weight to the log odds of spam. None needs a list of words or brands, or a look-up.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from functools import cache
 
@@ -30,16 +30,19 @@ class Sign(StrEnum):
     MANY_LINKS = "many-links"
     MANY_IMAGES = "many-images"
     LARGE_HTML = "large-html"
+    # From likeness to a sender that the owner knows
+    IMITATION = "imitation"
 
 
 Signs = tuple[Sign, ...]
 
+OF_THE_PAST = (Sign.FAMILIAR, Sign.ONLY_SPAM)  # which change, so the ledger does not store them
 # Those that a verdict's header and JSON name, and that the textbook models also count.
 FLAGS = (Sign.REPLY, Sign.BORROWED_NAME, Sign.DMARC_FAIL, Sign.FORGED)
 
 _IN_WORDS = {
     Sign.REPLY: "it answers a message of yours",
-    Sign.BORROWED_NAME: "it borrows a correspondent's name, from a strange address",
+    Sign.BORROWED_NAME: "it borrows the name of a sender that you know, from a strange address",
     Sign.DMARC_FAIL: "it failed DMARC",
     Sign.FORGED: "it bears an address that you know, but failed DMARC, so it may be forged",
     Sign.FAMILIAR: "you have kept or read {messages} from this sender, and junked none",
@@ -52,22 +55,22 @@ _IN_WORDS = {
     Sign.MANY_LINKS: "it has many links, as shops' and services' mail does",
     Sign.MANY_IMAGES: "it has many images, as shops' and services' mail does",
     Sign.LARGE_HTML: "its layout is elaborate, which spam's seldom is",
+    Sign.IMITATION: "it may be an imitation of {imitated}",
 }
 
 
-def in_words(sign: Sign, messages: int = 0) -> str:
+def in_words(sign: Sign, messages: int = 0, imitated: str = "a sender that you know") -> str:
     """Say what a sign means. `messages` counts the sender's past.
 
     >>> in_words(Sign.FAMILIAR, 14)
     'you have kept or read 14 messages from this sender, and junked none'
     """
-    return _IN_WORDS[sign].format(messages=f"{messages} message{'' if messages == 1 else 's'}")
+    counted = f"{messages} message{'' if messages == 1 else 's'}"
+    return _IN_WORDS[sign].format(messages=counted, imitated=imitated)
 
 
-def looks_like_a_notice(signs: Signs) -> bool:
-    """Say whether a message is built as receipts, alerts and shops' letters are."""
-    if Sign.ONLY_SPAM in signs:
-        return False
+def looks_like_a_notice(signs: Collection[str]) -> bool:
+    """Say whether these signs are enough to mark a receipt, an alert or a shop's letter."""
     weight = sum(tuning.BUILD_WEIGHTS.get(sign, 0) for sign in signs)
     return Sign.OWN_LINKS in signs or weight <= tuning.NOTICE_WEIGHT
 

@@ -101,5 +101,5 @@ def fitted_fields(
         "is_fit_outdated": True,
         "sign_weights": dict(_OLD_SIGN_WEIGHTS),
         "has_zones": False,
-        "notice_senders": 0,
+        "good_senders": {},
     }

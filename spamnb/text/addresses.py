@@ -17,6 +17,7 @@ _USUAL = re.compile(
     rf'(?:(?:"(?P<quoted>[^"\\\r\n]*+)"|(?P<words>{_DOTTED}(?: {_DOTTED})*+))? ?(?P<bracket><))?'
     rf"(?P<address>{_DOTTED}@{_DOTTED})(?(bracket)>)"
 )
+_SPELT_ADDRESS = re.compile(r"(?:[=%][\w-]++\.|_at_[a-z0-9-]++[._])[\w-]{2}[^@]*+@")
 _DOMAIN = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,20}")
 
 
@@ -60,7 +61,10 @@ def _pairs(field: str) -> list[tuple[str, str]]:
 
 
 def address(spelt: str, keeps_tag: bool = False) -> str | None:
-    """Return an address in lower case and without its +tag, or None if it is malformed."""
+    """Return an address in lower case, or None if it is malformed.
+
+    Its +tag is dropped, unless that names the sender behind a relay.
+    """
     local, _, host = spelt.rpartition("@")
     local = unicodedata.normalize("NFC", local.strip('"').lower())
     if not (local and local.isprintable() and len(spelt) <= MAX_ADDRESS_CHARS):
@@ -68,9 +72,22 @@ def address(spelt: str, keeps_tag: bool = False) -> str | None:
     plain = domain(host)
     if not plain:
         return None
-    if not keeps_tag:
-        local = local[0] + local[1:].partition("+")[0]  # a leading + begins no tag
-    return f"{local}@{plain}"
+    whole = f"{local}@{plain}"
+    return whole if keeps_tag or is_relayed(whole) else without_tag(whole)
+
+
+def without_tag(address: str) -> str:
+    local, _, host = address.rpartition("@")
+    return f"{local[:1]}{local[1:].partition('+')[0]}@{host}"  # a leading + begins no tag
+
+
+def is_relayed(address: str) -> bool:
+    """Say whether an address spells another before its @, as those that relays make do.
+
+    >>> is_relayed("shop+kim=lab.example@relay.example"), is_relayed("kim+id=7@lab.example")
+    (True, False)
+    """
+    return bool(_SPELT_ADDRESS.search(address))
 
 
 def domain(spelt: str) -> str | None:

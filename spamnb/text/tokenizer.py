@@ -122,20 +122,20 @@ def _outline(mail: mime.Mail, page: "Page | None") -> Outline:
 
 
 def _aside_runs(mail: mime.Mail, page: "Page | None", pdf_text: str) -> list[Run]:
-    """Tokenize attachments and what stands in for images, into words and links only.
+    """Tokenize attachments and what stands in for images.
 
-    The message's opening and length are those of its body.
+    An attachment may be all that a message says, so its opening counts as the body's does.
     """
     if not page and all(part.is_shown for part in mail.parts):
         return []
     texts = [part.text for part in mail.parts if not (part.is_shown or part.is_html)]
     attached = _page(mail, is_shown=False)
     texts += [attached.text, attached.alts] if attached else []
-    text = "\n".join([page.alts if page else "", *texts, pdf_text])[:MAX_TEXT_CHARS]
-    if not (attached or text.strip()):
-        return []
-    readable, found = links.extracted(plain(text, []))
-    return [(b"", words(readable)), (b"url:", links.link_words(_targets(attached) + found, []))]
+    alts, alt_links = links.extracted(plain(page.alts[:MAX_TEXT_CHARS] if page else "", []))
+    text, text_links = links.extracted(plain("\n".join([*texts, pdf_text])[:MAX_TEXT_CHARS], []))
+    urls = links.link_words(_targets(attached) + alt_links + text_links, [])
+    wording = [run for run in prose(text) if run[0] != b"length:"] if text.strip() else []
+    return [(b"", words(alts)), (b"url:", urls), *wording]
 
 
 def _targets(page: "Page | None") -> list[bytes]:

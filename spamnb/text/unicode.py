@@ -47,6 +47,7 @@ _SYMBOL = regex.compile(r"[^\p{L}\p{M}\p{N}\x00-\x7f]")
 _CAPITALS = regex.compile(r"[^\P{Changes_When_Casefolded}A-Z]+")
 _DIGIT = regex.compile(r"[^\P{Nd}0-9]")
 _CYRILLIC_OR_GREEK = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
+_DIACRITIC = regex.compile(r"\p{M}")
 _LETTERS = regex.compile(r"\p{L}+")
 
 _CYRILLIC = "аеорсухіјѕԁһԛԝӏАВЕКМНОРСТХУІЈЅ"
@@ -75,6 +76,11 @@ def simplify(text: str) -> tuple[str, list[str]]:
     text = _DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0], 0)), text)
     text = _SYMBOL.sub(r" \g<0> ", _UNSPACED.sub(_pairs, text))
     return _CAPITALS.sub(lambda run: run[0].casefold(), text), tricks
+
+
+def as_latin(word: str) -> str:
+    """Respell a decomposed word in the Latin letters that it looks like, without accents."""
+    return _DIACRITIC.sub("", word.translate(_TO_LATIN))
 
 
 def _in_one_script(match: regex.Match[str]) -> str:

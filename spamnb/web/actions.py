@@ -20,6 +20,7 @@ from spamnb.senders import ALLOW, BLOCK, LIST, OWN, Note, lists
 from spamnb.senders.origins import is_big_provider
 from spamnb.web.links import link
 from spamnb.web.state import Notice, config, model, state
+from spamnb.senders.patterns import parse
 
 blueprint = Blueprint("actions", __name__)
 
@@ -164,7 +165,7 @@ def change_lists() -> Notice:
         abort(400)
     typed = request.form.get("sender", "")
     try:
-        patterns = request.form.getlist("exact") or lists.patterns(typed)
+        patterns = request.form.getlist("exact") or parse(typed, kind)
     except InputError as error:
         return Notice([f"That did not work: {error}."], refused={kind: typed})
     if not patterns:

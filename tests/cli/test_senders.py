@@ -66,9 +66,7 @@ def test_two_drags_make_a_pest_unless_their_mail_was_kept(db, box):
     "text",
     [
         "# friends\r\nAnn Lee <Ann@x.example>  # from work\r\n\r\n@y.example\r\n",
-        "BEGIN:VCARD\nFN:z@z.example\nitem1.EMAIL;TYPE=home:ann@x.ex\n ample\nEMAIL:@y.example\n",
-        'Name;Notes;E-mail\nAmazon.com;not z@z.example;\nShop #2;;"ann@x.example ::: @y.example"\n',
-        "y.example, Lee, Ann <ann@x.example>",
+        "@y.example, Lee, Ann <ann@x.example>",
         "required_score 5\nwhitelist_from ann@x.example z@z.example\nblacklist_from q@q.example\n"
         "welcomelist_from *@y.example\nunwhitelist_from z@z.example\n",
     ],
@@ -81,13 +79,39 @@ def test_lists_are_read_from_files(text, encoding):
     assert rows == [["allow", "ann@x.example"], ["allow", "y.example"]]
 
 
+OUTLOOK = (
+    "Company,Web Page,E-mail Address,E-mail Type,E-mail Display Name\n"
+    'Shop.com,www.shop.example,ann@x.example,SMTP,"Shop.com (ann@x.example)"\n'
+    "gmail.com,,bob@y.example,SMTP,Bob\nTypo,,cy@gmail,SMTP,Cy\n"
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        OUTLOOK,
+        "My e-mail contacts\n\n" + OUTLOOK,
+        "sep=;\n" + OUTLOOK.replace(",", ";"),
+        "Ann,Shop.com,ann@x.example\nBob Lee,gmail.com,bob@y.example\n",
+        'Notes;E-mail\nnot z@z.example;\nShop #2;"ann@x.example ::: bob@y.example"\n;@z.example\n',
+        "BEGIN:VCARD\nFN:z@z.example\nitem1.EMAIL;TYPE=home:ann@x.ex\n ample\nEMAIL:gmail.com\n"
+        "EMAIL:MAILTO:bob@y.example\n",
+    ],
+)
+def test_contacts_give_only_their_addresses(text):
+    Path("contacts").write_text(text)
+    run("allow", "contacts")
+    rows = [row.split("\t")[1] for row in run("senders").out.splitlines()]
+    assert rows == ["ann@x.example", "bob@y.example"]
+
+
 def test_the_list_commands_warn_refuse_and_remove():
     assert "millions" in run("allow", "gmail.com").err
     assert "public suffix" in run("block", "a@x.example", "co.uk", status=1).err
     assert "cannot be read" in run("block", "missing.vcf", status=1).err
-    assert "-:2:" in run("block", "-", stdin=b"gmail.com\nnonsense\n", status=1).err
-    run("allow", "--remove", "gmail.com", status=1)
-    run("block", "--remove", "gmail.com")
+    assert "line 2:" in run("block", "-", stdin=b"gmail.com\nnonsense\n", status=1).err
+    run("block", "--remove", "gmail.com", status=1)  # the refused file changed nothing
+    run("allow", "--remove", "gmail.com")
     assert not run("senders").out
 
 
@@ -165,3 +189,22 @@ def test_check_finds_and_mends_a_damaged_book(db):
     assert "2 rows of the address book" in run("check", status=1).err
     run("check", "--repair")
     run("check")
+
+
+def test_user_prefs_blocks_a_recipient_and_an_own_address_gets_a_warning(db):
+    Path("user_prefs").write_text("blacklist_to old@home.example\nblacklist_from *@*.top\n")
+    run("block", "user_prefs")
+    for raw in (mail(ANN, "ham", Cc="old@home.example"), mail("a@b.top", "ham")):
+        assert judged(raw) == ("spam", "blocked")
+    run("block", "--remove", "*.top", "to:old@home.example")
+    write_to(ANN)
+    assert "your own address" in run("block", "you@home.example").err
+
+
+@pytest.mark.parametrize(("options", "ham"), [((), 222), (("--no-infer",), 220)])
+def test_a_first_start_learns_read_trash_from_senders_who_return(db, box, options, ham):
+    for number, sender in enumerate(["a@shop.example", "b@shop.example", "a@once.example"], 500):
+        box.put(mail(sender, "spam", number), ".Trash", "S")
+    box.put(mail("a@shop.example", "spam", 503), ".Trash")
+    run("watch", box.root, "--once", *options)
+    assert learned() == {"ham": ham, "spam": 60}

@@ -19,7 +19,7 @@ from spamnb.model.summary import Summary
 from spamnb.model.table import Table, union
 from spamnb.senders import Past, signs
 from spamnb.senders.reputation import Reputation, signs_of_past
-from spamnb.senders.signs import Signs
+from spamnb.senders.signs import Sign, Signs
 from spamnb.slicing import sliced
 from spamnb.store import Entry
 from spamnb.text.bag import Bag
@@ -92,7 +92,7 @@ def estimate(model: Model) -> Estimate | None:
         doubted_lost=doubted,
         good_as_strangers=len(as_strangers),
         lost_as_strangers=sum(as_strangers),
-        has_few_notices=is_of_mail and summary.notice_senders < tuning.FEWEST_NOTICE_SENDERS,
+        has_few_notices=is_of_mail and Sign.OWN_LINKS in summary.untaught_signs(),
     )
 
 

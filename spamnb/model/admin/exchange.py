@@ -36,7 +36,7 @@ _FITTED = (
     "base_rate",
     "sign_weights",
     "has_zones",
-    "notice_senders",
+    "good_senders",
     "may_junk",
     "is_fit_outdated",
 )
@@ -189,7 +189,7 @@ def _summary(header: dict[str, Any], learned: Mapping[str, int], where: str) -> 
     positive = [summary.alpha, summary.slope, *summary.base_rate.values()]
     numbers = [
         *positive,
-        summary.notice_senders,
+        *summary.good_senders.values(),
         *summary.bias.values(),
         *summary.sign_weights.values(),
     ]

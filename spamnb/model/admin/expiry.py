@@ -51,6 +51,7 @@ def expire(model: Model, *, keep: int | None, age: float | None = None) -> int:
     if chosen:
         model.teach([Lesson(e.identity, None, reason=EXPIRED, time=now) for e in chosen])
         transact(model.store, _drop_oldest_tombstones)
+        model.book.drop_unknown_senders()
         model.refit()  # which also packs what is left, and gives the space back
     return len(chosen)
 

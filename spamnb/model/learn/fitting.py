@@ -18,7 +18,7 @@ from spamnb.bayes import Floats, calibration, margin
 from spamnb.labels import SPAM
 from spamnb.model.learn import weights
 from spamnb.model.learn.heldout import held_out, naive_without_each
-from spamnb.model.learn.senders import count_notice_senders, signs_on_arrival
+from spamnb.model.learn.senders import count_good_senders, signs_on_arrival
 from spamnb.model.spool import Chunk, Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import LOST, WON, Table
@@ -120,7 +120,7 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     summary.base_rate = dict(zip(summary.labels, rates.tolist(), strict=True))
     if shown:
         summary.sign_weights = dict(zip(map(str, Sign), fitted.sign_weights.tolist(), strict=True))
-    summary.notice_senders = count_notice_senders(spool.entries())
+    summary.good_senders = count_good_senders(spool.entries())
 
 
 def _is_sure(entry: Entry, spammers: set[str]) -> bool:

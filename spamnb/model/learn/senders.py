@@ -1,5 +1,6 @@
 """What a whole ledger says of each entry's sender. No I/O."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from spamnb.labels import SPAM
@@ -9,10 +10,11 @@ from spamnb.senders.signs import Signs
 from spamnb.store import Entry
 
 
-def count_notice_senders(ledger: Iterable[Entry]) -> int:
-    """Count the senders of good mail that looks like a notice."""
-    good = (entry for entry in ledger if entry.label != SPAM and not entry.doubted)
-    return len({e.origin for e in good if signs.looks_like_a_notice(signs.unpack(e.signs))})
+def count_good_senders(ledger: Iterable[Entry]) -> dict[str, int]:
+    """Count, for each sign, the senders of good mail that shows it."""
+    good = {(e.origin, e.signs) for e in ledger if e.label != SPAM and not e.doubted}
+    shown = {(origin, str(sign)) for origin, bits in good for sign in signs.unpack(bits)}
+    return dict(sorted(Counter(sign for _, sign in shown).items()))
 
 
 def signs_on_arrival(ledger: Iterable[Entry]) -> list[Signs]:

@@ -10,6 +10,7 @@ from spamnb.model.score.scorers import MarginScorer
 from spamnb.model.score.verdict import leaning
 from spamnb.model.table import Table
 from spamnb.senders import signs
+from spamnb.senders.signs import Sign
 from spamnb.store import Entry
 from spamnb.text.bag import Bag, is_form
 
@@ -53,6 +54,8 @@ def boosted(table: Table, entry: Entry, bag: Bag) -> Entry:
     label = entry.label
     assert label
     if len(table.summary.learned()) < 2 or is_form(bag.keys).all():  # unsure at any weight
+        return entry
+    if label == SPAM and Sign.IMITATION in signs.unpack(entry.signs):  # it has a rule instead
         return entry
     columns = table.columns(bag.keys)
     unit = 1 / math.sqrt(len(columns)) / margin.WEIGHT_UNIT

@@ -111,15 +111,16 @@ def _copies_any(
 ) -> bool:
     """Say whether a bag shares most of its tokens with one of the originals.
 
-    Two short messages to one list do that through their headers. So unless the score bears it out,
-    the tokens that no other label has must be shared too.
+    Two short messages to one list do that through their headers, and two notices of one service
+    through its standing text. So they must also share tokens that no other label has: a few if the
+    score bears it out, and otherwise most.
     """
     counts = table.counts[MESSAGES].take(table.columns(bag.keys), axis=1)
     is_telling = counts.sum(axis=0) == counts[table.summary.labels.index(label)]
-    if score_agrees:
-        is_telling[:] = True
-    elif np.count_nonzero(is_telling) < tuning.FEWEST_TOKENS:
+    telling = np.count_nonzero(is_telling)
+    if not score_agrees and telling < tuning.FEWEST_TOKENS:
         return False
+    fewest = tuning.NEAR_COPY_TOKENS if score_agrees else tuning.NEAR_COPY_OVERLAP * telling
     for original in originals:
         longer = max(len(bag.keys), len(original.keys))
         if min(len(bag.keys), len(original.keys)) / longer < tuning.NEAR_COPY_OVERLAP:
@@ -128,6 +129,6 @@ def _copies_any(
             original.keys.take(original.keys.searchsorted(bag.keys), mode="clip") == bag.keys
         )
         overlap = np.count_nonzero(is_shared) / longer
-        if min(overlap, is_shared[is_telling].mean()) >= tuning.NEAR_COPY_OVERLAP:
+        if overlap >= tuning.NEAR_COPY_OVERLAP and is_shared[is_telling].sum() >= fewest:
             return True
     return False

@@ -66,7 +66,7 @@ class SiteScorer:
         joined = (own if self._own_weight else site)._replace(
             is_ready=own.is_ready or site.is_ready,
             learned=divider.learned,
-            knows_notices=any(each.knows_notices for weight, each in weighted if weight),
+            untaught_signs=frozenset.intersection(*[x.untaught_signs for w, x in weighted if w]),
             parts=(
                 ModelShare("site", site.probability, self._site_weight),
                 ModelShare("own", own.probability, self._own_weight),

@@ -49,7 +49,7 @@ class Scorer(ABC):
         self._slope = 1.0
         self._bias = np.zeros(len(self.labels))
         self._sign_weights = {str(sign): tuning.SIGN_WEIGHTS[sign] for sign in FLAGS}
-        self._knows_notices = True
+        self._untaught_signs: frozenset[str] = frozenset()
 
     def opinions(self, bags: Sequence[Bag], signs: Sequence[Signs] = ()) -> list[Opinion]:
         """Score some bags, each shifted by its message's signs."""
@@ -78,7 +78,7 @@ class Scorer(ABC):
                 probability=chances[label],
                 score=own_scores[label] - own_scores[rival],
                 has_known_words=not known_words or known_words[number] > 0,
-                knows_notices=self._knows_notices,
+                untaught_signs=self._untaught_signs,
                 by_signs=self._slope * shifts[number],
             )
             opinions.append(opinion)
@@ -165,7 +165,7 @@ class MarginScorer(Scorer):
         self._slope = summary.slope
         if summary.may_junk:  # until then the words' scores are on no scale to weigh signs against
             self._sign_weights = summary.sign_weights
-        self._knows_notices = summary.notice_senders >= tuning.FEWEST_NOTICE_SENDERS
+        self._untaught_signs = summary.untaught_signs()
         self._bias = np.array([summary.bias.get(label, 0.0) for label in self.labels])
         if settings.prior:
             even = 1 / len(self.labels)

@@ -20,6 +20,8 @@ class Reason(StrEnum):
     ALLOWED = "allowed"
     CORRESPONDENT = "correspondent"
     JUNKED_SENDER = "junked-sender"
+    OWN_BOUNCE = "own-bounce"
+    IMITATION = "imitation"
     NEAR_COPY = "near-copy"
     NOT_READY = "not-ready"
     NO_KNOWN_WORDS = "no-known-words"
@@ -33,7 +35,7 @@ class Reason(StrEnum):
 
 
 FORCED = (Reason.BLOCKED, Reason.ALLOWED, Reason.JUNKED_SENDER)  # whatever the owner does with it
-BY_SENDER = (*FORCED, Reason.CORRESPONDENT)
+BY_SENDER = (*FORCED, Reason.CORRESPONDENT, Reason.OWN_BOUNCE, Reason.IMITATION)
 
 
 class ModelShare(NamedTuple):
@@ -59,7 +61,7 @@ class Opinion(NamedTuple):
     probability: float = 0.5  # of spam if there is such a label, else of the best label
     score: float = 0.0  # that label's lead over the best other, before calibration
     has_known_words: bool = True
-    knows_notices: bool = True  # it has learned enough good notices to tell them from spam
+    untaught_signs: frozenset[str] = frozenset()  # which too little good mail has shown
     parts: tuple[ModelShare, ...] = ()  # if there is a site model
     by_signs: float = 0.0  # what they added to the log odds of spam
 
@@ -112,9 +114,15 @@ def _is_short_of_label_cutoff(evidence: Evidence) -> bool:
 def _would_junk_unknown_notice(evidence: Evidence) -> bool:
     """Say whether the words call it spam, although no good mail of its kind has taught them."""
     words = evidence.words
-    if words.knows_notices or words.spam_chance < evidence.settings.spam_cutoff:
+    shown = evidence.sender.signs
+    if words.spam_chance < evidence.settings.spam_cutoff or Sign.ONLY_SPAM in shown:
         return False
-    return looks_like_a_notice(evidence.sender.signs)
+    return looks_like_a_notice(words.untaught_signs.intersection(shown))
+
+
+def _is_imitation_short_of_spam(evidence: Evidence) -> bool:
+    is_likely_spam = evidence.words.spam_chance >= evidence.settings.spam_cutoff
+    return bool(evidence.sender.imitated) and not (is_likely_spam or evidence.copied_label == SPAM)
 
 
 def _would_site_junk_kept_sender(evidence: Evidence) -> bool:
@@ -149,10 +157,28 @@ RULES = (
         "you wrote to this address",
     ),
     Rule(
+        Reason.OWN_BOUNCE,
+        lambda e: e.sender.is_own_bounce,
+        _good_label,
+        "it reports on a message that you sent",
+    ),
+    Rule(
         Reason.JUNKED_SENDER,
         lambda e: e.sender.is_repeat_spammer,
         SPAM,
         "you junked this sender twice, and kept none of their mail",
+    ),
+    Rule(
+        Reason.IMITATION,
+        lambda e: e.sender.is_repeat_imitation,
+        SPAM,
+        "it poses as a sender that you know, and you junked an earlier imitation of them",
+    ),
+    Rule(
+        Reason.IMITATION,
+        _is_imitation_short_of_spam,
+        UNSURE,
+        "it poses as a sender that you know",
     ),
     # What a person said of mail like it
     Rule(
@@ -235,6 +261,7 @@ class Judgement(NamedTuple):
     signs: Signs = ()
     past: Past = Past()  # of its sender
     parts: tuple[ModelShare, ...] = ()
+    imitated: str = ""  # the domain or address of the sender that it poses as
     by_signs: float = 0.0
 
     def log_odds_without_signs(self) -> float:
@@ -250,15 +277,17 @@ class Judgement(NamedTuple):
         """Return the fields that programs are given as JSON."""
         opening = {"verdict": self.verdict, "probability": self.probability}
         flags = {"flags": self.flags} if self.flags else {}
-        return opening | more | {"score": self.score, "reason": self.reason} | flags
+        imitates = {"imitates": self.imitated} if self.imitated else {}
+        return opening | more | {"score": self.score, "reason": self.reason} | flags | imitates
 
     def of_the_sender(self) -> list[str]:
         """Say in plain words what the sender had to do with it."""
         rule = [self.why] if self.reason in BY_SENDER else []
-        return rule + list(map(in_words, self.flags))
+        said = self.signs_in_words()
+        return rule + [said[sign] for sign in said if sign in (*FLAGS, Sign.IMITATION)]
 
     def signs_in_words(self) -> dict[Sign, str]:
-        return {sign: in_words(sign, sum(self.past)) for sign in self.signs}
+        return {sign: in_words(sign, sum(self.past), self.imitated) for sign in self.signs}
 
 
 def decide(evidence: Evidence) -> Judgement:
@@ -282,6 +311,7 @@ def decide(evidence: Evidence) -> Judgement:
         evidence.sender.signs,
         evidence.sender.past,
         words.parts,
+        evidence.sender.imitated,
         words.by_signs,
     )
 

@@ -22,7 +22,11 @@ LADDER = [
     (chances(0.7, 0.01), "ham", "label-cutoff"),
     (chances(0, 0.3), "unsure", "between-cutoffs"),
     (chances(0, 0.95), "spam", "spam-cutoff"),
-    ({"knows_notices": False, "signs": (Sign.OWN_LINKS,)}, "unsure", "few-notices"),
+    (
+        {"untaught_signs": frozenset({"own-links"}), "signs": (Sign.OWN_LINKS,)},
+        "unsure",
+        "few-notices",
+    ),
     ({"has_known_words": False}, "unsure", "no-known-words"),
     ({"is_ready": False}, "unsure", "not-ready"),
     ({"copied_label": "bills"}, "bills", "near-copy"),

@@ -1,12 +1,13 @@
 """Reading sent mail, the lists, and Authentication-Results."""
 
+from contextlib import nullcontext
 import pytest
 from helpers import document_of
 from letters import ANN, FAIL, letter, mail
 
 from spamnb.errors import InputError
 from spamnb.model.model import Model
-from spamnb.senders import lists
+from spamnb.senders.patterns import parse
 from spamnb.senders.sent import sent_message_of
 
 
@@ -59,17 +60,40 @@ def test_groups_copies_and_encoded_names_are_read():
 )
 def test_the_most_exact_entry_wins_and_only_a_lone_address_is_allowed(sender, reason):
     with Model(":memory:") as model:
-        model.book.set_list("block", lists.patterns("x.example Bücher.example"))
-        model.book.set_list("allow", lists.patterns("a@x.example good.x.example"))
+        model.book.set_list("block", parse("x.example Bücher.example", "block"))
+        model.book.set_list("allow", parse("a@x.example good.x.example", "allow"))
         assert model.judge_one(mail(sender)).reason == (reason or "not-ready")
 
 
 @pytest.mark.parametrize(
-    "typed", ["co.uk", "*@*.com", "github.io", "bob", "a*@x.example", "@", "Ann <a@x.example"]
+    "typed",
+    [
+        *("co.uk", "*@*.com", "github.io", "bob", "a*@x.example", "@", "Ann <a@x.example"),
+        *("ann.lee @gmail.com", "ann@ gmail.com", "ann@gmail", "ann@gmail,com", "john.smith"),
+        *("Ann Lee", "to:a@x.example"),
+    ],
 )
 def test_what_is_too_wide_or_no_address_is_refused(typed):
-    with pytest.raises(InputError):
-        lists.patterns(typed)
+    with pytest.raises(InputError, match="public suffix" if typed == "co.uk" else "address|domain"):
+        parse(typed, "allow")
+
+
+@pytest.mark.parametrize(
+    ("typed", "entries"),
+    [
+        ("MAILTO:a@b.org", ["a@b.org"]),
+        ("Shop.com, Inc. <a@b.example>", ["a@b.example"]),
+        ('"Shop.com, x@y.org" <a@b.example>, c@d.example', ["a@b.example", "c@d.example"]),
+        ('<"gmail.com x"@evil.example>', ["gmail.com x@evil.example"]),
+        ('"gmail.com x"@evil.example', ["gmail.com x@evil.example"]),
+        ("a@b.org, c.example @d.example", None),
+        ("a@b.org, c.example, @d.example", ["a@b.org", "c.example", "d.example"]),
+        ("root@localhost *@*.TOP *.co.uk", ["root@localhost", "*.top", "*.co.uk"]),
+    ],
+)
+def test_what_is_typed_gives_what_was_meant(typed, entries):
+    with nullcontext() if entries else pytest.raises(InputError):
+        assert parse(typed, "block") == entries
 
 
 @pytest.mark.parametrize(

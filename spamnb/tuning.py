@@ -133,7 +133,7 @@ SIGN_WEIGHTS = BUILD_WEIGHTS | {
     "imitation": 0.0,  # it has rules of its own, and may be a company's second domain
 }
 SIGN_PRECISION = 4.0
-NOTICE_WEIGHT = -2.0
+NOTICE_WEIGHT = -2.4
 FEWEST_NOTICE_SENDERS = 20
 
 # So many junkings by hand, with no mail kept, make an address's mail spam. Judged.

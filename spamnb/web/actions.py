@@ -16,11 +16,11 @@ from spamnb.journal.events import Event
 from spamnb.labels import HAM, SPAM
 from spamnb.model.model import Model
 from spamnb.review import history, journals, marking, people, undoing
-from spamnb.senders import ALLOW, BLOCK, LIST, OWN, Note, lists
+from spamnb.senders import ALLOW, BLOCK, LIST, OWN, Note
 from spamnb.senders.origins import is_big_provider
+from spamnb.senders.patterns import parse
 from spamnb.web.links import link
 from spamnb.web.state import Notice, config, model, state
-from spamnb.senders.patterns import parse
 
 blueprint = Blueprint("actions", __name__)
 

@@ -115,7 +115,8 @@ def _would_junk_unknown_notice(evidence: Evidence) -> bool:
     """Say whether the words call it spam, although no good mail of its kind has taught them."""
     words = evidence.words
     shown = evidence.sender.signs
-    if words.spam_chance < evidence.settings.spam_cutoff or Sign.ONLY_SPAM in shown:
+    is_suspect = not {Sign.ONLY_SPAM, Sign.DMARC_FAIL, Sign.FORGED}.isdisjoint(shown)
+    if words.spam_chance < evidence.settings.spam_cutoff or is_suspect:
         return False
     return looks_like_a_notice(words.untaught_signs.intersection(shown))
 

@@ -16,7 +16,7 @@ BANK = "Northwind Bank <alerts@northwind.example>"
 FAIL = "mx.home.example; dmarc=fail"
 POSES = {
     "forged": {"sender": BANK, "Authentication_Results": FAIL},
-    "name": {"sender": "BANK, Northwind <x@else.example>"},
+    "name": {"sender": '"BANK, Northwind" <x@else.example>'},
     "added word": {"sender": "a@northwind-secure.example"},
     "glued word": {"sender": "a@mynorthwind.example"},
     "swap": {"sender": "a@nortwhind.example"},
@@ -65,7 +65,9 @@ def test_an_imitation_is_unsure_and_junking_it_spares_the_real_sender(model, pos
     assert after.verdict == "ham" and after.score == pytest.approx(before.score, abs=0.05)
 
     learn(model, "ham", alert(603), firm=True)
-    assert {verdict(model, alert(604, **each)) for each in POSES.values()} == {("spam", "imitation")}
+    assert {verdict(model, alert(604, **each)) for each in POSES.values()} == {
+        ("spam", "imitation")
+    }
     assert not check(model, repair=False).faults
 
 

@@ -1,6 +1,7 @@
 """Reading sent mail, the lists, and Authentication-Results."""
 
 from contextlib import nullcontext
+
 import pytest
 from helpers import document_of
 from letters import ANN, FAIL, letter, mail

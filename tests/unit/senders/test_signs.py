@@ -25,8 +25,14 @@ def notice(sender, html="", head=""):
         (notice("a@id.bank.example", LINK.format("www.bank.example")), ["subdomain", "own-links"]),
         (notice("a@bank.example", LINK.format("bank.example.else.example") * 16), ["many-links"]),
         (notice("a@b.example", IMAGE.format("b.example") + IMAGE.format("c")), ["mixed-images"]),
-        (notice("a@b.example", IMAGE.format("c") * 8 + " " * 20_000), ["many-images", "large-html"]),
-        (notice("a@b.example", "", SIGNED.format("b.example") + SIGNED.format("c")), ["two-signers"]),
+        (
+            notice("a@b.example", IMAGE.format("c") * 8 + " " * 20_000),
+            ["many-images", "large-html"],
+        ),
+        (
+            notice("a@b.example", "", SIGNED.format("b.example") + SIGNED.format("c")),
+            ["two-signers"],
+        ),
         (notice("a@b.example", "", SIGNED.format("b.example") * 2), []),
     ],
 )

@@ -68,9 +68,10 @@ IN_JUNK = (
 LEFT_UNSURE = (
     f"gone IS NULL AND verdict IN ('unsure', '{UNREADY}') AND taught IS NULL AND places != 'junk'"
 )
-# `sorted_mail` holds every column that the figures read, which spares them the table.
+# `events_by_time` holds all that a search tests, and `sorted_mail` all that the figures read,
+# which spares them the tables.
 INDEXES = f"""
-    CREATE INDEX IF NOT EXISTS events_by_time ON events (time, identity, action);
+    CREATE INDEX IF NOT EXISTS events_by_time ON events (time, identity, action, verdict, searched);
     CREATE INDEX IF NOT EXISTS events_by_identity ON events (identity);
     CREATE INDEX IF NOT EXISTS in_junk ON messages (since) WHERE {IN_JUNK};
     CREATE INDEX IF NOT EXISTS left_unsure ON messages (since) WHERE {LEFT_UNSURE};

@@ -12,18 +12,10 @@ import sys
 
 from helpers import ROOT, SPAMNB, configure, eventually, run
 from providers import PASSWORD
+from samples import ACCOUNTS
 from synthetic import message
 
 SPAM = message("spam", 500)
-ACCOUNTS = """
-    [[accounts]]
-    name = "home"
-    maildir = "~/Home"
-    [[accounts]]
-    name = "work"
-    maildir = "~/Work"
-    db = "~/work.db"
-"""
 
 
 def check(*options):

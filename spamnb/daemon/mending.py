@@ -61,11 +61,16 @@ class Mender:
             junked = queries.in_junk(journal, queue.MOST)
             documents = journal.documents([each.identity for each in junked if each.is_our_move])
         spoken_for = {key for key, entry in model.entries(list(documents)).items() if entry.firm}
-        alike = {}
-        for key, document in documents.items():
-            rescue = rescues.get(short_hash(document.facts.origin)) if document.facts else None
-            if rescue and key not in spoken_for:
-                alike[key] = rescue
+        facts = [document.facts for document in documents.values()]
+        senders = model.book.reputations(facts, model.scoring.authserv_id)  # a forgery has none
+        origins = {
+            key: short_hash(each.origin) for key, each in zip(documents, senders, strict=True)
+        }
+        alike = {
+            key: rescues[origin]
+            for key, origin in origins.items()
+            if origin in rescues and key not in spoken_for
+        }
         judgements = model.judge([documents[key] for key in alike]) if alike else []
         judged = zip(alike, alike.values(), judgements, strict=True)
         return [(key, rescue, now) for key, rescue, now in judged if _is_wanted(now)]
@@ -98,7 +103,8 @@ class Mender:
 
 def _is_wanted(judgement: Judgement) -> bool:
     """Say whether it is no longer spam, and nothing suggests that it only poses as its sender."""
-    return judgement.verdict != SPAM and set(judgement.flags) <= {Sign.REPLY}
+    is_suspect = judgement.imitated or set(judgement.flags) - {Sign.REPLY}
+    return judgement.verdict != SPAM and not is_suspect
 
 
 def _untouched(record: Record, copies: list[Copy]) -> list[Copy]:

@@ -4,7 +4,6 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
 from spamnb.errors import InputError, StoreError
@@ -77,10 +76,6 @@ class AddressBook:
     def notes(self, *kinds: str) -> dict[str, Note]:
         """Return every note of these kinds."""
         return self._notes_in(row for kind in kinds for row in self._store.all_book_rows(kind))
-
-    def search(self, kind: str, text: str, most: int) -> dict[str, Note]:
-        """Return the first notes of a kind that hold a text."""
-        return self._notes_in(islice(self._store.all_book_rows(kind, text), most))
 
     def people(self) -> dict[str, Note]:
         """Return the lists, the owner's addresses, and the correspondents other than those."""

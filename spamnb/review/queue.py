@@ -127,7 +127,7 @@ def _urgency(item: ReviewItem) -> tuple[bool, bool, float, str]:
     chance = 0.5 if item.probability is None else item.probability
     if item.label == SPAM:
         return item.reason in FORCED, item.verdict == SPAM, chance, item.id
-    return False, False, -chance, item.id
+    return False, not item.remarks, -chance, item.id  # such as an imitation, whatever its words
 
 
 def _items_of(

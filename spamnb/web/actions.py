@@ -16,8 +16,7 @@ from spamnb.journal.events import Event
 from spamnb.labels import HAM, SPAM
 from spamnb.model.model import Model
 from spamnb.review import history, journals, marking, people, undoing
-from spamnb.senders import ALLOW, BLOCK, LIST, OWN, Note
-from spamnb.senders.origins import is_big_provider
+from spamnb.senders import ALLOW, BLOCK, LIST, Note
 from spamnb.senders.patterns import parse
 from spamnb.web.links import link
 from spamnb.web.state import Notice, config, model, state
@@ -170,7 +169,7 @@ def change_lists() -> Notice:
         return Notice([f"That did not work: {error}."], refused={kind: typed})
     if not patterns:
         return Notice(["Type an address or a domain first."])
-    rows = model().book.rows(prefix + pattern for prefix in (LIST, OWN) for pattern in patterns)
+    rows = model().book.rows(LIST + pattern for pattern in patterns)
     before = {}
     for pattern in patterns:
         row = rows.get(LIST + pattern)
@@ -179,11 +178,9 @@ def change_lists() -> Notice:
         return Notice([f"{_VERBS[kind]} already: {', '.join(patterns)}."])
     _set_lists(dict.fromkeys(patterns, kind), model())
     lines = [f"{_VERBS[kind]} {', '.join(patterns)}."]
-    for pattern in patterns if kind != _REMOVE else ():
-        if is_big_provider(pattern):
-            lines.append(f"Take care: millions of people have addresses at {pattern}.")
-        if OWN + pattern in rows:
-            lines.append(f"Take care: {pattern} is your own address, which spam often forges.")
+    if kind != _REMOVE:
+        warnings = model().book.warnings(kind, patterns)
+        lines += [f"Take care with {pattern}: {warning}." for pattern, warning in warnings.items()]
     return Notice(lines, partial(_set_lists, before))
 
 

@@ -11,6 +11,7 @@ from spamnb.errors import InputError, NoModel
 from spamnb.model.model import Model
 from spamnb.reading.message import Content
 from spamnb.review import explaining, history, journals, message
+from spamnb.senders import RECIPIENT
 from spamnb.sources import Item, bulk
 from spamnb.web import display
 from spamnb.web.links import link
@@ -93,6 +94,8 @@ def _explained(content: Content, judge: Model) -> dict[str, Any]:
         return {"problem": f"It cannot be read: {document}."}
     readable = display.readable(content)
     address = document.facts.sender if document.facts else ""
+    if address.startswith(RECIPIENT):  # as an entry, it would stand for a recipient
+        address = ""
     shown: dict[str, Any] = {"document": document, "address": address, "readable": readable}
     try:
         judgement, shares, _ = judge.explain(content)

@@ -13,7 +13,7 @@ from helpers import ROOT, Mailbox, configure, entry, learned, once, run
 from samples import fill
 from synthetic import message
 
-from spamnb.journal import journal
+from spamnb.journal import journal, queries
 from spamnb.model.admin.check import check
 from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
@@ -252,8 +252,11 @@ def test_a_journal_of_format_1_keeps_its_pins_history_and_waiting_lessons(db, bo
 def test_a_journal_of_format_2_keeps_its_pins_and_history(db, box):
     """Never regenerate the fixture."""
     expected = json.loads((ROOT / "tests/fixtures/format-2.journal.json").read_text())
-    install_journal("format-2.journal.db", expected["files"], db, box, named_by="mailbox")
+    path = install_journal("format-2.journal.db", expected["files"], db, box, named_by="mailbox")
     assert named_history() == expected["history"]
+    with closing(journal.Journal.for_reading(path)) as old:
+        assert queries.outcomes(old, 0, 1e12, []) == {"caught": 1, "rescued": 1, "good": 1}
+        assert len(queries.events(old, "ACT NOW", "", None, 9)) == 2
     run("undo", identity_of(SPAM)[:12])
     once(box, "--sort-unread")
     assert box.where(SPAM) == box.where(message("spam", 501)) == [""]

@@ -21,7 +21,8 @@ from spamnb.reading.message import unwrap
 from spamnb.senders import signs
 from spamnb.senders.signs import FLAGS, Sign
 
-FITTED = [sign for sign in Sign if sign not in FLAGS]  # no public corpus has an address book
+# No public corpus has an address book, and few of their messages are imitations.
+FITTED = [sign for sign in Sign if sign not in (*FLAGS, Sign.IMITATION)]
 MESSAGES_A_CLASS = 200  # what each class of each corpus counts as, beside a prior of variance 1
 
 

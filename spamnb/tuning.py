@@ -23,6 +23,8 @@ BASE_VALUE = 0.5
 VALUE_OF_CONTRAST = 0.75
 # How fast a token loses value by use. Measured: lived at 0, 68% and 63.
 WEAR = 10
+# The shares of the text, the header and the structure. Measured: the spamassassin stream makes an
+# eighth more ranking errors as one zone. A zone with fewer tokens gets less than its share. Judged.
 ZONE_SHARES = (2.0, 1.0, 1.0)
 FEWEST_IN_ZONE = 30
 
@@ -110,17 +112,18 @@ SITE_HALVED_AT = 30
 LEAST_FROM_A_USER = 10
 
 # Signs. Each weight is added to the log odds of spam, for which 0.95 is 2.9. These are the centres
-# of the priors, and each refit moves them to suit the owner's mail.
+# of the priors, and each refit moves them to suit the owner's mail. Measured: benchmarks/signs.py
+# prints the first ten, from mail2025 and spamassassin.
 
 BUILD_WEIGHTS = {
-    "name-in-domain": -2.3,
-    "subdomain": -1.2,
+    "name-in-domain": -1.6,
+    "subdomain": -1.1,
     "two-signers": -1.2,
-    "own-links": -0.2,
-    "mixed-images": -0.6,
-    "many-links": -1.5,
+    "own-links": -0.5,
+    "mixed-images": -0.4,
+    "many-links": -1.4,
     "many-images": -1.0,
-    "large-html": -0.7,
+    "large-html": -0.8,
 }
 SIGN_WEIGHTS = BUILD_WEIGHTS | {
     "familiar-sender": -3.4,
@@ -132,8 +135,13 @@ SIGN_WEIGHTS = BUILD_WEIGHTS | {
     "forged-address": 2.5,  # not enough to junk mail whose words leave the odds even
     "imitation": 0.0,  # it has rules of its own, and may be a company's second domain
 }
+# How firmly a prior holds. Measured on mail2025: at 1, a point less is caught, and as much lost.
 SIGN_PRECISION = 4.0
-NOTICE_WEIGHT = -2.4
+# Signs that weigh this much make a message look like a notice. Judged: the strongest sign does, or
+# any two of the middling ones.
+NOTICE_WEIGHT = -1.5
+# The words know a kind of notice once so many senders' good mail has shown its signs. Judged. With
+# no such rule, benchmarks/notices.py loses most of mail2025's notices.
 FEWEST_NOTICE_SENDERS = 20
 
 # So many junkings by hand, with no mail kept, make an address's mail spam. Judged.

@@ -23,7 +23,7 @@ _HOST = re.compile(r"\n\s*+https?://([^/\\?#:\s]++)")
 def signs_of(name: str, address: str, fields: Fields, outline: Outline) -> Signs:
     """List the signs of a message from `name <address>`.
 
-    >>> outline = Outline(links=["https://www.bank.example/login"])
+    >>> outline = Outline(links=["https://www.bank.example/login"], html_chars=99)
     >>> [str(sign) for sign in signs_of("My Bank", "codes@id.bank.example", {}, outline)]
     ['name-in-domain', 'subdomain', 'own-links']
     """
@@ -41,7 +41,7 @@ def signs_of(name: str, address: str, fields: Fields, outline: Outline) -> Signs
         return {f".{each}".endswith(f".{domain}") for each in set(hosts)}
 
     found = {
-        Sign.NAME_IN_DOMAIN: is_name_in_domain,
+        Sign.NAME_IN_DOMAIN: is_name_in_domain and bool(outline.html_chars),
         Sign.SUBDOMAIN: host != domain,
         Sign.TWO_SIGNERS: are_own(signers(fields)) == {True, False},
         Sign.OWN_LINKS: True in are_own(links) and (is_name_in_domain or not name),

@@ -47,7 +47,7 @@ _IN_WORDS = {
     Sign.FORGED: "it bears an address that you know, but failed DMARC, so it may be forged",
     Sign.FAMILIAR: "you have kept or read {messages} from this sender, and junked none",
     Sign.ONLY_SPAM: "this sender has sent {messages} of spam, and nothing that you kept",
-    Sign.NAME_IN_DOMAIN: "the sender's name matches their domain",
+    Sign.NAME_IN_DOMAIN: "it is laid out in HTML, and the sender's name matches their domain",
     Sign.SUBDOMAIN: "it comes from a subdomain, as much of companies' mail does",
     Sign.TWO_SIGNERS: "it bears signatures of the sender's domain and of a second",
     Sign.OWN_LINKS: "it links to the sender's own domain, and bears no other name",

@@ -20,7 +20,7 @@ def notice(sender, html="", head=""):
 @pytest.mark.parametrize(
     ("raw", "signs"),
     [
-        (notice("Bank <a@bank.example>"), ["name-in-domain"]),
+        (notice("Bank <a@bank.example>", "Hello"), ["name-in-domain"]),
         (notice("Bank <bank@else.example>", LINK.format("else.example")), []),
         (notice("a@id.bank.example", LINK.format("www.bank.example")), ["subdomain", "own-links"]),
         (notice("a@bank.example", LINK.format("bank.example.else.example") * 16), ["many-links"]),

@@ -56,6 +56,8 @@ class AddressBook:
         batch: Sequence[Facts | None],
         authserv_id: str | None,
         fetched: Mapping[str, str] | None = None,
+        *,
+        finds_imitations: bool = True,
     ) -> list[Reputation]:
         """Say how each message's sender stands with the owner.
 
@@ -65,7 +67,8 @@ class AddressBook:
         if fetched is None:
             fetched = self._store.book_rows(keys)
         rows = {key: self._unpacked(key, fetched[key]) for key in keys if key in fetched}
-        found = iter(reputations_of(list(filter(None, batch)), rows, self.rows, authserv_id))
+        look_up = self.rows if finds_imitations else None
+        found = iter(reputations_of(list(filter(None, batch)), rows, look_up, authserv_id))
         return [next(found) if each else Reputation() for each in batch]
 
     def rows(self, keys: Iterable[str]) -> dict[str, Row]:

@@ -184,6 +184,12 @@ class Model:
         if self.site:
             self.site.preload(messages)
 
+    def keep_counts(self) -> None:
+        """Prepare to judge for a long time, a few messages at once. It still sees new lessons."""
+        self._counts.keep()
+        if self.site:
+            self.site.keep_counts()
+
     def holding_site(self, batch: Sequence[Document]) -> AbstractContextManager[bool]:
         """Fetch the site's counts once, for the models `beside` this one to judge parts of a batch.
 

@@ -1,6 +1,7 @@
 """How a message's sender stands with the owner, going by the address book."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -67,6 +68,7 @@ class Reputation(NamedTuple):
         )
 
 
+@lru_cache(maxsize=32)  # each of a message's models asks for them
 def keys_for(facts: Facts) -> list[str]:
     """List the rows of the book that bear on every message. A stranger's needs more."""
     keys = [key for sender in _listable(facts) for key in _list_keys(sender)]
@@ -79,14 +81,16 @@ def keys_for(facts: Facts) -> list[str]:
 
 
 def reputations_of(
-    batch: Sequence[Facts], book: Mapping[str, Row], look_up: LookUp, trusted: str | None
+    batch: Sequence[Facts], book: Mapping[str, Row], look_up: LookUp | None, trusted: str | None
 ) -> list[Reputation]:
     """Look some senders up.
 
-    `book` has the rows of their `keys_for`, and `look_up` fetches more. `trusted` is the server
-    whose Authentication-Results are believed.
+    `book` has the rows of their `keys_for`, and `look_up` fetches more, to find imitations.
+    `trusted` is the server whose Authentication-Results are believed.
     """
     found = [_reputation_of(facts, book, trusted) for facts in batch]
+    if not look_up:
+        return found
     strangers = [n for n, each in enumerate(found) if _is_stranger(batch[n], each, book)]
     alike = imitation.imitated_by([batch[n] for n in strangers], look_up)
     for number, imitated in zip(strangers, alike, strict=True):
@@ -221,6 +225,7 @@ def _list_keys(address: str) -> list[str]:
     return [LIST + each for each in covering] if address else []
 
 
+@lru_cache(maxsize=32)
 def _wide_block_keys(facts: Facts) -> list[str]:
     """List the entries that could block a message by its sender's suffix, or by its recipient."""
     suffixes = [each for sender in facts.senders for each in addresses.domains_of(sender)[1:][-3:]]

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -54,8 +55,8 @@ class Dispatcher:
         self._site = site.location if site else None
         self._missing_site: NoModel | None = None
         most_open = max(pool.raise_descriptor_limit() // workers, 1)
-        scoring = jobs.Settings(config.db, config.scoring, most_open)
-        learning = scoring._replace(most_open=_OPEN_FOR_LESSONS)
+        scoring = jobs.Settings(config.db, config.scoring, most_open, keeps_counts=True)
+        learning = scoring._replace(most_open=_OPEN_FOR_LESSONS, keeps_counts=False)
         self._scorers = [WorkerQueue(scoring, batch_size=_BATCH) for _ in range(workers)]
         self._learners = [WorkerQueue(learning, batch_size=1) for _ in range(workers)]
         self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
@@ -67,6 +68,14 @@ class Dispatcher:
     def start(self) -> None:
         for each in self._scorers + self._learners:
             each.start()
+
+    async def warm_up(self) -> None:
+        """Have each scorer load what it needs, so that a mistyped site model is logged at once."""
+        for each in self._scorers:
+            job = Job(Score(), self._db_of(self.user_named("nobody")), [_PROBE])
+            with suppress(Exception):  # which the first message will meet too, and log
+                await _within(DEFAULT_DEADLINE, asyncio.wrap_future(each.submit(job)))
+            self._note_site(each.has_site)
 
     def is_alive(self) -> bool:
         return all(each.is_alive() for each in self._scorers + self._learners)

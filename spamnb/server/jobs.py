@@ -69,6 +69,7 @@ class Settings(NamedTuple):
     db: str
     scoring: Scoring
     most_open: int  # users' models
+    keeps_counts: bool  # of the config's model and the site's, in memory
 
 
 class Assignment(NamedTuple):
@@ -110,7 +111,10 @@ _pools: list[Pool] = []
 def _pool(settings: Settings) -> Pool:
     """Return this process's models. Every assignment that it gets has the same settings."""
     if not _pools:
-        _pools.append(Pool(Model(settings.db, settings.scoring, timeout=0), settings.most_open))
+        main = Model(settings.db, settings.scoring, timeout=0)
+        if settings.keeps_counts:
+            main.keep_counts()
+        _pools.append(Pool(main, settings.most_open))
     return _pools[0]
 
 

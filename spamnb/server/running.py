@@ -39,8 +39,7 @@ async def run(
         http_server = api.server(dispatcher, options, http, token)
         threading.Thread(target=http_server.run, daemon=True).start()
         addresses.append("http://{}:{}".format(*http.getsockname()))
-    if dispatcher.users:
-        await dispatcher.problem()  # so that a mistyped site model is logged at once
+    await dispatcher.warm_up()
     log.info("listening on %s", ", ".join(addresses))
     systemd.notify("READY=1")
     while not stopping.is_set() and dispatcher.is_alive():

@@ -140,9 +140,10 @@ class SqliteStore:
                     yield Cells(np.array(keys, np.int64), END.join(rows) + END)
 
     def book_rows(self, keys: Sequence[str]) -> dict[str, str]:
-        if not (keys and self._has_format_2_tables()):
-            return {}
-        return self._file.read(lambda connection: _book_rows(connection, keys)) or {}
+        def read(connection: sqlite3.Connection) -> dict[str, str]:
+            return {} if _is_format_1(connection) else _book_rows(connection, keys)
+
+        return (self._file.read(read) if keys else None) or {}
 
     def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
         query = "SELECT * FROM book WHERE key >= ? AND key < ? AND instr(lower(key || value), ?)"

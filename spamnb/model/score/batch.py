@@ -13,7 +13,6 @@ from spamnb.model.score.verdict import Evidence, Judgement, decide
 from spamnb.model.table import Table
 from spamnb.reading.document import Document
 from spamnb.senders.reputation import Reputation, is_own_digest
-from spamnb.store import Store
 
 
 def score_batch(
@@ -25,9 +24,13 @@ def score_batch(
     scorer = _scorer(own, table, site, site_table, settings)
 
     # Who sent each
-    senders = _reputations(batch, own.store, table, settings)
+    facts = [document.facts for document in batch]
+    trusted = settings.authserv_id
+    senders = AddressBook(own.store).reputations(facts, trusted, table.book)
     if site and site_table:
-        at_site = _reputations(batch, site.store, site_table, settings)
+        at_site = AddressBook(site.store).reputations(
+            facts, trusted, site_table.book, finds_imitations=False
+        )
         senders = list(map(Reputation.over, senders, at_site))
 
     # What its words and signs say
@@ -61,10 +64,3 @@ def _scorer(
     if table.is_stored:
         return scorer_for(table, settings)
     raise NoModel.at(*(each.store.name for each in (own, site) if each))
-
-
-def _reputations(
-    batch: Sequence[Document], store: Store, table: Table, settings: Scoring
-) -> list[Reputation]:
-    facts = [document.facts for document in batch]
-    return AddressBook(store).reputations(facts, settings.authserv_id, table.book)

@@ -1,25 +1,31 @@
 """Fetch the counts that a batch is scored by."""
 
+import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from spamnb.config import Scoring
+from spamnb.errors import DamagedTables
 from spamnb.model.address_book import book_keys
+from spamnb.model.summary import Summary
 from spamnb.model.table import NO_KEYS, Table, union
 from spamnb.reading.document import Document
 from spamnb.store import Store
+from spamnb.text.bag import Keys
 
 _LOOK_UPS_PER_MESSAGE = 80  # in a batch of 400, whose messages share most of their tokens
+_LOADED_PER_MESSAGE = 400  # tokens, in the time that it takes to look up one message alone
 _MOST_PRELOADED = 1_000_000  # tokens times labels, at 48 bytes each
 
 
 class Counts:
-    """One model's counts: fetched for each batch, unless they are held or preloaded."""
+    """One model's counts: fetched for each batch, unless they are held, preloaded or kept."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self._held: Table | None = None
         self._whole: Table | None = None
+        self._kept: _KeptCounts | None = None
 
     def table(self, batch: Sequence[Document], scoring: Scoring) -> Table:
         """Return the counts of a batch's tokens, and its rows of the address book."""
@@ -27,6 +33,8 @@ class Counts:
         if self._held:
             return self._held.narrowed(keys)
         book = book_keys([each.facts for each in batch])
+        if self._kept and (table := self._kept.narrowed(keys, book, len(batch))):
+            return table
         if not self._whole:
             return Table.load(self.store, keys, histogram=scoring.model == "bernoulli", book=book)
         table = self._whole.narrowed(keys)
@@ -46,5 +54,47 @@ class Counts:
         """Keep all the counts as they are now, if that is quicker for so many messages."""
         summary = Table.load(self.store, NO_KEYS).summary
         is_quicker = 0 < summary.vocabulary < _LOOK_UPS_PER_MESSAGE * messages
-        if is_quicker and summary.vocabulary * len(summary.labels) <= _MOST_PRELOADED:
+        if is_quicker and _fits_in_memory(summary):
             self._whole = Table.whole(self.store)
+
+    def keep(self) -> None:
+        """From now on keep all the counts in memory, for as long as the model stays the same."""
+        self._kept = _KeptCounts(self.store)
+
+
+class _KeptCounts:
+    """A copy of all of a model's counts. The summary, which every lesson changes, vouches for it.
+
+    After a change it is made afresh only once look-ups have cost as much as that would.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._summary: Summary | None = None
+        self._whole: Table | None = None
+        self._looked_up = math.inf  # messages since the change. The first copy is made at once.
+
+    def narrowed(self, keys: Keys, book: Sequence[str], messages: int) -> Table | None:
+        """Return some tokens' counts and rows of the book, or None if they must be looked up."""
+        present = Table.load(self._store, NO_KEYS, book=book)
+        if present.summary != self._summary:
+            if self._summary:
+                self._looked_up = 0
+            self._summary = present.summary
+            self._whole = None
+        if not self._whole:
+            self._looked_up += messages
+            is_worth_it = 0 < present.summary.vocabulary < _LOADED_PER_MESSAGE * self._looked_up
+            if is_worth_it and _fits_in_memory(present.summary):
+                self._looked_up = 0
+                with suppress(DamagedTables):  # which need not fail mail that lacks those tokens
+                    self._whole = Table.whole(self._store)
+        if not self._whole or self._whole.summary != present.summary:
+            return None
+        table = self._whole.narrowed(keys)
+        table.book = present.book
+        return table
+
+
+def _fits_in_memory(summary: Summary) -> bool:
+    return summary.vocabulary * len(summary.labels) <= _MOST_PRELOADED

@@ -17,6 +17,7 @@ owner  careful: drags all missed spam, rescues all junked ham, reads and keeps a
 notices  --notices PATTERN names, by path, the good mail that machines send, which is counted apart
        too. With --deletes-notices the owner reads and deletes it all, and opens half of the spam
        that they delete. The past's notices then lie read in Trash, with one spam for each five.
+       With --ignores-notices they stay unread in the inbox, and so does the spam not dragged.
 site   With --site, a model of those corpora, less the one being lived, lies under the owner's.
 
 A hundred messages arrive each day, and Junk is purged after 30 days. The mail is shuffled by the
@@ -191,9 +192,12 @@ def starting(mail: list[Mail], start: str) -> tuple[list[Mail], list[Mail]]:
     return left + good[2:] + [("spam", message) for _, message in good[:2]] + spam[-100:], coming
 
 
-def fill(box: Mailbox, present: list[Mail], deletes_notices: bool, chance: random.Random) -> None:
+def fill(
+    box: Mailbox, present: list[Mail], options: argparse.Namespace, chance: random.Random
+) -> None:
     """Lay out the mail of the 25 days before the first start."""
-    if deletes_notices:
+    deletes_notices = options.deletes_notices
+    if deletes_notices or options.ignores_notices:
         opened = sum(kind == "notice" for kind, _ in present) // 5
         for number in [n for n, (kind, _) in enumerate(present) if kind == "spam"][:opened]:
             present[number] = "notice", present[number][1]
@@ -202,6 +206,9 @@ def fill(box: Mailbox, present: list[Mail], deletes_notices: bool, chance: rando
     for number, (kind, message) in enumerate(present):
         age = 25 * (1 - number / len(present)) + 2
         box.write(folders.get(kind, box.inbox), message, -age, is_read=True)
+        if kind == "notice" and options.ignores_notices:
+            [path] = (box.inbox / "cur").glob(f"*.M{box.names}.live:2,S")
+            path.rename(str(path).removesuffix("S"))
 
 
 def react(
@@ -222,6 +229,8 @@ def react(
         box.drag(path, box.trash, day, "S")
     elif is_spam and luck < owner.drags_spam:
         box.drag(path, box.junk, day, "S")
+    elif kind != "ham" and options.ignores_notices:
+        pass
     elif luck < (owner.drags_spam + owner.leaves_spam_opened if is_spam else owner.keeps_ham):
         box.open(path)
     else:
@@ -240,7 +249,7 @@ def live(job: Job, options: argparse.Namespace, home: Path, start_filter: Filter
         chance.shuffle(mail)
     present, coming = starting(mail, job.start)
     box, counts = Mailbox(home), Counter[str]()
-    fill(box, present, options.deletes_notices, chance)
+    fill(box, present, options, chance)
     sort = start_filter(box, job.site)
     sort(0)
     for day, first in enumerate(range(0, len(coming), options.per_day)[: options.days], 1):
@@ -288,6 +297,7 @@ def parser_for(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--owner", choices=OWNERS, default="ordinary")
     parser.add_argument("--notices", metavar="PATTERN")
     parser.add_argument("--deletes-notices", action="store_true")
+    parser.add_argument("--ignores-notices", action="store_true")
     parser.add_argument("--per-day", type=int, default=100)
     parser.add_argument("--days", type=int, help="stop after so many [when the mail runs out]")
     parser.add_argument("--site", nargs="+", type=Path, default=[], metavar="INDEX")

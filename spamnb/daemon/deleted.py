@@ -1,4 +1,4 @@
-"""Choose the read and deleted mail to learn as ham: that of senders who return. No I/O.
+"""Choose the deleted or unread mail to learn as ham: that of senders who return. No I/O.
 
 People open spam too. But wanted senders come again, while spammers keep changing their domains.
 """
@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from spamnb.journal.records import QueuedLesson
+from spamnb.journal.records import Condition, QueuedLesson
 from spamnb.senders.reputation import Reputation
+from spamnb.senders.signs import looks_like_a_notice
 
 
 class Choice(NamedTuple):
@@ -29,7 +30,7 @@ def choose(
     senders = {}
     for queued, sender in deleted:
         origin = origin_of(queued)
-        if origin and origin == sender.origin and not (sender.is_blocked or sender.is_suspect):
+        if origin and origin == sender.origin and _may_be_wanted(queued, sender):
             by_origin[origin][queued.lesson.identity] = queued
             senders[origin] = sender
 
@@ -45,3 +46,10 @@ def choose(
         else:
             [choice.to_hold[origin]] = own.values()
     return choice
+
+
+def _may_be_wanted(queued: QueuedLesson, sender: Reputation) -> bool:
+    """Rule some mail out. Much spam is left unread, so such mail must be built like a notice."""
+    if sender.is_blocked or sender.is_suspect:
+        return False
+    return queued.condition == Condition.IF_SENDER_RETURNS or looks_like_a_notice(sender.signs)

@@ -384,7 +384,7 @@ def vetted(queued: QueuedLesson, sender: Reputation, words: Judgement | None) ->
         return None  # it would lie in Junk whatever its words
     if queued.condition and sender.is_suspect:
         return None  # or opening an imitation would make its sender familiar
-    if queued.condition == Condition.IF_SENDER_RETURNS:
+    if queued.condition.is_by_sender:
         # Its words have no say: they are wrong about just this kind of mail, until it is learned.
         return lesson._replace(trusted_sender=True)
     if lesson.label == HAM and sender.is_correspondent and not sender.is_blocked:

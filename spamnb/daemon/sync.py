@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from spamnb.daemon import policy, reconcile, report, scan, teaching
+from spamnb.daemon import policy, reconcile, report, scan, teaching, unread
 from spamnb.daemon.account import Account
 from spamnb.daemon.clock import Clock
 from spamnb.daemon.context import DAY, Context
@@ -126,6 +126,7 @@ class Syncer:
         if round_.takes_up_waiting:
             for batch in scan.waiting_mail(account, context, _RETRIES):
                 sorter.sort(batch)
+            unread.queue_piled_up(account.journal, context)
 
         # 10. Give the model the lessons that were queued above.
         if teaching.teach_queued(account, self._plan) or looks_at_all:

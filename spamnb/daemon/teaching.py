@@ -61,7 +61,7 @@ def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> int:
 
     Deleted mail waits for the rest of its batch, which may bear on its senders.
     """
-    others = {n: x for n, x in queued.items() if x.condition != Condition.IF_SENDER_RETURNS}
+    others = {n: x for n, x in queued.items() if not x.condition.is_by_sender}
     if others:
         queued = others
         choice = deleted.Choice(list(others.values()), {})

@@ -23,7 +23,7 @@ from spamnb.journal.records import (
     State,
 )
 from spamnb.journal.schema import SCHEMA
-from spamnb.mailbox import Key
+from spamnb.mailbox import Flag, Key
 from spamnb.mailbox.places import Place
 from spamnb.paths import data_folder
 from spamnb.reading.document import Document
@@ -229,6 +229,17 @@ class Journal:
             " WHERE folder = ? AND taught IS NULL AND (verdict IS NULL OR verdict = ?)"
         )
         return [identity for [identity] in self._db.execute(query, [os.fsencode(folder), UNREADY])]
+
+    def untouched_in(self, folder: str, after: float, until: float, most: int) -> list[str]:
+        """List the newest mail received in a span that has no flag, no lesson, and is no spam."""
+        query = (
+            "SELECT identity FROM copies JOIN messages USING (identity) WHERE folder = ?"
+            " AND received > ? AND received <= ? AND NOT flags & ? AND taught IS NULL"
+            " AND state = '' AND 'spam' NOT IN (ifnull(verdict, ''), ifnull(mark, ''))"
+            " ORDER BY received DESC LIMIT ?"
+        )
+        values = [os.fsencode(folder), after, until, (~Flag.RECENT).value, most]
+        return [identity for (identity,) in self._db.execute(query, values)]
 
     def identities_starting(self, prefix: str) -> list[str]:
         """List two at most of the messages whose ids begin so, to tell if it names just one."""

@@ -141,6 +141,11 @@ class Condition(IntEnum):
     NONE = 0
     UNLESS_SPAM = 1  # the model does not take the message for spam
     IF_SENDER_RETURNS = 2  # its sender has come more than once, and has sent no spam
+    IF_NEWSLETTER_RETURNS = 3  # the same, and it is built like a notice
+
+    @property
+    def is_by_sender(self) -> bool:
+        return self in (Condition.IF_SENDER_RETURNS, Condition.IF_NEWSLETTER_RETURNS)
 
 
 class QueuedLesson(NamedTuple):

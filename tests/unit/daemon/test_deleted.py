@@ -88,3 +88,18 @@ def test_an_imitation_does_not_become_familiar_by_being_read(world):
     live_through(world, [FIRST, SECOND])
     imitations = [mail("Shop <news@shop-secure.example>", "ham", n) for n in (502, 503)]
     assert live_through(world, imitations) == [None, None]
+
+
+def test_newsletters_that_pile_up_unread_are_learned_but_other_unread_mail_is_not(world):
+    newsletters = [
+        b"From: news@shop.example\nContent-Type: text/html\n\n"
+        b'<a href="https://shop.example/">Issue %d</a>' % number
+        for number in range(2)
+    ]
+    plain = [mail("a@else.example", "ham", number) for number in (502, 503)]
+    for raw in newsletters + plain:
+        world.put(raw)
+    world.pass_time(6 * 86400)
+    assert not any(map(world.lesson, newsletters))
+    world.pass_time(2 * 86400)
+    assert [world.lesson(raw) for raw in newsletters + plain] == ["weak ham"] * 2 + [None] * 2

@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from spamnb.model.learn.lessons import Lesson
-from spamnb.model.learn.senders import signs_on_arrival
+from spamnb.model.learn.senders import signs_in_turn
 from spamnb.reading.document import read
 from spamnb.reading.message import unwrap
 from spamnb.senders import signs
@@ -35,7 +35,7 @@ def rows_of(index, pattern):
         facts = document.facts
         lesson = Lesson(document.identity, kind, origin=facts.origin, signs=signs.pack(facts.signs))
         ledger.append(lesson._replace(sender=facts.sender).entry(0))
-    shown = np.array([[sign in own for sign in FITTED] for own in signs_on_arrival(ledger)])
+    shown = np.array([[sign in own for sign in FITTED] for own in signs_in_turn(ledger)])
     kinds = np.array([kind for kind, _ in mail])
     return shown[kinds != "ham"], kinds[kinds != "ham"] == "spam"
 

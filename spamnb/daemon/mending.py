@@ -103,8 +103,8 @@ class Mender:
 
 def _is_wanted(judgement: Judgement) -> bool:
     """Say whether it is no longer spam, and nothing suggests that it only poses as its sender."""
-    is_suspect = judgement.imitated or set(judgement.flags) - {Sign.REPLY}
-    return judgement.verdict != SPAM and not is_suspect
+    may_be_posing = judgement.imitated or set(judgement.flags) - {Sign.REPLY}
+    return judgement.verdict != SPAM and not may_be_posing
 
 
 def _untouched(record: Record, copies: list[Copy]) -> list[Copy]:

@@ -382,7 +382,7 @@ def vetted(queued: QueuedLesson, sender: Reputation, words: Judgement | None) ->
         return lesson
     if lesson.label == SPAM and sender.is_blocked:
         return None  # it would lie in Junk whatever its words
-    if queued.condition and sender.is_suspect:
+    if queued.condition and sender.is_plain_imitation:
         return None  # or opening an imitation would make its sender familiar
     if queued.condition.is_by_sender:
         # Its words have no say: they are wrong about just this kind of mail, until it is learned.

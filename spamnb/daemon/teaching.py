@@ -1,8 +1,9 @@
 """Bring lessons from the journal to the model. They wait there while the model cannot take them."""
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from spamnb.daemon import deleted, policy
+from spamnb.daemon import policy, returning_senders
 from spamnb.daemon.account import Account
 from spamnb.errors import NoModel
 from spamnb.journal.cache import MessageCache
@@ -57,17 +58,27 @@ def teach_queued(account: Account, plan: Plan) -> int:
 
 
 def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> int:
-    """Teach from a batch, and put any news into the history. Return how many left the queue.
+    """Teach from a batch, and return how many lessons left the queue.
 
-    Deleted mail waits for the rest of its batch, which may bear on its senders.
+    Those that depend on a sender's past wait for the rest, which may bear on that.
     """
-    others = {n: x for n, x in queued.items() if not x.condition.is_by_sender}
-    if others:
-        queued = others
-        choice = deleted.Choice(list(others.values()), {})
-    else:
-        choice = _choose_deleted(account, list(queued.values()))
-    wanted = _vetted(account.model, choice.to_teach)
+    if ordinary := {n: each for n, each in queued.items() if not each.condition.is_by_sender}:
+        _teach(account, list(ordinary.values()), dequeued=ordinary, to_hold={})
+        return len(ordinary)
+    choice = _choose_by_sender(account, list(queued.values()))
+    _teach(account, choice.to_teach, dequeued=queued, to_hold=choice.to_hold)
+    return len(queued)
+
+
+def _teach(
+    account: Account,
+    offered: list[QueuedLesson],
+    *,
+    dequeued: Iterable[int],
+    to_hold: Mapping[str, QueuedLesson | None],
+) -> None:
+    """Teach the lessons that pass, and then update the queue and the history together."""
+    wanted = _vetted(account.model, offered)
     outcomes = account.model.teach([each.lesson for each in wanted])
     news = []
     for (lesson, _, is_initial), outcome in zip(wanted, outcomes, strict=True):
@@ -79,21 +90,20 @@ def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> int:
         elif is_news:
             news.append(lesson)
     with account.journal.transaction():
-        account.journal.dequeue(queued)
-        account.journal.hold_lessons(choice.to_hold)
+        account.journal.dequeue(dequeued)
+        account.journal.hold_lessons(to_hold)
         events = _events(account.journal, news)
         account.journal.add_events(events)
     account.announcer.announce(events)
-    return len(queued)
 
 
-def _choose_deleted(account: Account, queued: list[QueuedLesson]) -> deleted.Choice:
+def _choose_by_sender(account: Account, queued: list[QueuedLesson]) -> returning_senders.Choice:
     model = account.model
     with account.journal.reading():
-        held = account.journal.held_lessons(list(map(deleted.origin_of, queued)))
+        held = account.journal.held_lessons(list(map(returning_senders.origin_of, queued)))
     facts = [each.lesson.facts for each in queued]
     senders = model.book.reputations(facts, model.scoring.authserv_id)
-    return deleted.choose(zip(queued, senders, strict=True), held)
+    return returning_senders.choose(zip(queued, senders, strict=True), held)
 
 
 def _vetted(model: Model, queued: list[QueuedLesson]) -> list[QueuedLesson]:

@@ -1,4 +1,4 @@
-"""Offer the newsletters that pile up unread in the inbox as ham. deleted.py chooses among them."""
+"""Offer the newsletters that pile up unread in the inbox to returning_senders.py."""
 
 from spamnb.daemon.context import Context
 from spamnb.journal.journal import Journal

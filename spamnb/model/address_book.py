@@ -63,10 +63,9 @@ class AddressBook:
 
         `fetched` saves a round trip, if it has the stored rows for the batch's `book_keys`.
         """
-        keys = book_keys(batch)
         if fetched is None:
-            fetched = self._store.book_rows(keys)
-        rows = {key: self._unpacked(key, fetched[key]) for key in keys if key in fetched}
+            fetched = self._store.book_rows(book_keys(batch))
+        rows = {key: self._unpacked(key, packed) for key, packed in fetched.items()}
         look_up = self.rows if finds_imitations else None
         found = iter(reputations_of(list(filter(None, batch)), rows, look_up, authserv_id))
         return [next(found) if each else Reputation() for each in batch]
@@ -157,7 +156,9 @@ class AddressBook:
         """File those of some senders who are familiar, so that their imitators can be found."""
         keys = {each: PAST + short_hash(origin_of(each.address)) for each in senders}
         pasts = self.rows(set(keys.values()))
-        familiar = [each for each, key in keys.items() if imitation.is_familiar(pasts.get(key))]
+        familiar = [
+            each for each, key in keys.items() if imitation.is_worth_imitating(pasts.get(key))
+        ]
 
         def work(transaction: Transaction) -> None:
             transaction.book |= imitation.filings(familiar, self.rows, time.time())

@@ -61,7 +61,11 @@ def believed(results: Sequence[AuthResult], trusted: str | None) -> AuthResult |
 
 
 def passed_arc(results: Sequence[AuthResult], trusted: str | None) -> bool:
-    return any(result.passed_arc for result in _written_by(trusted, results))
+    """Say whether the trusted server found ARC sound, in or above its word on DMARC."""
+    for result in _written_by(trusted, results):
+        if result.passed_arc or result.dmarc:
+            return result.passed_arc
+    return False
 
 
 def _written_by(trusted: str | None, results: Sequence[AuthResult]) -> list[AuthResult]:

@@ -25,10 +25,11 @@ class Known(NamedTuple):
 
 class Imitated(NamedTuple):
     sender: str  # a correspondent's address, or else an origin
-    by_name: bool
+    by_name: bool = False
+    is_loose: bool = False  # their domain's name only begins or ends a longer word
 
 
-def is_familiar(past: Row | None) -> bool:
+def is_worth_imitating(past: Row | None) -> bool:
     """Say whether enough of a sender's mail is kept for them to be worth imitating."""
     return isinstance(past, Past) and past.kept >= max(tuning.FEWEST_IMITATED, past.spam)
 
@@ -71,7 +72,9 @@ def imitated_by(strangers: Sequence[Facts], look_up: LookUp) -> list[Imitated | 
 def still_known(filed: Collection[str], look_up: LookUp) -> set[str]:
     """Pick out the correspondents and familiar senders. A row outlives the lessons that made it."""
     rows = look_up([key for each in filed for key in (TO + each, PAST + short_hash(each))])
-    return {x for x in filed if TO + x in rows or is_familiar(rows.get(PAST + short_hash(x)))}
+    return {
+        x for x in filed if TO + x in rows or is_worth_imitating(rows.get(PAST + short_hash(x)))
+    }
 
 
 def name_keys(name: str) -> list[str]:
@@ -105,12 +108,15 @@ def _hosts(facts: Facts) -> list[str]:
 def _alike(facts: Facts, rows: Mapping[str, Row]) -> list[Imitated]:
     """Compare a message with the senders in the rows that were found under its keys."""
     alike = []
+    hosts = _hosts(facts) if rows else []
     for key, row in rows.items():
         by_name = not key.startswith(LIKE) or key == LIKE + likeness.name_key(facts.name)
         for sender in [key.removeprefix(TO)] if key.startswith(TO) else filed_in(row):
             origin = origin_of(sender)
-            if origin != facts.origin and (
-                by_name or any(likeness.imitates(host, origin) for host in _hosts(facts))
-            ):
+            if origin == facts.origin:
+                continue
+            if by_name or any(likeness.imitates(host, origin) for host in hosts):
                 alike.append(Imitated(sender, by_name))
-    return alike
+            elif any(likeness.contains(host, origin) for host in hosts):
+                alike.append(Imitated(sender, is_loose=True))
+    return sorted(alike, key=lambda each: each.is_loose)

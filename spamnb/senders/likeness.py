@@ -59,7 +59,7 @@ def domain_keys(host: str) -> list[str]:
 def imitates(host: str, domain: str) -> bool:
     """Say whether a host looks like another's registered domain.
 
-    >>> hosts = "mybank.test", "mybank-id.example", "getmybank.example", "rnyb4nk.example"
+    >>> hosts = "mybank.test", "mybank-id.example", "mybank.example.a.top", "rnyb4nk.example"
     >>> [imitates(host, "mybank.example") for host in (*hosts, "mybnak.example", "myboat.example")]
     [True, True, True, True, True, False]
     """
@@ -67,11 +67,20 @@ def imitates(host: str, domain: str) -> bool:
     known = _skeleton(_label(domain))
     if len(known) < _SHORTEST_WORD or suffixes.registrable_domain(host) == domain:
         return False
-    if known in _words(_label(host)) or known in _affixes(label) or f".{domain}." in f".{host}":
+    if known in _words(_label(host)) or f".{domain}." in f".{host}":
         return True
     if _shortened(label).isdisjoint(_shortened(known)):
         return False
     return len(known) >= _SHORTEST_MISTYPED or sorted(label) == sorted(known)
+
+
+def contains(host: str, domain: str) -> bool:
+    """Say whether a host's name begins or ends with a domain's. That is often chance.
+
+    >>> contains("getchase.example", "chase.example"), contains("purchase.example", "chase.example")
+    (True, True)
+    """
+    return _skeleton(_label(domain)) in _affixes(_skeleton(_label(host)))
 
 
 def _label(host: str) -> str:

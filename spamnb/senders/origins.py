@@ -24,10 +24,13 @@ from spamnb.text.fields import Fields
 FIELDS = ("x-original-from", "reply-to", "return-path", "content-type", "list-id", "list-post")
 _BIG_PROVIDERS = re.compile(
     r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|me|mac|gmx|web|mail|yandex"
-    r"|proton|protonmail|pm|fastmail|zoho|qq|163|126|naver|orange|t-online|comcast|libero)"
+    r"|proton|protonmail|pm|fastmail|zoho|qq|163|126|naver|orange|t-online|comcast|libero"
+    r"|posteo|mailbox|tutanota|tuta|hey|duck|free|wanadoo|laposte|sfr|att|sbcglobal|verizon|cox"
+    r"|bellsouth|earthlink|btinternet|sky|virginmedia|freenet|bluewin|ziggo|telenet|seznam|wp|onet"
+    r"|interia|rambler|ukr|sina|daum|rediffmail|bigpond|shaw|rogers|uol|virgilio)"
     r"\.(?:com?\.)?[a-z]{2,3}"
 )
-_VIA = re.compile(r"[ (](?:via|on behalf of) ", re.I)
+_VIA = re.compile(r"[ (](?:via|on behalf of) ")
 _ADDRESS = re.compile(rb"(?<![\w.+=%-])[\w.+=%-]{1,64}+@[\w.-]{1,255}+")
 _MOST_SEARCHED_BYTES = 2000
 
@@ -37,20 +40,18 @@ def sender_of(name: str, address: str, fields: Fields) -> str:
 
     >>> sender_of("Kim via Devs", "devs@groups.example", {"reply-to": [b"kim@lab.example"]})
     'devs+kim=lab.example@groups.example'
-    >>> sender_of("Kim via Devs", "devs@groups.example", {})
+    >>> sender_of("Kim via Devs", "devs@groups.example", {"list-id": [b"devs"]})
     'devs+kim-via-devs=groups.example@groups.example'
     """
-    is_rewritten = (
-        _VIA.search(name)
-        or "x-original-from" in fields
-        or address in addresses_in(fields, "list-post")
-    )
-    if not (address and is_rewritten) or addresses.is_relayed(address):
+    is_from_the_list = address in addresses_in(fields, "list-post") or "x-original-from" in fields
+    if not (address and (is_from_the_list or _VIA.search(name))) or addresses.is_relayed(address):
         return address
     local, _, host = address.rpartition("@")
     # A reply address at the service itself is the list's, or is new for each message.
     named = addresses_in(fields, "x-original-from", "reply-to")
     authors = [each for each in named if origin_of(each) != origin_of(address)]
+    if not (authors or is_from_the_list or "list-id" in fields):
+        return address
     author = authors[0] if authors else "-".join(re.findall(r"\w+", name.lower())) + f"@{host}"
     return f"{local}+{addresses.without_tag(author).replace('@', '=')}@{host}"
 

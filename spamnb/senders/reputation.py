@@ -1,34 +1,27 @@
 """How a message's sender stands with the owner, going by the address book."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from spamnb import tuning
 from spamnb.senders import (
-    ALLOW,
-    BLOCK,
     FROM,
     ID,
-    LIST,
     OWN,
     PAST,
-    RECIPIENT,
-    SUFFIX,
     TO,
     Note,
     Past,
     Row,
     Tally,
     imitation,
+    listed,
 )
 from spamnb.senders.facts import Facts, short_hash
-from spamnb.senders.imitation import LookUp
+from spamnb.senders.imitation import Imitated, LookUp
 from spamnb.senders.origins import origin_of
 from spamnb.senders.signs import Sign, Signs
-from spamnb.text import addresses
-from spamnb.text.memo import memo
 
 
 class Reputation(NamedTuple):
@@ -43,22 +36,16 @@ class Reputation(NamedTuple):
     sender: str = ""
     origin: str = ""
     imitated: str = ""  # the known sender that it poses as
-    is_suspect: bool = False  # it does so, and is no post to a list, where that is common
-    is_repeat_imitation: bool = False  # and the owner has junked an earlier one
+    may_be_honest: bool = False  # it does so only loosely, or where that is common, as on a list
+    is_repeat_imitation: bool = False  # it does so plainly, and the owner has junked an earlier one
 
     @property
-    def has_rule(self) -> bool:
-        """Say whether the sender alone may decide the verdict."""
-        is_listed = self.is_blocked or self.is_allowed
-        is_known = self.is_correspondent or self.is_own_bounce or self.is_repeat_spammer
-        return is_listed or is_known or bool(self.imitated)
+    def is_plain_imitation(self) -> bool:
+        return bool(self.imitated) and not self.may_be_honest
 
     def over(self, site: "Reputation") -> "Reputation":
-        """Join a user's view with the site's, whose rules hold only where the user has none.
-
-        Whom the site's other users know is no business of this one's.
-        """
-        if self.has_rule:
+        """Join a user's view with the site's, whose rules hold only where the user has none."""
+        if self.is_blocked or self.is_allowed or self.is_correspondent or self.is_repeat_spammer:
             return self
         return self._replace(
             is_blocked=site.is_blocked,
@@ -68,14 +55,14 @@ class Reputation(NamedTuple):
         )
 
 
-@lru_cache(maxsize=32)  # each of a message's models asks for them
 def keys_for(facts: Facts) -> list[str]:
     """List the rows of the book that bear on every message. A stranger's needs more."""
-    keys = [key for sender in _listable(facts) for key in _list_keys(sender)]
-    keys += [TO + facts.sender, OWN + facts.sender, FROM + short_hash(facts.sender)]
-    keys += [PAST + short_hash(facts.origin), *_wide_block_keys(facts)]
-    if facts.list_id and facts.results:
-        keys.append(PAST + short_hash(_origin_on_a_list(facts)))
+    keys = [TO + facts.sender, OWN + facts.sender, FROM + short_hash(facts.sender)]
+    keys += [PAST + short_hash(facts.origin), *listed.keys_for(facts)]
+    if facts.results and facts.sender:  # and so it may have failed DMARC
+        [address] = facts.senders
+        origins = origin_of(address), _origin_on_a_list(facts)
+        keys += [TO + address, *(PAST + short_hash(origin) for origin in origins)]
     ids = (*facts.parents, facts.returned) if facts.returned else facts.parents
     return keys + imitation.name_keys(facts.name) + [ID + each for each in ids]
 
@@ -91,24 +78,15 @@ def reputations_of(
     found = [_reputation_of(facts, book, trusted) for facts in batch]
     if not look_up:
         return found
+    forged = [n for n, each in enumerate(found) if Sign.FORGED in each.signs]
     strangers = [n for n, each in enumerate(found) if _is_stranger(batch[n], each, book)]
     alike = imitation.imitated_by([batch[n] for n in strangers], look_up)
-    for number, imitated in zip(strangers, alike, strict=True):
-        if imitated:
-            signs = [Sign.BORROWED_NAME] if imitated.by_name else []
-            signs = list(dict.fromkeys([*signs, *found[number].signs]))
-            found[number] = found[number]._replace(imitated=imitated.sender, signs=tuple(signs))
+    imitated = {n: each for n, each in zip(strangers, alike, strict=True) if each}
+    imitated |= {n: Imitated(batch[n].senders[0]) for n in forged}
 
-    tallies = look_up(FROM + short_hash(imitators_of(x.imitated)) for x in found if x.imitated)
-    for number, (facts, each) in enumerate(zip(batch, found, strict=True)):
-        if each.imitated:
-            is_suspect = not facts.list_id
-            was_junked = bool(_tally(tallies, imitators_of(each.imitated)).junked)
-            found[number] = each._replace(
-                signs=(*each.signs, Sign.IMITATION),
-                is_suspect=is_suspect,
-                is_repeat_imitation=is_suspect and was_junked,
-            )
+    tallies = look_up(FROM + short_hash(imitators_of(each.sender)) for each in imitated.values())
+    for number, each in imitated.items():
+        found[number] = _as_imitation(found[number], each, batch[number], tallies)
     return found
 
 
@@ -118,59 +96,91 @@ def imitators_of(sender: str) -> str:
 
 
 def _reputation_of(facts: Facts, book: Mapping[str, Row], trusted: str | None) -> Reputation:
-    """Work out all of a reputation but whose name or domain it imitates."""
+    """Work out all of a reputation but whom it imitates."""
     has_failed = facts.has_failed(trusted)
-    is_own = OWN + facts.sender in book
-    written = book.get(TO + facts.sender)
-    is_allowed = _listed(facts.sender, book)[:1] == [ALLOW]
-    is_known = is_own or is_allowed or bool(written)
-
-    # Mail that may not be from its sender has no claim to their standing, and no part in it.
-    is_theirs = not (has_failed or is_own)
-    sender, origin = (facts.sender, facts.origin) if is_theirs else ("", "")
-    if has_failed and facts.list_id and not is_own:
-        origin = _origin_on_a_list(facts)
+    sender, origin = _attributed(facts, book, has_failed)
     tally = _tally(book, sender)
     past = _past(book, origin)
+    written = book.get(TO + sender)
+    is_allowed = bool(sender) and listed.allows(facts, book)
+    is_correspondent = is_protected(written, tally)
+    is_blocked = listed.blocks_sender(facts, book, has_failed=has_failed) or (
+        listed.blocks_widely(facts, book) and not (is_allowed or is_correspondent)
+    )
 
-    may_be_forged = has_failed and not (facts.was_forwarded(trusted) or past.kept)
-    is_familiar = imitation.is_familiar(_past(book, facts.origin))
+    flags = []
+    if any(ID + parent in book for parent in facts.parents):
+        flags.append(Sign.REPLY)
     has_known_name = any(key in book for key in imitation.name_keys(facts.name))
-    flags = {
-        Sign.REPLY: any(ID + parent in book for parent in facts.parents),
-        Sign.BORROWED_NAME: has_known_name and not (is_known or tally.kept),
-        Sign.DMARC_FAIL: may_be_forged and not (is_known or is_familiar),
-        Sign.FORGED: may_be_forged and (is_known or is_familiar),
-    }
-    is_allowed = is_allowed and is_theirs
-    is_correspondent = is_theirs and is_protected(written, tally)
-    has_wide_block = any(key in book for key in _wide_block_keys(facts))
+    if has_known_name and not (tally.kept or _is_in_address_book(facts, book)):
+        flags.append(Sign.BORROWED_NAME)
+    if has_failed and not (past.kept or facts.was_forwarded(trusted)):
+        flags.append(Sign.FORGED if _bears_known_address(facts, book) else Sign.DMARC_FAIL)
+
+    junkings = _junkings(tally, is_correspondent=bool(written))
     return Reputation(
-        is_blocked=(has_wide_block and not (is_allowed or is_correspondent))
-        or any(_is_blocked(each, book, has_failed) for each in _listable(facts)),
+        is_blocked=is_blocked,
         is_allowed=is_allowed,
         is_correspondent=is_correspondent,
         is_own_bounce=bool(facts.returned) and ID + facts.returned in book,
-        is_repeat_spammer=not tally.kept
-        and _junkings(tally, bool(written)) >= tuning.REPEAT_SPAMMER_JUNKINGS,
-        signs=(*filter(flags.get, flags), *signs_of_past(past), *facts.signs),
+        is_repeat_spammer=junkings >= tuning.REPEAT_SPAMMER_JUNKINGS and not tally.kept,
+        signs=(*flags, *signs_of_past(past), *facts.signs),
         past=past,
         sender=sender,
         origin=origin,
-        imitated=facts.sender if flags[Sign.FORGED] else "",
     )
 
 
-def _is_stranger(facts: Facts, reputation: Reputation, book: Mapping[str, Row]) -> bool:
-    """Say whether the owner knows nothing good of a sender. Only such a one can be an imitator."""
-    is_known = TO + facts.sender in book or OWN + facts.sender in book
-    has_kept_mail = reputation.past.kept or _past(book, facts.origin).kept
-    return not (is_known or has_kept_mail or reputation.is_allowed or reputation.imitated)
+def _attributed(facts: Facts, book: Mapping[str, Row], has_failed: bool) -> tuple[str, str]:
+    """Return the sender and the origin that a message counts for, or "" for nobody.
+
+    Mail that may not be from its sender has no claim to their standing, and no part in it.
+    """
+    if OWN + facts.sender in book:
+        return "", ""
+    if has_failed:
+        return "", _origin_on_a_list(facts) if facts.list_id and facts.sender else ""
+    return facts.sender, facts.origin
 
 
 def _origin_on_a_list(facts: Facts) -> str:
     """Name a sender's posts to a list that breaks DMARC, which can earn a past of their own."""
     return f"{facts.sender} on {facts.list_id}"
+
+
+def _is_in_address_book(facts: Facts, book: Mapping[str, Row]) -> bool:
+    return TO + facts.sender in book or OWN + facts.sender in book or listed.allows(facts, book)
+
+
+def _bears_known_address(facts: Facts, book: Mapping[str, Row]) -> bool:
+    """Say whether From has an address that the owner knows, whoever it claims to write for."""
+    if not facts.sender:
+        return False
+    [address] = facts.senders
+    pasts = _past(book, facts.origin), _past(book, origin_of(address))
+    is_worth_imitating = any(map(imitation.is_worth_imitating, pasts))
+    return is_worth_imitating or TO + address in book or _is_in_address_book(facts, book)
+
+
+def _is_stranger(facts: Facts, reputation: Reputation, book: Mapping[str, Row]) -> bool:
+    """Say whether the owner knows nothing good of a sender. Only such a one can be an imitator."""
+    has_kept_mail = reputation.past.kept or _past(book, facts.origin).kept
+    return not (has_kept_mail or _is_in_address_book(facts, book))
+
+
+def _as_imitation(
+    reputation: Reputation, imitated: Imitated, facts: Facts, tallies: Mapping[str, Row]
+) -> Reputation:
+    signs = [Sign.BORROWED_NAME] if imitated.by_name else []
+    may_be_honest = bool(imitated.is_loose or facts.list_id or Sign.REPLY in reputation.signs)
+    was_junked = _tally(tallies, imitators_of(imitated.sender)).junked
+    return reputation._replace(
+        signs=tuple(dict.fromkeys([*signs, *reputation.signs, Sign.IMITATION])),
+        is_own_bounce=False,
+        imitated=imitated.sender,
+        may_be_honest=may_be_honest,
+        is_repeat_imitation=bool(was_junked) and not may_be_honest,
+    )
 
 
 def _tally(book: Mapping[str, Row], sender: str) -> Tally:
@@ -183,7 +193,7 @@ def _past(book: Mapping[str, Row], origin: str) -> Past:
     return row if isinstance(row, Past) else Past()
 
 
-def _junkings(tally: Tally, is_correspondent: bool) -> int:
+def _junkings(tally: Tally, *, is_correspondent: bool) -> int:
     """Count how often a sender was junked. One drag can take a correspondent's conversation."""
     if not (is_correspondent and tally.junked):
         return len(tally.junked)
@@ -212,33 +222,3 @@ def is_protected(written: Row | None, tally: Row | None) -> bool:
     """Say whether the owner has written to someone since they last junked their mail."""
     junked = tally.junked if isinstance(tally, Tally) else ()
     return isinstance(written, Note) and written.time > max(junked, default=-1)
-
-
-def _listable(facts: Facts) -> tuple[str, ...]:
-    return (facts.sender,) if facts.sender else facts.senders
-
-
-@memo(1 << 15)
-def _list_keys(address: str) -> list[str]:
-    """List the entries that cover an address, the most exact first, as that outranks the rest."""
-    covering = (address, addresses.without_tag(address), *addresses.domains_of(address)[:-1])
-    return [LIST + each for each in covering] if address else []
-
-
-@lru_cache(maxsize=32)
-def _wide_block_keys(facts: Facts) -> list[str]:
-    """List the entries that could block a message by its sender's suffix, or by its recipient."""
-    suffixes = [each for sender in facts.senders for each in addresses.domains_of(sender)[1:][-3:]]
-    recipients = {*facts.recipients, *map(addresses.without_tag, facts.recipients)}
-    return [LIST + SUFFIX + x for x in suffixes] + [LIST + RECIPIENT + x for x in recipients]
-
-
-def _listed(address: str, book: Mapping[str, Row]) -> list[str]:
-    rows = map(book.get, _list_keys(address))
-    return [row.text for row in rows if isinstance(row, Note)]
-
-
-def _is_blocked(address: str, book: Mapping[str, Row], has_failed: bool) -> bool:
-    """Say whether the most exact entry blocks it. If DMARC failed, any block applies."""
-    listed = _listed(address, book)
-    return BLOCK in (listed if has_failed else listed[:1])

@@ -71,8 +71,12 @@ def in_words(sign: Sign, messages: int = 0, imitated: str = "a sender that you k
 
 def looks_like_a_notice(signs: Collection[str]) -> bool:
     """Say whether these signs are enough to mark a receipt, an alert or a shop's letter."""
-    weight = sum(tuning.BUILD_WEIGHTS.get(sign, 0) for sign in signs)
-    return Sign.OWN_LINKS in signs or weight <= tuning.NOTICE_WEIGHT
+    return Sign.OWN_LINKS in signs or build_weight(signs) <= tuning.NOTICE_WEIGHT
+
+
+def build_weight(signs: Collection[str]) -> float:
+    """Sum the shipped weights of the signs in how a message is built."""
+    return sum(tuning.BUILD_WEIGHTS.get(sign, 0) for sign in signs)
 
 
 def pack(signs: Iterable[Sign]) -> int:

@@ -8,9 +8,12 @@ from typing import Any
 
 from publicsuffixlist import PSLFILE, PublicSuffixList
 
+from spamnb.text.memo import memo
+
 _MOST_LABEL_CHARS = 63
 
 
+@memo(1 << 17)
 def registrable_domain(host: str) -> str | None:
     """Return the part of a host that one owner registered, or None if it is only a suffix.
 

@@ -18,7 +18,7 @@ from spamnb.bayes import Floats, calibration, margin
 from spamnb.labels import SPAM
 from spamnb.model.learn import weights
 from spamnb.model.learn.heldout import held_out, naive_without_each
-from spamnb.model.learn.senders import count_good_senders, signs_on_arrival
+from spamnb.model.learn.senders import count_good_senders, signs_in_turn
 from spamnb.model.spool import Chunk, Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import LOST, WON, Table
@@ -94,7 +94,7 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     is_sure = np.array([_is_sure(entry, spammers) for entry in spool.entries()])
     shown = None
     if SPAM in summary.labels:
-        matrix = _matrix(signs_on_arrival(spool.entries()))
+        matrix = _matrix(signs_in_turn(spool.entries()))
         shipped = np.array([tuning.SIGN_WEIGHTS[sign] for sign in Sign])
         shown = calibration.Shown(matrix, shipped, summary.labels.index(SPAM))
     # A label with few messages is too little known to say what does not belong to it.

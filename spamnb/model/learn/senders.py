@@ -17,7 +17,7 @@ def count_good_senders(ledger: Iterable[Entry]) -> dict[str, int]:
     return dict(sorted(Counter(sign for _, sign in shown).items()))
 
 
-def signs_on_arrival(ledger: Iterable[Entry]) -> list[Signs]:
+def signs_in_turn(ledger: Iterable[Entry]) -> list[Signs]:
     """List the signs that each message would have shown, had they come in this order.
 
     So each sender is a stranger once, as they were in life.

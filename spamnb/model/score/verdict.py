@@ -115,8 +115,8 @@ def _would_junk_unknown_notice(evidence: Evidence) -> bool:
     """Say whether the words call it spam, although no good mail of its kind has taught them."""
     words = evidence.words
     shown = evidence.sender.signs
-    is_suspect = not {Sign.ONLY_SPAM, Sign.DMARC_FAIL, Sign.FORGED}.isdisjoint(shown)
-    if words.spam_chance < evidence.settings.spam_cutoff or is_suspect:
+    speaks_against_it = not {Sign.ONLY_SPAM, Sign.DMARC_FAIL, Sign.FORGED}.isdisjoint(shown)
+    if words.spam_chance < evidence.settings.spam_cutoff or speaks_against_it:
         return False
     return looks_like_a_notice(words.untaught_signs.intersection(shown))
 
@@ -146,6 +146,11 @@ def _good_label(evidence: Evidence) -> str:
     return HAM
 
 
+def _at_worst_unsure(evidence: Evidence) -> str:
+    is_doubtful = evidence.words.spam_chance >= evidence.settings.ham_cutoff
+    return UNSURE if is_doubtful else _good_label(evidence)
+
+
 RULES = (
     # Who sent it
     Rule(Reason.BLOCKED, lambda e: e.sender.is_blocked, SPAM, "you blocked this sender"),
@@ -160,7 +165,7 @@ RULES = (
     Rule(
         Reason.OWN_BOUNCE,
         lambda e: e.sender.is_own_bounce,
-        _good_label,
+        _at_worst_unsure,
         "it reports on a message that you sent",
     ),
     Rule(

@@ -92,7 +92,7 @@ def test_an_imitation_does_not_become_familiar_by_being_read(world):
 
 def test_newsletters_that_pile_up_unread_are_learned_but_other_unread_mail_is_not(world):
     newsletters = [
-        b"From: news@shop.example\nContent-Type: text/html\n\n"
+        b"From: Shop <news@shop.example>\nContent-Type: text/html\n\n"
         b'<a href="https://shop.example/">Issue %d</a>' % number
         for number in range(2)
     ]

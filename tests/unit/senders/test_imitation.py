@@ -18,7 +18,6 @@ POSES = {
     "forged": {"sender": BANK, "Authentication_Results": FAIL},
     "name": {"sender": '"BANK, Northwind" <x@else.example>'},
     "added word": {"sender": "a@northwind-secure.example"},
-    "glued word": {"sender": "a@mynorthwind.example"},
     "swap": {"sender": "a@nortwhind.example"},
     "typo": {"sender": "a@northwand.example"},
     "lost letter": {"sender": "a@nortwind.example"},
@@ -76,6 +75,33 @@ def test_an_imitation_is_unsure_and_junking_it_spares_the_real_sender(model, pos
 )
 def test_their_subdomains_and_unlike_strangers_imitate_nobody(model, sender):
     assert not model.judge_one(alert(sender=sender)).imitated
+
+
+def test_what_may_be_honest_is_not_junked_for_an_earlier_imitation(model):
+    write_to(model, ANN)
+    learn(model, "spam", alert(599, **POSES["forged"]), firm=True)
+    answer = alert(sender="a@northwind.top", References="<sent0@home.example>")
+    for raw in (answer, alert(sender="a@truenorthwind.example")):
+        assert verdict(model, raw) == ("unsure", "imitation")
+
+
+@pytest.mark.parametrize(
+    "trick",
+    [
+        {"sender": "Northwind via Alerts <alerts@northwind.example>", "Reply_To": "a@else.example"},
+        {"authentication_results": "mx.home.example; arc=pass"},
+        {"Content_Type": "multipart/report"},
+    ],
+)
+def test_no_field_that_a_forger_adds_makes_it_ham(model, trick):
+    write_to(model, ANN)
+    raw = alert(Authentication_Results=FAIL, **trick) + b"\nMessage-ID: <sent0@home.example>\n"
+    assert verdict(model, raw) == ("unsure", "imitation")
+
+
+def test_a_street_in_a_name_makes_no_service_of_a_correspondent(model):
+    write_to(model, "info@roma.example")
+    assert verdict(model, mail("Pizza via Roma <info@roma.example>")) == ("ham", "correspondent")
 
 
 def test_a_second_domain_is_known_once_its_mail_is_kept(model):
@@ -154,7 +180,7 @@ def bounce(message_id):
 def test_junked_backscatter_spares_the_bounce_of_the_owners_own_mail(model):
     write_to(model, ANN)
     learn(model, "spam", bounce("a@x"), bounce("b@x"), firm=True)
-    assert verdict(model, bounce("sent0@home.example")) == ("ham", "own-bounce")
+    assert verdict(model, bounce("sent0@home.example")) == ("unsure", "own-bounce")
     assert verdict(model, bounce("c@x"))[0] == "spam"
 
 

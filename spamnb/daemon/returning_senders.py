@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from spamnb import tuning
 from spamnb.journal.records import Condition, QueuedLesson
 from spamnb.senders.reputation import Reputation
-from spamnb.senders.signs import looks_like_a_notice
+from spamnb.senders.signs import build_weight
 
 
 class Choice(NamedTuple):
@@ -50,6 +51,9 @@ def choose(
 
 def _may_be_wanted(queued: QueuedLesson, sender: Reputation) -> bool:
     """Rule some mail out. Much spam is left unread, so such mail must be built like a notice."""
-    if sender.is_blocked or sender.is_suspect:
+    if sender.is_blocked or sender.is_plain_imitation:
         return False
-    return queued.condition == Condition.IF_SENDER_RETURNS or looks_like_a_notice(sender.signs)
+    if queued.condition == Condition.IF_SENDER_RETURNS:
+        return True
+    is_built_with_care = build_weight(sender.signs) <= tuning.NOTICE_WEIGHT
+    return is_built_with_care and not (sender.imitated or sender.is_allowed)

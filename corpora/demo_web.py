@@ -30,13 +30,13 @@ FLORIST = "Bloom & Stem <hello@flowers.example>"
 # Today's good mail from strangers, in words that this owner has so far had only from spammers.
 WANTED = [
     (
-        "Riverside Lettings <office@lettings.example>",
+        "The landlord <flat4@post.example>",
         "Your deposit: please send your bank details",
         "Dear tenant, the flat was spotless. Send your bank details today, and I will transfer\n"
         "the money to your account. Urgent only because my offer to the new people expires soon.",
     ),
     (
-        "Town Library <accounts@library.example>",
+        "Town Library <accounts@council.example>",
         "Confirm your new password",
         "Click here to confirm your password and verify your account.\n"
         "The link expires today. Your loan is free of charge.",

@@ -9,6 +9,7 @@ nothing out of Junk, so that no mistake is mended or teaches anything.
 
 import logging
 import tempfile
+import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
@@ -64,7 +65,11 @@ class Weeks:
             identity_of(path.read_bytes()) for path in self._box.listing(self._box.junk).values()
         }
         good = {key for key in junked if simulate.LABELS[key] == "ham"}
-        with Model(self._settings.db, self._settings.scoring) as model:
+        now = time.time() + self._day * live.DAY + 3600
+        with (
+            Model(self._settings.db, self._settings.scoring) as model,
+            mock.patch("time.time", lambda: now),
+        ):
             groups = queue.complete(model, self._settings)
         first = [item.id for items in groups.values() for item in items][:ROWS]
         self.counts.update(

@@ -1,5 +1,7 @@
 """The mail that deserves a look, and the rest of Junk behind it."""
 
+import math
+import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from enum import IntEnum
@@ -16,12 +18,14 @@ from spamnb.model.model import Model
 from spamnb.model.score.verdict import FORCED, Judgement
 from spamnb.reading.document import Document
 from spamnb.review import journals
+from spamnb.senders.signs import Sign
 from spamnb.slicing import sliced
 from spamnb.store import Entry
 
 MOST = 2000  # of each kind, in each account
 SHORTLIST = 20  # of the mail in Junk that still scores as spam, so many are worth a look
 _CLOSE_CALL = 0.99
+_RECENT_SECONDS = 7 * 86400  # older mail has had its turn on the shortlist
 _CHUNK = 500
 
 Verdicts = Mapping[tuple[str, str], Judgement]  # by account and identity
@@ -91,15 +95,27 @@ def groups(model: Model, config: Config, today: Verdicts, account: str = "") -> 
     doubted = {entry.identity: entry.label or "" for entry in _doubted(model)}
     unplaced = set(doubted)
     found = []
+    old = set()
     for account_journal in journals.each(model, config):
         if account_journal.account:
-            own, known = _items_of(account_journal, model, doubted, today)
-            found += own
-            unplaced -= known
+            own = _mail_of(account_journal, model, doubted, today)
+            found += own.items
+            unplaced -= own.doubted
+            old |= own.old
     found += [_doubted_item(key, doubted[key], "", today) for key in unplaced]
+    past_weight = model.summary().sign_weights.get(Sign.ONLY_SPAM, 0)
+
+    def urgency(item: ReviewItem) -> tuple[bool, bool, bool, float, str]:
+        if item.label != SPAM:  # imitations and the like come first, whatever their words
+            return False, False, not item.remarks, -_log_odds(item), item.id
+        # A past of only spam is mostly our own junking, so it would bury a mistake that we repeat.
+        now = today.get((item.account, item.id))
+        log_odds = _log_odds(item) - (past_weight if now and Sign.ONLY_SPAM in now.signs else 0)
+        is_spam = item.verdict == SPAM
+        return item.reason in FORCED, is_spam, is_spam and item.id in old, log_odds, item.id
 
     grouped: Groups = {group: [] for group in Group}
-    for item in sorted(found, key=_urgency):
+    for item in sorted(found, key=urgency):
         if account and item.account != account:
             continue
         if item.label == SPAM and item.account:
@@ -122,21 +138,23 @@ def _doubted(model: Model) -> list[Entry]:
     return sorted(model.doubted(), key=lambda entry: (entry.label != SPAM, -entry.time))[:MOST]
 
 
-def _urgency(item: ReviewItem) -> tuple[bool, bool, float, str]:
-    """Return a sort key: how far an item's verdict, then its probability, is from its label."""
+def _log_odds(item: ReviewItem) -> float:
     chance = 0.5 if item.probability is None else item.probability
-    if item.label == SPAM:
-        return item.reason in FORCED, item.verdict == SPAM, chance, item.id
-    return False, not item.remarks, -chance, item.id  # such as an imitation, whatever its words
+    return math.log(chance or 1e-300) - math.log(1 - chance or 1e-300)
 
 
-def _items_of(
+class _AccountMail(NamedTuple):
+    items: list[ReviewItem]
+    doubted: set[str]  # the doubted messages that the account has, or had
+    old: set[str]  # what has lain in its Junk for over a week
+
+
+def _mail_of(
     account_journal: journals.AccountJournal,
     model: Model,
     doubted: Mapping[str, str],
     today: Verdicts,
-) -> tuple[list[ReviewItem], set[str]]:
-    """List one account's mail. Also return the doubted messages that it has, or had."""
+) -> _AccountMail:
     journal = account_journal.journal
     name = account_journal.name
     with journal.reading():
@@ -151,7 +169,9 @@ def _items_of(
         for each in listed:
             if each.identity not in left_out:
                 items.append(_open_item(each, label, name, today.get((name, each.identity))))
-    return items, {record.identity for record in known}
+    a_week_ago = time.time() - _RECENT_SECONDS
+    old = {each.identity for each in junked if each.since < a_week_ago}
+    return _AccountMail(items, {record.identity for record in known}, old)
 
 
 def _doubted_item(identity: str, label: str, account: str, today: Verdicts) -> ReviewItem:

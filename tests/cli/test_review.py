@@ -4,8 +4,9 @@ import email.policy
 import json
 import os
 import pty
+import sqlite3
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from helpers import SPAMNB, Mailbox, configure, entry, folder_of, run, short
@@ -14,6 +15,7 @@ from synthetic import message
 from wcwidth import wcswidth
 
 from spamnb import config
+from spamnb.journal.journal import path_for
 from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
 from spamnb.review import digest
@@ -213,6 +215,22 @@ def test_junk_is_ordered_by_todays_model_and_not_cut_off(db, box):
     assert piped.startswith("unsure: probability of spam") and shown.replace("\r", "").endswith(
         piped
     )
+
+
+def test_a_personal_letter_that_is_junked_for_certain_is_on_the_shortlist_until_it_is_old(db, box):
+    landlord = mail("landlord@flats.example", number=499)
+    box.put(landlord)
+    run("watch", box.root, "--once")
+    [row] = rows("review")
+    assert (row["id"], row["reason"]) == (identity_of(landlord), "junked") and row[
+        "probability"
+    ] > 0.99
+    with closing(sqlite3.connect(path_for(str(db), str(box.root)))) as journal, journal:
+        journal.execute("UPDATE messages SET sorted_at = sorted_at - 8 * 86400")
+    box.put(SPAM)
+    run("watch", box.root, "--once")
+    newer, older = rows("review")
+    assert older["id"] == identity_of(landlord) and older["probability"] < newer["probability"]
 
 
 def test_what_a_rescue_brought_back_is_in_the_history_and_can_be_undone(db, box):

@@ -217,20 +217,16 @@ def test_junk_is_ordered_by_todays_model_and_not_cut_off(db, box):
     )
 
 
-def test_a_personal_letter_that_is_junked_for_certain_is_on_the_shortlist_until_it_is_old(db, box):
-    landlord = mail("landlord@flats.example", number=499)
-    box.put(landlord)
+def test_mail_that_is_junked_for_certain_is_offered_and_the_weeks_comes_first(db, box):
+    for raw in (mail("landlord@flats.example"), mail("office@solicitor.example", number=501)):
+        box.put(raw)
     run("watch", box.root, "--once")
-    [row] = rows("review")
-    assert (row["id"], row["reason"]) == (identity_of(landlord), "junked") and row[
-        "probability"
-    ] > 0.99
+    first, second = rows("review")
+    assert first["reason"] == "junked" and 0.99 < first["probability"] < second["probability"]
     with closing(sqlite3.connect(path_for(str(db), str(box.root)))) as journal, journal:
-        journal.execute("UPDATE messages SET sorted_at = sorted_at - 8 * 86400")
-    box.put(SPAM)
-    run("watch", box.root, "--once")
-    newer, older = rows("review")
-    assert older["id"] == identity_of(landlord) and older["probability"] < newer["probability"]
+        aging = "UPDATE messages SET sorted_at = sorted_at - 8 * 86400 WHERE identity = ?"
+        journal.execute(aging, [first["id"]])
+    assert rows("review") == [second, first]
 
 
 def test_what_a_rescue_brought_back_is_in_the_history_and_can_be_undone(db, box):

@@ -5,7 +5,7 @@ from spamnb.daemon.changes import movable
 from spamnb.daemon.context import Context
 from spamnb.journal import queries
 from spamnb.journal.events import RETURNED, Before, event_about
-from spamnb.journal.records import Copy, QueuedLesson, Record
+from spamnb.journal.records import Copy, QueuedLesson, Record, State
 from spamnb.labels import INFERRED, SPAM
 from spamnb.mailbox import CannotMove, NoSuchFolder
 from spamnb.mailbox.places import INBOX, JUNK
@@ -37,6 +37,7 @@ class Mender:
             try:
                 for identity, rescue, judgement in self._now_wanted(rescued):
                     self._return(identity, rescue, judgement, context)
+                    account.heartbeat()
                 self._seen = last
             except NoSuchFolder:
                 account.failures.must_list_folders = True
@@ -109,5 +110,7 @@ def _is_wanted(judgement: Judgement) -> bool:
 
 def _untouched(record: Record, copies: list[Copy]) -> list[Copy]:
     """Return the copies in Junk that we could sort if they lay in the inbox."""
+    if record.state == State.MOVING_BY_COMMAND:  # a return that broke off has pinned it
+        record = record._replace(pinned=False)
     in_junk = [copy for copy in copies if copy.place == JUNK]
     return [copy for copy in in_junk if movable(record, [copy._replace(place=INBOX)])]

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from contextlib import closing
+from unittest import mock
 
 import pytest
 from letters import mail
-from world import World
+from world import Killed, World
 
 from spamnb.journal import queries
 from spamnb.mailbox import Flag
@@ -71,6 +72,16 @@ def test_a_rescue_while_the_daemon_was_stopped_mends_too(world):
     deliver(world, rescued, other)
     world.stop()
     world.drag(rescued, "INBOX")
+    world.start()
+    assert world.where(other) == ["INBOX"]
+
+
+def test_a_return_that_was_killed_before_its_move_is_made_at_the_next_start(world):
+    rescued, other = twin(SHOP[0], 1), twin(SHOP[0], 2)
+    deliver(world, rescued, other)
+    with mock.patch.object(world.box, "move", side_effect=Killed):
+        drag(world, [rescued], "INBOX")
+    assert not world.is_running and world.where(other) == ["Junk"]
     world.start()
     assert world.where(other) == ["INBOX"]
 

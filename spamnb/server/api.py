@@ -6,6 +6,8 @@ import json
 import logging
 import socket
 from collections.abc import Coroutine
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from importlib import resources
 from typing import Any, TypeVar
 
@@ -55,7 +57,10 @@ def application(
     app.register_error_handler(Exception, _error)
 
     def awaited(work: Coroutine[None, None, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, loop).result()
+        with suppress(CancelledError):
+            if not loop.is_closed():
+                return asyncio.run_coroutine_threadsafe(work, loop).result()
+        abort(503, "the server is stopping; try again once it is back")
 
     @app.before_request
     def authorise() -> None:

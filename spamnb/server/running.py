@@ -7,6 +7,7 @@ import socket
 import threading
 from contextlib import suppress
 
+from spamnb.delivery.pipe import DEFAULT_DEADLINE
 from spamnb.server.connections import Connections, Options
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.service import systemd
@@ -52,4 +53,6 @@ async def run(
     for server in servers:
         server.close()
     await connections.finish()
+    if requests := asyncio.all_tasks() - {asyncio.current_task()}:  # those of HTTP
+        await asyncio.wait(requests, timeout=DEFAULT_DEADLINE)
     dispatcher.stop()

@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pdfs
 import pytest
 from helpers import folder_of, learned, program, run
 from neighbours import free_port
+from served import served
 from synthetic import message
 
 SPAM = message("spam", 500)
@@ -66,6 +68,14 @@ def test_serve_passes_it_on_and_scores_the_next(db, start, sabotaged):
     assert subprocess.run(spamc, input=bad, capture_output=True).stdout == bad
     assert b"X-Spam-Flag" in subprocess.run(spamc, input=SPAM, capture_output=True).stdout
     assert "<500@" in server.log
+
+
+def test_serve_scores_and_learns_the_mail_that_came_with_it(db, home, sabotaged):
+    mails = [message("spam", 500 + n) + b"segfault" * (n == 3) for n in range(12)]
+    with served(home, "--allow-tell") as server, ThreadPoolExecutor(12) as clients:
+        assert list(clients.map(server.verdict, mails)) == ["spam"] * 3 + ["error"] + ["spam"] * 8
+        told = [server.http("POST", "/v1/learn?label=spam", raw).status for raw in mails[3:5]]
+        assert told == [400, 200]
 
 
 @pytest.mark.parametrize("count", [3, 900])

@@ -52,3 +52,14 @@ def test_a_verdict_waits_out_a_lock_on_readers_and_holds_up_nobody(site, home):
                 assert [server.verdict(SPAM, "bob") for _ in range(20)] == ["spam"] * 20
                 assert not asked.done()
             assert asked.result() == "spam"
+
+
+def test_a_stop_lets_a_waiting_lesson_finish(db, home):
+    with served(home, "--allow-tell") as server, ThreadPoolExecutor() as clients:
+        with Model(str(db)) as model, model.store.writing():
+            told = clients.submit(server.http, "POST", "/v1/learn?label=spam", HAM)
+            assert [server.verdict(SPAM) for _ in range(20)] == ["spam"] * 20
+            server.process.terminate()
+        assert server.process.wait(30) == 0 and entry(HAM) == ("spam", "person")
+        assert told.exception() or told.result().status in (200, 503)
+        assert "Traceback" not in server.log and "internal error" not in server.log

@@ -40,14 +40,14 @@ def test_named_models_share_a_server_each_under_one_hash_tag(redis):
     }
 
 
-def test_scoring_a_batch_is_one_round_trip(shared, monkeypatch):
+def test_scoring_a_batch_is_one_round_trip_and_one_for_whom_strangers_imitate(shared, monkeypatch):
     with Model(shared.url) as model:
         model.summary()
         kind, sent = Connection, []
         send = kind.send_packed_command
         monkeypatch.setattr(kind, "send_packed_command", lambda *a, **k: sent.append(send(*a, **k)))
         assert [j.verdict for j in model.judge(documents([SPAM, HAM] * 50))] == ["spam", "ham"] * 50
-    assert len(sent) == 1
+    assert len(sent) == 2
 
 
 def test_a_writer_that_outlives_its_lock_cannot_overwrite_another(shared, monkeypatch):

@@ -33,10 +33,13 @@ class Counts:
         if self._held:
             return self._held.narrowed(keys)
         book = book_keys([each.facts for each in batch])
-        if self._kept and (table := self._kept.narrowed(keys, book, len(batch))):
+        if self._kept and (table := self._kept.narrowed(keys, book)):
             return table
         if not self._whole:
-            return Table.load(self.store, keys, histogram=scoring.model == "bernoulli", book=book)
+            table = Table.load(self.store, keys, histogram=scoring.model == "bernoulli", book=book)
+            if self._kept:
+                self._kept.note_look_up(table.summary, len(batch))
+            return table
         table = self._whole.narrowed(keys)
         table.book = self.store.book_rows(book)
         return table
@@ -74,26 +77,29 @@ class _KeptCounts:
         self._whole: Table | None = None
         self._looked_up = math.inf  # messages since the change. The first copy is made at once.
 
-    def narrowed(self, keys: Keys, book: Sequence[str], messages: int) -> Table | None:
+    def narrowed(self, keys: Keys, book: Sequence[str]) -> Table | None:
         """Return some tokens' counts and rows of the book, or None if they must be looked up."""
-        present = Table.load(self._store, NO_KEYS, book=book)
-        if present.summary != self._summary:
-            if self._summary:
-                self._looked_up = 0
-            self._summary = present.summary
-            self._whole = None
         if not self._whole:
-            self._looked_up += messages
-            is_worth_it = 0 < present.summary.vocabulary < _LOADED_PER_MESSAGE * self._looked_up
-            if is_worth_it and _fits_in_memory(present.summary):
-                self._looked_up = 0
-                with suppress(DamagedTables):  # which need not fail mail that lacks those tokens
-                    self._whole = Table.whole(self._store)
-        if not self._whole or self._whole.summary != present.summary:
+            return None
+        present = Table.load(self._store, NO_KEYS, book=book)
+        if present.summary != self._whole.summary:
+            self._whole = None
             return None
         table = self._whole.narrowed(keys)
         table.book = present.book
         return table
+
+    def note_look_up(self, summary: Summary, messages: int) -> None:
+        """Count messages that were looked up in a model with this summary, and copy it if due."""
+        if self._summary not in (None, summary):
+            self._looked_up = 0
+        self._summary = summary
+        self._looked_up += messages
+        is_due = 0 < summary.vocabulary < _LOADED_PER_MESSAGE * self._looked_up
+        if is_due and _fits_in_memory(summary):
+            self._looked_up = 0
+            with suppress(DamagedTables):  # which need not fail mail that lacks those tokens
+                self._whole = Table.whole(self._store)
 
 
 def _fits_in_memory(summary: Summary) -> bool:

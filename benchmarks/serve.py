@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from common import SPAMNB, corpus, memory, running, trained, wait_for
+from common import SPAMNB, corpus, running, trained, tree_memory, wait_for
 
 CLIENTS = 32
 
@@ -32,7 +32,7 @@ with tempfile.TemporaryDirectory() as scratch:
         wait_for(lambda: b"listening" in (work / "log").read_bytes())
         expected, start = list(map(send, mail)), time.perf_counter()
         replies = list(pool.map(send, mail * 2))
-        rate, peak = len(replies) / (time.perf_counter() - start), memory(server.pid, "VmHWM")
+        rate, size = len(replies) / (time.perf_counter() - start), tree_memory(server.pid)
 wrong = sum(a != b or b"X-Spamnb: " not in a for a, b in zip(replies, expected * 2, strict=True))
-print(f"{rate:.0f} messages a second, {peak:.0f} MB")
+print(f"{rate:.0f} messages a second, {size:.0f} MB with its workers")
 print(f"{wrong} of {len(replies)} replies lack a verdict or differ from a lone client's")

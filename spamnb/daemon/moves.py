@@ -3,7 +3,7 @@
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from spamnb.daemon import changes, policy
@@ -12,7 +12,7 @@ from spamnb.daemon.context import Context
 from spamnb.daemon.policy import Decision
 from spamnb.daemon.scan import MailBatch
 from spamnb.journal.events import MOVED, verdict_event
-from spamnb.journal.records import Copy, State
+from spamnb.journal.records import Copy, Location, State
 from spamnb.mailbox import CannotMove, Key, MoveRefused, NoSuchFolder
 
 _LONGEST_REST_SECONDS = 300
@@ -26,14 +26,16 @@ class Mover:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._journal = account.journal
-        self._may_have_broken_off = True  # a move, in this run or the last
+        # The copies that we have tried to move, without success. Such a move may be half done.
+        self._tried: set[Location] = set()
+        self._knows_last_run = False  # whose unfinished moves count as tried
         self._refusal: MoveRefused | None = None
         self._rest = 0.0
         self._not_before = 0.0
 
     def move(self, batch: MailBatch, decisions: Sequence[Decision]) -> None:
         """Move each decision's copies. What cannot be moved now is tried again later."""
-        if not decisions or self._is_resting():
+        if not decisions:
             return
         plan = batch.context.plan
         routes: dict[Route, list[Copy]] = defaultdict(list)
@@ -49,10 +51,18 @@ class Mover:
             else:
                 aimless.append(decision.record.identity)
 
-        with self._surviving():
-            for route, copies in routes.items():
-                self._move(batch, route, copies)
-            self._rest = 0
+        # What was refused before goes apart and rests, so that it holds up no new mail.
+        is_resting = self._is_resting(copy for copies in routes.values() for copy in copies)
+        for route, copies in routes.items():
+            again = [copy for copy in copies if copy.location in self._tried]
+            if new := [copy for copy in copies if copy.location not in self._tried]:
+                with self._surviving(batch, route):
+                    self._move(batch, route, new)
+            if again and not is_resting:
+                with self._surviving(batch, route):
+                    if rest := self._finish(batch, route, again):
+                        self._move(batch, route, random.sample(rest, len(rest)))
+                    self._rest = 0
         if aimless:
             with self._journal.transaction():
                 self._journal.save(
@@ -62,37 +72,50 @@ class Mover:
 
     def finish_broken_moves(self, context: Context) -> None:
         """Complete any move that was cut off between its copy and its deletion."""
-        if self._may_have_broken_off and not self._is_resting():
-            with self._surviving():
-                self._finish(MailBatch(context, self._account.new_cache()))
+        if self._knows_last_run and not self._tried:
+            return
+        batch = MailBatch(context, self._account.new_cache())
+        routes = self._under_way(batch)
+        under_way = [copy for copies in routes.values() for copy in copies]
+        locations = {copy.location for copy in under_way}
+        self._tried = self._tried & locations if self._knows_last_run else locations
+        self._knows_last_run = True
+        if not self._is_resting(under_way):
+            for route, copies in routes.items():
+                if tried := [copy for copy in copies if copy.location in self._tried]:
+                    with self._surviving(batch, route):
+                        self._finish(batch, route, tried)
 
-    def _move(self, batch: MailBatch, route: Route, copies: list[Copy]) -> None:
-        if self._may_have_broken_off:
-            self._finish(batch)
-        folder, to = route
-        self._may_have_broken_off = True
-        moved = self._account.mailbox.move(folder, [copy.key for copy in copies], to)
-        self._record(batch, route, moved)
-        self._may_have_broken_off = False
-        if stuck := [copy for copy in copies if copy.key not in moved]:
-            self._recheck(stuck)
-
-    def _finish(self, batch: MailBatch) -> None:
+    def _under_way(self, batch: MailBatch) -> dict[Route, list[Copy]]:
+        """Return the copies that the journal says we are moving."""
         destinations = batch.context.plan.destinations
         with self._journal.reading():
             moving = self._journal.in_state(State.MOVING)
             records = self._journal.records(moving)
             copies = batch.copies(self._journal, moving)
-        routes: dict[Route, list[Key]] = defaultdict(list)
+        routes: dict[Route, list[Copy]] = defaultdict(list)
         for identity, record in records.items():
             if record.moving_to and record.moving_to in destinations:
                 for copy in copies[identity]:
                     if copy.place.is_source:
-                        routes[copy.folder, destinations[record.moving_to]].append(copy.key)
-        for (folder, to), keys in routes.items():
-            if finished := self._account.mailbox.finish_moves(folder, keys, to):
-                self._record(batch, (folder, to), finished)
-        self._may_have_broken_off = False
+                        routes[copy.folder, destinations[record.moving_to]].append(copy)
+        return routes
+
+    def _move(self, batch: MailBatch, route: Route, copies: list[Copy]) -> None:
+        folder, to = route
+        self._tried.update(copy.location for copy in copies)
+        moved = self._account.mailbox.move(folder, [copy.key for copy in copies], to)
+        self._record(batch, route, moved)
+        if stuck := [copy for copy in copies if copy.key not in moved]:
+            self._recheck(stuck)
+
+    def _finish(self, batch: MailBatch, route: Route, copies: list[Copy]) -> list[Copy]:
+        """Finish those moves that are half done, and return the other copies."""
+        folder, to = route
+        finished = self._account.mailbox.finish_moves(folder, [copy.key for copy in copies], to)
+        if finished:
+            self._record(batch, route, finished)
+        return [copy for copy in copies if copy.key not in finished]
 
     def _record(self, batch: MailBatch, route: Route, moved: Mapping[Key, Key | None]) -> None:
         """Make the journal follow a move, and put it in the history and the log."""
@@ -111,6 +134,7 @@ class Mover:
             )
             events = [verdict_event(context.now, MOVED, context.plan.name_of(to), r) for r in ours]
             journal.add_events(events)
+        self._tried -= {(folder, key) for key in moved}
         self._account.announcer.announce(events)
 
     def _recheck(self, stuck: list[Copy]) -> None:
@@ -120,16 +144,17 @@ class Mover:
         with self._journal.transaction():
             self._journal.add_copies(cache.changed_copies)
 
-    def _is_resting(self) -> bool:
-        """Say whether a server has refused a move too lately to be asked again."""
-        if self._refusal and time.monotonic() < self._not_before:
+    def _is_resting(self, copies: Iterable[Copy]) -> bool:
+        """Say whether a server has refused some of these too lately to be asked again."""
+        were_tried = any(copy.location in self._tried for copy in copies)
+        if were_tried and self._refusal and time.monotonic() < self._not_before:
             self._account.failures.report(self._refusal)
             return True
         return False
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
-        """Let a folder that has gone, or takes no mail, hold up only the moves."""
+    def _surviving(self, batch: MailBatch, route: Route) -> Iterator[None]:
+        """Let a folder that has gone, or takes no mail, hold up only the moves to it."""
         failures = self._account.failures
         try:
             yield
@@ -139,6 +164,7 @@ class Mover:
             failures.must_list_folders = True
             failures.report(error)
             if isinstance(error, MoveRefused):
+                self._record(batch, route, error.moved)
                 self._refusal = error
                 self._rest = min(2 * self._rest + 4, _LONGEST_REST_SECONDS)
                 self._not_before = time.monotonic() + self._rest * random.uniform(0.8, 1.2)

@@ -15,7 +15,7 @@ from spamnb.daemon.failures import MAIL_STAYS, RETRY_SECONDS, Failures
 from spamnb.daemon.sync import FIRST, TIMED, Syncer
 from spamnb.errors import cause_of
 from spamnb.journal import health
-from spamnb.mailbox import LoginRefused, Mailbox, Unreachable
+from spamnb.mailbox import LoginRefused, Mailbox, Throttled, Unreachable
 from spamnb.mailbox.accounts import mailbox_name
 from spamnb.model.model import Model
 from spamnb.service import systemd
@@ -25,6 +25,8 @@ from spamnb.service.upkeep import Upkeep
 _TIMEOUT_SECONDS = 0.25  # new mail waits while the daemon waits for another writer
 _LONGEST_REST_SECONDS = 30
 _LONGEST_SERVER_REST_SECONDS = 120
+_FIRST_THROTTLED_REST_SECONDS = 4
+_LONGEST_THROTTLED_REST_SECONDS = 900
 _AFTER_REFUSAL_SECONDS = 300
 _LONGEST_AFTER_REFUSAL_SECONDS = 6 * 3600
 _LIBC = ctypes.CDLL(None)
@@ -133,6 +135,9 @@ class AccountThread(threading.Thread):
                 self._health.show(health.FAILING, cause_of(error))
             seconds = self._back_off(error) * random.uniform(0.8, 1.2)
             consequence = MAIL_STAYS
+            if isinstance(error, Throttled) and error.seconds:
+                seconds = max(error.seconds, 1) * random.uniform(1, 1.1)
+                consequence += f"; the next try is in {seconds:.0f} s"
             if isinstance(error, LoginRefused):
                 consequence += f"; the next try is in {seconds / 60:.0f} minutes, or at a reload"
             self._failure_log.report(error, consequence)
@@ -151,13 +156,17 @@ class AccountThread(threading.Thread):
             seconds = _AFTER_REFUSAL_SECONDS * 2.0 ** min(self._refusals_in_a_row - 1, 20)
             return min(seconds, _LONGEST_AFTER_REFUSAL_SECONDS)
         self._failures_in_a_row += 1
+        if isinstance(error, Throttled):
+            seconds = _FIRST_THROTTLED_REST_SECONDS * 2.0 ** min(self._failures_in_a_row - 1, 20)
+            return min(seconds, _LONGEST_THROTTLED_REST_SECONDS)
         longest = _LONGEST_SERVER_REST_SECONDS if self._config.url else _LONGEST_REST_SECONDS
         return min(RETRY_SECONDS * 1.5 ** (min(self._failures_in_a_row, 20) - 3), longest)
 
     def _is_worth_waiting(self, error: Exception) -> bool:
         """Say whether to keep trying a server. systemd would restart us every few seconds."""
         is_offline = isinstance(error, Unreachable) and self._has_worked_before
-        return bool(self._config.url) and (is_offline or systemd.is_supervised())
+        will_pass = is_offline or isinstance(error, Throttled)
+        return bool(self._config.url) and (will_pass or systemd.is_supervised())
 
     def _heartbeat(self) -> None:
         if self._stopping.is_set():

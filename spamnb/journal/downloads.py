@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Self
 
+from spamnb.errors import InputError
 from spamnb.journal.cache import MessageCache
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import SKIPPED, Copy, Download
@@ -61,7 +62,12 @@ class DownloadCache(MessageCache):
         self._allowance = allowance
 
     def identify(self, folder: str, flags: Mapping[Key, Flag]) -> Self:
-        envelopes = self._mailbox.envelopes(folder, list(flags))
+        envelopes = {}
+        for key, said in self._mailbox.envelopes(folder, list(flags)).items():
+            if isinstance(said, InputError):
+                self.new_copies.append(self._keep(folder, key, flags[key], said))
+            else:
+                envelopes[key] = said
         with self._journal.reading():
             known = self._journal.downloads(each.fingerprint for each in envelopes.values())
         firsts: dict[bytes, Key] = {}

@@ -97,6 +97,14 @@ class Unreachable(MailboxError):
     """The network or the server is at fault, so it may pass by itself."""
 
 
+class Throttled(Unreachable):
+    """The server wants to be left alone: for `seconds`, if it says how long."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class LoginRefused(MailboxError):
     """Trying again soon could get the account locked."""
 
@@ -111,6 +119,10 @@ class CannotMove(MailboxError):
 
 class MoveRefused(CannotMove):
     """A server said no, when it is full say, and should be asked ever more seldom."""
+
+    def __init__(self, message: str, moved: Mapping[Key, Key | None] | None = None) -> None:
+        super().__init__(message)
+        self.moved = moved or {}  # as `Mailbox.move` would have answered for the rest
 
 
 class Mailbox(Protocol):
@@ -136,7 +148,7 @@ class Mailbox(Protocol):
     def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
         """Report on a folder since a cursor, or without one on all of it. Reads no mail."""
 
-    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope | InputError]:
         """Describe copies without reading them, if that is costly. Vanished ones are omitted."""
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:

@@ -88,7 +88,7 @@ def _find_targets(
         else:
             wanted[JUNK] = "Junk"
     for place, name in wanted.items():
-        same = [each for each in folders if roles.folded(each.levels) == roles.folded([name])]
+        same = [each for each in folders if roles.folded([name]) in roles.spellings(each)]
         if not same:
             missing[place] = _levels_of(name)
         elif places[same[0].id] == place:
@@ -111,7 +111,7 @@ def _main_junk(junk: list[Folder]) -> Folder:
 
 def unmatched(folders: Collection[Folder], config: Config) -> list[str]:
     """List the names in the config that fit no folder, and that are not made if missing."""
-    existing = [roles.folded(folder.levels) for folder in folders]
+    existing = [levels for folder in folders for levels in roles.spellings(folder)]
     found = []
     for role, names in config.folders.items():
         if Place(Role(role)).is_target:
@@ -152,13 +152,13 @@ def _stated_place(folder: Folder, named: list[tuple[str, Place]]) -> Place | Non
 
     The most exact name wins. Sorting does not reach Junk or Trash below a sorted folder.
     """
-    levels = roles.folded(folder.levels)
+    spellings = roles.spellings(folder)
     covering = []
     for name, place in named:
         own = roles.folded([name])
-        if levels == own:
+        if own in spellings:
             return place
-        if place.role in _COVERS_SUBFOLDERS and levels[: len(own)] == own:
+        if place.role in _COVERS_SUBFOLDERS and own in (each[: len(own)] for each in spellings):
             is_ordinary = roles.guess(folder.levels, folder.use) in (Role.KEEP, Role.ARCHIVE)
             if is_ordinary or place.role == Role.IGNORE:
                 covering.append((len(own), place))

@@ -38,7 +38,7 @@ class RecordingMailbox:
             return FolderChanges({}, [], is_whole=False, cursor=b"")
         return self._real.changes(folder, cursor)
 
-    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope | InputError]:
         return self._real.envelopes(folder, keys)
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:

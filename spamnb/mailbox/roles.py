@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from enum import StrEnum
 
+from spamnb.mailbox import Folder
 from spamnb.mailbox.utf7 import decode_name
 
 
@@ -89,6 +90,11 @@ def folded(levels: Iterable[str]) -> tuple[str, ...]:
     if len(parts) > 1 and parts[0] == Role.INBOX:
         del parts[0]
     return tuple(parts) or (Role.INBOX,)
+
+
+def spellings(folder: Folder) -> set[tuple[str, ...]]:
+    """Return the folded names by which the config may name a folder: its levels, and as shown."""
+    return {folded(folder.levels), folded([folder.name])}
 
 
 def guess(levels: Iterable[str], use: str | None = None) -> Role:

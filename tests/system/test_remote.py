@@ -40,7 +40,7 @@ def test_a_life_of_learning_sorting_dragging_and_undoing(remote, kind):
     provider.add(SPAM[30:33], "Trash", received=LONG_AGO)
     provider.flag(HAM[0], ["\\Deleted"])
     run("watch", proxy.url, "--once")
-    assert learned() == {"ham": 99, "spam": 30}
+    assert learned() == {"ham": 100, "spam": 30}
 
     provider.add([*SPAM[40:44], *HAM[100:103]], flags=["Work"])
     dates = {raw: received for _, raw, _, received in provider.listing()}

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from spamnb import imapurl
 from spamnb.config import Config
@@ -22,11 +22,14 @@ from spamnb.mailbox import (
     Traits,
     roles,
 )
-from spamnb.mailbox.imap.connection import Connection, Refused, Status
+from spamnb.mailbox.imap.connection import Connection
+from spamnb.mailbox.imap.copies import Copies
+from spamnb.mailbox.imap.failures import Failed, Retries
 from spamnb.mailbox.imap.idling import Idler
 from spamnb.mailbox.imap.listing import Listing, cursor_of
 from spamnb.mailbox.imap.moving import ImapMover
 from spamnb.mailbox.imap.reading import Reader
+from spamnb.mailbox.imap.replies import Status
 from spamnb.mailbox.imap.tree import INBOX, FolderTree
 from spamnb.paths import data_folder
 from spamnb.store.database import make_private_folder
@@ -54,8 +57,10 @@ class Imap:
         self._connection = Connection(account, heartbeat)
         self._idler = Idler(Connection(account, heartbeat))
         self._tree = FolderTree(self._connection)
-        self._reader = Reader(self._connection)
-        self._mover = ImapMover(self._connection, self._reader)
+        self._retries = Retries()
+        self._reader = Reader(self._connection, self._retries)
+        self._copies = Copies(self._connection, self._reader)
+        self._mover = ImapMover(self._connection, self._copies, self._tree.all_mail)
         self._folders: list[Folder] = []
         self._generations: dict[str, str] = {}
         self._listings: dict[str, Listing] = {}
@@ -75,7 +80,7 @@ class Imap:
     def folders(self) -> list[Folder]:
         """List the folders, each with its UIDVALIDITY as its generation."""
         self._folders = self._tree.folders()
-        self._fresh = self._connection.statuses([folder.id for folder in self._folders])
+        self._fresh = self._all_statuses()
         self._generations |= {key: str(status.validity) for key, status in self._fresh.items()}
         guessed = {each.id: roles.guess(each.levels, each.use) for each in self._folders}
         self._busy |= {key for key, role in guessed.items() if role == roles.Role.JUNK}
@@ -102,24 +107,29 @@ class Imap:
     def changes(self, folder: str, cursor: bytes | None) -> FolderChanges:
         """Report on a folder since a cursor, which is its status when it was last listed."""
         status = self._fresh.pop(folder, None)
+        retried = self._retries.take_released(folder)
+        if retried:
+            cursor = None
         try:
             if not status or self._must_select(folder, status, cursor):
                 status = self._connection.select(folder).status
             if self._generations.setdefault(folder, str(status.validity)) != str(status.validity):
                 raise NoSuchFolder(f"{folder} was renumbered")
             changes = self._changes(folder, status, cursor)
-        except Refused as error:
-            if folder not in {each.id for each in self._tree.folders()}:
-                raise NoSuchFolder(f"{folder} has gone") from error
-            if folder == INBOX:
+        except Failed as error:
+            if folder == INBOX:  # without which there is nothing to sort
                 raise
-            log.warning("cannot list %s: %s", folder, error)
+            self._pass_over(folder, error)
             return FolderChanges({}, [], is_whole=False, cursor=b"")
         self._reported[folder] = status
-        return changes
+        self._retries.discard(folder)
+        for key in retried - changes.present.keys():
+            self._retries.discard(folder, key)
+        return changes._replace(gone=[*changes.gone, *retried])  # so they count as new
 
-    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
-        return self._reader.envelopes(folder, keys)
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope | InputError]:
+        found = self._reader.summaries(folder, keys).items()
+        return {key: each if isinstance(each, InputError) else each.envelope for key, each in found}
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         return self._reader.fetch(folder, keys)
@@ -131,7 +141,12 @@ class Imap:
 
     def move(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         self._expect_change(folder, to)
-        return self._mover.move(folder, keys, to)
+        views = (roles.Role.ALL_MAIL, roles.Role.SENT, roles.Role.DRAFTS)
+        others = [
+            each.id for each in self._folders if roles.guess(each.levels, each.use) not in views
+        ]
+        others = [each for each in others if each in self._generations]  # the rest fail
+        return self._mover.move(folder, keys, to, others)
 
     def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         self._expect_change(folder, to)
@@ -142,7 +157,8 @@ class Imap:
         deadline = time.monotonic() + seconds
         self._fresh = {}
         while True:
-            if self._has_slept() or time.monotonic() > self._last_full_look + _FULL_LOOK_SECONDS:
+            is_due = time.monotonic() > self._last_full_look + _FULL_LOOK_SECONDS
+            if self._has_slept() or self._retries.release_due() or is_due:
                 self._last_full_look = time.monotonic()
                 return None
             if self._connection.can("IDLE") and self._idler.renew_if_due():
@@ -159,6 +175,7 @@ class Imap:
                 return {INBOX} | self._changed(self._sent, INBOX)
             was_woken = has_news is None
             if was_woken or time.monotonic() >= deadline:
+                self._fresh = {}
                 return set()
 
     def wake(self) -> None:
@@ -182,6 +199,26 @@ class Imap:
     def close(self) -> None:
         self._idler.close()
         self._connection.close()
+
+    def _all_statuses(self) -> dict[str, Status]:
+        """Ask about all folders at once, or each alone if one of them breaks the connection."""
+        folders = [folder.id for folder in self._folders]
+        with suppress(Failed):
+            return self._connection.statuses(folders)
+        found: dict[str, Status] = {}
+        for folder in folders:
+            with suppress(Failed):
+                found |= self._connection.statuses([folder])
+        return found
+
+    def _pass_over(self, folder: str, error: Failed) -> None:
+        """Leave a folder for later, unless it has gone or the server fails altogether."""
+        self._reported.pop(folder, None)
+        if folder not in {each.id for each in self._tree.folders()}:
+            self._retries.discard(folder)
+            raise NoSuchFolder(f"{folder} has gone") from error
+        self._retries.add(folder)
+        log.warning("cannot list %s: %s; it will be tried again", folder, error)
 
     def _must_select(self, folder: str, status: Status, cursor: bytes | None) -> bool:
         """Say whether a folder may have changed, and is not already selected with this status."""
@@ -233,7 +270,8 @@ class Imap:
         if is_whole:
             # Without a modseq, a status does not show a change of flags.
             without_modseq = {key for key, status in self._fresh.items() if not status.modseq}
-            return changed | (without_modseq & self._busy)
+            unanswered = set(asked) - self._fresh.keys()
+            return changed | unanswered | (without_modseq & self._busy)
         if changed:
             self._poll_soon()
         return changed

@@ -1,16 +1,19 @@
 """One connection, made when it is needed. Every failure leaves it as a MailboxError."""
 
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, ProtocolError
-from imapclient.response_parser import parse_fetch_response, parse_response
 
 from spamnb.config import Config
-from spamnb.mailbox import MailboxError, Unreachable
-from spamnb.mailbox.imap import login
+from spamnb.mailbox import MailboxError, Throttled
+from spamnb.mailbox.imap import failures, login, replies
+from spamnb.mailbox.imap.failures import Broken, Refused
+from spamnb.mailbox.imap.keys import UIDS_A_COMMAND
+from spamnb.mailbox.imap.replies import Attributes, Reply, Status, quoted, uid_set
 from spamnb.mailbox.imap.wire import Client
 from spamnb.slicing import sliced
 
@@ -18,36 +21,10 @@ TIMEOUT = 30.0  # seconds of silence. It doubles after a timeout, for a server t
 _LONGEST_TIMEOUT = 240
 _USUAL_BYTES = 4 << 20
 _PIPELINED = 50
+_SHOWN_CHARS = 200
 
-Attributes = dict[bytes, Any]  # of one message, from FETCH
-
-
-class Refused(MailboxError):
-    """The server answered NO or BAD. The connection is still sound."""
-
-
-class Throttled(Unreachable):
-    """The server refuses for now, through no fault of the command."""
-
-
-class Status(NamedTuple):
-    """What changes when a folder does. A number that the server withholds is 0."""
-
-    validity: int
-    next_uid: int
-    count: int  # type: ignore[assignment]
-    modseq: int  # it alone changes with flags
-
-    @classmethod
-    def of(cls, said: Attributes) -> "Status":
-        """Read the answer to a SELECT or to a STATUS."""
-        count = said[b"EXISTS"] if b"EXISTS" in said else said[b"MESSAGES"]
-        return cls(
-            validity=int(said[b"UIDVALIDITY"]),
-            next_uid=int(said.get(b"UIDNEXT", 0)),
-            count=int(count),
-            modseq=int(said.get(b"HIGHESTMODSEQ", 0)),
-        )
+# By account: the wait that its server last named, and when that ends. It outlasts a reload.
+_waits: dict[str | None, tuple[Throttled, float]] = {}
 
 
 class Selection(NamedTuple):
@@ -56,7 +33,26 @@ class Selection(NamedTuple):
     folder: str
     status: Status
     is_writable: bool
-    can_delete: bool
+    lasting_flags: Collection[str] | None  # in lower case, if the server says
+
+    def keeps(self, flag: str) -> bool:
+        """Say whether a flag or keyword that is set here will stay."""
+        if self.lasting_flags is None or flag.lower() in self.lasting_flags:
+            return True
+        return "\\*" in self.lasting_flags and not flag.startswith("\\")
+
+
+class Span(NamedTuple):
+    """The UIDs from one to another, or to the end."""
+
+    first: int = 1
+    last: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.first}:{self.last or '*'}"
+
+
+Uids = Span | list[int]
 
 
 class Connection:
@@ -68,16 +64,36 @@ class Connection:
         self._heartbeat = heartbeat
         self._timeout = TIMEOUT
         self._client: Client | None = None
+        self.host = ""
         self.selection: Selection | None = None
+        self.batch_size = UIDS_A_COMMAND  # or the server's MESSAGELIMIT, if that is lower
+        # Of each folder under its present UIDVALIDITY: the first status that we had, and the last.
+        self.first_status: dict[str, Status] = {}
+        self.last_status: dict[str, Status] = {}
 
     def connect(self) -> Client:
         """Return the client, logging in first if there is none."""
-        if not self._client:
-            self._client = login.logged_in(self._account, self._timeout)
-            if self.can("CONDSTORE") and self.can("ENABLE"):
-                with suppress(Refused), self.talking() as client:
-                    client.enable("CONDSTORE")
-        return self._client
+        wait, end = _waits.get(self._account.url, (None, 0))
+        if wait and time.monotonic() < end:
+            raise Throttled(str(wait), end - time.monotonic())
+        if self._client:
+            return self._client
+        try:
+            client = login.logged_in(self._account, self._timeout)
+        except Throttled as error:
+            raise self._kept(error) from None
+        self._client = client
+        self.host = client.host
+        for capability in client.capabilities():
+            if limit := re.fullmatch(rb"MESSAGELIMIT=([1-9]\d{0,9})", capability):
+                self.batch_size = min(self.batch_size, int(limit[1]))
+        commands = []
+        if self.can("ID"):  # NetEase opens no folder for a client that has not named itself
+            commands.append('ID ("name" "spamnb")')
+        if self.can("CONDSTORE") and self.can("ENABLE"):
+            commands.append("ENABLE CONDSTORE")
+        self.ask(commands)
+        return client
 
     def can(self, capability: str) -> bool:
         return bool(self.connect().has_capability(capability))
@@ -95,18 +111,15 @@ class Connection:
         client.wire.heartbeat = (lambda: None) if is_writing else self._heartbeat
         try:
             yield client
-        except BaseException as error:
-            said = login.words_of(error)[:200]
-            if _is_refusal(error):
-                refusal = Throttled if login.PASSING.search(said) else Refused
-                raise refusal(f"{client.host} refused: {said}") from error
-            self.drop()
+        except Exception as error:
+            failure = self._sorted(error, has_said_bye=client.wire.has_said_bye())
+            if not isinstance(failure, Refused):
+                self.drop()
             if isinstance(error, TimeoutError):
                 self._timeout = min(2 * self._timeout, _LONGEST_TIMEOUT)
-            if isinstance(error, OSError | IMAPClientAbortError):
-                raise Unreachable(f"lost the connection to {client.host}: {said}") from error
-            if isinstance(error, Exception):  # the parser fails in many ways
-                raise MailboxError(f"{client.host} answered in an unknown form: {said}") from error
+            raise failure from error
+        except BaseException:
+            self.drop()
             raise
         else:
             self._timeout = max(TIMEOUT, self._timeout * 0.98, 2 * (time.monotonic() - started))
@@ -116,10 +129,26 @@ class Connection:
                 self.drop()
             client.wire.forget_untagged()  # or unasked news would pile up for ever
 
+    def ask(
+        self, commands: Sequence[str], size: int = 0, *, is_writing: bool = False
+    ) -> list[Reply]:
+        """Send commands in one round trip, and return their replies, refusals included."""
+        answers = []
+        with self.talking(size, is_writing=is_writing) as client:
+            for reply in client.wire.exchange(commands):
+                if not reply.is_ok and failures.wait_in(self.host, reply.text):
+                    raise IMAPClientError(reply.text)  # before a hang-up can hide it
+                answers.append(reply)
+        return answers
+
+    def run(self, command: str, size: int = 0, *, is_writing: bool = False) -> Reply:
+        """Send one command, and raise Refused unless it is answered OK."""
+        return self._accepted(*self.ask([command], size, is_writing=is_writing))
+
     def select(self, folder: str, *, is_writable: bool = False) -> Selection:
         """Select a folder. Leaving the last one in this way expunges nothing, as CLOSE would."""
-        with self.talking() as client:
-            return self._select(client, folder, is_writable=is_writable)
+        [reply] = self.ask([_select_command(folder, is_writable)])
+        return self._note_selection(reply, folder, is_writable)
 
     def selected(self, folder: str, *, is_writable: bool = False) -> Selection:
         """As `select`, but with no round trip if it is selected already."""
@@ -128,22 +157,39 @@ class Connection:
             return now
         return self.select(folder, is_writable=is_writable)
 
-    def fetch(self, uids: str, items: str, size: int) -> dict[int, Attributes]:
-        """Fetch `items` of the selected folder's messages, by UID. Expect about `size` bytes.
+    def fetch(self, uids: Uids, items: str, size: int = 0) -> dict[int, Attributes]:
+        """Fetch `items` of the selected folder's messages, by UID. Expect about `size` bytes."""
+        return self._all_fetched(self.run(_fetch_command(uids, items), size), uids, items, size)
 
-        IMAPClient's own `fetch` takes no range of UIDs.
-        """
-        with self.talking(size) as client:
-            answer, lines = client.wire.uid("FETCH", uids, items)
-            if answer != "OK":
-                raise IMAPClientError(lines[-1])
-            # News of another client's flags has no UID, and would pass for that of another message.
-            found: dict[int, Attributes] = {}
-            for line in _messages(lines):
-                [said] = parse_fetch_response(line, False, uid_is_key=False).values()
-                if b"UID" in said:
-                    found.setdefault(said[b"UID"], {}).update(said)
-            return found
+    def select_and_fetch(
+        self, folder: str, uids: Uids, items: str, size: int = 0, *, is_writable: bool = False
+    ) -> tuple[Selection, dict[int, Attributes]]:
+        """Do both in one round trip. The caller must check the folder's UIDVALIDITY."""
+        commands = [_select_command(folder, is_writable), _fetch_command(uids, items)]
+        selecting, fetching = self.ask(commands, size)
+        selection = self._note_selection(selecting, folder, is_writable)
+        if not selection.status.count:  # some servers refuse "*" in an empty folder
+            return selection, {}
+        return selection, self._all_fetched(self._accepted(fetching), uids, items, size)
+
+    def search(self, criteria: str, size: int = 0) -> list[int]:
+        """Return the UIDs of the selected folder's messages that fit, in order."""
+        found: set[int] = set()
+        span: Span | None = Span()
+        while span:
+            reply = self.run(f"UID SEARCH {f'UID {span} ' if span.last else ''}{criteria}", size)
+            with self._parsing():
+                found.update(replies.searched(reply))
+            span = self._rest_of(span, reply, found)
+        return sorted(found)
+
+    def highest_uid(self, folder: str) -> int:
+        """Select a folder afresh, and return the UID of its last message, or 0."""
+        if not self.select(folder).status.count:
+            return 0
+        reply = self.run("FETCH * (UID)")
+        with self._parsing():
+            return max(replies.fetched(reply))
 
     def statuses(self, folders: Sequence[str], selecting: str | None = None) -> dict[str, Status]:
         """Ask about many folders in one round trip. One that is refused is omitted.
@@ -153,29 +199,17 @@ class Connection:
         current = self.selection.folder if self.selection else None
         if not selecting and current in folders:
             selecting = current
-        if self.can("CONDSTORE"):
-            items = "(UIDVALIDITY UIDNEXT MESSAGES HIGHESTMODSEQ)"
-        else:
-            items = "(UIDVALIDITY UIDNEXT MESSAGES)"
+        items = "UIDVALIDITY UIDNEXT MESSAGES" + (" HIGHESTMODSEQ" if self.can("CONDSTORE") else "")
         others = [folder for folder in folders if folder not in (current, selecting)]
-        batches = list(sliced(others, _PIPELINED)) or [[]]
-        found = {}
-        for number, batch in enumerate(batches, 1):
-            with self.talking() as client:
-                tags = [client.wire.start_command("STATUS", client.quoted(f), items) for f in batch]
-                if selecting and number == len(batches):
-                    try:
-                        found[selecting] = self._select(client, selecting, is_writable=False).status
-                    except IMAPClientAbortError:
-                        raise
-                    except IMAPClientError:
-                        pass  # it has gone
-                for tag in tags:
-                    client.wire.await_completion(tag)
-                said = parse_response(client.wire.untagged("STATUS") or [None])
-                for name, values in zip(said[::2], said[1::2], strict=True):
-                    named = dict(zip(map(bytes.upper, values[::2]), values[1::2], strict=True))
-                    found[folder_id(name)] = Status.of(named)
+        commands = [f"STATUS {quoted(folder)} ({items})" for folder in others]
+        if selecting:
+            commands.append(_select_command(selecting, False))
+        answers = [reply for some in sliced(commands, _PIPELINED) for reply in self.ask(some)]
+        said = {key: each for reply in answers for key, each in replies.statuses(reply).items()}
+        found = {key: self._note_status(key, said[key]) for key in others if key in said}
+        if selecting:
+            with suppress(Refused):  # it has gone
+                found[selecting] = self._note_selection(answers[-1], selecting, False).status
         return found
 
     def drop(self) -> None:
@@ -194,56 +228,90 @@ class Connection:
                 self._client.logout()
         self.drop()
 
-    def _select(self, client: Client, folder: str, *, is_writable: bool) -> Selection:
+    def _sorted(self, error: Exception, *, has_said_bye: bool) -> MailboxError:
+        """Turn an error of the libraries or the system into one of our kinds."""
+        said = login.words_of(error)[:_SHOWN_CHARS]
+        if wait := failures.wait_in(self.host, said, is_about_session=has_said_bye):
+            return self._kept(wait)
+        if isinstance(error, OSError | IMAPClientAbortError):
+            return Broken(f"lost the connection to {self.host}: {said}")
+        if isinstance(error, IMAPClientError) and not isinstance(error, ProtocolError):
+            return Refused(f"{self.host} refused: {said}")
+        return Broken(f"{self.host} answered in an unknown form: {said}")
+
+    def _kept(self, wait: Throttled) -> Throttled:
+        """Keep all of the account's connections silent until a wait is over."""
+        _waits[self._account.url] = wait, time.monotonic() + wait.seconds
+        return wait
+
+    def _accepted(self, reply: Reply) -> Reply:
+        if limit := reply.numbers("MESSAGELIMIT"):
+            self.batch_size = min(self.batch_size, max(limit[0], 1))
+        if not reply.is_ok:
+            raise Refused(f"{self.host} refused: {reply.text[:_SHOWN_CHARS]}")
+        return reply
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the parser fails in many ways
+            said = str(error)[:_SHOWN_CHARS]
+            raise Refused(f"{self.host} answered in an unknown form: {said}") from error
+
+    def _all_fetched(
+        self, reply: Reply, uids: Uids, items: str, size: int
+    ) -> dict[int, Attributes]:
+        """Read the reply to a FETCH, and ask for the rest while the server cuts it short."""
+        found: dict[int, Attributes] = {}
+        while True:
+            with self._parsing():
+                found |= replies.fetched(reply)
+            rest: Uids | None = None
+            if isinstance(uids, Span):
+                rest = self._rest_of(uids, reply, found)
+            elif "MESSAGELIMIT" in reply.untagged:
+                rest = [uid for uid in uids if uid not in found]
+            if not rest or rest == uids:
+                return found
+            uids = rest
+            reply = self.run(_fetch_command(uids, items), size)
+
+    def _rest_of(self, span: Span, reply: Reply, found: Collection[int]) -> Span | None:
+        """Return what is left if the server has stopped at its MESSAGELIMIT.
+
+        It works from the highest UID down, and should name the last that it took (RFC 9738).
+        """
+        if "MESSAGELIMIT" not in reply.untagged:
+            return None
+        lowest = min(reply.numbers("MESSAGELIMIT")[1:2] or found, default=None)
+        if lowest is None or (span.last and lowest > span.last):
+            raise Refused(f"{self.host} cuts its answer short, and does not say where")
+        return Span(span.first, lowest - 1) if lowest > span.first else None
+
+    def _note_selection(self, reply: Reply, folder: str, is_writable: bool) -> Selection:
         self.selection = None
-        said = client.select_folder(folder, readonly=not is_writable)
-        lasting = [flag.lower() for flag in said.get(b"PERMANENTFLAGS", [b"\\deleted"])]
-        self.selection = Selection(folder, Status.of(said), is_writable, b"\\deleted" in lasting)
+        status = replies.selected_status(self._accepted(reply), has_modseqs=self.can("CONDSTORE"))
+        if not status:
+            raise Refused(f"{self.host} does not say what {folder} holds")
+        if is_writable and "READ-ONLY" in reply.untagged:
+            raise Refused(f"{self.host} refused: [READ-ONLY] {folder} cannot be changed")
+        lasting = None
+        if lines := reply.untagged.get("PERMANENTFLAGS"):
+            lasting = re.findall(r"[^\s()]+", replies.text_of(lines[-1]).lower())
+        self.selection = Selection(folder, self._note_status(folder, status), is_writable, lasting)
         return self.selection
 
-
-def _is_refusal(error: BaseException) -> bool:
-    """Say whether the server only declined a command, which leaves the connection sound."""
-    if isinstance(error, Client.ReadOnlyError):  # although imaplib makes it a kind of abort
-        return True
-    is_garbled = isinstance(error, IMAPClientAbortError | ProtocolError)
-    return isinstance(error, IMAPClientError) and not is_garbled
+    def _note_status(self, folder: str, status: Status) -> Status:
+        if self.first_status.setdefault(folder, status).validity != status.validity:
+            self.first_status[folder] = status
+        self.last_status[folder] = status
+        return status
 
 
-def folder_id(name: bytes | int | str | None) -> str:
-    """Return a parsed name as text. INBOX may come in any case, and is returned in capitals.
-
-    The parser takes a name such as 2024 for a number, and NIL for None.
-    """
-    if name is None:
-        return "NIL"
-    text = name.decode(errors="surrogateescape") if isinstance(name, bytes) else str(name)
-    return "INBOX" if text.upper() == "INBOX" else text
+def _select_command(folder: str, is_writable: bool) -> str:
+    return f"{'SELECT' if is_writable else 'EXAMINE'} {quoted(folder)}"
 
 
-def uid_set(uids: Sequence[int]) -> str:
-    """Write UIDs as an IMAP sequence set.
-
-    >>> uid_set([7, 1, 2, 3])
-    '1:3,7'
-    """
-    runs: list[list[int]] = []  # the first and last UID of each
-    for uid in sorted(set(uids)):
-        if runs and runs[-1][-1] == uid - 1:
-            runs[-1][-1] = uid
-        else:
-            runs.append([uid, uid])
-    return ",".join(f"{first}:{last}" if first < last else str(first) for first, last in runs)
-
-
-def _messages(lines: list[Any]) -> Iterator[list[Any]]:
-    """Group the lines of a FETCH by the response that they belong to.
-
-    imaplib gives a tuple for each literal of a response, and then the bytes that end it.
-    """
-    parts = []
-    for line in filter(None, lines):
-        parts.append(line)
-        if isinstance(line, bytes):
-            yield parts
-            parts = []
+def _fetch_command(uids: Uids, items: str) -> str:
+    return f"UID FETCH {uids if isinstance(uids, Span) else uid_set(uids)} {items}"

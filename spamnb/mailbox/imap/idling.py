@@ -7,7 +7,7 @@ import socket
 import time
 from contextlib import suppress
 
-from spamnb.mailbox import LoginRefused, MailboxError
+from spamnb.mailbox import LoginRefused, MailboxError, Throttled
 from spamnb.mailbox.imap.connection import Connection
 from spamnb.mailbox.imap.tree import INBOX
 from spamnb.mailbox.imap.wire import Wire
@@ -29,6 +29,7 @@ class Idler:
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_writer.setblocking(False)
         self.is_idling = False
+        self._wire: Wire | None = None
         self._idling_since = 0.0
         self._not_before = 0.0  # when to try again after a failure
         self._backoff: float = _FIRST_BACKOFF_SECONDS
@@ -47,6 +48,7 @@ class Idler:
             self._connection.selected(INBOX)
             with self._connection.talking() as client:
                 client.idle()
+            self._wire = client.wire
             self.is_idling = True
             self._idling_since = now
         except MailboxError as error:
@@ -55,7 +57,7 @@ class Idler:
 
     def wait(self, seconds: float) -> bool | None:
         """Wait for news. Return whether the inbox has changed, or None if `wake` was called."""
-        wire = self._connection.connect().wire if self.is_idling else None
+        wire = self._wire if self.is_idling else None
         sockets = [self._wake_reader]
         if wire:
             sockets.append(wire.sock)
@@ -93,9 +95,10 @@ class Idler:
             if not (wire.has_input() or _readable([wire.sock], 0)):
                 break
             with self._connection.talking():
-                line = (wire.next_response() or b"").upper()
+                said = wire.next_response() or b""
+                line = said.upper()
                 if not line.startswith(b"* ") or line.startswith(b"* BYE"):
-                    raise wire.abort("it ended the IDLE")
+                    raise wire.abort(f"it ended the IDLE: {said.decode(errors='replace')}")
             if not line.startswith(b"* OK"):  # "Still here"
                 has_news = True
         return has_news
@@ -103,6 +106,8 @@ class Idler:
     def _fail(self, error: MailboxError) -> None:
         """Hang up, and put off the next try for longer each time."""
         self.drop()
+        if isinstance(error, Throttled) and error.seconds:  # that holds for the whole account
+            raise error
         if isinstance(error, LoginRefused):
             self._backoff = _LONGEST_BACKOFF_SECONDS
         if self._backoff > _FIRST_BACKOFF_SECONDS:  # to be cut off once in a while is usual

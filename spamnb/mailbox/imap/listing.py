@@ -1,12 +1,14 @@
 """What is in a folder, and what has changed there, in as few bytes as the server allows."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from spamnb.mailbox import Flag, FolderChanges, flag_for_keyword
-from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Status, folder_id
+from spamnb.mailbox.imap.connection import Connection, Span
+from spamnb.mailbox.imap.failures import Failed, Refused, narrowed
 from spamnb.mailbox.imap.keys import key_of
+from spamnb.mailbox.imap.replies import Attributes, Status, text_of
 from spamnb.slicing import sliced
 
 _NEWEST = 500  # messages, among which nearly all changes fall
@@ -28,7 +30,7 @@ _PLAIN_LABELS = {"\\important", "\\starred"}
 def flags_of(names: tuple[bytes | int, ...]) -> Flag:
     """Read IMAP's flags and keywords. Those that mean nothing to us are dropped."""
     flags = Flag.NONE
-    for name in map(folder_id, names):
+    for name in map(text_of, names):
         flags |= _SYSTEM_FLAGS.get(name.lower()) or flag_for_keyword(name)
     return flags
 
@@ -51,14 +53,10 @@ class Listing:
     def whole(self, status: Status) -> FolderChanges:
         """List every message afresh."""
         self._listed = time.monotonic()
-        found: dict[int, Flag | None] = {}
-        if status.count > _SLICE:
-            with self._connection.talking(12 * status.count) as client:
-                uids = sorted(client.search())
-            for batch in sliced(uids, _SLICE):
-                found |= self._fetch(f"{batch[0]}:{batch[-1]}", _SLICE)
-        elif status.count:
-            found = self._fetch("1:*", status.count)
+        try:
+            found = self._list(status.count)
+        except Refused:
+            found = self._list_warily(status.count)
         if status.count and not found:
             raise Refused("the server counts mail in a folder, but lists none")
         self._flags = found
@@ -70,6 +68,12 @@ class Listing:
 
         The cheapest question comes first, until the folder's count of messages is explained.
         """
+        try:
+            return self._since(status)
+        except Refused:
+            return self.whole(status)
+
+    def _since(self, status: Status) -> FolderChanges:
         before = self.status
         has_modseqs = bool(before.modseq and status.modseq >= before.modseq)
         is_stale = not has_modseqs and time.monotonic() > self._listed + _STALE_SECONDS
@@ -78,11 +82,11 @@ class Listing:
         flags = dict(self._flags)
         changed = {}
         if has_modseqs:
-            changed = self._fetch("1:*", status.count, f" (CHANGEDSINCE {before.modseq})")
+            changed = self._fetch(Span(), status.count, f" (CHANGEDSINCE {before.modseq})")
             flags |= changed
         if not has_modseqs or not _adds_up(flags, status):
             first = sorted(self._flags)[-_NEWEST:][0]
-            newest = self._fetch(f"{first}:*", status.count)
+            newest = self._fetch(Span(first), status.count)
             changed |= newest
             flags = {uid: each for uid, each in flags.items() if uid < first} | newest
         if not _adds_up(flags, status):
@@ -92,8 +96,33 @@ class Listing:
         self.status = status
         return self._changes({uid: flags[uid] for uid in changed if uid in flags}, gone)
 
-    def _fetch(self, uids: str, count: int, modifier: str = "") -> dict[int, Flag | None]:
-        """Return the flags of a range of UIDs, which holds at most about `count` messages."""
+    def _list(self, count: int) -> dict[int, Flag | None]:
+        if count <= _SLICE:
+            return self._fetch(Span(), count) if count else {}
+        found: dict[int, Flag | None] = {}
+        for batch in sliced(self._connection.search("ALL", 12 * count), _SLICE):
+            found |= self._fetch(Span(batch[0], batch[-1]), _SLICE)
+        return found
+
+    def _list_warily(self, count: int) -> dict[int, Flag | None]:
+        """List all but the messages that make the server refuse. Those stay as we knew them."""
+
+        def attempt(batch: Sequence[int]) -> dict[int, Flag | None]:
+            return self._fetch(Span(batch[0], batch[-1]), len(batch))
+
+        found: dict[int, Flag | None] = {}
+        for some in sliced(self._connection.search("ALL", 12 * count), _SLICE):
+            for [uid, *_], said in narrowed(some, attempt):
+                if not isinstance(said, Failed):
+                    found |= said
+                elif not isinstance(said, Refused):  # the folder is no longer selected
+                    raise said
+                elif uid in self._flags:
+                    found[uid] = self._flags[uid]
+        return found
+
+    def _fetch(self, uids: Span, count: int, modifier: str = "") -> dict[int, Flag | None]:
+        """Return the flags of a span of UIDs, which holds at most about `count` messages."""
         found = self._connection.fetch(uids, self._items + modifier, _BYTES_EACH * count)
         return {uid: _shown(found[uid]) for uid in sorted(found) if b"FLAGS" in found[uid]}
 
@@ -111,7 +140,7 @@ class Listing:
 def _shown(said: Attributes) -> Flag | None:
     """Return a message's flags, or None if a Gmail label shows it in another folder."""
     labels = {
-        folder_id(label).lower().replace("\\\\", "\\") for label in said.get(b"X-GM-LABELS") or ()
+        text_of(label).lower().replace("\\\\", "\\") for label in said.get(b"X-GM-LABELS") or ()
     }
     return None if labels - _PLAIN_LABELS else flags_of(said[b"FLAGS"])
 

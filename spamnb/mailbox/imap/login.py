@@ -12,10 +12,9 @@ from spamnb import imapurl
 from spamnb.config import Config
 from spamnb.imapurl import ImapUrl
 from spamnb.mailbox import LoginRefused, MailboxError, Unreachable
-from spamnb.mailbox.imap import providers, secret, tls
+from spamnb.mailbox.imap import failures, providers, secret, tls
 from spamnb.mailbox.imap.wire import Client
 
-PASSING = re.compile(r"\[(?:UNAVAILABLE|LIMIT|INUSE|THROTTLED)\]|too many simultaneous", re.I)
 _SHOWN_CHARS = 200
 
 
@@ -106,13 +105,15 @@ def _log_in(client: Client, user: str, password: str, *, is_token: bool) -> None
 
 
 def _failure(error: Exception, client: Client, account: Config, password: str) -> MailboxError:
-    """Explain a failed login: LoginRefused if the server meant it, and otherwise Unreachable."""
+    """Explain a failed login: LoginRefused if the server meant it, and else a kind that passes."""
     url = imapurl.parse(account.url or "")
     cause = error.__context__ if isinstance(error.__context__, IMAPClientError) else error
     said = _censored(words_of(cause), password)[:_SHOWN_CHARS]
     has_said_no = isinstance(cause, IMAPClientError) and not isinstance(cause, IMAPClientAbortError)
     is_refusal = has_said_no or client.wire.has_said_bye()  # some hang up on a wrong password
-    if not is_refusal or PASSING.search(said):
+    if wait := failures.wait_in(url.host, said, is_about_session=True):
+        return wait
+    if not is_refusal:
         return Unreachable(f"{url.host} cannot log us in just now: {said}")
     if account.oauth:
         cure = (

@@ -1,183 +1,248 @@
 """Move mail on the server: by MOVE, or else by a copy and then the original's removal.
 
-Nothing is uploaded. An original is removed only by its UID, and only once its copy exists.
+A message has moved once it has left its folder and is found in the other. The server's OK does not
+prove that, and its COPYUID is never read: Yahoo pairs the UIDs wrongly.
 """
 
-import hashlib
-import re
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
-from itertools import islice
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
-from spamnb.mailbox import Envelope, Fetched, Flag, Key, MoveRefused, NoSuchFolder
-from spamnb.mailbox.imap.connection import Connection, Refused, uid_set
-from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current, key_of
-from spamnb.mailbox.imap.listing import flags_of
-from spamnb.mailbox.imap.reading import Reader
+from spamnb.mailbox import Flag, Key, MoveRefused, NoSuchFolder
+from spamnb.mailbox.imap.connection import Connection
+from spamnb.mailbox.imap.copies import DELETED, Copies
+from spamnb.mailbox.imap.failures import Broken, Failed, Refused, narrowed
+from spamnb.mailbox.imap.keys import uid_of
+from spamnb.mailbox.imap.reading import Summary
+from spamnb.mailbox.imap.replies import Status, quoted, uid_set
 from spamnb.slicing import sliced
 
-_DAY = 86400
+_LOOK_BACK = 20  # of the target's latest arrivals, among which a rival's copy may be
+
+Moved = dict[Key, Key | None]
+
+log = logging.getLogger("spamnb")
+
+
+class _Unsplittable(Exception):
+    """Carries a failure past `narrowed`, since trying fewer messages is useless or unsafe."""
+
+    def __init__(self, error: Failed) -> None:
+        self.error = error
 
 
 class ImapMover:
     """Makes an IMAP mailbox's moves, and finishes those that broke off."""
 
-    def __init__(self, connection: Connection, reader: Reader) -> None:
+    def __init__(self, connection: Connection, copies: Copies, all_mail: Collection[str]) -> None:
+        """`all_mail` is Gmail's folder that still shows mail after it was moved out."""
+        self._all_mail = all_mail
         self._connection = connection
-        self._reader = reader
+        self._copies = copies
+        self._placed: dict[str, set[Key]] = {}  # the latest copies that we made in each folder
 
-    def move(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key | None]:
-        """Move the copies that are there and not flagged as deleted. Answers as `Mailbox.move`."""
-        moved: dict[Key, Key | None] = {}
+    def move(self, folder: str, keys: Sequence[Key], to: str, others: Sequence[str]) -> Moved:
+        """Answers as `Mailbox.move`. The owner may meanwhile file the mail in one of `others`."""
+        moved: Moved = {}
+        refusal = None
+        attempt = partial(self._attempt, folder, to, others, moved)
         try:
-            selection = self._connection.selected(folder, is_writable=True)
-            if not (self._connection.can("MOVE") or selection.can_delete):
-                raise Refused(f"the server lets us remove no mail from {folder}")
-            uids = current(keys, selection.status.validity)
-            for batch in sliced(list(uids), UIDS_A_COMMAND):
-                flags = self._flags(batch)
-                live = [uid for uid in flags if Flag.DELETED not in flags[uid]]
-                if live:
-                    moved |= {uids[uid]: key for uid, key in self._move(live, to).items()}
+            for some in sliced(keys, self._connection.batch_size):
+                for _, failure in narrowed(some, attempt):
+                    refusal = failure or refusal
+        except _Unsplittable as stop:
+            refusal = stop.error
         except Refused as error:
-            if "[TRYCREATE]" in str(error) or "[NONEXISTENT]" in str(error):
-                raise NoSuchFolder(str(error)) from error
-            raise MoveRefused(f"cannot move mail to {to}: {error}") from error
+            refusal = error
+        if isinstance(refusal, Broken):
+            raise refusal
+        if isinstance(refusal, Refused) and refusal.lacks_folder:
+            raise NoSuchFolder(str(refusal))
+        if refusal:
+            raise MoveRefused(f"cannot move mail to {to}: {refusal}", moved)
         return moved
 
-    def finish(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key | None]:
+    def finish(self, folder: str, keys: Sequence[Key], to: str) -> Moved:
         """Remove the originals whose copies were made. Answers as `Mailbox.finish_moves`.
 
         If the owner has flagged an original since, our copy is removed instead.
         """
+        if folder in self._all_mail:
+            return {}
+        copies = self._copies
         try:
-            originals = self._listed(folder, keys)
-            twins = self._twins(folder, list(originals), to)
-            copies = self._listed(to, list(twins.values()))
-            done: dict[Key, Key | None] = {}
-            outdated = []
+            flags = copies.flags(folder, keys)
+            originals = copies.summaries(folder, list(flags))
+            if not originals:
+                return {}
+            twins = copies.twins(
+                folder, originals, to, copies.received_with(to, originals.values())
+            )
+            theirs = copies.live(to, twins.values())
+            done = {}
+            outdated = {}
             for key, twin in twins.items():
-                if twin not in copies or Flag.DELETED in copies[twin]:
+                if twin not in theirs:
                     continue
-                gained = originals[key] & ~Flag.RECENT & ~copies[twin]
-                if gained and Flag.DELETED not in originals[key]:
-                    outdated.append(twin)
+                if flags[key] & ~theirs[twin] and Flag.DELETED not in flags[key]:
+                    outdated[twin] = key
                 else:
                     done[key] = twin
-            self._remove_from(to, outdated)
-            self._remove_from(folder, list(done))
+            copies.remove_twins(to, outdated, folder)
+            removed = copies.remove_twins(folder, done, to)
+            if copies.live(folder, removed):
+                raise Refused("the server says that it removed the original, but has not")
         except Refused as error:
             raise MoveRefused(f"cannot finish moving mail to {to}: {error}") from error
-        return done
+        self._placed.setdefault(to, set()).update(done.values())
+        return {key: done[key] for key in removed}
 
-    def _move(self, uids: list[int], to: str) -> dict[int, Key | None]:
-        """Move mail out of the selected folder, and map each UID to its new key, if known."""
-        can_move = self._connection.can("MOVE")
-        with self._connection.talking(is_writing=True) as client:
-            if can_move:
-                client.move(uid_set(uids), to)
+    def _attempt(
+        self, folder: str, to: str, others: Sequence[str], moved: Moved, keys: Sequence[Key]
+    ) -> Refused | None:
+        """Move one batch, and add to `moved`. Return a failure if any message has stayed."""
+        try:
+            if self._connection.can("MOVE"):
+                stayed = self._by_move(folder, keys, to, moved)
             else:
-                client.copy(uid_set(uids), to)
-            reports = client.wire.untagged("COPYUID")
-        new = {old: key for report in reports for old, key in _copied(report, uids)}
-        moved: dict[int, Key | None] = {**new} if new else dict.fromkeys(uids)
-        if not can_move:
-            self._remove(list(moved))
+                stayed = self._by_copy(folder, keys, to, others, moved)
+        except Failed as error:
+            if isinstance(error, Refused) and not error.blames_folder:
+                raise
+            raise _Unsplittable(error) from error
+        return Refused("the server says that it moved mail, but has not") if stayed else None
+
+    def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> bool:
+        """Return whether any message has stayed."""
+        first_uid, _ = self._horizons(to)
+        originals = self._originals(folder, keys)
+        if not originals:
+            return False
+        self._transfer("MOVE", originals, to)
+        stayed = {} if folder in self._all_mail else self._copies.live(folder, originals)
+        left = {key: each for key, each in originals.items() if key not in stayed}
+        moved |= self._located(left, to, self._arrivals(to, first_uid))
+        return bool(stayed)
+
+    def _by_copy(
+        self, folder: str, keys: Sequence[Key], to: str, others: Sequence[str], moved: Moved
+    ) -> bool:
+        """Return whether any message has stayed. Between the steps, anyone may move it too."""
+        copies = self._copies
+        others = [each for each in others if each not in (folder, to)]
+        before = self._connection.statuses([*others, to])
+        first_uid, new_from = self._horizons(to)
+        originals = self._originals(folder, keys)
+        if not originals:
+            return False
+        if not self._connection.selected(folder, is_writable=True).keeps(DELETED):
+            raise Refused(f"[NOPERM] the server lets us remove no mail from {folder}")
+        self._transfer("COPY", originals, to)
+
+        try:  # from here on, a second attempt would make a second copy
+            made = _by_names(self._arrivals(to, new_from))
+            copied = [
+                key
+                for names, own in _by_names(originals).items()
+                if len(made.get(names, ())) >= len(own)
+                for key in own
+            ]
+            now = copies.live(folder, copied, is_writable=True)
+            reflagged = [key for key in now if now[key] != originals[key].flags]
+            unchanged = [key for key in now if key not in reflagged]
+            copies.store(folder, unchanged, "+", DELETED)
+            copies.expunge(folder, unchanged)
+            stayed = copies.live(folder, unchanged)
+            moved |= self.finish(folder, reflagged, to)
+
+            left = {key: originals[key] for key in copied if key not in (*stayed, *reflagged)}
+            self._give_way(to, new_from, {key: before[key] for key in others if key in before})
+            moved |= self._located(left, to, self._arrivals(to, first_uid))
+        except Failed as error:
+            raise _Unsplittable(error) from error
+        return bool(stayed) or len(copied) < len(originals)
+
+    def _originals(self, folder: str, keys: Sequence[Key]) -> dict[Key, Summary]:
+        """Describe the copies that are there to be moved, and leave their folder selected."""
+        known = self._copies.summaries(folder, keys)
+        live = self._copies.live(folder, keys, is_writable=True)
+        if live.keys() - known.keys():
+            raise Refused("the server does not describe a message, so its move cannot be checked")
+        return {key: known[key]._replace(flags=flags) for key, flags in live.items()}
+
+    def _transfer(self, verb: str, originals: Mapping[Key, Summary], to: str) -> None:
+        uids = uid_set(map(uid_of, originals))
+        self._connection.run(f"UID {verb} {uids} {quoted(to)}", is_writing=True)
+
+    def _horizons(self, to: str) -> tuple[int, int]:
+        """Return the UIDs in the target from which a rival's copies may lie, and ours will.
+
+        The first reaches a little way back, but not to before we first saw the folder.
+        """
+        connection = self._connection
+        status = connection.last_status.get(to) or connection.select(to).status
+        next_uid = status.next_uid or connection.highest_uid(to) + 1
+        first_seen = connection.first_status[to].next_uid or next_uid
+        return max(first_seen, next_uid - _LOOK_BACK), next_uid
+
+    def _arrivals(self, to: str, first_uid: int) -> dict[Key, Summary]:
+        """Describe the target's latest copies, less those that our earlier moves made."""
+        placed = {key for key in self._placed.get(to, ()) if uid_of(key) >= first_uid - _LOOK_BACK}
+        self._placed[to] = placed
+        found = self._copies.arrivals(to, first_uid)
+        return {key: each for key, each in found.items() if key not in placed}
+
+    def _located(
+        self, originals: Mapping[Key, Summary], to: str, arrivals: Mapping[Key, Summary]
+    ) -> Moved:
+        """Find each message among the target's arrivals. One that is not there went elsewhere."""
+        moved: Moved = {}
+        arrived = _by_names(arrivals)
+        for names, own in _by_names(originals).items():
+            found = arrived.get(names, [])
+            if len(found) > len(own):
+                found = self._without_doubles(to, {key: arrivals[key] for key in found}, len(own))
+            self._placed[to].update(found)
+            if len(own) == len(found) == 1:
+                moved[own[0]] = found[0]
+            elif found:  # look-alikes, which only a download can tell apart
+                moved |= dict.fromkeys(own)
         return moved
 
-    def _remove(self, uids: Sequence[int]) -> None:
-        """Flag mail in the selected folder as deleted, and expunge just that if the server can.
+    def _without_doubles(self, to: str, found: dict[Key, Summary], wanted: int) -> list[Key]:
+        """Remove what is doubled because two programs moved it at once, and return the rest.
 
-        A plain EXPUNGE would also destroy what the owner's clients flagged, so without UIDPLUS the
-        originals stay behind, flagged as deleted.
+        The oldest copies stay, so both come to the same choice.
         """
-        with self._connection.talking(is_writing=True) as client:
-            client.delete_messages(uid_set(uids), silent=True)
-        if self._connection.can("UIDPLUS"):
-            with self._connection.talking(is_writing=True) as client:
-                client.uid_expunge(uid_set(uids))
-
-    def _flags(self, uids: Sequence[int]) -> dict[int, Flag]:
-        """Fetch the flags of mail in the selected folder. What has vanished is omitted."""
-        said: dict[int, dict[bytes, tuple[bytes, ...]]] = {}
-        for batch in sliced(uids, UIDS_A_COMMAND):
-            said |= self._connection.fetch(uid_set(batch), "(FLAGS)", 0)
-        return {uid: flags_of(said[uid][b"FLAGS"]) for uid in uids if b"FLAGS" in said.get(uid, ())}
-
-    def _listed(self, folder: str, keys: Sequence[Key]) -> dict[Key, Flag]:
-        """Select a folder afresh, and return the flags of those copies that are still there."""
-        if not keys:
-            return {}
-        uids = current(keys, self._connection.select(folder).status.validity)
-        return {uids[uid]: flags for uid, flags in self._flags(list(uids)).items()}
-
-    def _remove_from(self, folder: str, keys: Sequence[Key]) -> None:
-        for batch in sliced(keys, UIDS_A_COMMAND):
-            validity = self._connection.selected(folder, is_writable=True).status.validity
-            if uids := list(current(batch, validity)):
-                self._remove(uids)
-
-    def _twins(self, folder: str, keys: Sequence[Key], to: str) -> dict[Key, Key]:
-        """Pair originals with live copies in the target that have their date and very bytes."""
-        originals = self._reader.envelopes(folder, keys)
-        if not originals:
-            return {}
-        validity = self._connection.select(to).status.validity
-        earliest = max(min(each.received for each in originals.values()) - _DAY, 0)
-        with self._connection.talking() as client:
-            uids = client.search(
-                ["UNDELETED", "SINCE", datetime.fromtimestamp(earliest, UTC).date()]
+        oldest = dict(list(found.items())[:wanted])
+        later = {key: each for key, each in found.items() if key not in oldest}
+        doubles = {
+            key: twin
+            for key, twin in self._copies.twins(to, later, to, oldest).items()
+            if not found[key].flags & ~found[twin].flags & ~Flag.RECENT
+        }
+        if removed := self._copies.remove_twins(to, doubles, to):
+            log.warning(
+                "another program moved the same message to %s, so the second copy was removed; "
+                "if another spamnb is watching this account, stop one of them",
+                to,
             )
-        theirs = self._reader.envelopes(to, [key_of(validity, uid) for uid in sorted(uids)])
-        shared = set(map(_date_and_size, originals.values())) & set(
-            map(_date_and_size, theirs.values())
-        )
-        copies: dict[bytes, list[Key]] = {}
-        for key, hashed in self._hashes(to, theirs, shared):
-            copies.setdefault(hashed, []).append(key)
-        twins = {}
-        for key, hashed in self._hashes(folder, originals, shared):
-            if copies.get(hashed):
-                twins[key] = copies[hashed].pop()
-        return twins
+        return [key for key in found if key not in removed]
 
-    def _hashes(
-        self, folder: str, envelopes: dict[Key, Envelope], wanted: set[tuple[float, int]]
-    ) -> list[tuple[Key, bytes]]:
-        """Download the copies that have a wanted date and size, and hash each with its date."""
-        keys = [key for key, each in envelopes.items() if _date_and_size(each) in wanted]
-        return [
-            (key, hashlib.sha256(b"%d %b" % (mail.received, mail.raw)).digest())
-            for key, mail in self._reader.fetch(folder, keys)
-            if isinstance(mail, Fetched)
-        ]
+    def _give_way(self, to: str, first_uid: int, before: Mapping[str, Status]) -> None:
+        """Remove our copy of any message that the owner has filed elsewhere since `before`."""
+        for folder, status in self._connection.statuses(list(before)).items():
+            was = before[folder]
+            if status.validity == was.validity and status[:3] != was[:3]:
+                first_new = was.next_uid or self._connection.highest_uid(folder) or 1
+                theirs = self._copies.arrivals(folder, first_new)
+                ours = self._arrivals(to, first_uid) if theirs else {}
+                self._copies.remove_twins(to, self._copies.twins(to, ours, folder, theirs), folder)
 
 
-def _date_and_size(envelope: Envelope) -> tuple[float, int]:
-    """Return what any two copies of a message share, and is known without a download."""
-    return envelope.received, envelope.size
-
-
-def _copied(report: bytes | None, asked: list[int]) -> list[tuple[int, Key]]:
-    """Read a COPYUID. One that makes no sense counts as withheld.
-
-    >>> _copied(b"9 4,6:7 1:3", [4, 6, 7]), _copied(b"9 1:4000000000 5", [1])
-    ([(4, b'9:1'), (6, b'9:2'), (7, b'9:3')], [])
-    """
-    parts = re.fullmatch(rb"(\d{1,20}) ([\d:,]+) ([\d:,]+)", report or b"")
-    if not parts:
-        return []
-    validity, old_set, new_set = parts.groups()
-    most = len(asked) + 1  # enough to see that a range is too long
-    old = list(islice(_expanded(old_set), most))
-    new = list(islice(_expanded(new_set), most))
-    if len(old) != len(new) or not set(old) <= set(asked):
-        return []
-    return [(uid, key_of(int(validity), copy)) for uid, copy in zip(old, new, strict=True)]
-
-
-def _expanded(uids: bytes) -> Iterable[int]:
-    """Yield each UID of a set such as 4,6:7."""
-    for first, last in re.findall(rb"(\d{1,10})(?::(\d{1,10}))?", uids):
-        low, high = sorted((int(first), int(last or first)))
-        yield from range(low, high + 1)
+def _by_names(copies: Mapping[Key, Summary]) -> dict[bytes, list[Key]]:
+    """Group the copies whose naming header fields are the same."""
+    groups: dict[bytes, list[Key]] = {}
+    for key, each in copies.items():
+        groups.setdefault(each.names, []).append(key)
+    return groups

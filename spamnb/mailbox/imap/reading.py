@@ -2,139 +2,137 @@
 
 import hashlib
 import logging
+import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from spamnb.errors import InputError
 from spamnb.limits import MAX_MESSAGE_BYTES
-from spamnb.mailbox import Arrival, Envelope, Fetched, Flag, Key, MailboxError, NoSuchFolder
-from spamnb.mailbox.imap.connection import Attributes, Connection, Refused, Throttled, uid_set
-from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current
+from spamnb.mailbox import Arrival, Envelope, Fetched, Flag, Key, NoSuchFolder
+from spamnb.mailbox.imap.connection import Connection
+from spamnb.mailbox.imap.failures import Failed, Refused, Retries, narrowed
+from spamnb.mailbox.imap.keys import UIDS_A_COMMAND, current, uid_of
 from spamnb.mailbox.imap.listing import flags_of
+from spamnb.mailbox.imap.replies import Attributes
+from spamnb.mailbox.imap.tree import INBOX
 from spamnb.slicing import sliced
 
-_ENVELOPE_ITEMS = (
+SUMMARY_ITEMS = (
     "(FLAGS INTERNALDATE RFC822.SIZE BODY.PEEK[HEADER.FIELDS (MESSAGE-ID FROM TO DATE SUBJECT)])"
 )
-_ENVELOPE_BYTES = 1 << 16  # for each message, at the very most
+SUMMARY_BYTES = 1 << 16  # for each message, at the very most
+_REMEMBERED = 3 * UIDS_A_COMMAND  # summaries: those of the batches that are being sorted
 _BYTES_A_COMMAND = 4 << 20
 _DELIVERY_SECONDS = 300  # allows for polling, and for a server whose clock is a little off
-_MOST_DROPS = 3  # so many messages in a row cannot each be to blame
-_MOST_REFUSALS = 40
 
 log = logging.getLogger("spamnb")
+
+
+class Summary(NamedTuple):
+    """What a server tells of a copy, in answer to SUMMARY_ITEMS."""
+
+    names: bytes  # a hash of the header fields that name it, which any copy of it shares
+    flags: Flag
+    envelope: Envelope
 
 
 class Reader:
     """Reads mail for the Mailbox, in batches, so that one damaged message stops no other."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, retries: Retries) -> None:
         self._connection = connection
-        self._latest: dict[tuple[str, Key], Envelope] = {}  # saves a download a round trip
+        self._retries = retries
+        self._latest: dict[tuple[str, Key], Summary] = {}  # saves round trips
 
-    def envelopes(self, folder: str, keys: Sequence[Key]) -> dict[Key, Envelope]:
-        """Return the envelope of each copy that still exists."""
-        uids = self._uids(folder, keys)
-        found = {}
-        for batch in sliced(list(uids), UIDS_A_COMMAND):
-            said = self._ask(folder, batch, _ENVELOPE_ITEMS)
-            for uid in batch:
-                if b"RFC822.SIZE" in said.get(uid, ()):
-                    found[uids[uid]] = _envelope_of(said[uid], folder, uids[uid])
-        self._latest = {(folder, key): each for key, each in found.items()}
+    def summaries(self, folder: str, keys: Sequence[Key]) -> dict[Key, Summary | InputError]:
+        """Describe each copy that still exists, or say why the server does not."""
+        found: dict[Key, Summary | InputError] = {}
+        for key, said in self._ask(folder, keys, SUMMARY_ITEMS, lambda key: SUMMARY_BYTES):
+            if isinstance(said, Failed):
+                found[key] = self._passed_over(folder, key, str(said))
+            elif summary := summary_of(said, folder, key):
+                found[key] = self._latest[folder, key] = summary
+            else:  # it has vanished, or the retry will show that it has not
+                self._retries.add(folder, key)
+        for oldest in list(self._latest)[:-_REMEMBERED]:
+            del self._latest[oldest]
         return found
+
+    def remembered(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Summary | InputError]:
+        """As `summaries`, but they may be old, and of copies that have since vanished."""
+        if all((folder, key) in self._latest for key in keys):
+            return {key: self._latest[folder, key] for key in keys}
+        return self.summaries(folder, keys)
 
     def heads(
         self, folder: str, keys: Sequence[Key], fields: Sequence[str]
     ) -> Iterator[tuple[Key, bytes]]:
         """Yield the named header fields of each copy that can be read."""
         items = f"(BODY.PEEK[HEADER.FIELDS ({' '.join(fields).upper()})])"
-        uids = self._uids(folder, keys) if keys else {}
-        for batch in sliced(list(uids), UIDS_A_COMMAND):
-            said = self._ask(folder, batch, items)
-            yield from ((uids[uid], _head(said[uid])) for uid in batch if uid in said)
+        for key, said in self._ask(folder, keys, items, lambda key: SUMMARY_BYTES):
+            if isinstance(said, Failed):
+                log.warning("%s", _unreadable(folder, key, str(said)))
+            elif said:
+                yield key, _head(said)
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         """Yield each copy that still exists, whole, or the reason why it cannot be read."""
-        envelopes = {
-            key: self._latest[folder, key] for key in keys if (folder, key) in self._latest
-        }
-        if len(envelopes) < len(keys):
-            envelopes = self.envelopes(folder, keys)
-        for batch in _by_size(envelopes):
-            if envelopes[batch[0]].size > MAX_MESSAGE_BYTES:
-                yield batch[0], _unreadable(folder, batch[0], "it is over the size limit")
-                continue
-            try:
-                yield from self._download(folder, {key: envelopes[key] for key in batch})
-            except (NoSuchFolder, Throttled):
-                raise
-            except MailboxError:
-                yield from self._one_by_one(folder, {key: envelopes[key] for key in batch})
-
-    def _ask(self, folder: str, uids: Sequence[int], items: str) -> dict[int, Attributes]:
-        """Fetch small items of many messages, leaving out any message that the server refuses.
-
-        One damaged message makes a server refuse them all, so it is sought by halving.
-        """
-        said: dict[int, Attributes] = {}
-        batches = [uids]
-        refusals = 0
-        while batches:
-            batch = batches.pop()
-            try:
-                said |= self._connection.fetch(uid_set(batch), items, _ENVELOPE_BYTES * len(batch))
-            except Refused as error:
-                refusals += 1
-                if refusals == _MOST_REFUSALS:  # so no single message is to blame
-                    raise
-                if len(batch) > 1:
-                    half = len(batch) // 2
-                    batches += [batch[:half], batch[half:]]
-                else:
-                    log.warning("UID %d in %s stays where it is: %s", batch[0], folder, error)
-        return said
-
-    def _one_by_one(
-        self, folder: str, envelopes: dict[Key, Envelope]
-    ) -> Iterator[tuple[Key, Fetched | InputError]]:
-        """Download each message by itself, after their batch has failed.
-
-        A server may refuse a damaged message, or hang up on it. That must not stop the rest.
-        """
-        drops = 0
-        for key, envelope in envelopes.items():
-            self._uids(folder, [])  # if this fails too, no message is to blame
-            try:
-                yield from self._download(folder, {key: envelope})
-                drops = 0
-            except MailboxError as error:
-                if not isinstance(error, Refused):
-                    drops += 1
-                if drops >= _MOST_DROPS or isinstance(error, Throttled):
-                    raise
-                self._uids(folder, [])
-                yield key, _unreadable(folder, key, str(error))
-
-    def _download(
-        self, folder: str, envelopes: dict[Key, Envelope]
-    ) -> list[tuple[Key, Fetched | InputError]]:
-        """Download messages by one command. Those that have vanished are omitted."""
-        uids = self._uids(folder, list(envelopes))
-        if not uids:
-            return []
-        size = 2 * sum(each.size for each in envelopes.values())  # Exchange only estimates sizes
-        said = self._connection.fetch(uid_set(list(uids)), "(BODY.PEEK[])", size)
-        found: list[tuple[Key, Fetched | InputError]] = []
-        for uid, key in uids.items():
-            if b"BODY[]" not in said.get(uid, ()):
-                continue
-            raw = said[uid][b"BODY[]"]
-            if raw and isinstance(raw, bytes):
-                found.append((key, Fetched(raw, envelopes[key].received, envelopes[key].arrival)))
+        envelopes = {}
+        for key, summary in self.remembered(folder, keys).items():
+            if isinstance(summary, InputError):
+                yield key, summary
+            elif summary.envelope.size > MAX_MESSAGE_BYTES:
+                yield key, _unreadable(folder, key, "it is over the size limit")
             else:
-                found.append((key, _unreadable(folder, key, "the server sends it empty")))
-        return found
+                envelopes[key] = summary.envelope
+
+        def size_of(key: Key) -> int:
+            return 2 * envelopes[key].size  # Exchange only estimates sizes
+
+        for batch in _by_size(envelopes):
+            for key, said in self._ask(folder, batch, "(BODY.PEEK[])", size_of):
+                if isinstance(said, Failed):
+                    yield key, self._passed_over(folder, key, str(said))
+                elif b"BODY[]" not in said:
+                    self._retries.add(folder, key)
+                elif said[b"BODY[]"] and isinstance(said[b"BODY[]"], bytes):
+                    self._retries.discard(folder, key)
+                    _, _, received, arrival = envelopes[key]
+                    yield key, Fetched(said[b"BODY[]"], received, arrival)
+                else:
+                    yield key, self._passed_over(folder, key, "the server sends it empty")
+
+    def _ask(
+        self, folder: str, keys: Sequence[Key], items: str, size_of: Callable[[Key], int]
+    ) -> Iterator[tuple[Key, Attributes | Failed]]:
+        """Fetch items of many messages. Nothing is said of one that has vanished."""
+
+        def attempt(batch: Sequence[Key]) -> dict[int, Attributes]:
+            uids = list(self._uids(folder, batch))
+            return self._connection.fetch(uids, items, sum(map(size_of, batch))) if uids else {}
+
+        valid = list(self._uids(folder, keys).values()) if keys else []
+        for some in sliced(valid, self._connection.batch_size):
+            for batch, said in narrowed(some, attempt, lambda: self._sends_other_mail(folder)):
+                for key in batch:
+                    yield key, said if isinstance(said, Failed) else said.get(uid_of(key), {})
+
+    def _sends_other_mail(self, folder: str) -> bool:
+        """Ask for one byte of a few other messages, to learn whether the server sends any."""
+        for name in dict.fromkeys([folder, INBOX]):
+            count = self._connection.selected(name).status.count
+            for number in (count, random.randint(1, count)) if count else ():
+                with suppress(Failed):
+                    self._connection.selected(name)
+                    self._connection.run(f"FETCH {number} (BODY.PEEK[]<0.1>)")
+                    return True
+        return False
+
+    def _passed_over(self, folder: str, key: Key, cause: str) -> InputError:
+        self._retries.add(folder, key)
+        return _unreadable(folder, key, f"{cause}; it will be tried again")
 
     def _uids(self, folder: str, keys: Sequence[Key]) -> dict[int, Key]:
         """Select the folder, and return the keys that are still valid there, by UID."""
@@ -144,27 +142,28 @@ class Reader:
             raise NoSuchFolder(str(error)) from error
 
 
-def _head(said: Attributes) -> bytes:
-    """Return the fetched header fields. Servers spell the list of fields in their own ways."""
-    heads = (value for name, value in said.items() if name.startswith(b"BODY["))
-    return next((head for head in heads if isinstance(head, bytes)), b"")
-
-
-def _envelope_of(said: Attributes, folder: str, key: Key) -> Envelope:
-    """Make an envelope from the server's answer to _ENVELOPE_ITEMS."""
+def summary_of(said: Attributes, folder: str, key: Key) -> Summary | None:
+    """Read the server's answer to SUMMARY_ITEMS, if it is one."""
     date = said.get(b"INTERNALDATE")
-    size = said[b"RFC822.SIZE"]
+    size = said.get(b"RFC822.SIZE")
     head = _head(said)
     if not isinstance(size, int):
-        raise MailboxError("the server gives a message's size in an unknown form")
+        return None
     received = date.timestamp() if date else 0.0
     # Without a Message-ID, two messages could agree in all that an envelope shows.
     identifying = head if b"message-id" in head.lower() else (folder, key)
     fingerprint = hashlib.sha256(repr((received, size, identifying)).encode()).digest()[:16]
-    is_unread = Flag.SEEN not in flags_of(said.get(b"FLAGS") or ())
-    is_delivery = is_unread and time.time() - received < _DELIVERY_SECONDS
+    flags = flags_of(said.get(b"FLAGS") or ())
+    is_delivery = Flag.SEEN not in flags and time.time() - received < _DELIVERY_SECONDS
     arrival = Arrival.DELIVERED if is_delivery else Arrival.UNKNOWN
-    return Envelope(fingerprint, size, received, arrival)
+    names = hashlib.sha256(head).digest()
+    return Summary(names, flags, Envelope(fingerprint, size, received, arrival))
+
+
+def _head(said: Attributes) -> bytes:
+    """Return the fetched header fields. Servers spell the list of fields in their own ways."""
+    heads = (value for name, value in said.items() if name.startswith(b"BODY["))
+    return next((head for head in heads if isinstance(head, bytes)), b"")
 
 
 def _by_size(envelopes: dict[Key, Envelope]) -> Iterator[list[Key]]:
@@ -183,6 +182,4 @@ def _by_size(envelopes: dict[Key, Envelope]) -> Iterator[list[Key]]:
 
 
 def _unreadable(folder: str, key: Key, cause: str) -> InputError:
-    return InputError(
-        f"UID {key.partition(b':')[2].decode()} in {folder} stays where it is: {cause}"
-    )
+    return InputError(f"UID {uid_of(key)} in {folder} stays where it is: {cause}")

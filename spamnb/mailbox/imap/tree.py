@@ -1,14 +1,17 @@
 """The account's own folders, in whatever way the server spells them."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import NamedTuple
 
 from spamnb.mailbox import CannotMove, Folder, MailboxError, roles
-from spamnb.mailbox.imap import providers
-from spamnb.mailbox.imap.connection import Connection, Refused, folder_id
+from spamnb.mailbox.imap import providers, replies
+from spamnb.mailbox.imap.connection import Connection
+from spamnb.mailbox.imap.failures import Refused
+from spamnb.mailbox.imap.replies import Listed, quoted, text_of
 from spamnb.mailbox.utf7 import decode_name, encode_name
 
 INBOX = "INBOX"
@@ -24,6 +27,11 @@ _USES = (
 )
 _NO_MAIL = ("Calendar", "Contacts", "Tasks", "Journal", "Sync Issues", "Conversation History")
 _NOT_OURS = ("#", "shared", "other users", "public folders")  # where NAMESPACE does not say
+# Proton Bridge keeps the owner's folders below the first. The second holds views of that mail.
+_PROTON_FOLDERS = "Folders"
+_PROTON_LABELS = "Labels"
+
+log = logging.getLogger("spamnb")
 
 
 class Namespaces(NamedTuple):
@@ -39,6 +47,7 @@ class FolderTree:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._separator = "/"
+        self._is_proton = False
         self.all_mail: set[str] = set()  # Gmail's, which the listing reduces to archived mail
 
     def folders(self) -> list[Folder]:
@@ -46,46 +55,56 @@ class FolderTree:
         namespaces = self._namespaces
         is_gmail = self._connection.can("X-GM-EXT-1")
         found = {}
-        with self._connection.talking() as client:
-            for attributes, delimiter, name in client.list_folders():
-                key = folder_id(name)
-                said = {folder_id(each).lower() for each in attributes}
-                separator = folder_id(delimiter) if delimiter else ""
-                if key == INBOX and separator:
-                    self._separator = separator
-                holds_no_mail = "\\noselect" in said or "\\nonexistent" in said
-                if holds_no_mail or _is_foreign(key, separator, namespaces):
-                    continue
-                use = next((each for each in _USES if each in said), None)
-                if use == "\\all" and is_gmail:
-                    self.all_mail.add(key)
-                    use = "\\archive"
-                levels = _levels(key, separator, namespaces)
-                found[key] = Folder(key, "/".join(levels), () if key == INBOX else levels, use)
+        listed = self._list()
+        parents = {each.folder for each in listed if "\\noselect" in each.attributes}
+        self._is_proton = {_PROTON_FOLDERS, _PROTON_LABELS} <= parents
+        for key, separator, said in listed:
+            if key == INBOX and separator:
+                self._separator = separator
+            holds_no_mail = "\\noselect" in said or "\\nonexistent" in said
+            if holds_no_mail or _is_foreign(key, separator, namespaces):
+                continue
+            use = next((each for each in _USES if each in said), None)
+            if use == "\\all" and is_gmail:
+                self.all_mail.add(key)
+                use = "\\archive"
+            levels = _levels(key, separator, namespaces)
+            folder = Folder(key, "/".join(levels), () if key == INBOX else levels, use)
+            found[key] = _as_protons(folder) if self._is_proton else folder
         if INBOX not in found:
-            raise MailboxError(f"{client.host} lists no INBOX")
-        return _without_quirks(found, client.host)
+            raise MailboxError(f"{self._connection.host} lists no INBOX")
+        return _without_quirks(found, self._connection.host)
 
     def create(self, levels: tuple[str, ...]) -> Folder:
         """Make a folder and subscribe to it, or raise CannotMove."""
         self.folders()  # for the separator
         self._create(levels)
         for folder in self.folders():
-            if roles.folded(folder.levels) == roles.folded(levels):
+            if roles.folded(levels) in roles.spellings(folder):
                 return folder
         raise CannotMove(f"{'/'.join(levels)} was created, but is not listed; name another folder")
+
+    def _list(self) -> list[Listed]:
+        found = []
+        for line in replies.listed(self._connection.run('LIST "" "*"')):
+            if isinstance(line, Listed):
+                found.append(line)
+            else:
+                _say_skipped(line[:200])
+        return found
 
     def _create(self, levels: tuple[str, ...]) -> None:
         """Create it under the owner's prefix, or else at the top, or else below the inbox."""
         name = encode_name(self._separator.join(levels))
         stated = self._namespaces.prefix
         prefixes = ["", INBOX + self._separator] if stated is None else [stated]
+        if self._is_proton and levels[0] not in (_PROTON_FOLDERS, _PROTON_LABELS):
+            prefixes = [_PROTON_FOLDERS + self._separator]
         for prefix in prefixes:
             try:
-                with self._connection.talking(is_writing=True) as client:
-                    client.create_folder(prefix + name)
-                with suppress(Refused), self._connection.talking(is_writing=True) as client:
-                    client.subscribe_folder(prefix + name)
+                self._connection.run(f"CREATE {quoted(prefix + name)}", is_writing=True)
+                with suppress(Refused):
+                    self._connection.run(f"SUBSCRIBE {quoted(prefix + name)}", is_writing=True)
                 return
             except Refused as error:
                 refusal = str(error)
@@ -100,9 +119,22 @@ class FolderTree:
         return Namespaces(own[0] if own else None, tuple(chain(*others)))
 
 
+@cache
+def _say_skipped(line: str) -> None:
+    log.warning("a folder is skipped, as the server lists it in an unknown form: %s", line)
+
+
+def _as_protons(folder: Folder) -> Folder:
+    """Let a folder go by its own name too, and a label count as a mere view."""
+    top, *below = folder.levels or ("",)
+    if top == _PROTON_FOLDERS and below:
+        return folder._replace(levels=tuple(below))
+    return folder._replace(use="\\all") if top == _PROTON_LABELS else folder
+
+
 def _prefixes(namespaces: Iterable[tuple[str, str]] | None) -> list[str]:
     """Return the prefixes of one kind of namespace: personal, other users' or shared."""
-    return [folder_id(prefix) for prefix, _separator in namespaces or ()]
+    return [text_of(prefix) for prefix, _separator in namespaces or ()]
 
 
 def _levels(folder: str, separator: str, namespaces: Namespaces) -> tuple[str, ...]:

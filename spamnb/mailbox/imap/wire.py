@@ -7,12 +7,13 @@ import imaplib
 import socket
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from imapclient import IMAPClient
 
 from spamnb.imapurl import ImapUrl
+from spamnb.mailbox.imap.replies import Reply, quoted
 
 _SLOWEST_BYTES_A_SECOND = 4000
 _CHUNK = 1 << 16
@@ -49,18 +50,21 @@ class Wire(imaplib.IMAP4):
         tag: bytes = self._command(name, *arguments)
         return tag
 
-    def await_completion(self, tag: bytes) -> None:
-        """Read responses until the command with this tag has ended, whether well or badly."""
-        self._get_tagged_response(tag)
+    def exchange(self, commands: Sequence[str]) -> Iterator[Reply]:
+        """Send commands all at once, and yield the reply to each."""
+        tags = [self._new_tag() for _ in commands]
+        lines = [each.encode(errors="surrogateescape") for each in commands]
+        self.send(b"".join(b"%b %b\r\n" % pair for pair in zip(tags, lines, strict=True)))
+        for tag in tags:
+            answer, [text] = self._get_tagged_response(tag)
+            untagged = dict(self.untagged_responses)
+            self.untagged_responses = {"BYE": untagged["BYE"]} if "BYE" in untagged else {}
+            yield Reply(answer == "OK", text.decode(errors="replace"), untagged)
 
     def next_response(self) -> bytes | None:
         """Read one response and return its first line, or None for a "+" that asks for more."""
         line: bytes | None = self._get_response()
         return line
-
-    def untagged(self, kind: str) -> list[Any]:
-        """Return the untagged responses of one kind, such as STATUS, that have been kept so far."""
-        return self.untagged_responses.get(kind, [])
 
     def forget_untagged(self) -> None:
         self.untagged_responses.clear()
@@ -121,19 +125,17 @@ class Wire(imaplib.IMAP4):
 
 
 class Client(IMAPClient):  # type: ignore[misc]
-    """IMAPClient over a Wire. Folders keep the server's spelling, and dates their zones."""
+    """IMAPClient over a Wire. Folders keep the server's spelling."""
 
     def __init__(self, url: ImapUrl, tls: ssl.SSLContext, timeout: float) -> None:
         self.wire: Any = Wire(url, tls, timeout)
         super().__init__(url.host, url.port, ssl=url.scheme == "imaps", timeout=timeout)
         self.wire.debug = 0  # or it formats every message for a log that nobody reads
         self.folder_encode = False
-        self.normalise_times = False
 
     def quoted(self, text: str) -> bytes:
         """Return text as an IMAP quoted string."""
-        escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-        return f'"{escaped}"'.encode(errors="surrogateescape")
+        return quoted(text).encode(errors="surrogateescape")
 
     def idle(self) -> None:
         """Start an IDLE.

@@ -90,7 +90,7 @@ class Maildir:
             return FolderChanges({}, [], is_whole=False, cursor=b"")
         return FolderChanges(self._flags(folder, paths), rewritten, is_whole=True, cursor=cursor)
 
-    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope]:
+    def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope | InputError]:
         return {}
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:

@@ -231,7 +231,7 @@ def test_another_thread_can_end_a_wait(mailbox):
     eventually(lambda: mailbox.wake() or not waiter.is_alive())
 
 
-def test_only_one_daemon_holds_a_mailbox(owner, mailbox):
+def test_only_one_daemon_holds_a_mailbox(owner, mailbox, inbox):
     with closing(owner.open()) as rival:
         with mailbox.exclusive(), pytest.raises(MailboxError, match="already"), rival.exclusive():
             pass

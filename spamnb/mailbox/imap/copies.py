@@ -1,0 +1,155 @@
+"""Find the copies of a message on the server, and remove one that is surplus.
+
+No reply is taken for proof. A copy is removed only by its UID, and only while another exists.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from imapclient.datetime_util import format_criteria_date
+
+from spamnb.mailbox import Fetched, Flag, Key
+from spamnb.mailbox.imap.connection import Connection, Span
+from spamnb.mailbox.imap.failures import Refused
+from spamnb.mailbox.imap.keys import current, key_of, uid_of
+from spamnb.mailbox.imap.listing import flags_of
+from spamnb.mailbox.imap.reading import SUMMARY_BYTES, SUMMARY_ITEMS, Reader, Summary, summary_of
+from spamnb.mailbox.imap.replies import uid_set
+from spamnb.slicing import sliced
+
+DELETED = "\\Deleted"
+_DAY = 86400
+_MOST_ARRIVALS = 2000  # that an answer has room for, at the very least
+
+
+class Copies:
+    """The steps of which a move is made."""
+
+    def __init__(self, connection: Connection, reader: Reader) -> None:
+        self._connection = connection
+        self._reader = reader
+
+    def flags(
+        self, folder: str, keys: Collection[Key], *, is_writable: bool = False
+    ) -> dict[Key, Flag]:
+        """Select a folder afresh, and return the flags of those copies that are still there."""
+        found = {}
+        for batch in sliced(keys, self._connection.batch_size):
+            selection, said = self._connection.select_and_fetch(
+                folder, list(map(uid_of, batch)), "(FLAGS)", is_writable=is_writable
+            )
+            for uid, key in current(batch, selection.status.validity).items():
+                if b"FLAGS" in said.get(uid, ()):
+                    found[key] = flags_of(said[uid][b"FLAGS"]) & ~Flag.RECENT
+        return found
+
+    def live(
+        self, folder: str, keys: Collection[Key], *, is_writable: bool = False
+    ) -> dict[Key, Flag]:
+        """As `flags`, less the copies that are flagged as deleted."""
+        flags = self.flags(folder, keys, is_writable=is_writable)
+        return {key: each for key, each in flags.items() if Flag.DELETED not in each}
+
+    def summaries(self, folder: str, keys: Sequence[Key]) -> dict[Key, Summary]:
+        found = self._reader.remembered(folder, keys)
+        return {key: each for key, each in found.items() if isinstance(each, Summary)}
+
+    def arrivals(self, folder: str, first_uid: int) -> dict[Key, Summary]:
+        """Describe a folder's live copies from a UID on, the oldest first."""
+        connection = self._connection
+        span = Span(first_uid)
+        try:
+            size = SUMMARY_BYTES * _MOST_ARRIVALS
+            selection, said = connection.select_and_fetch(folder, span, SUMMARY_ITEMS, size)
+            keys = {uid: key_of(selection.status.validity, uid) for uid in sorted(said)}
+            found = {key: summary_of(said[uid], folder, key) for uid, key in keys.items()}
+        except Refused:  # for one damaged message, perhaps, which the reader can pass over
+            validity = connection.select(folder).status.validity
+            uids = connection.search(f"UID {span}")
+            found = {**self.summaries(folder, [key_of(validity, uid) for uid in uids])}
+        return {
+            key: each
+            for key, each in found.items()
+            # "N:*" gives the last message even if its UID is below N.
+            if each and uid_of(key) >= first_uid and Flag.DELETED not in each.flags
+        }
+
+    def received_with(self, folder: str, messages: Iterable[Summary]) -> dict[Key, Summary]:
+        """Describe a folder's live copies that are no older than these, give or take a day."""
+        earliest = max(min(each.envelope.received for each in messages) - _DAY, 0)
+        date = format_criteria_date(datetime.fromtimestamp(earliest, UTC)).decode()
+        validity = self._connection.select(folder).status.validity
+        uids = self._connection.search(f"UNDELETED SINCE {date}")
+        return self.summaries(folder, [key_of(validity, uid) for uid in uids])
+
+    def twins(
+        self, folder: str, ours: Mapping[Key, Summary], other: str, theirs: Mapping[Key, Summary]
+    ) -> dict[Key, Key]:
+        """Pair copies in one folder with those in another that have their date and very bytes."""
+        shared = set(map(_likeness, ours.values())) & set(map(_likeness, theirs.values()))
+        if not shared:
+            return {}
+        unpaired: dict[bytes, list[Key]] = {}
+        for key, hashed in self._hashes(other, theirs, shared):
+            unpaired.setdefault(hashed, []).append(key)
+        twins = {}
+        for key, hashed in self._hashes(folder, ours, shared):
+            if unpaired.get(hashed):
+                twins[key] = unpaired[hashed].pop()
+        return twins
+
+    def remove_twins(self, folder: str, twins: Mapping[Key, Key], other: str) -> list[Key]:
+        """Remove copies whose twins in the `other` folder are to stay, and return those removed.
+
+        Each is flagged before its twin is looked at. So if another program does the same from the
+        twin's side, one of the two sees the other's flag, and they cannot both go ahead.
+        """
+        if not twins:
+            return []
+        self.store(folder, twins, "+", DELETED)
+        staying = self.live(other, twins.values())
+        surplus = [key for key, twin in twins.items() if twin in staying]
+        self.store(folder, twins.keys() - surplus, "-", DELETED)
+        self.expunge(folder, surplus)
+        return surplus
+
+    def store(self, folder: str, keys: Collection[Key], sign: str, flag: str) -> None:
+        """Add a flag to copies, or with the sign "-" take it away."""
+        for batch in sliced(keys, self._connection.batch_size):
+            if uids := self._writable(folder, batch, flag):
+                self._connection.run(
+                    f"UID STORE {uids} {sign}FLAGS.SILENT ({flag})", is_writing=True
+                )
+
+    def expunge(self, folder: str, keys: Collection[Key]) -> None:
+        """Expunge copies that are flagged as deleted, if the server can do so by UID.
+
+        A plain EXPUNGE would also destroy what the owner's clients have flagged.
+        """
+        for batch in sliced(keys, self._connection.batch_size):
+            if self._connection.can("UIDPLUS") and (uids := self._writable(folder, batch, DELETED)):
+                self._connection.run(f"UID EXPUNGE {uids}", is_writing=True)
+
+    def _writable(self, folder: str, keys: Sequence[Key], flag: str) -> str:
+        """Select a folder to change a flag, and return the set of those UIDs that are valid."""
+        selection = self._connection.selected(folder, is_writable=True)
+        if not selection.keeps(flag):
+            raise Refused(f"[NOPERM] the server does not keep the flag {flag} in {folder}")
+        return uid_set(current(keys, selection.status.validity))
+
+    def _hashes(
+        self, folder: str, copies: Mapping[Key, Summary], wanted: set[tuple[bytes, float]]
+    ) -> list[tuple[Key, bytes]]:
+        """Download the copies that have a wanted likeness, and hash each with its date."""
+        keys = [key for key, each in copies.items() if _likeness(each) in wanted]
+        return [
+            (key, hashlib.sha256(b"%d %b" % (mail.received, mail.raw)).digest())
+            for key, mail in self._reader.fetch(folder, keys)
+            if isinstance(mail, Fetched)
+        ]
+
+
+def _likeness(summary: Summary) -> tuple[bytes, float]:
+    """Return what any two copies of a message share, and is known without a download."""
+    return summary.names, summary.envelope.received

@@ -14,7 +14,9 @@ from spamnb.mailbox.places import INBOX, JUNK, Place
 from spamnb.mailbox.roles import Role
 
 QUICK_MOVE_SECONDS = 3  # from a client's copy to its deletion, if the copy looks like a delivery
+UPLOAD_SECONDS = 10  # the same, where any upload looks like one
 SLOW_MOVE_SECONDS = 120  # the same, for any other copy
+LATE_FILTER_SECONDS = 15  # from our first sight of new mail to its move, if polls see both
 SYNC_SECONDS = 600  # from a sync tool's deletion in one folder to its copy in another
 
 # Any of these shows that the owner has looked at a message.
@@ -112,6 +114,12 @@ class MovedByCommand(NamedTuple):
 
 class DraggedIn(NamedTuple):
     """A person moved it into Junk or a label's folder."""
+
+    copy: Copy
+
+
+class JunkedAtOnce(NamedTuple):
+    """It went to Junk unread, moments after it came. A server's filter does that too."""
 
     copy: Copy
 
@@ -218,6 +226,7 @@ Change = (
     | OurMoveDone
     | MovedByCommand
     | DraggedIn
+    | JunkedAtOnce
     | DraggedOut
     | RescueCounted
     | Archived
@@ -381,7 +390,9 @@ def _in_new_place(
         if _is_copied_by_person(record, copy, context):
             return DraggedIn(copy)
         if departed and _is_moved_by_person(record, copy, arrived, context):
-            return DraggedIn(copy)
+            return (
+                JunkedAtOnce(copy) if _may_be_filtered(record, copy, context) else DraggedIn(copy)
+            )
         if not departed and _may_be_half_moved(record, copy, context):
             return HalfMoved()
         return TurnedUpInTarget()
@@ -419,6 +430,8 @@ def _is_moved_by_person(record: Record, copy: Copy, arrived: list[Copy], context
     """
     if _is_displaced(record, context) or _is_restored(record, copy):
         return False
+    if _never_left(record, copy, context):
+        return False
     if _seconds_half_moved(record, context) > SLOW_MOVE_SECONDS:
         return False
     if any(_has_same_date(record, each) for each in arrived if each.place == copy.place):
@@ -444,11 +457,19 @@ def _is_copied_by_person(record: Record, copy: Copy, context: Context) -> bool:
     return is_copy and not may_be_restored
 
 
+def _may_be_filtered(record: Record, copy: Copy, context: Context) -> bool:
+    """Say whether the server's own filter could have made a move that we saw as it happened."""
+    is_new_mail = copy.arrival == Arrival.DELIVERED and not (copy.flags & _READ or record.pinned)
+    is_prompt = context.is_live and context.now - record.since < LATE_FILTER_SECONDS
+    return context.traits.has_own_filter and copy.place == JUNK and is_new_mail and is_prompt
+
+
 def _may_be_half_moved(record: Record, copy: Copy, context: Context) -> bool:
     """Say whether there is still time for the old copy to go."""
     waited = _seconds_half_moved(record, context)
     if _looks_delivered(record, copy):
-        return waited < QUICK_MOVE_SECONDS and not context.is_last_round
+        limit = UPLOAD_SECONDS if context.traits.uploads_look_delivered else QUICK_MOVE_SECONDS
+        return waited < limit and not context.is_last_round
     return waited < SLOW_MOVE_SECONDS
 
 
@@ -479,6 +500,11 @@ def _is_restored(record: Record, copy: Copy) -> bool:
     """Say whether a file was made anew under an old name. A move keeps the file, or renames it."""
     namesakes = [old for old in record.trail if old.location == copy.trace.location]
     return bool(namesakes) and copy.trace not in namesakes
+
+
+def _never_left(record: Record, copy: Copy, context: Context) -> bool:
+    """Say whether a copy that seems new has a key of old, which no move would have given it."""
+    return copy.is_new and not context.traits.reuses_keys and copy.trace in record.trail
 
 
 def _looks_delivered(record: Record, copy: Copy) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -74,6 +75,9 @@ def _catch_up(
     ) as account:
         syncer = Syncer(account, sort_unread=sort_unread)
         syncer.sync(FIRST)
+        while syncer.awaits_deletion():  # or mail that is being rescued would be junked
+            time.sleep(0.2)
+            heartbeat()
         syncer.sync(LAST)
         return not account.failures.has_failed
 

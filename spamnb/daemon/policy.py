@@ -217,6 +217,10 @@ def _respond(change: Change, do: Decision) -> None:
             do.set(pinned=True)
             do.teach(copy.place.label, PERSON, "moved to", copy, firm=not context.is_bulk_drag)
 
+        case changes.JunkedAtOnce(copy):  # not pinned, so that `review` can offer it
+            _start_afresh(do)
+            do.teach(SPAM, FOLDER, "moved to", copy)
+
         case changes.DraggedOut(target):  # its lesson waits for RescueCounted
             do.note_places()
             do.enter(State.RESCUED)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from spamnb.daemon import policy, reconcile, report, scan, teaching, unread
+from spamnb.daemon import changes, policy, reconcile, report, scan, teaching, unread
 from spamnb.daemon.account import Account
 from spamnb.daemon.clock import Clock
 from spamnb.daemon.context import DAY, Context
@@ -102,9 +102,8 @@ class Syncer:
             report.describe_initial_scan(account, self._plan)
 
         # 6. Sort the mail that has changed. A first round leaves the scoring to step 9.
-        changed = [
-            key for key in self._plan.watched if looks_at_all or key in (round_.folders or ())
-        ]
+        hinted = {*(round_.folders or ()), *self._folders_to_recheck(round_)}
+        changed = [key for key in self._plan.watched if looks_at_all or key in hinted]
         for batch in scan.changed_mail(account, context, changed, folders.departed):
             sorter.sort(batch, scores=not round_.is_first)
         reconcile.conclude(account, self._plan, folders)
@@ -159,6 +158,11 @@ class Syncer:
         """Say how long it is until the next timed round."""
         return self._next_timed_round - time.monotonic()
 
+    def awaits_deletion(self) -> bool:
+        """Say whether a client may have just uploaded mail, and be about to delete the old copy."""
+        now = self._clock.now()
+        return any(0 <= now - each.since < changes.UPLOAD_SECONDS for each in self._half_uploaded())
+
     def _begin(self) -> None:
         journal = self._account.journal
         now = self._clock.now()
@@ -183,7 +187,7 @@ class Syncer:
 
     def _with_rescues_counted(self, context: Context, round_: Round) -> Context:
         """See whether the mail that has just left Junk is a crowd, or may yet become one."""
-        if policy.is_bulk_rescue(self._rescues()):
+        if policy.is_bulk_rescue(self._in_state(State.RESCUED)):
             if time.monotonic() > self._bulk_rescue_until:
                 log.info("much mail left Junk at once, as in a restore; it teaches only once read")
             self._bulk_rescue_until = time.monotonic() + policy.STRAGGLER_SECONDS
@@ -192,10 +196,20 @@ class Syncer:
         until = context.now - policy.RESCUE_SECONDS if may_grow else math.inf
         return context._replace(is_bulk_rescue=is_bulk, rescues_counted_until=until)
 
-    def _rescues(self) -> Collection[Record]:
+    def _folders_to_recheck(self, round_: Round) -> list[str]:
+        """List the targets that half-moved mail may have left. A server does not say so unasked."""
+        records = self._half_uploaded() if round_.takes_up_waiting else ()
+        places = {place for record in records for place in record.places if place.is_target}
+        return [key for key, place in self._plan.watched.items() if place in places]
+
+    def _half_uploaded(self) -> Collection[Record]:
+        is_possible = self._account.mailbox.traits.uploads_look_delivered
+        return self._in_state(State.HALF_MOVED) if is_possible else ()
+
+    def _in_state(self, state: State) -> Collection[Record]:
         journal = self._account.journal
         with journal.reading():
-            waiting = journal.in_state(State.RESCUED)
+            waiting = journal.in_state(state)
             return journal.records(waiting).values() if waiting else ()
 
     def _tidy(self, round_: Round) -> None:
@@ -225,6 +239,6 @@ class Syncer:
         """Set the time of the next timed round, which is sooner if something is pressing."""
         failures = self._account.failures
         has_work = failures.must_list_folders or self._refresher.has_work
-        is_pressing = self._rescues() or (has_work and not failures.has_failed)
+        is_pressing = self._in_state(State.RESCUED) or (has_work and not failures.has_failed)
         due = time.monotonic() + (policy.RESCUE_SECONDS if is_pressing else RETRY_SECONDS)
         self._next_timed_round = due if round_ == TIMED else min(self._next_timed_round, due)

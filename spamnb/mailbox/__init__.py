@@ -56,6 +56,8 @@ class Traits(NamedTuple):
 
     is_costly_to_read: bool = False  # so it gives envelopes, and old mail may be left unread
     uploads_look_delivered: bool = False  # mail that a client puts there passes for new mail
+    has_own_filter: bool = False  # which may move mail to Junk just after delivering it
+    reuses_keys: bool = True  # mail that is moved away and back may get its old key
 
 
 class Folder(NamedTuple):

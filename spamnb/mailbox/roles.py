@@ -30,30 +30,59 @@ class Role(StrEnum):
 
 UNWATCHED = (Role.SENT, Role.DRAFTS, Role.ALL_MAIL, Role.SUSPECT, Role.IGNORE)
 
-_NAMES = {
-    Role.JUNK: """junk, spam, junk email, junk e-mail, junk mail, junk-e-mail, junk-mail, bulk mail,
-        spamverdacht, unerwünscht, indésirables, indésirable, courrier indésirable, pourriel,
-        pourriels, correo no deseado, no deseado, posta indesiderata, indesiderata,
-        lixo eletrônico, lixo eletrónico, ongewenste e-mail, ongewenst, skräppost, søppelpost,
-        uønsket post, uønsket mail, uønsket e-post, roskaposti, wiadomości-śmieci,
-        nevyžádaná pošta, levélszemét, gereksiz, istenmeyen, спам, нежелательная почта,
-        ανεπιθύμητα, 迷惑メール, 垃圾邮件, 垃圾郵件, 스팸, 스팸함, 정크 메일""",
-    Role.TRASH: """trash, bin, deleted, deleted items, deleted messages, papierkorb, gelöscht,
-        gelöschte elemente, gelöschte objekte, corbeille, éléments supprimés, papelera,
-        elementos eliminados, cestino, posta eliminata, lixeira, lixo, itens excluídos, prullenbak,
-        prullenmand, verwijderde items, papperskorg, papperskorgen, papirkurv, roskakori, kosz,
-        koš, kuka, çöp kutusu, корзина, удаленные, удалённые, кошик, ゴミ箱, ごみ箱,
-        削除済みアイテム, 已删除, 已删除邮件, 垃圾桶, 휴지통""",
-    Role.SENT: """
-        sent, sent items, sent mail, sent messages, sent-mail, outbox, gesendet,
-        gesendete elemente, gesendete objekte, envoyés, éléments envoyés, messages envoyés,
-        enviados, enviadas, elementos enviados, itens enviados, posta inviata, inviata, inviati,
-        verzonden, verzonden items, skickat, sendt, lähetetyt, wysłane, odeslané, отправленные,
-        送信済み, 送信済みメール, 已发送, 已发邮件, 寄件備份, 보낸편지함""",
-    Role.DRAFTS: """
-        drafts, draft, templates, notes, entwürfe, brouillons, borradores, bozze, rascunhos,
-        concepten, utkast, kladder, luonnokset, kopie robocze, robocze, koncepty, черновики, 下書き,
-        草稿, 草稿箱, 임시보관함""",
+# For each language, the names of Junk, Trash, Sent and Drafts. With Junk known but not Trash,
+# deleted spam would count as good mail. Outlook's names are here, as it may give no attributes.
+_NAMES_BY_LANGUAGE = {
+    "English": """junk, spam, junk email, junk e-mail, junk mail, bulk mail;
+        trash, bin, deleted, deleted items, deleted messages;
+        sent, sent items, sent mail, sent messages, sent-mail, outbox;
+        drafts, draft, templates, notes""",
+    "Chinese": """垃圾邮件, 垃圾郵件;
+        已删除, 已删除邮件, 已删除的邮件, 垃圾桶, 废纸篓, 刪除的郵件, 已刪除郵件, 已刪除的郵件;
+        已发送, 已发送邮件, 已发邮件, 寄件備份, 已傳送郵件, 发件箱, 寄件匣; 草稿, 草稿箱""",
+    "Czech": """nevyžádaná pošta; koš, odstraněná pošta, odstraněné položky;
+        odeslané, odeslaná pošta; koncepty""",
+    "Danish": """uønsket post, uønsket mail, uønsket e-mail; papirkurv, slettet post;
+        sendt, sendt post; kladder""",
+    "Dutch": """ongewenste e-mail, ongewenst; prullenbak, prullenmand, verwijderde items;
+        verzonden, verzonden items, verzonden berichten; concepten""",
+    "Finnish": """roskaposti; roskakori, poistetut, poistetut kohteet;
+        lähetetyt, lähetetyt viestit, lähetetyt kohteet; luonnokset""",
+    "French": """indésirables, indésirable, courrier indésirable, pourriel, pourriels;
+        corbeille, éléments supprimés; envoyés, éléments envoyés, messages envoyés; brouillons""",
+    "German": """junk-e-mail, junk-mail, spamverdacht, unerwünscht;
+        papierkorb, gelöscht, gelöschte elemente, gelöschte objekte;
+        gesendet, gesendete elemente, gesendete objekte; entwürfe""",
+    "Greek": """ανεπιθύμητα, ανεπιθύμητη αλληλογραφία;
+        διαγραμμένα, διαγραμμένα στοιχεία, κάδος απορριμμάτων, απορρίμματα;
+        απεσταλμένα, απεσταλμένα στοιχεία; πρόχειρα""",
+    "Hungarian": """levélszemét; kuka, törölt elemek;
+        elküldött, elküldött elemek, elküldött levelek, elküldött üzenetek; piszkozatok""",
+    "Italian": """posta indesiderata, indesiderata; cestino, posta eliminata, elementi eliminati;
+        posta inviata, inviata, inviati, elementi inviati; bozze""",
+    "Japanese": """迷惑メール; ゴミ箱, ごみ箱, 削除済みアイテム;
+        送信済み, 送信済みメール, 送信済みアイテム, 送信済みトレイ; 下書き""",
+    "Korean": """스팸, 스팸함, 정크 메일; 휴지통, 지운 편지함, 지운편지함;
+        보낸편지함, 보낸 편지함, 보낸메일함; 임시보관함, 임시 보관함""",
+    "Norwegian": """søppelpost, uønsket e-post; papirkurv, slettede elementer;
+        sendt, sendte elementer; utkast, kladd""",
+    "Polish": """wiadomości-śmieci; kosz, elementy usunięte; wysłane, elementy wysłane;
+        robocze, kopie robocze, wersje robocze""",
+    "Portuguese": """lixo eletrônico, lixo eletrónico, e-mail de lixo;
+        lixeira, lixo, itens excluídos, itens eliminados; enviados, enviadas, itens enviados;
+        rascunhos""",
+    "Russian": """спам, нежелательная почта; корзина, удаленные, удалённые; отправленные;
+        черновики""",
+    "Spanish": """correo no deseado, no deseado; papelera, elementos eliminados;
+        enviados, elementos enviados; borradores""",
+    "Swedish": """skräppost; papperskorg, papperskorgen, borttaget, borttagna objekt;
+        skickat, skickade objekt, skickade meddelanden; utkast""",
+    "Turkish": """gereksiz, gereksiz e-posta, önemsiz e-posta, istenmeyen, İstenmeyen;
+        çöp kutusu, silinmiş öğeler; gönderilmiş öğeler, gönderilenler, gönderilmiş postalar;
+        taslaklar""",
+    "Ukrainian": "спам, небажана пошта; кошик, видалені; надіслані; чернетки",
+}
+_OTHER_NAMES = {
     Role.ARCHIVE: """
         archive, archives, archiv, archivo, archivio, arquivo, archief, arkiv, arkisto,
         archiwum, архив, アーカイブ, 归档, 보관함""",
@@ -61,7 +90,16 @@ _NAMES = {
         all mail, alle nachrichten, tous les messages, tutti i messaggi, todos os e-mails,
         alle e-mail, вся почта, すべてのメール, 所有邮件""",
 }
-_ROLES = {name.strip(): role for role, names in _NAMES.items() for name in names.split(",")}
+
+
+def _roles_by_name() -> dict[str, Role]:
+    listed = list(_OTHER_NAMES.items())
+    for row in _NAMES_BY_LANGUAGE.values():
+        listed += zip((Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS), row.split(";"), strict=True)
+    return {name.strip().casefold(): role for role, names in listed for name in names.split(",")}
+
+
+_ROLES = _roles_by_name()
 _GMAIL = ("[gmail]", "[google mail]")
 _USES = {
     "\\junk": Role.JUNK,

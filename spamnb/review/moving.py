@@ -1,5 +1,7 @@
 """Move mail at the owner's command, whether or not a daemon is running."""
 
+import json
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -13,6 +15,7 @@ from spamnb.mailbox.places import INBOX, Place
 from spamnb.mailbox.roles import UNWATCHED, Role
 
 _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
+_MOST_UNFINISHED = 100
 
 
 def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> dict[str, str]:
@@ -54,18 +57,32 @@ def move(
             record = journal.records([identity])[identity]
             intent = record.entering(State.MOVING_BY_COMMAND, time.time())
             journal.save([intent._replace(pinned=True)])
-        # An earlier command may have broken off in one move. Any other twin is the owner's.
-        may_be_half_done = record.state == State.MOVING_BY_COMMAND and not has_moved
+            # An earlier command may have broken off in this move. Any other twin is the owner's.
+            may_be_half_done = _note_unfinished(journal, copy, to, is_unfinished=True)
         moved = mailbox.finish_moves(copy.folder, [copy.key], to) if may_be_half_done else {}
         if not moved:
             moved = mailbox.move(copy.folder, [copy.key], to)
-        if moved:
-            has_moved = True
-            with journal.transaction():
-                journal.follow_move(copy.folder, moved, to)
+        has_moved = has_moved or bool(moved)
+        with journal.transaction():
+            _note_unfinished(journal, copy, to, is_unfinished=False)
+            journal.follow_move(copy.folder, moved, to)
     with journal.transaction():
         _end_move(journal, identity, to if has_moved else None)
     return has_moved
+
+
+def _note_unfinished(journal: Journal, copy: Copy, to: str, *, is_unfinished: bool) -> bool:
+    """Record whether a move is unfinished, and return whether it was before.
+
+    The message's state cannot tell, as a daemon that sees the new copy takes the move for done.
+    """
+    this = [copy.folder, os.fsdecode(copy.key), to]
+    before = json.loads(journal.get("unfinished moves") or "[]")
+    after = [each for each in before if each != this][-_MOST_UNFINISHED:]
+    if is_unfinished:
+        after.append(this)
+    journal.put("unfinished moves", json.dumps(after))
+    return this in before
 
 
 def _end_move(journal: Journal, identity: str, moved_to: str | None) -> None:

@@ -14,6 +14,27 @@ class Cut(Exception):
     """A hook raises it to break the connection."""
 
 
+def unchanged(_, line):
+    return line
+
+
+def cut_once(proxy, word, *, after):
+    """Cut before the server has a command, or before its answer can come back."""
+
+    def cut(link, line):
+        proxy.on_command = proxy.on_reply = unchanged
+        raise Cut
+
+    def hook(link, line):
+        if word in line and after:
+            proxy.on_reply = lambda own, reply: cut(own, reply) if own is link else reply
+        elif word in line:
+            cut(link, line)
+        return line
+
+    proxy.on_command = hook
+
+
 def _is_command(pattern, line):
     return re.match(rb"\S+ " + pattern, line, re.I)
 
@@ -27,7 +48,7 @@ class Proxy:
         self._tls.load_cert_chain(provider.cert, provider.folder / "key.pem")
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"imaps://you@localhost:{self._listener.getsockname()[1]}"
-        self.on_command = self.on_reply = lambda link, line: line
+        self.on_command = self.on_reply = unchanged
         self.commands, self.links, self.most_links, self.bodies = [], set(), 0, 0
         self._timed = []
         threading.Thread(target=self._accept, daemon=True).start()
@@ -75,6 +96,8 @@ class Proxy:
 
     def _reply(self, link, line):
         self.bodies += b" BODY[] {" in line
+        if words := link.answers.pop(tag := line.partition(b" ")[0], None):
+            line = b"%b %b\r\n" % (tag, words)
         return self.on_reply(link, line)
 
 
@@ -84,6 +107,8 @@ class Link:
     def __init__(self, client, server):
         self.client, self.server, self.command = client, server, b""
         self.is_dead = False  # it stays open, and passes nothing on
+        self.answers = {}  # by tag: what to say in place of the server's last line
+        self.memory = {}  # for hooks
 
     def cut(self):
         with suppress(OSError):

@@ -44,7 +44,7 @@ class _Watched:
 
 
 class World:
-    def __init__(self, trained, folder, **settings):
+    def __init__(self, trained, folder, traits=None, **settings):
         self.wall, self.steady, self.fuse = time.time() + 1000, 0.0, None
         self._stack = ExitStack()
         self._stack.enter_context(mock.patch("time.time", lambda: self.wall))
@@ -52,6 +52,7 @@ class World:
         self._stack.enter_context(mock.patch.object(clock, "_steady_time", lambda: self.steady))
         self.model = self._stack.enter_context(Model(str(shutil.copy(trained, folder))))
         self.journal, self.box = Journal(":memory:"), MemoryMailbox()
+        self.box.traits = traits or self.box.traits
         self.config = config.merged({"db": "", **settings}, {})
         for name in ("Junk", "Trash", "Archive", "Work"):
             self.box.create((name,))

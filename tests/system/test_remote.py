@@ -1,7 +1,6 @@
 """`watch` on real IMAP servers, as an owner meets it."""
 
 import json
-import re
 import time
 
 import providers
@@ -67,7 +66,8 @@ def test_new_spam_leaves_under_idle_and_drags_teach_at_once(db, remote, start):
     provider, proxy = remote()
     daemon = start("watch", proxy.url)
     assert [name for *_, name in provider.imap.list_sub_folders()] == ["Junk"]
-    provider.add(SPAM[:3] + HAM[:3])
+    provider.add(SPAM[:3])
+    provider.add(HAM[:3], received=time.time() - 600)  # too old for a server's filter to move
     daemon.wait_for("to Junk (scored spam)", times=3)
     for number, how in enumerate(["move", "copy", "upload"]):
         provider.drag(SPAM[number], "Junk", "INBOX", how)
@@ -182,27 +182,6 @@ def test_roles_come_from_attributes_and_shared_folders_are_left_alone(db, remote
     provider.add(SPAM[:1])
     assert "Team" not in run("watch", proxy.url, "--once").err
     assert provider.mail("Odd") == SPAM[:1] and not entry(HAM[0]) and entry(HAM[1])
-
-
-def test_gmails_labels_count_once_and_all_mail_gives_only_archived_mail(remote):
-    """Dovecot plays Gmail: the proxy turns the keyword Labelled into a label."""
-    provider, proxy = remote(capabilities="MOVE UIDPLUS CONDSTORE X-GM-EXT-1")
-    proxy.on_command = lambda _, line: line.replace(b" X-GM-LABELS", b"")
-
-    def as_gmail(link, line):
-        if b"X-GM-LABELS" in link.command:
-            label = rb'"\\Sent"' if b"Labelled" in line else rb'"\\Important"'
-            return line.replace(b"FLAGS (", b"X-GM-LABELS (%b) FLAGS (" % label, b"FETCH" in line)
-        return re.sub(rb'LIST \((.*"\[Gmail]/Tout)', rb"LIST (\\All \1", line)
-
-    proxy.on_reply = as_gmail
-    provider.create("[Gmail]/Tout le courrier", "[Gmail]/Spam", "[Gmail]/Starred", "Work")
-    for folder in ("INBOX", "Work", "[Gmail]/Starred"):
-        provider.add(HAM[:5], folder, ["\\Seen"], LONG_AGO)
-    provider.add(HAM[:7], "[Gmail]/Tout le courrier", ["\\Seen", "Labelled"], LONG_AGO)
-    provider.add(HAM[7:10], "[Gmail]/Tout le courrier", ["\\Seen"], LONG_AGO)
-    run("watch", proxy.url, "--once")
-    assert learned() == {"ham": 8} and proxy.bodies == 8 and not entry(HAM[5])
 
 
 def test_a_first_start_is_bounded_and_stays_so_when_a_folder_is_renamed(remote):

@@ -7,11 +7,13 @@ import socket
 import threading
 import time
 from contextlib import closing, suppress
+from functools import partial
 
 import pytest
-from helpers import configure, eventually, run
+from helpers import configure, entry, eventually, learned, run
+from personalities import refuse
 from providers import LONG_AGO, PASSWORD
-from proxy import Cut, Proxy
+from proxy import Cut, Proxy, cut_once, unchanged
 from synthetic import message
 
 from spamnb import config
@@ -21,24 +23,8 @@ from spamnb.mailbox.imap import backend, connection
 SPAM = [message("spam", n) for n in range(500, 600)]
 
 
-def unchanged(_, line):
-    return line
-
-
 def hang_up(*_):
     raise Cut
-
-
-def cut_once(proxy, word, *, after):
-    """Cut before the server has a command, or before its answer can come back."""
-
-    def hook(link, line):
-        if word in link.command:
-            proxy.on_command = proxy.on_reply = unchanged
-            raise Cut
-        return line
-
-    setattr(proxy, "on_reply" if after else "on_command", hook)
 
 
 @pytest.mark.parametrize(
@@ -98,8 +84,7 @@ def refusing(proxy, pattern, code):
     def hook(link, line):
         if not re.search(pattern, line):
             return line
-        link.client.sendall(b"%b NO [%b] no\r\n" % (line.split()[0], code))
-        return b""
+        return refuse(link, line, b"NO [%b] no" % code)
 
     proxy.on_command = hook
 
@@ -123,6 +108,64 @@ def test_throttled_mail_is_read_later_and_a_damaged_header_stops_nothing(db, rem
     refusing(proxy, rb"FETCH 1(:\d)? .*HEADER", b"CORRUPTION")
     daemon.wait_for("moved", times=3)
     assert provider.mail() == SPAM[:1] and "UID 1 in INBOX stays" in daemon.log
+
+
+def test_a_server_that_sends_no_mail_at_all_is_not_asked_for_each(db, remote):
+    provider, proxy = remote()
+    provider.add(SPAM)
+    refusing(proxy, rb"PEEK\[]", b"SERVERBUG")
+    assert "SERVERBUG" in run("watch", proxy.url, "--once", status=1).err
+    assert len(proxy.sent(rb".*PEEK\[]")) < 20
+
+
+def test_a_message_that_spoils_every_answer_stops_no_other(db, remote):
+    provider, proxy = remote()
+    provider.add(SPAM[:1])
+    provider.add(SPAM[1:3], flags=["odd[keyword"])
+    refusing(proxy, rb"UID FETCH 1[ :,]", b"UNAVAILABLE")
+    proxy.on_command = partial(in_inbox, proxy.on_command)
+    run("watch", proxy.url, "--once")
+    assert provider.mail() == SPAM[:1]
+
+
+def in_inbox(hook, link, line):
+    if re.search(rb" (SELECT|EXAMINE) ", line):
+        link.memory["is_in_inbox"] = b"INBOX" in line
+    return hook(link, line) if link.memory.get("is_in_inbox") else line
+
+
+@pytest.mark.parametrize("name", ["Bills[old", "Two words", "A\ttab", 'Say "hi"', "(x)", "NIL"])
+def test_a_folder_is_read_however_oddly_it_is_listed(remote, name):
+    provider, proxy = remote()
+    stand_in = name.replace("\t", "_")  # Dovecot takes no tab
+    provider.create(stand_in)
+    provider.add([message("ham", 1)], stand_in, ["\\Seen"])
+
+    def unquoted(_, line):
+        if re.match(rb"\* (LIST|STATUS)", line):
+            line = line.replace(b'"Two words"', b"Two words").replace(b"A_tab", b"A\ttab")
+        return b"* LIST nonsense\r\n* STATUS nonsense\r\n" + line if b" INBOX" in line else line
+
+    proxy.on_reply = unquoted
+    proxy.on_command = lambda _, line: line.replace(b"A\ttab", b"A_tab")
+    assert "unknown form: nonsense" in run("watch", proxy.url, "--once").err
+    assert learned() == {"ham": 1}
+
+
+@pytest.mark.parametrize("how", ["refuses", "hangs up"])
+def test_a_folder_that_fails_stops_no_other_and_is_read_later(db, remote, start, how):
+    provider, proxy = remote()
+    provider.create("Broken")
+    provider.add([kept := message("ham", 500)], "Broken", ["\\Seen"])
+    provider.add(SPAM[:1])
+    if how == "refuses":
+        refusing(proxy, b"Broken", b"SERVERBUG")
+    else:
+        proxy.on_command = lambda _, line: hang_up() if b"Broken" in line else line
+    daemon = start("watch", proxy.url)
+    assert "cannot list Broken" in daemon.log and "moved" in daemon.log
+    proxy.on_command = unchanged
+    eventually(lambda: entry(kept))
 
 
 def test_a_hang_up_on_a_wrong_password_is_a_refusal(remote, monkeypatch):

@@ -49,7 +49,9 @@ class Imap:
     It connects when first asked, and again after any failure.
     """
 
-    traits = Traits(is_costly_to_read=True, uploads_look_delivered=True)
+    traits = Traits(
+        is_costly_to_read=True, uploads_look_delivered=True, has_own_filter=True, reuses_keys=False
+    )
 
     def __init__(self, account: Config, heartbeat: Callable[[], None] = lambda: None) -> None:
         assert account.url

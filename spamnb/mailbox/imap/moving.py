@@ -147,9 +147,9 @@ class ImapMover:
                 if len(made.get(names, ())) >= len(own)
                 for key in own
             ]
-            now = copies.live(folder, copied, is_writable=True)
-            reflagged = [key for key in now if now[key] != originals[key].flags]
-            unchanged = [key for key in now if key not in reflagged]
+            now = copies.live(folder, originals, is_writable=True)
+            reflagged = [key for key in copied if key in now and now[key] != originals[key].flags]
+            unchanged = [key for key in copied if key in now and key not in reflagged]
             copies.store(folder, unchanged, "+", DELETED)
             copies.expunge(folder, unchanged)
             stayed = copies.live(folder, unchanged)
@@ -160,7 +160,7 @@ class ImapMover:
             moved |= self._located(left, to, self._arrivals(to, first_uid))
         except Failed as error:
             raise _Unsplittable(error) from error
-        return bool(stayed) or len(copied) < len(originals)
+        return bool(stayed or now.keys() - copied)
 
     def _originals(self, folder: str, keys: Sequence[Key]) -> dict[Key, Summary]:
         """Describe the copies that are there to be moved, and leave their folder selected."""

@@ -4,7 +4,9 @@ import os
 import shutil
 import threading
 from contextlib import closing
+from functools import partial
 
+import personalities
 import providers
 import pytest
 from helpers import Mailbox, eventually
@@ -105,9 +107,21 @@ class CyrusOwner(DovecotOwner):
     options = {"server": providers.cyrus}
 
 
+class HostedOwner(DovecotOwner):
+    def __init__(self, kind, home, remote):
+        played = kind(remote)
+        self.provider, self.proxy = played.provider, played.proxy
+
+
 ON_A_SERVER = [
-    pytest.param(kind, marks=pytest.mark.server)
-    for kind in (DovecotOwner, ModestDovecotOwner, CyrusOwner)
+    *(
+        pytest.param(kind, marks=pytest.mark.server)
+        for kind in (DovecotOwner, ModestDovecotOwner, CyrusOwner)
+    ),
+    *(
+        pytest.param(partial(HostedOwner, kind), marks=pytest.mark.server, id=kind.__name__)
+        for kind in personalities.ALL
+    ),
 ]
 
 

@@ -1,0 +1,198 @@
+"""Others move mail while we do, and servers do not do what they say."""
+
+import re
+import threading
+import time
+from contextlib import closing
+
+import pytest
+from helpers import entry, eventually, run, short
+from personalities import refuse
+from providers import LONG_AGO
+from proxy import Proxy, cut_once
+from synthetic import message
+
+from spamnb.config import Config
+from spamnb.mailbox.imap.backend import Imap
+
+SPAM, HAM = ([message(label, n) for n in range(500, 520)] for label in ("spam", "ham"))
+NO_MOVE = "IDLE UIDPLUS"
+
+
+def opened(proxy):
+    mailbox = Imap(Config("", url=proxy.url))
+    mailbox.folders()
+    return closing(mailbox)
+
+
+def junk_all(mailbox):
+    return mailbox.move("INBOX", list(mailbox.changes("INBOX", None).present), "Junk")
+
+
+def before(proxy, word, act):
+    """Have something happen once, just before the server gets our COPY or a later command."""
+    pending = [act]
+
+    def hook(link, line):
+        if word in line and pending and proxy.sent(b"UID COPY"):
+            pending.pop()()
+        return line
+
+    proxy.on_command = hook
+
+
+def test_a_command_that_was_cut_beside_a_daemon_is_finished_by_the_next(db, remote, start):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    daemon = start("watch", proxy.url)
+    provider.add(SPAM[:1] + HAM[:1])
+    daemon.wait_for("moved")
+    for number, command in enumerate(
+        [["undo", short(SPAM[0])], ["mark", "spam", short(HAM[0])]], 1
+    ):
+        cut_once(proxy, b"UID COPY", after=True)
+        run(*command, status=1)
+        provider.add(
+            [HAM[number]], "Junk", ["\\Seen"], LONG_AGO
+        )  # shows when the daemon has looked
+        provider.add([HAM[10 + number]])
+        eventually(lambda: entry(HAM[number]))  # noqa: B023
+        run(*command)
+    assert provider.mail() == sorted([SPAM[0], *HAM[11:13]])
+    assert provider.mail("Junk") == sorted(HAM[:3])
+
+
+@pytest.mark.parametrize("to", ["Work", "Trash", "Junk"])
+@pytest.mark.parametrize(
+    ("how", "step"),
+    [("move", b"UID STORE"), ("move", b"EXAMINE"), ("copy", b"UID STORE"), ("copy", b"UID COPY")],
+)
+def test_mail_that_its_owner_files_during_our_move_lies_only_there(remote, how, step, to):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    provider.create("Junk", "Work", "Trash")
+    provider.add(SPAM[:2])
+    before(proxy, step, lambda: provider.drag(SPAM[0], "INBOX", to, how))
+    with opened(proxy) as mailbox:
+        assert len(junk_all(mailbox)) == (2 if to == "Junk" else 1)
+    names = ("INBOX", "Junk", "Work", "Trash")
+    lying = [(raw, name) for name in names for raw in provider.mail(name)]
+    assert sorted(lying) == sorted([(SPAM[0], to), (SPAM[1], "Junk")])
+
+
+def test_mail_that_its_owner_reads_during_our_move_stays(remote):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    provider.create("Junk")
+    provider.add(SPAM[:1])
+    before(proxy, b"EXAMINE", lambda: provider.flag(SPAM[0], ["\\Seen"]))
+    with opened(proxy) as mailbox:
+        assert not junk_all(mailbox)
+    assert (provider.mail(), provider.mail("Junk")) == (SPAM[:1], [])
+
+
+def test_two_hosts_in_step_leave_each_message_once(remote, caplog):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    provider.create("Junk")
+    mail = [*SPAM[:11], SPAM[0]]  # one was delivered twice, and must stay so
+    provider.add(mail, received=LONG_AGO)
+    barrier = threading.Barrier(2, timeout=30)
+
+    def in_step(link, line):
+        if b"UID COPY" in line:
+            barrier.wait()
+        return line
+
+    with closing(Proxy(provider)) as second, opened(proxy) as one, opened(second) as other:
+        proxy.on_command = second.on_command = in_step
+        rival = threading.Thread(target=junk_all, args=[other])
+        rival.start()
+        junk_all(one)
+        rival.join()
+    assert (provider.mail(), provider.mail("Junk")) == ([], sorted(mail))
+    assert "another spamnb" in caplog.text
+
+
+def test_two_hosts_with_different_targets_cannot_both_give_way(remote):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    provider.create("Junk", "Other")
+    provider.add(SPAM[:1])
+    barrier = threading.Barrier(2, timeout=30)
+
+    def in_step(link, line):
+        if re.search(rb"UID COPY|\+FLAGS", line):
+            barrier.wait()
+        return line
+
+    with closing(Proxy(provider)) as second, opened(proxy) as one, opened(second) as other:
+        proxy.on_command = second.on_command = in_step
+        keys = list(other.changes("INBOX", None).present)
+        rival = threading.Thread(target=other.move, args=["INBOX", keys, "Other"])
+        rival.start()
+        junk_all(one)
+        rival.join()
+    assert SPAM[0] in provider.mail("Junk") + provider.mail("Other")
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_rescue_by_upload_with_a_late_deletion_stays(db, remote, start, is_running):
+    provider, proxy = remote()
+    provider.add(SPAM[:1], received=int(time.time()) - 60)
+    if is_running:
+        daemon = start("watch", proxy.url)
+        provider.add(SPAM[:1])
+    else:
+        run("watch", proxy.url, "--once")
+        provider.add(SPAM[:1])
+        daemon = start("watch", proxy.url, "--once", until=None)
+    eventually(lambda: proxy.bodies == 2)
+    time.sleep(2)
+    provider.delete(SPAM[0], "Junk")
+    if is_running:
+        provider.add(SPAM[1:2], received=int(time.time()) - 60)
+        daemon.wait_for("moved", times=2)
+        daemon.stop()
+        run("watch", proxy.url, "--once")
+    else:
+        assert daemon.process.wait(30) == 0
+    assert provider.mail() == SPAM[:1]
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "verb"), [("", b"UID MOVE"), (NO_MOVE, b"UID COPY"), (NO_MOVE, b"UID STORE")]
+)
+def test_an_ok_that_did_nothing_moves_loses_and_teaches_nothing(db, remote, capabilities, verb):
+    provider, proxy = remote(capabilities=capabilities)
+    provider.add(SPAM[:1])
+    proxy.on_command = lambda link, line: refuse(link, line, b"OK done") if verb in line else line
+    for _ in range(2):
+        said = run("watch", proxy.url, "--once", status=1).err
+        assert "but has not" in said and "moved " + short(SPAM[0]) not in said
+    assert provider.mail() == SPAM[:1] and not entry(SPAM[0])
+    proxy.on_command = lambda link, line: line
+    run("watch", proxy.url, "--once")
+    assert (provider.mail(), provider.mail("Junk"), entry(SPAM[0])) == ([], SPAM[:1], None)
+
+
+def test_a_message_that_cannot_be_moved_holds_up_no_other(db, remote, start):
+    provider, proxy = remote()
+    provider.add(SPAM[:3])
+
+    def stubborn(link, line):
+        is_about_it = re.search(rb"UID MOVE (\d+,)*(1:3|2|1:2|2:3)[ ,]", line)
+        return refuse(link, line, b"NO [UNAVAILABLE] Server error") if is_about_it else line
+
+    proxy.on_command = stubborn
+    daemon = start("watch", proxy.url)
+    assert provider.mail() == SPAM[1:2] and daemon.log.count("moved ") == 2
+    provider.add(SPAM[3:4])
+    daemon.wait_for("moved ", times=3)
+    assert proxy.sent(b"UID MOVE 4 ")
+
+
+def test_keys_follow_their_messages_even_without_a_message_id(remote):
+    provider, proxy = remote()
+    provider.create("Junk")
+    alike = [b"Subject: same\n\none\n", b"Subject: same\n\ntwo\n"]
+    provider.add([*alike, b"Subject: other\n\nthree\n"], received=LONG_AGO)
+    with opened(proxy) as mailbox:
+        *unknown, known = junk_all(mailbox).values()
+        [(_, mail)] = mailbox.fetch("Junk", [known])
+    assert unknown == [None, None] and b"three" in mail.raw

@@ -219,7 +219,7 @@ def _respond(change: Change, do: Decision) -> None:
 
         case changes.JunkedAtOnce(copy):  # not pinned, so that `review` can offer it
             _start_afresh(do)
-            do.teach(SPAM, FOLDER, "moved to", copy)
+            do.teach(SPAM, FOLDER, "seconds after delivery, moved to", copy)
 
         case changes.DraggedOut(target):  # its lesson waits for RescueCounted
             do.note_places()

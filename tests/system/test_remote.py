@@ -94,7 +94,7 @@ def test_cyrus_sorts_learns_and_undoes_over_starttls(remote, start):
     provider, _ = remote(providers.cyrus)
     settle(provider)
     daemon = start("watch", f"imap://you@localhost:{provider.port}")
-    provider.add(SPAM[40:42] + HAM[100:101])
+    provider.add(SPAM[40:42] + HAM[100:101], received=time.time() - 310)
     daemon.wait_for("to Junk (scored spam)", times=2)
     provider.drag(HAM[100], "INBOX", "Junk")
     daemon.wait_for("as spam (moved to Junk)")

@@ -118,13 +118,17 @@ def test_a_server_that_sends_no_mail_at_all_is_not_asked_for_each(db, remote):
     assert len(proxy.sent(rb".*PEEK\[]")) < 20
 
 
-def test_a_message_that_spoils_every_answer_stops_no_other(db, remote):
+@pytest.mark.parametrize("how", ["refused", "garbled"])
+def test_a_message_that_spoils_every_answer_stops_no_other(db, remote, how):
     provider, proxy = remote()
-    provider.add(SPAM[:1])
+    provider.add(SPAM[:1], flags=["Spoilt"])
     provider.add(SPAM[1:3], flags=["odd[keyword"])
-    refusing(proxy, rb"UID FETCH 1[ :,]", b"UNAVAILABLE")
-    proxy.on_command = partial(in_inbox, proxy.on_command)
-    run("watch", proxy.url, "--once")
+    if how == "refused":
+        refusing(proxy, rb"UID FETCH 1[ :,]", b"UNAVAILABLE")
+        proxy.on_command = partial(in_inbox, proxy.on_command)
+    else:
+        proxy.on_reply = lambda _, line: line.replace(b"Spoilt", b"(((", b" FETCH " in line)
+    assert "UID 1 in INBOX stays" in run("watch", proxy.url, "--once").err
     assert provider.mail() == SPAM[:1]
 
 
@@ -219,7 +223,6 @@ def flood(link, chunk, pause=0.0):
     [
         lambda link: b"",
         lambda link: b"nonsense\r\n",
-        lambda link: b"* 1 FETCH (UID (((\r\n",
         lambda link: b"* 1 FETCH (BODY[] {99999999999}\r\n",
         lambda link: flood(link, b"x" * 9999),
         lambda link: flood(link, b"* OK still here\r\n" * 999),

@@ -105,7 +105,7 @@ class Listing:
         return found
 
     def _list_warily(self, count: int) -> dict[int, Flag | None]:
-        """List all but the messages that make the server refuse. Those stay as we knew them."""
+        """List past the messages that make the server refuse. Their flags stay as we knew them."""
 
         def attempt(batch: Sequence[int]) -> dict[int, Flag | None]:
             return self._fetch(Span(batch[0], batch[-1]), len(batch))
@@ -117,8 +117,8 @@ class Listing:
                     found |= said
                 elif not isinstance(said, Refused):  # the folder is no longer selected
                     raise said
-                elif uid in self._flags:
-                    found[uid] = self._flags[uid]
+                else:
+                    found[uid] = self._flags.get(uid, Flag.NONE)
         return found
 
     def _fetch(self, uids: Span, count: int, modifier: str = "") -> dict[int, Flag | None]:

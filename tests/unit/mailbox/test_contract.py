@@ -15,7 +15,7 @@ from synthetic import message
 
 from spamnb.config import Config
 from spamnb.mailbox import Arrival, Flag, MailboxError, roles
-from spamnb.mailbox.imap.backend import Imap
+from spamnb.mailbox.imap import backend
 from spamnb.mailbox.maildir.backend import Maildir
 
 A, B, C = (message("ham", n) for n in range(3))
@@ -81,7 +81,7 @@ class DovecotOwner:
         self.provider, self.proxy = remote(**self.options)
 
     def open(self):
-        return Imap(Config("", url=self.proxy.url))
+        return backend.Imap(Config("", url=self.proxy.url))
 
     def deliver(self, raw):
         self.provider.add([raw], received=RECEIVED)
@@ -126,7 +126,9 @@ ON_A_SERVER = [
 
 
 @pytest.fixture(params=[MemoryOwner, MaildirOwner, *ON_A_SERVER])
-def owner(request, home, remote):
+def owner(request, home, remote, monkeypatch):
+    monkeypatch.setattr(backend, "INBOX_POLL_SECONDS", 0.1)
+    monkeypatch.setattr(backend, "POLL_SECONDS", 1)
     return request.param(home, remote)
 
 

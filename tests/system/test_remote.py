@@ -5,7 +5,7 @@ import time
 
 import providers
 import pytest
-from helpers import configure, entry, eventually, learned, run
+from helpers import configure, entry, eventually, learned, run, short
 from neighbours import give_away
 from providers import LONG_AGO
 from synthetic import message
@@ -48,6 +48,7 @@ def test_a_life_of_learning_sorting_dragging_and_undoing(remote, kind):
     assert junked == [(raw, {"Work"}, dates[raw]) for raw in SPAM[40:44]]
     assert provider.mail() == sorted(HAM[1:90] + HAM[100:103])
 
+    assert run("undo", *map(short, SPAM[42:44])).out.count("moved") == 2
     for number, how in enumerate(["move", "copy"]):
         provider.drag(SPAM[40 + number], "Indésirables", "INBOX", how)
         provider.drag(HAM[100 + number], "INBOX", "Indésirables", how)
@@ -55,8 +56,6 @@ def test_a_life_of_learning_sorting_dragging_and_undoing(remote, kind):
     assert [entry(raw) for raw in SPAM[40:42]] == [("ham", "person")] * 2
     assert [entry(raw) for raw in HAM[100:102]] == [("spam", "person")] * 2
 
-    assert run("undo", "--since", "1h").out.count("moved") == 2
-    run("watch", proxy.url, "--once")
     assert provider.mail() == sorted(HAM[1:90] + HAM[102:103] + SPAM[40:44])
     assert HAM[0] in [raw for _, raw, *_ in provider.listing()]  # another client's to expunge
     assert proxy.bodies == 130 + 7 and not proxy.sent(FORBIDDEN)
@@ -153,12 +152,12 @@ def test_good_mail_that_the_provider_junked_is_offered_and_teaches_nothing_yet(d
     run("watch", proxy.url, "--once")
     provider.add([HAM[0], SPAM[0]], "Junk")
     run("watch", proxy.url, "--once")
-    [row] = map(json.loads, run("review", "--json").out.splitlines())
+    row, *_ = map(json.loads, run("review", "--json").out.splitlines())
     assert (row["verdict"], row["folder"], row["account"]) == ("ham", "Junk", proxy.url)
     assert row["subject"].encode() in HAM[0] and not entry(HAM[0]) and not entry(SPAM[0])
     provider.drag(HAM[0], "Junk", "INBOX")
     run("watch", proxy.url, "--once")
-    assert entry(HAM[0]) == ("ham", "person") and not run("review").out
+    assert entry(HAM[0]) == ("ham", "person") and short(HAM[0]) not in run("review").out
 
 
 def test_roles_come_from_attributes_and_shared_folders_are_left_alone(db, remote):

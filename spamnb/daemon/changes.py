@@ -20,8 +20,8 @@ LATE_FILTER_SECONDS = 15  # from our first sight of new mail to its move, if pol
 SYNC_SECONDS = 600  # from a sync tool's deletion in one folder to its copy in another
 
 # Any of these shows that the owner has looked at a message.
-_READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
-_TOUCHED = _READ | Flag.DRAFT | Flag.DELETED
+READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
+_TOUCHED = READ | Flag.DRAFT | Flag.DELETED
 # Of a message's copies, the one in the earliest of these says most.
 _TELLING = (Role.JUNK, Role.LABEL, Role.INBOX, Role.SORT, Role.ARCHIVE, Role.KEEP, Role.UNSURE)
 
@@ -269,7 +269,7 @@ def stay(copies: list[Copy]) -> Stay:
         return Idle()
     if labels != {None}:
         return LeftInTarget(copies[0])
-    read = [copy for copy in copies if copy.flags & _READ and copy.place.role != Role.UNSURE]
+    read = [copy for copy in copies if copy.flags & READ and copy.place.role != Role.UNSURE]
     answered = [copy for copy in read if Flag.ANSWERED in copy.flags]
     archived = [copy for copy in read if copy.place.role == Role.ARCHIVE]
     return ReadAndKept((answered or archived or read)[0]) if read else Idle()
@@ -306,7 +306,7 @@ def _deleted(record: Record, copies: list[Copy], context: Context) -> list[ReadA
     has_suspect_folder = any(p.role == Role.SUSPECT for p in context.plan.places.values())
     if has_suspect_folder or context.folders_were_replaced:
         copies = [copy for copy in copies if copy.place.role == Role.TRASH]
-    read = [c for c in copies if c.flags & _READ and (c.is_new or record.gone is None)]
+    read = [c for c in copies if c.flags & READ and (c.is_new or record.gone is None)]
     return [ReadAndDeleted(copy) for copy in read[:1]]
 
 
@@ -345,7 +345,7 @@ def _in_initial_scan(record: Record, copies: list[Copy], context: Context) -> Ch
     was_in_target = any(place.is_target for place in record.places)
     if was_in_target and not any(each.place in record.places for each in copies):
         return FolderRenamed()
-    if copy.flags & _READ or record.pinned:
+    if copy.flags & READ or record.pinned:
         return FoundKept(copy)
     is_new = Flag.RECENT in copy.flags or copy.received >= context.started
     return Delivered() if is_new and copy.place.is_source else NotMoved()
@@ -361,7 +361,7 @@ def _first_seen(copies: list[Copy], context: Context) -> Change:
 
     if copy.place.label:
         # A filter files mail that is new and unread.
-        looks_filed = copy.stamp in (copy.place.label, SPAM_FLAG_ONLY) or not copy.flags & _READ
+        looks_filed = copy.stamp in (copy.place.label, SPAM_FLAG_ONLY) or not copy.flags & READ
         if (looks_filed and not is_old) or (copy.place == JUNK and is_tagged_good):
             return FiledByFilter(copy)
         return FoundInTarget(copy)
@@ -459,7 +459,7 @@ def _is_copied_by_person(record: Record, copy: Copy, context: Context) -> bool:
 
 def _may_be_filtered(record: Record, copy: Copy, context: Context) -> bool:
     """Say whether the server's own filter could have made a move that we saw as it happened."""
-    is_new_mail = copy.arrival == Arrival.DELIVERED and not (copy.flags & _READ or record.pinned)
+    is_new_mail = copy.arrival == Arrival.DELIVERED and not (copy.flags & READ or record.pinned)
     is_prompt = context.is_live and context.now - record.since < LATE_FILTER_SECONDS
     return context.traits.has_own_filter and copy.place == JUNK and is_new_mail and is_prompt
 

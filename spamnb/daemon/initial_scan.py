@@ -98,7 +98,8 @@ class _Scan:
 
         def identified(keys: list[Key]) -> MailBatch:
             flags = {key: listing.present[key] for key in keys}
-            cache = account.new_cache(allowance).identify(folder.id, flags)
+            cache = account.new_cache(allowance)
+            scan.identify(cache, context, folder.id, flags)
             return MailBatch(context, cache, new=cache.new_copies)
 
         size = min(self.batch_size, self._most)

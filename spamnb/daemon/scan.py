@@ -13,7 +13,9 @@ from spamnb.journal.cache import MessageCache
 from spamnb.journal.differences import Differences, differences
 from spamnb.journal.downloads import Allowance
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import Copy, Location, State
+from spamnb.journal.records import SKIPPED, Copy, Location, State
+from spamnb.mailbox import Flag, Key
+from spamnb.mailbox.roles import Role
 from spamnb.slicing import sliced
 
 BATCH_SIZE = 500
@@ -83,6 +85,15 @@ def waiting_mail(
             yield from _revisits(account, context, due)
 
 
+def identify(cache: MessageCache, context: Context, folder: str, flags: Mapping[Key, Flag]) -> None:
+    """Add new copies to a cache. What was deleted unread teaches nothing, so it is never read."""
+    if context.plan.places[folder].role == Role.TRASH:
+        unread = {key for key in flags if not flags[key] & changes.READ}
+        cache.new_copies += [Copy(folder, key, SKIPPED, flags[key]) for key in unread]
+        flags = {key: each for key, each in flags.items() if key not in unread}
+    cache.identify(folder, flags)
+
+
 def parsing_ahead(batches: Iterable[MailBatch]) -> Iterator[MailBatch]:
     """Pass batches on, and have each next one parsed while the caller sorts the present one."""
     held = None
@@ -119,7 +130,7 @@ def _batches(
     def identified(context: Context, locations: list[Location]) -> MailBatch:
         cache = account.new_cache(allowance)
         for folder, own in groupby(locations, key=itemgetter(0)):
-            cache.identify(folder, {key: found[folder].new[key] for _, key in own})
+            identify(cache, context, folder, {key: found[folder].new[key] for _, key in own})
         account.heartbeat()
         replaced = [rewritten[location] for location in locations if location in rewritten]
         # A file that was opened for writing may hold just what it did.

@@ -88,7 +88,7 @@ def _note_unfinished(journal: Journal, copy: Copy, to: str, *, is_unfinished: bo
 def _end_move(journal: Journal, identity: str, moved_to: str | None) -> None:
     """Settle a message after our move. If its new key is not known, that is left to the daemon."""
     record = journal.records([identity])[identity]
-    copies = journal.copies([identity], journal.places())[identity]
+    copies = undeleted(journal.copies([identity], journal.places())[identity])
     if record.state != State.MOVING_BY_COMMAND:
         return
     if moved_to is None:

@@ -199,6 +199,23 @@ def test_a_first_start_is_bounded_and_stays_so_when_a_folder_is_renamed(remote):
     assert proxy.bodies == 124 and learned() == {"ham": 124}
 
 
+def test_of_trash_only_what_was_read_and_is_new_to_us_is_downloaded(db, remote):
+    provider, proxy = remote()
+    provider.create("Trash")
+    provider.add(SPAM[:50], "Trash", received=LONG_AGO)
+    provider.add(HAM[:5], "Trash", ["\\Seen"], LONG_AGO)
+    provider.add([HAM[5], SPAM[50]])
+    run("watch", proxy.url, "--once")
+    provider.add(SPAM[51:60], "Trash")
+    provider.flag(HAM[5], ["\\Seen"])
+    provider.drag(HAM[5], "INBOX", "Trash")
+    provider.drag(SPAM[50], "Junk", "Trash")
+    run("watch", proxy.url, "--once")
+    run("undo", short(SPAM[50]), status=1)
+    run("mark", "spam", short(HAM[5]), status=1)
+    assert proxy.bodies == 7 and len(provider.mail("Trash")) == 66
+
+
 def test_a_first_start_sorts_new_mail_meanwhile_and_resumes(remote, start):
     provider, proxy = remote()
     settle(provider)

@@ -130,7 +130,7 @@ class Imap:
         return changes._replace(gone=[*changes.gone, *retried])  # so they count as new
 
     def envelopes(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Envelope | InputError]:
-        found = self._reader.summaries(folder, keys).items()
+        found = self._reader.descriptions(folder, keys).items()
         return {key: each if isinstance(each, InputError) else each.envelope for key, each in found}
 
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:

@@ -14,7 +14,13 @@ from spamnb.mailbox.imap.connection import Connection, Span
 from spamnb.mailbox.imap.failures import Refused
 from spamnb.mailbox.imap.keys import current, key_of, uid_of
 from spamnb.mailbox.imap.listing import flags_of
-from spamnb.mailbox.imap.reading import SUMMARY_BYTES, SUMMARY_ITEMS, Reader, Summary, summary_of
+from spamnb.mailbox.imap.reading import (
+    DESCRIPTION_BYTES,
+    DESCRIPTION_ITEMS,
+    Description,
+    Reader,
+    description_of,
+)
 from spamnb.mailbox.imap.replies import uid_set
 from spamnb.slicing import sliced
 
@@ -51,23 +57,23 @@ class Copies:
         flags = self.flags(folder, keys, is_writable=is_writable)
         return {key: each for key, each in flags.items() if Flag.DELETED not in each}
 
-    def summaries(self, folder: str, keys: Sequence[Key]) -> dict[Key, Summary]:
+    def descriptions(self, folder: str, keys: Sequence[Key]) -> dict[Key, Description]:
         found = self._reader.remembered(folder, keys)
-        return {key: each for key, each in found.items() if isinstance(each, Summary)}
+        return {key: each for key, each in found.items() if isinstance(each, Description)}
 
-    def arrivals(self, folder: str, first_uid: int) -> dict[Key, Summary]:
+    def arrivals(self, folder: str, first_uid: int) -> dict[Key, Description]:
         """Describe a folder's live copies from a UID on, the oldest first."""
         connection = self._connection
         span = Span(first_uid)
         try:
-            size = SUMMARY_BYTES * _MOST_ARRIVALS
-            selection, said = connection.select_and_fetch(folder, span, SUMMARY_ITEMS, size)
+            size = DESCRIPTION_BYTES * _MOST_ARRIVALS
+            selection, said = connection.select_and_fetch(folder, span, DESCRIPTION_ITEMS, size)
             keys = {uid: key_of(selection.status.validity, uid) for uid in sorted(said)}
-            found = {key: summary_of(said[uid], folder, key) for uid, key in keys.items()}
+            found = {key: description_of(said[uid], folder, key) for uid, key in keys.items()}
         except Refused:  # for one damaged message, perhaps, which the reader can pass over
             validity = connection.select(folder).status.validity
             uids = connection.search(f"UID {span}")
-            found = {**self.summaries(folder, [key_of(validity, uid) for uid in uids])}
+            found = {**self.descriptions(folder, [key_of(validity, uid) for uid in uids])}
         return {
             key: each
             for key, each in found.items()
@@ -75,16 +81,20 @@ class Copies:
             if each and uid_of(key) >= first_uid and Flag.DELETED not in each.flags
         }
 
-    def received_with(self, folder: str, messages: Iterable[Summary]) -> dict[Key, Summary]:
+    def received_with(self, folder: str, messages: Iterable[Description]) -> dict[Key, Description]:
         """Describe a folder's live copies that are no older than these, give or take a day."""
         earliest = max(min(each.envelope.received for each in messages) - _DAY, 0)
         date = format_criteria_date(datetime.fromtimestamp(earliest, UTC)).decode()
         validity = self._connection.select(folder).status.validity
         uids = self._connection.search(f"UNDELETED SINCE {date}")
-        return self.summaries(folder, [key_of(validity, uid) for uid in uids])
+        return self.descriptions(folder, [key_of(validity, uid) for uid in uids])
 
     def twins(
-        self, folder: str, ours: Mapping[Key, Summary], other: str, theirs: Mapping[Key, Summary]
+        self,
+        folder: str,
+        ours: Mapping[Key, Description],
+        other: str,
+        theirs: Mapping[Key, Description],
     ) -> dict[Key, Key]:
         """Pair copies in one folder with those in another that have their date and very bytes."""
         shared = set(map(_likeness, ours.values())) & set(map(_likeness, theirs.values()))
@@ -107,15 +117,17 @@ class Copies:
         """
         if not twins:
             return []
-        self.store(folder, twins, "+", DELETED)
+        self.set_flag(folder, twins, DELETED)
         staying = self.live(other, twins.values())
         surplus = [key for key, twin in twins.items() if twin in staying]
-        self.store(folder, twins.keys() - surplus, "-", DELETED)
+        self.set_flag(folder, twins.keys() - surplus, DELETED, is_set=False)
         self.expunge(folder, surplus)
         return surplus
 
-    def store(self, folder: str, keys: Collection[Key], sign: str, flag: str) -> None:
-        """Add a flag to copies, or with the sign "-" take it away."""
+    def set_flag(
+        self, folder: str, keys: Collection[Key], flag: str, *, is_set: bool = True
+    ) -> None:
+        sign = "+" if is_set else "-"
         for batch in sliced(keys, self._connection.batch_size):
             if uids := self._writable(folder, batch, flag):
                 self._connection.run(
@@ -139,7 +151,7 @@ class Copies:
         return uid_set(current(keys, selection.status.validity))
 
     def _hashes(
-        self, folder: str, copies: Mapping[Key, Summary], wanted: set[tuple[bytes, float]]
+        self, folder: str, copies: Mapping[Key, Description], wanted: set[tuple[bytes, float]]
     ) -> list[tuple[Key, bytes]]:
         """Download the copies that have a wanted likeness, and hash each with its date."""
         keys = [key for key, each in copies.items() if _likeness(each) in wanted]
@@ -150,6 +162,6 @@ class Copies:
         ]
 
 
-def _likeness(summary: Summary) -> tuple[bytes, float]:
+def _likeness(description: Description) -> tuple[bytes, float]:
     """Return what any two copies of a message share, and is known without a download."""
-    return summary.names, summary.envelope.received
+    return description.names, description.envelope.received

@@ -13,7 +13,7 @@ from spamnb.mailbox.imap.connection import Connection
 from spamnb.mailbox.imap.copies import DELETED, Copies
 from spamnb.mailbox.imap.failures import Broken, Failed, Refused, narrowed
 from spamnb.mailbox.imap.keys import uid_of
-from spamnb.mailbox.imap.reading import Summary
+from spamnb.mailbox.imap.reading import Description
 from spamnb.mailbox.imap.replies import Status, quoted, uid_set
 from spamnb.slicing import sliced
 
@@ -72,7 +72,7 @@ class ImapMover:
         copies = self._copies
         try:
             flags = copies.flags(folder, keys)
-            originals = copies.summaries(folder, list(flags))
+            originals = copies.descriptions(folder, list(flags))
             if not originals:
                 return {}
             twins = copies.twins(
@@ -150,7 +150,7 @@ class ImapMover:
             now = copies.live(folder, originals, is_writable=True)
             reflagged = [key for key in copied if key in now and now[key] != originals[key].flags]
             unchanged = [key for key in copied if key in now and key not in reflagged]
-            copies.store(folder, unchanged, "+", DELETED)
+            copies.set_flag(folder, unchanged, DELETED)
             copies.expunge(folder, unchanged)
             stayed = copies.live(folder, unchanged)
             moved |= self.finish(folder, reflagged, to)
@@ -162,15 +162,15 @@ class ImapMover:
             raise _Unsplittable(error) from error
         return bool(stayed or now.keys() - copied)
 
-    def _originals(self, folder: str, keys: Sequence[Key]) -> dict[Key, Summary]:
+    def _originals(self, folder: str, keys: Sequence[Key]) -> dict[Key, Description]:
         """Describe the copies that are there to be moved, and leave their folder selected."""
-        known = self._copies.summaries(folder, keys)
+        known = self._copies.descriptions(folder, keys)
         live = self._copies.live(folder, keys, is_writable=True)
         if live.keys() - known.keys():
             raise Refused("the server does not describe a message, so its move cannot be checked")
         return {key: known[key]._replace(flags=flags) for key, flags in live.items()}
 
-    def _transfer(self, verb: str, originals: Mapping[Key, Summary], to: str) -> None:
+    def _transfer(self, verb: str, originals: Mapping[Key, Description], to: str) -> None:
         uids = uid_set(map(uid_of, originals))
         self._connection.run(f"UID {verb} {uids} {quoted(to)}", is_writing=True)
 
@@ -185,7 +185,7 @@ class ImapMover:
         first_seen = connection.first_status[to].next_uid or next_uid
         return max(first_seen, next_uid - _LOOK_BACK), next_uid
 
-    def _arrivals(self, to: str, first_uid: int) -> dict[Key, Summary]:
+    def _arrivals(self, to: str, first_uid: int) -> dict[Key, Description]:
         """Describe the target's latest copies, less those that our earlier moves made."""
         placed = {key for key in self._placed.get(to, ()) if uid_of(key) >= first_uid - _LOOK_BACK}
         self._placed[to] = placed
@@ -193,7 +193,7 @@ class ImapMover:
         return {key: each for key, each in found.items() if key not in placed}
 
     def _located(
-        self, originals: Mapping[Key, Summary], to: str, arrivals: Mapping[Key, Summary]
+        self, originals: Mapping[Key, Description], to: str, arrivals: Mapping[Key, Description]
     ) -> Moved:
         """Find each message among the target's arrivals. One that is not there went elsewhere."""
         moved: Moved = {}
@@ -209,7 +209,7 @@ class ImapMover:
                 moved |= dict.fromkeys(own)
         return moved
 
-    def _without_doubles(self, to: str, found: dict[Key, Summary], wanted: int) -> list[Key]:
+    def _without_doubles(self, to: str, found: dict[Key, Description], wanted: int) -> list[Key]:
         """Remove what is doubled because two programs moved it at once, and return the rest.
 
         The oldest copies stay, so both come to the same choice.
@@ -240,7 +240,7 @@ class ImapMover:
                 self._copies.remove_twins(to, self._copies.twins(to, ours, folder, theirs), folder)
 
 
-def _by_names(copies: Mapping[Key, Summary]) -> dict[bytes, list[Key]]:
+def _by_names(copies: Mapping[Key, Description]) -> dict[bytes, list[Key]]:
     """Group the copies whose naming header fields are the same."""
     groups: dict[bytes, list[Key]] = {}
     for key, each in copies.items():

@@ -19,19 +19,19 @@ from spamnb.mailbox.imap.replies import Attributes
 from spamnb.mailbox.imap.tree import INBOX
 from spamnb.slicing import sliced
 
-SUMMARY_ITEMS = (
+DESCRIPTION_ITEMS = (
     "(FLAGS INTERNALDATE RFC822.SIZE BODY.PEEK[HEADER.FIELDS (MESSAGE-ID FROM TO DATE SUBJECT)])"
 )
-SUMMARY_BYTES = 1 << 16  # for each message, at the very most
-_REMEMBERED = 3 * UIDS_A_COMMAND  # summaries: those of the batches that are being sorted
+DESCRIPTION_BYTES = 1 << 16  # for each message, at the very most
+_REMEMBERED = 3 * UIDS_A_COMMAND  # descriptions: those of the batches that are being sorted
 _BYTES_A_COMMAND = 4 << 20
 _DELIVERY_SECONDS = 300  # allows for polling, and for a server whose clock is a little off
 
 log = logging.getLogger("spamnb")
 
 
-class Summary(NamedTuple):
-    """What a server tells of a copy, in answer to SUMMARY_ITEMS."""
+class Description(NamedTuple):
+    """What a server tells of a copy, in answer to DESCRIPTION_ITEMS."""
 
     names: bytes  # a hash of the header fields that name it, which any copy of it shares
     flags: Flag
@@ -44,34 +44,36 @@ class Reader:
     def __init__(self, connection: Connection, retries: Retries) -> None:
         self._connection = connection
         self._retries = retries
-        self._latest: dict[tuple[str, Key], Summary] = {}  # saves round trips
+        self._latest: dict[tuple[str, Key], Description] = {}  # saves round trips
 
-    def summaries(self, folder: str, keys: Sequence[Key]) -> dict[Key, Summary | InputError]:
+    def descriptions(self, folder: str, keys: Sequence[Key]) -> dict[Key, Description | InputError]:
         """Describe each copy that still exists, or say why the server does not."""
-        found: dict[Key, Summary | InputError] = {}
-        for key, said in self._ask(folder, keys, SUMMARY_ITEMS, lambda key: SUMMARY_BYTES):
+        found: dict[Key, Description | InputError] = {}
+        for key, said in self._ask(folder, keys, DESCRIPTION_ITEMS, lambda key: DESCRIPTION_BYTES):
             if isinstance(said, Failed):
                 found[key] = self._passed_over(folder, key, str(said))
-            elif summary := summary_of(said, folder, key):
-                found[key] = self._latest[folder, key] = summary
+            elif description := description_of(said, folder, key):
+                found[key] = self._latest[folder, key] = description
             else:  # it has vanished, or the retry will show that it has not
                 self._retries.add(folder, key)
         for oldest in list(self._latest)[:-_REMEMBERED]:
             del self._latest[oldest]
         return found
 
-    def remembered(self, folder: str, keys: Sequence[Key]) -> Mapping[Key, Summary | InputError]:
-        """As `summaries`, but they may be old, and of copies that have since vanished."""
+    def remembered(
+        self, folder: str, keys: Sequence[Key]
+    ) -> Mapping[Key, Description | InputError]:
+        """As `descriptions`, but they may be old, and of copies that have since vanished."""
         if all((folder, key) in self._latest for key in keys):
             return {key: self._latest[folder, key] for key in keys}
-        return self.summaries(folder, keys)
+        return self.descriptions(folder, keys)
 
     def heads(
         self, folder: str, keys: Sequence[Key], fields: Sequence[str]
     ) -> Iterator[tuple[Key, bytes]]:
         """Yield the named header fields of each copy that can be read."""
         items = f"(BODY.PEEK[HEADER.FIELDS ({' '.join(fields).upper()})])"
-        for key, said in self._ask(folder, keys, items, lambda key: SUMMARY_BYTES):
+        for key, said in self._ask(folder, keys, items, lambda key: DESCRIPTION_BYTES):
             if isinstance(said, Failed):
                 log.warning("%s", _unreadable(folder, key, str(said)))
             elif said:
@@ -80,13 +82,13 @@ class Reader:
     def fetch(self, folder: str, keys: Sequence[Key]) -> Iterator[tuple[Key, Fetched | InputError]]:
         """Yield each copy that still exists, whole, or the reason why it cannot be read."""
         envelopes = {}
-        for key, summary in self.remembered(folder, keys).items():
-            if isinstance(summary, InputError):
-                yield key, summary
-            elif summary.envelope.size > MAX_MESSAGE_BYTES:
+        for key, description in self.remembered(folder, keys).items():
+            if isinstance(description, InputError):
+                yield key, description
+            elif description.envelope.size > MAX_MESSAGE_BYTES:
                 yield key, _unreadable(folder, key, "it is over the size limit")
             else:
-                envelopes[key] = summary.envelope
+                envelopes[key] = description.envelope
 
         def size_of(key: Key) -> int:
             return 2 * envelopes[key].size  # Exchange only estimates sizes
@@ -142,8 +144,8 @@ class Reader:
             raise NoSuchFolder(str(error)) from error
 
 
-def summary_of(said: Attributes, folder: str, key: Key) -> Summary | None:
-    """Read the server's answer to SUMMARY_ITEMS, if it is one."""
+def description_of(said: Attributes, folder: str, key: Key) -> Description | None:
+    """Read the server's answer to DESCRIPTION_ITEMS, if it is one."""
     date = said.get(b"INTERNALDATE")
     size = said.get(b"RFC822.SIZE")
     head = _head(said)
@@ -157,7 +159,7 @@ def summary_of(said: Attributes, folder: str, key: Key) -> Summary | None:
     is_delivery = Flag.SEEN not in flags and time.time() - received < _DELIVERY_SECONDS
     arrival = Arrival.DELIVERED if is_delivery else Arrival.UNKNOWN
     names = hashlib.sha256(head).digest()
-    return Summary(names, flags, Envelope(fingerprint, size, received, arrival))
+    return Description(names, flags, Envelope(fingerprint, size, received, arrival))
 
 
 def _head(said: Attributes) -> bytes:

@@ -98,10 +98,12 @@ def try_imitations(first, second):
     following = []
     for own in later.values():
         # An imitator writes to the owner, and not through their list.
-        raw, document = own[0]
-        *junked, last = [*imitations_of(LIST_ID.sub(b"X-Was:", raw), document.facts).values()] * 2
-        model.teach([lesson_of(each, "spam")._replace(firm=True) for each in junked[:3]])
-        following.append(last)
+        junked, later_ones = (
+            list(imitations_of(LIST_ID.sub(b"X-Was:", raw), document.facts).values())[:3]
+            for raw, document in (own[0], own[-1])
+        )
+        model.teach([lesson_of(each, "spam")._replace(firm=True) for each in junked])
+        following += later_ones[:2]  # a forgery, and mostly a borrowed name
     model.refit_if_due()
     for when, judged in (("before", before), ("after three of each are junked", model.judge(real))):
         verdicts = Counter(each.verdict for each in judged)

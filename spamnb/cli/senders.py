@@ -15,7 +15,7 @@ from spamnb.cli.options import PATH, complain, json_option, model_options, setti
 from spamnb.errors import InputError, printable
 from spamnb.model.model import Model
 from spamnb.senders import ALLOW, BLOCK, LIST, OWN, TO, Note, lists
-from spamnb.senders.patterns import parse
+from spamnb.senders.patterns import parse, require_whole_addresses
 from spamnb.sources import texts
 from spamnb.text import addresses
 
@@ -37,8 +37,8 @@ _list_options = together(
 def allow(names: tuple[str, ...], remove: bool, encoding: str) -> None:
     """Never call mail from these senders spam.
 
-    A DOMAIN covers its subdomains. A FILE, or - for standard input, is a plain list, a vCard file,
-    or SpamAssassin's settings, whose whitelist_from and welcomelist_from lines are taken.
+    A DOMAIN covers its subdomains. A FILE, or - for standard input, is a plain list, a vCard or CSV
+    file of contacts, or SpamAssassin's settings, whose whitelist_from lines are taken.
     """
     _change(ALLOW, names, encoding, remove=remove)
 
@@ -57,6 +57,7 @@ def block(names: tuple[str, ...], remove: bool, encoding: str) -> None:
 
 def _change(kind: str, names: tuple[str, ...], encoding: str, *, remove: bool) -> None:
     """Put senders on a list or take them off it, and report. What is refused changes nothing."""
+    require_whole_addresses(" ".join(name for name in names if not os.path.exists(name)))
     with Model(settings().db) as model:
         # What an earlier release took, or a message's own From gave, may be no entry to type now.
         listed = model.book.rows(LIST + name for name in names) if remove else {}

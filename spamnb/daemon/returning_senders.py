@@ -3,7 +3,7 @@
 People open spam too. But wanted senders come again, while spammers keep changing their domains.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -21,6 +21,13 @@ class Choice(NamedTuple):
 def origin_of(queued: QueuedLesson) -> str:
     """Return the sender of a lesson's message, or "" if that cannot be told."""
     return queued.lesson.facts.origin if queued.lesson.facts else ""
+
+
+def commonest_first(queued: dict[int, QueuedLesson]) -> dict[int, QueuedLesson]:
+    """Pick the lessons of the commonest senders. Once they are known, their imitators can be."""
+    counts = Counter(map(origin_of, queued.values()))
+    least = max(counts.values()) / 2
+    return {number: each for number, each in queued.items() if counts[origin_of(each)] > least}
 
 
 def choose(

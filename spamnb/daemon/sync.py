@@ -95,7 +95,9 @@ class Syncer:
         # 5. Learn from the folders that are new to us, as they lie.
         self._plan = self._plan.without(initial_scan(account, sorter, context, folders.to_scan))
         context = context._replace(plan=self._plan)
-        if folders.has_withdrawn:
+        if folders.is_first_ever:
+            unread.queue_piled_up(account.journal, context)
+        if folders.has_withdrawn or folders.is_first_ever:
             teaching.teach_queued(account, self._plan)
         if looks_at_all and (account.found or account.withdrawn):
             account.maintain_model(wait=True)

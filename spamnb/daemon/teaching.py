@@ -65,6 +65,7 @@ def _teach_batch(account: Account, queued: dict[int, QueuedLesson]) -> int:
     if ordinary := {n: each for n, each in queued.items() if not each.condition.is_by_sender}:
         _teach(account, list(ordinary.values()), dequeued=ordinary, to_hold={})
         return len(ordinary)
+    queued = returning_senders.commonest_first(queued)
     choice = _choose_by_sender(account, list(queued.values()))
     _teach(account, choice.to_teach, dequeued=queued, to_hold=choice.to_hold)
     return len(queued)

@@ -156,7 +156,8 @@ def folded_name(name: str) -> str:
 
 @memo(1 << 15)
 def name_words(name: str) -> list[str]:
-    """Return the words of a name in plain letters and in alphabetical order."""
+    """Return the words of a name in plain letters and in alphabetical order, less a remark."""
+    name = name.partition(" (")[0]
     if not name.isascii():
         name = _ACCENTS.sub("", unicodedata.normalize("NFD", name))
     return sorted(words(plain(name, [])).decode(errors="replace").split())

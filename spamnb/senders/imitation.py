@@ -6,6 +6,7 @@ from typing import NamedTuple
 from spamnb import tuning
 from spamnb.senders import LIKE, NAME, PAST, TO, Note, Past, Row, likeness
 from spamnb.senders.facts import Facts, folded_name, short_hash
+from spamnb.senders.likeness import Likeness
 from spamnb.senders.origins import origin_of
 from spamnb.senders.signs import Sign
 from spamnb.text import addresses
@@ -26,7 +27,7 @@ class Known(NamedTuple):
 class Imitated(NamedTuple):
     sender: str  # a correspondent's address, or else an origin
     by_name: bool = False
-    is_loose: bool = False  # their domain's name only begins or ends a longer word
+    is_loose: bool = False  # honest senders are often as alike
 
 
 def is_worth_imitating(past: Row | None) -> bool:
@@ -86,37 +87,50 @@ def name_keys(name: str) -> list[str]:
 
 def _keys(facts: Facts) -> list[str]:
     keys = [likeness.name_key(facts.name)]
-    for host in _hosts(facts):
-        keys += likeness.domain_keys(host)
+    if not _joins_a_discussion(facts):
+        keys += likeness.labels_in(facts.name)
+        keys += [key for host in _hosts(facts) for key in likeness.domain_keys(host)]
     return name_keys(facts.name) + [LIKE + key for key in keys if key]
 
 
-def _hosts(facts: Facts) -> list[str]:
-    """List the hosts in From that could be chosen to deceive.
-
-    A provider's is not the sender's choice. And people who join a discussion under a full name of
-    their own pose as nobody, though many have domains that happen to be alike.
-    """
+def _joins_a_discussion(facts: Facts) -> bool:
+    """Say whether a person does so under a full name. Many have domains that happen to be alike."""
     is_discussion = facts.list_id or facts.parents
-    if is_discussion and folded_name(facts.name) and Sign.NAME_IN_DOMAIN not in facts.signs:
-        return []
-    return [
-        each.rpartition("@")[2] for each in facts.senders if each and "@" not in origin_of(each)
-    ]
+    return (
+        bool(is_discussion and folded_name(facts.name)) and Sign.NAME_IN_DOMAIN not in facts.signs
+    )
+
+
+def _hosts(facts: Facts) -> list[str]:
+    """List the hosts in From. A provider's is not the sender's choice, so it stands as ""."""
+    return ["" if "@" in origin_of(x) else x.rpartition("@")[2] for x in facts.senders if x]
 
 
 def _alike(facts: Facts, rows: Mapping[str, Row]) -> list[Imitated]:
-    """Compare a message with the senders in the rows that were found under its keys."""
+    """Compare a message with the senders in the rows that were found, the closest first."""
     alike = []
-    hosts = _hosts(facts) if rows else []
     for key, row in rows.items():
         by_name = not key.startswith(LIKE) or key == LIKE + likeness.name_key(facts.name)
         for sender in [key.removeprefix(TO)] if key.startswith(TO) else filed_in(row):
-            origin = origin_of(sender)
-            if origin == facts.origin:
+            if origin_of(sender) == facts.origin:
                 continue
-            if by_name or any(likeness.imitates(host, origin) for host in hosts):
-                alike.append(Imitated(sender, by_name))
-            elif any(likeness.contains(host, origin) for host in hosts):
-                alike.append(Imitated(sender, is_loose=True))
+            if degree := _by_name(facts, sender) if by_name else _by_domain(facts, sender):
+                alike.append(Imitated(sender, by_name, is_loose=degree == Likeness.LOOSE))
     return sorted(alike, key=lambda each: each.is_loose)
+
+
+def _by_name(facts: Facts, sender: str) -> Likeness:
+    """Weigh a borrowed name. Networks and relays use people's, and companies write from abroad."""
+    origin = origin_of(sender)
+    is_person = "@" in sender
+    is_member = is_person and (
+        likeness.is_notifier(facts.sender) or addresses.is_relayed(facts.sender)
+    )
+    is_abroad = any(likeness.is_other_suffix(host, origin) for host in _hosts(facts) if host)
+    return Likeness.LOOSE if is_member or is_abroad else Likeness.CLOSE
+
+
+def _by_domain(facts: Facts, sender: str) -> Likeness:
+    origin = origin_of(sender)
+    degrees = [likeness.compare(facts.name, host, origin) for host in _hosts(facts)]
+    return Likeness.NONE if "@" in origin else max(degrees, default=Likeness.NONE)

@@ -7,6 +7,8 @@ found there is then compared with them. So the cost does not grow with the numbe
 import re
 import unicodedata
 from contextlib import suppress
+from enum import IntEnum
+from itertools import pairwise
 
 from spamnb.senders.facts import folded_name, name_words
 from spamnb.text import suffixes
@@ -22,8 +24,14 @@ _LOOK_ALIKE_PAIRS = (("rn", "m"), ("vv", "w"))
 # From such an address, forges and networks write under the names of their members, and servers
 # under a name that all of them have.
 _NOTIFIER = re.compile(
-    r"notif|no.?reply|invit|messages|comments|forum|gitlab|jira|mailer-daemon|postmaster"
+    r"notif|no.?reply|invit|calendar|messages|comments|forum|gitlab|jira|mailer-daemon|postmaster"
 )
+
+
+class Likeness(IntEnum):
+    NONE = 0
+    LOOSE = 1  # honest senders are often as alike
+    CLOSE = 2
 
 
 def filed_under(name: str, address: str, origin: str) -> list[str]:
@@ -34,7 +42,7 @@ def filed_under(name: str, address: str, origin: str) -> list[str]:
     """
     label = "" if "@" in origin else _skeleton(_label(origin))
     is_in_domain = any(len(w) >= _SHORTEST_WORD and _skeleton(w) in label for w in name_words(name))
-    is_personal = folded_name(name) and not _NOTIFIER.search(address.partition("@")[0])
+    is_personal = folded_name(name) and not is_notifier(address)
     keys = [name_key(name)] if is_in_domain or is_personal else []
     if len(label) >= _SHORTEST_WORD:
         keys += [label, *_typo_keys(label, len(label))]
@@ -44,6 +52,18 @@ def filed_under(name: str, address: str, origin: str) -> list[str]:
 def name_key(name: str) -> str:
     """Return the key of a name, whatever its order, case or look-alike letters, or ""."""
     return " ".join(["name", *name_words(name)]) if name_words(name) else ""
+
+
+@memo(1 << 15)
+def labels_in(name: str) -> list[str]:
+    """List the skeletons of the domain names that a display name may spell.
+
+    >>> labels_in("North Bank Alerts")
+    ['north', 'alerts', 'northbank', 'bankalerts']
+    """
+    words = re.findall(r"\w++", name.lower())[:_MOST_LABELS]
+    spelt = [*words, *map("".join, pairwise(words))]
+    return [_skeleton(each) for each in spelt if len(each) >= _SHORTEST_AFFIX]
 
 
 @memo(1 << 13)
@@ -56,31 +76,42 @@ def domain_keys(host: str) -> list[str]:
     return keys
 
 
-def imitates(host: str, domain: str) -> bool:
-    """Say whether a host looks like another's registered domain.
+def compare(name: str, host: str, domain: str) -> Likeness:
+    """Say how much mail from `name <anyone@host>` looks like a registered domain's.
 
-    >>> hosts = "mybank.test", "mybank-id.example", "mybank.example.a.top", "rnyb4nk.example"
-    >>> [imitates(host, "mybank.example") for host in (*hosts, "mybnak.example", "myboat.example")]
-    [True, True, True, True, True, False]
+    >>> hosts = "mybank-id.example", "rnyb4nk.example", "mybnak.example", "mybank.example.a.top"
+    >>> {compare("", host, "mybank.example").name for host in hosts}
+    {'CLOSE'}
+    >>> hosts = "mybank.test", "getmybank.example", "mybank.else.example", "myboat.example"
+    >>> [compare("", host, "mybank.example").name for host in hosts]
+    ['LOOSE', 'LOOSE', 'LOOSE', 'NONE']
     """
     label = _skeleton(_label(host))
     known = _skeleton(_label(domain))
     if len(known) < _SHORTEST_WORD or suffixes.registrable_domain(host) == domain:
-        return False
-    if known in _words(_label(host)) or f".{domain}." in f".{host}":
-        return True
+        return Likeness.NONE
+    if is_other_suffix(host, domain):
+        return Likeness.LOOSE
+    if known in _words(_label(host)) or f".{domain}." in f".{host}" or _is_typo(label, known):
+        return Likeness.LOOSE if name else Likeness.CLOSE  # the known name is compared apart
+    is_within = known in _affixes(label) or known in labels_in(name)
+    is_subdomain = len(known) >= _SHORTEST_AFFIX and known in _words(host)
+    return Likeness.LOOSE if is_within or is_subdomain else Likeness.NONE
+
+
+def is_other_suffix(host: str, domain: str) -> bool:
+    """Say whether two domains differ only as those of one company in two countries do."""
+    return _label(host) == _label(domain)
+
+
+def is_notifier(address: str) -> bool:
+    return bool(_NOTIFIER.search(address.partition("@")[0]))
+
+
+def _is_typo(label: str, known: str) -> bool:
     if _shortened(label).isdisjoint(_shortened(known)):
         return False
     return len(known) >= _SHORTEST_MISTYPED or sorted(label) == sorted(known)
-
-
-def contains(host: str, domain: str) -> bool:
-    """Say whether a host's name begins or ends with a domain's. That is often chance.
-
-    >>> contains("getchase.example", "chase.example"), contains("purchase.example", "chase.example")
-    (True, True)
-    """
-    return _skeleton(_label(domain)) in _affixes(_skeleton(_label(host)))
 
 
 def _label(host: str) -> str:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from spamnb.errors import InputError
@@ -16,9 +16,14 @@ _SETTING = re.compile(
     re.I | re.M,
 )
 _MESSAGE = re.compile(r"^(?:message-id|subject|received):", re.I | re.M)
-_MAIL_HEADING = re.compile(r"(?<![\w.-])(?:e-?)?mail(?![\w.-]*\.)|courriel|correo", re.I)
-_NAME_HEADING = re.compile(r"name|\bnom\b|nombre|label|type|typ\b", re.I)
+_MAIL_HEADING = re.compile(
+    r"(?<![\w.-])(?:e-?)?mail(?![\w.-]*\.)"
+    r"|\b(?:courriel|correo|messagerie|posta|e-post|poczta)\b(?![\w-]*\.\w)|почт|メール|邮件|메일",
+    re.I,
+)
+_NAME_HEADING = re.compile(r"name|\bnom\b|nombre|label|type|typ\b|表示名|显示", re.I)
 _COMMENT = re.compile(r"(?:^|\s)#.*")
+_WORD = re.compile(r"[^\s@]++\s++@\S*+|\S++")  # an address that a space has split stays one
 _MOST_TITLE_LINES = 10
 
 Numbered = list[tuple[int, str]]  # texts with their line numbers, or with 0 if that is unknown
@@ -46,17 +51,19 @@ def read(text: str, kind: str) -> ListFile:
         raise InputError("this is a message and no list; give its sender's address")
     if (cells := _mail_cells(lines)) is not None:
         return _addresses(cells, kind)
-    found = _parsed(uncommented, kind)
+    found = _parsed(uncommented, kind, patterns.parse_row)
     for number, problem in found.skipped:
         raise InputError(f"line {number}: {problem}")
     return found
 
 
-def _parsed(texts: Iterable[tuple[int, str]], kind: str) -> ListFile:
+def _parsed(
+    texts: Numbered, kind: str, parse: Callable[[str, str], list[str]] = patterns.parse
+) -> ListFile:
     found = ListFile([], [])
     for number, text in texts:
         try:
-            found.entries.extend(patterns.parse(text, kind))
+            found.entries.extend(parse(text, kind))
         except InputError as error:
             found.skipped.append((number, str(error)))
     return found
@@ -97,7 +104,7 @@ def _mail_cells(lines: list[str]) -> Numbered | None:
         (number, row[column].replace(":::", ","))  # Google's mark between two addresses
         for number, row in enumerate(rows, start + 2)
         for column in columns
-        if column < len(row) and "@" in row[column]
+        if column < len(row) and re.search("[@.]", row[column])
     ]
 
 
@@ -118,7 +125,7 @@ def _directives(lines: Numbered, kind: str) -> ListFile:
         if prefix is None:
             found.skipped.append((number, f"{colour}list_{condition} has no equal here"))
             continue
-        own = _parsed([(number, prefix + word) for word in rest.split()], kind)
+        own = _parsed([(number, prefix + word) for word in _WORD.findall(rest)], kind)
         found.skipped.extend(own.skipped)
         if is_withdrawn:
             found.entries[:] = [each for each in found.entries if each not in own.entries]

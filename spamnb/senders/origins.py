@@ -27,7 +27,8 @@ _BIG_PROVIDERS = re.compile(
     r"|proton|protonmail|pm|fastmail|zoho|qq|163|126|naver|orange|t-online|comcast|libero"
     r"|posteo|mailbox|tutanota|tuta|hey|duck|free|wanadoo|laposte|sfr|att|sbcglobal|verizon|cox"
     r"|bellsouth|earthlink|btinternet|sky|virginmedia|freenet|bluewin|ziggo|telenet|seznam|wp|onet"
-    r"|interia|rambler|ukr|sina|daum|rediffmail|bigpond|shaw|rogers|uol|virgilio)"
+    r"|interia|rambler|ukr|sina|daum|rediffmail|bigpond|shaw|rogers|uol|virgilio"
+    r"|xtra|substack|zendesk|onmicrosoft)"
     r"\.(?:com?\.)?[a-z]{2,3}"
 )
 _VIA = re.compile(r"[ (](?:via|on behalf of) ")

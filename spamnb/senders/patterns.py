@@ -16,26 +16,45 @@ _WORD = re.compile(r"""(?:"[^"\n]*+"@)?[^\s,;"“”]++""")  # an address may be
 _QUOTED_NAME = re.compile(r'"[^"\n]*+"(?=\s*+$)')
 _SPLIT_ADDRESS = re.compile(r"(?<![^\s,;])[^\s,;@]++\s++@|@\s")
 _DOMAIN_MARK = re.compile(r"(?:\*?@)?(?:\*?\.)?(?=[^@]*$)")
+_SPACED_RECIPIENT = re.compile(r"\bto:\s++(?=[^\s<]++$)", re.I)
 _SCHEME = re.compile(r"^(?:mailto|smtp):", re.I)
 _PRIVATE_HOST = re.compile(r"localhost|.+\.(?:local|localdomain|lan|home|corp|internal|invalid)")
 
 
 def parse(typed: str, kind: str) -> list[str]:
-    """Return the entries for a list in one argument, or one line. Raise InputError if unsure.
+    """Return the entries for a list in some typed text. Raise InputError if it is unclear.
 
     >>> parse("Shop.com, Inc. <Ann+x@Example.org>; *@*.Spam.example, MAILTO:b@c.example", "block")
     ['ann@example.org', 'spam.example', 'b@c.example']
-    >>> parse("*.top to:me+shop@example.org", "block")
+    >>> parse("*.top to: me+shop@example.org", "block")
     ['*.top', 'to:me+shop@example.org']
     """
-    if "<" not in typed and _SPLIT_ADDRESS.search(typed):
-        raise _refusal(typed.strip())
+    if "<" in typed:
+        return parse_row(typed, kind)
+    require_whole_addresses(typed)
     words = _words(typed)
-    has_address = any(map(_is_meant_as_address, words))
-    has_names = "<" in typed or not all("@" in word or _is_entry(word, kind) for word in words)
-    if has_address and has_names:  # then "Shop.com" is a name too
+    entries = [entry(word, kind) for word in words]
+    hosts = {host for each in entries if "@" in each for host in addresses.domains_of(each)}
+    for word, found in zip(words, entries, strict=True):
+        if found in hosts and "@" not in word:
+            raise InputError(f"{word} may be only a name; for the whole domain, write @{found}")
+    return entries
+
+
+def parse_row(line: str, kind: str) -> list[str]:
+    """As `parse`, but beside an address any word without an @ is a name, even "Shop.com"."""
+    if "<" not in line:
+        require_whole_addresses(line)
+    words = _words(line)
+    if any(map(_is_meant_as_address, words)):
         words = [word for word in words if "@" in word]
     return [entry(word, kind) for word in words]
+
+
+def require_whole_addresses(typed: str) -> None:
+    """Refuse a space beside an address's @, which would leave its domain standing alone."""
+    if _SPLIT_ADDRESS.search(typed):
+        raise _refusal(typed.strip())
 
 
 def entry(word: str, kind: str) -> str:
@@ -70,7 +89,7 @@ def warning_about(listed: str, kind: str, own: Container[str]) -> str:
 def _words(typed: str) -> list[str]:
     """Split text into words, less the name that stands directly before a bracketed address."""
     words: list[str] = []
-    for piece in re.split(r"(?<=>)", typed):
+    for piece in re.split(r"(?<=>)", _SPACED_RECIPIENT.sub(RECIPIENT, typed)):
         before, bracket, inside = piece.rpartition("<")
         if bracket and inside.endswith(">"):
             others = re.split("[,;]", _QUOTED_NAME.sub("", before))[:-1]
@@ -82,13 +101,6 @@ def _words(typed: str) -> list[str]:
 
 def _is_meant_as_address(word: str) -> bool:
     return not _DOMAIN_MARK.match(word)
-
-
-def _is_entry(word: str, kind: str) -> bool:
-    try:
-        return bool(entry(word, kind))
-    except InputError:
-        return False
 
 
 def _address(typed: str, *, keeps_tag: bool = False) -> str:

@@ -92,7 +92,8 @@ OUTLOOK = (
         OUTLOOK,
         "My e-mail contacts\n\n" + OUTLOOK,
         "sep=;\n" + OUTLOOK.replace(",", ";"),
-        "Ann,Shop.com,ann@x.example\nBob Lee,gmail.com,bob@y.example\n",
+        "Shop.com,ann@x.example\nBob Lee,gmail.com,bob@y.example\n",
+        "sep=;\nNom;Adresse de messagerie\nShop.com;ann@x.example\n;bob@y.example\n;c y@z.example",
         'Notes;E-mail\nnot z@z.example;\nShop #2;"ann@x.example ::: bob@y.example"\n;@z.example\n',
         "BEGIN:VCARD\nFN:z@z.example\nitem1.EMAIL;TYPE=home:ann@x.ex\n ample\nEMAIL:gmail.com\n"
         "EMAIL:MAILTO:bob@y.example\n",
@@ -108,6 +109,7 @@ def test_contacts_give_only_their_addresses(text):
 def test_the_list_commands_warn_refuse_and_remove():
     assert "millions" in run("allow", "gmail.com").err
     assert "public suffix" in run("block", "a@x.example", "co.uk", status=1).err
+    assert "no address" in run("block", "ann.li", "@gmail.com", status=1).err
     assert "cannot be read" in run("block", "missing.vcf", status=1).err
     assert "line 2:" in run("block", "-", stdin=b"gmail.com\nnonsense\n", status=1).err
     run("block", "--remove", "gmail.com", status=1)  # the refused file changed nothing

@@ -184,7 +184,7 @@ RULES = (
         Reason.IMITATION,
         _is_imitation_short_of_spam,
         UNSURE,
-        "it poses as a sender that you know",
+        "it looks like mail of a sender that you know, but may not be theirs",
     ),
     # What a person said of mail like it
     Rule(

@@ -103,3 +103,12 @@ def test_newsletters_that_pile_up_unread_are_learned_but_other_unread_mail_is_no
     assert not any(map(world.lesson, newsletters))
     world.pass_time(2 * 86400)
     assert [world.lesson(raw) for raw in newsletters + plain] == ["weak ham"] * 2 + [None] * 2
+
+
+def test_nor_when_it_is_found_in_trash_beside_the_real_mail(world):
+    real = [mail("Shop <news@shop.example>", "ham", number) for number in range(500, 506)]
+    imitations = [mail("Shop <news@shop-secure.example>", "ham", n) for n in (506, 507)]
+    for raw in imitations + real:
+        world.put(raw, "Trash", Flag.SEEN)
+    world.pass_time(60)
+    assert list(map(world.lesson, real + imitations)) == ["weak ham"] * 6 + [None] * 2

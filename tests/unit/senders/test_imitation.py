@@ -23,7 +23,7 @@ POSES = {
     "lost letter": {"sender": "a@nortwind.example"},
     "digits": {"sender": "a@n0rthw1nd.example"},
     "Cyrillic": {"sender": "a@nоrthwind.example"},
-    "suffix": {"sender": "a@northwind.top"},
+    "name and domain": {"sender": "Northwind Bank <a@getnorthwind.example>"},
     "subdomain": {"sender": "a@northwind.example.else.top"},
 }
 
@@ -77,12 +77,24 @@ def test_their_subdomains_and_unlike_strangers_imitate_nobody(model, sender):
     assert not model.judge_one(alert(sender=sender)).imitated
 
 
-def test_what_may_be_honest_is_not_junked_for_an_earlier_imitation(model):
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"sender": "a@northwind-id.example", "References": "<sent0@home.example>"},
+        {"sender": "a@truenorthwind.example"},
+        {"sender": "Northwind Bank <a@northwind.co.uk>"},
+        {"sender": "Tree Nursery <a@northwind-trees.example>"},
+        {"sender": "North Wind Security <a@else.example>"},
+        {"sender": "a@northwind.else.example"},
+        {"sender": "Ann Lee <invitations@network.example>"},
+        {"sender": '"Ann Lee (Work)" <ann_at_friend.example_me@relay.example>'},
+    ],
+)
+def test_what_may_be_honest_is_unsure_even_after_an_imitation_was_junked(model, fields):
     write_to(model, ANN)
-    learn(model, "spam", alert(599, **POSES["forged"]), firm=True)
-    answer = alert(sender="a@northwind.top", References="<sent0@home.example>")
-    for raw in (answer, alert(sender="a@truenorthwind.example")):
-        assert verdict(model, raw) == ("unsure", "imitation")
+    junked = alert(598, **POSES["forged"]), alert(599, "Ann Lee <x@else.example>")
+    learn(model, "spam", *junked, firm=True)
+    assert verdict(model, alert(**fields)) == ("unsure", "imitation")
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,13 @@ def test_the_most_exact_entry_wins_and_only_a_lone_address_is_allowed(sender, re
     [
         *("co.uk", "*@*.com", "github.io", "bob", "a*@x.example", "@", "Ann <a@x.example"),
         *("ann.lee @gmail.com", "ann@ gmail.com", "ann@gmail", "ann@gmail,com", "john.smith"),
-        *("Ann Lee", "to:a@x.example"),
+        *(
+            "Ann Lee",
+            "ann lee@gmail.com",
+            "ann@mail.co,uk",
+            "Shop.com, a@shop.com",
+            "to:a@x.example",
+        ),
     ],
 )
 def test_what_is_too_wide_or_no_address_is_refused(typed):

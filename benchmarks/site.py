@@ -153,12 +153,12 @@ def throughput(server, requests):
     return len(requests) / seconds, 1000 * spent / len(requests), max(samples)
 
 
-def one_call(work, server, mail):
+def one_call(work, server, mail, users):
     """Return the milliseconds of one spamc call, and its ratio to `bogofilter -p`."""
     pairs = []
     for raw in random.choices(mail, k=CALLS):
         (path := work / "message").write_bytes(raw)
-        user = f"user{random.randrange(USERS)}"
+        user = f"user{random.randrange(users)}"
         ours = run("spamc", "-x", "-s", "50000000", "-U", server.socket, "-u", user, stdin=path)
         theirs = run("bogofilter", "-C", "-d", work / "b", "-p", stdin=path, allowed=(0, 1, 2))
         pairs.append((ours, ours / theirs))
@@ -181,11 +181,12 @@ def compare(work, site, mail):
         for server, results in rounds.items():
             rates, costs, memory = zip(*results, strict=True)
             ratio = median(a / b for a, (b, _, _) in zip(rates, rounds[one], strict=True))
-            call, to_bogofilter = one_call(work, server, mail)
+            calls = [*one_call(work, server, mail, USERS), *one_call(work, server, mail, 1)]
             print(
                 f"  {server.name:12} {median(rates):5.0f} a second, {ratio:.2f} times one worker's;"
                 f" {median(costs):.2f} ms of processor each; {max(memory):.0f} MB;"
-                f" one spamc call {call:.1f} ms, {to_bogofilter:.2f} times bogofilter -p",
+                " one spamc call, and times bogofilter -p: {:.1f} ms and {:.2f} for any user,"
+                " {:.1f} ms and {:.2f} for one whose model is open".format(*calls),
                 flush=True,
             )
 

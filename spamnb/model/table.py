@@ -87,6 +87,8 @@ class Table:
 
     def fill(self, cells: Cells) -> None:
         """Unpack stored rows into the counts."""
+        if not (len(cells.keys) or cells.packed):
+            return
         layers, labels, tokens, counts = cells.listed()
         columns = self._find(cells.keys)
         if (self.keys[columns] != cells.keys).any():

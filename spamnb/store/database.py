@@ -135,10 +135,10 @@ def add_columns(connection: sqlite3.Connection, table: str, columns: Mapping[str
 
 def _is_ours(connection: sqlite3.Connection, path: str, schema: Schema) -> bool:
     """Return False for an empty database, and raise StoreError for a foreign or a newer one."""
-    owner, version, tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
+    with transaction(connection, "DEFERRED"):  # as of one moment, for a rival may be creating it
+        [owner] = connection.execute("PRAGMA application_id").fetchone()
+        [tables] = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
+        version = version_of(connection)
     # SQLite takes a file of one byte for an empty database.
     if not (owner or version or tables) and (path == IN_MEMORY or os.path.getsize(path) != 1):
         return False

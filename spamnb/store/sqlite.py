@@ -12,7 +12,7 @@ import numpy as np
 
 from spamnb.errors import StoreError
 from spamnb.store import FORMAT_VERSION, Commit, Entry, Snapshot, database
-from spamnb.store.cells import END, Cells
+from spamnb.store.cells import END, NO_CELLS, Cells
 from spamnb.store.old_formats import cells_from_format_1, entry_from, latest_firm_among
 from spamnb.store.sqlite_file import ModelFile
 from spamnb.store.vocabulary import NO_VOCABULARY, Vocabulary
@@ -76,23 +76,25 @@ class SqliteStore:
         def read(connection: sqlite3.Connection) -> Snapshot:
             query = "SELECT name, CAST(value AS BLOB) FROM meta WHERE name IN (?, ?)"
             meta = dict(connection.execute(query, ["summary", "histogram" if histogram else ""]))
-            # One reply, not a row for each token. Hex, because group_concat is for text.
             is_old = _is_format_1(connection)
-            found, rows = connection.execute(
-                "SELECT group_concat(listed.key), group_concat(hex(cells), ?)"
-                f" FROM {_LISTED} counts ON token = value",
-                ["" if is_old else END.hex(), str(keys.tolist())],
-            ).fetchone()
-            packed = bytes.fromhex(rows or "")
-            if is_old:
-                cells = cells_from_format_1(packed, self.name)
-            else:
-                places = np.fromstring(found or "", np.intp, sep=",")
-                cells = Cells(keys[places], packed + END if found else packed)
+            cells = self._cells(connection, keys, is_old) if len(keys) else NO_CELLS
             notes = {} if is_old else _book_rows(connection, book)
             return Snapshot(meta.get("summary"), meta.get("histogram"), cells, notes)
 
         return self._file.read(read) or Snapshot(None, None)
+
+    def _cells(self, connection: sqlite3.Connection, keys: Keys, is_old: bool) -> Cells:
+        """Read some tokens' rows as one reply. It is in hex, because group_concat is for text."""
+        found, rows = connection.execute(
+            "SELECT group_concat(listed.key), group_concat(hex(cells), ?)"
+            f" FROM {_LISTED} counts ON token = value",
+            ["" if is_old else END.hex(), str(keys.tolist())],
+        ).fetchone()
+        packed = bytes.fromhex(rows or "")
+        if is_old:
+            return cells_from_format_1(packed, self.name)
+        places = np.fromstring(found or "", np.intp, sep=",")
+        return Cells(keys[places], packed + END if found else packed)
 
     def entries(self, identities: Sequence[str]) -> dict[str, Entry]:
         query = f"SELECT ledger.* FROM {_LISTED} ledger ON identity = listed.value"

@@ -14,8 +14,7 @@ import live
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from spamnb.model.learn.lessons import Lesson
-from spamnb.model.learn.senders import signs_in_turn
+from spamnb.model.learn.senders import Claim, signs_in_turn
 from spamnb.reading.document import read
 from spamnb.reading.message import unwrap
 from spamnb.senders import signs
@@ -33,8 +32,7 @@ def rows_of(index, pattern):
     for kind, raw in mail:
         [document] = read([unwrap(raw)])
         facts = document.facts
-        lesson = Lesson(document.identity, kind, origin=facts.origin, signs=signs.pack(facts.signs))
-        ledger.append(lesson._replace(sender=facts.sender).entry(0))
+        ledger.append(Claim(kind, facts.origin, signs.pack(facts.signs)))
     shown = np.array([[sign in own for sign in FITTED] for own in signs_in_turn(ledger)])
     kinds = np.array([kind for kind, _ in mail])
     return shown[kinds != "ham"], kinds[kinds != "ham"] == "spam"

@@ -212,7 +212,7 @@ class Model:
     def teach_in_bulk(self, given: Iterable[Lesson]) -> bulk.Intake:
         """As `teach`, for any number of lessons of one source."""
         given = self._within_label_limit(given)
-        with self._senders() as senders:
+        with self._senders(is_empty=not self.name()) as senders:
             given = chain.from_iterable(map(senders.complete, sliced(given, _LOOKED_UP_AT_ONCE)))
             return bulk.teach(self.store, given, is_over_site=bool(self.site))
 
@@ -264,5 +264,5 @@ class Model:
             known.add(lesson.label)
             yield lesson
 
-    def _senders(self) -> Attribution:
-        return Attribution(self.store, self.scoring.authserv_id)
+    def _senders(self, *, is_empty: bool = False) -> Attribution:
+        return Attribution(self.store, self.scoring.authserv_id, is_empty=is_empty)

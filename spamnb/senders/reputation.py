@@ -99,6 +99,8 @@ def _reputation_of(facts: Facts, book: Mapping[str, Row], trusted: str | None) -
     """Work out all of a reputation but whom it imitates."""
     has_failed = facts.has_failed(trusted)
     sender, origin = _attributed(facts, book, has_failed)
+    if not (book or has_failed):  # as in a first training
+        return Reputation(signs=facts.signs, sender=sender, origin=origin)
     tally = _tally(book, sender)
     past = _past(book, origin)
     written = book.get(TO + sender)

@@ -20,7 +20,9 @@ from spamnb.text.bag import TEXT, Bag
 class Attribution:
     """Completes lessons. On leaving its `with`, it files the senders who have become familiar."""
 
-    def __init__(self, store: Store, trusted: str | None) -> None:
+    def __init__(self, store: Store, trusted: str | None, *, is_empty: bool = False) -> None:
+        """If the model `is_empty`, nothing is looked up, which speeds a first training."""
+        self._is_empty = is_empty
         self._store = store
         self._book = AddressBook(store)
         self._trusted = trusted
@@ -35,7 +37,12 @@ class Attribution:
 
     def complete(self, batch: Sequence[Lesson]) -> list[Lesson]:
         """Give lessons their signs and senders."""
-        reputations = self._book.reputations([lesson.facts for lesson in batch], self._trusted)
+        reputations = self._book.reputations(
+            [lesson.facts for lesson in batch],
+            self._trusted,
+            fetched={} if self._is_empty else None,
+            finds_imitations=not self._is_empty and any(each.label == SPAM for each in batch),
+        )
         return list(map(self._completed, batch, reputations))
 
     def _completed(self, lesson: Lesson, reputation: Reputation) -> Lesson:

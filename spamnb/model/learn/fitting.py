@@ -9,6 +9,7 @@
 """
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import compress
 
 import numpy as np
@@ -18,7 +19,7 @@ from spamnb.bayes import Floats, calibration, margin
 from spamnb.labels import SPAM
 from spamnb.model.learn import weights
 from spamnb.model.learn.heldout import held_out, naive_without_each
-from spamnb.model.learn.senders import count_good_senders, signs_in_turn
+from spamnb.model.learn.senders import Claim, are_sure, count_good_senders, signs_in_turn
 from spamnb.model.spool import Chunk, Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import LOST, WON, Table
@@ -89,12 +90,12 @@ def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[E
 def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     """Calibrate on held-out scores, and set aside the labels that the calibration finds wrong."""
     summary = table.summary
-    labels = np.array([summary.labels.index(entry.label or "") for entry in spool.entries()])
-    spammers = {entry.origin for entry in spool.entries() if entry.label == SPAM} - {""}
-    is_sure = np.array([_is_sure(entry, spammers) for entry in spool.entries()])
+    claims = [Claim.of(entry) for entry in spool.entries()]
+    labels = np.array([summary.labels.index(each.label) for each in claims])
+    is_sure = np.array(are_sure(claims))
     shown = None
     if SPAM in summary.labels:
-        matrix = _matrix(signs_in_turn(spool.entries()))
+        matrix = _matrix(signs_in_turn(claims))
         shipped = np.array([tuning.SIGN_WEIGHTS[sign] for sign in Sign])
         shown = calibration.Shown(matrix, shipped, summary.labels.index(SPAM))
     # A label with few messages is too little known to say what does not belong to it.
@@ -120,17 +121,12 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     summary.base_rate = dict(zip(summary.labels, rates.tolist(), strict=True))
     if shown:
         summary.sign_weights = dict(zip(map(str, Sign), fitted.sign_weights.tolist(), strict=True))
-    summary.good_senders = count_good_senders(spool.entries())
-
-
-def _is_sure(entry: Entry, spammers: set[str]) -> bool:
-    """Say whether a label is beyond doubt: a person gave it, or a sender with no spam did."""
-    return bool(entry.firm or (entry.trusted_sender and entry.origin not in spammers))
+    summary.good_senders = count_good_senders(compress(claims, ~is_wrong))
 
 
 def _matrix(shown: list[Signs]) -> Floats:
     """Return a row for each message, with 1 in the column of each sign that it shows."""
-    bits = np.array(list(map(signs.pack, shown)))
+    bits = np.array(list(map(cache(signs.pack), shown)))
     return np.asarray(bits[:, None] >> np.arange(len(Sign)) & 1, float)
 
 

@@ -11,6 +11,7 @@ from spamnb.paths import config_path, data_folder
 
 MODELS = ("margin", "multinomial", "bernoulli")
 LAYOUTS = ("maildir++", "fs", "siblings")
+DIGESTS = ("weekly", "daily")
 FOLDER_ROLES = ("inbox", "sort", "junk", "unsure", "archive", "keep", "sent", "ignore")
 
 
@@ -53,6 +54,9 @@ class Config(NamedTuple):
     control: str | None = None
     ca_file: str | None = None
     users: str | None = None
+    digest: str | None = None  # how often the daemon puts it into the inbox
+    mark_junk_read: bool = False
+    flag_unsure: bool = False
     user_domains: tuple[str, ...] = ()
     # An account's settings are the file's, overlaid with its own.
     name: str = ""
@@ -336,6 +340,15 @@ def _oauth(table: Any) -> OAuth:
     return oauth
 
 
+def _digest(value: Any) -> str | None:
+    """Check how often the digest comes. With false, an account can do without the file's."""
+    if value is not False and value not in DIGESTS:
+        raise ValueError
+    return value or None
+
+
+_SWITCH = (_only_if(lambda value: isinstance(value, bool)), "true or false, without quotes")
+
 # For each key: what checks and converts its value, and the words for what that wants.
 _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "db": (_text, "a path or a Redis URL"),
@@ -349,7 +362,10 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "ham_cutoff": (_number(0, 1), "a probability between 0 and 1, such as 0.3"),
     "unsure_below": (_number(0, 1), "a probability between 0 and 1, such as 0.8"),
     "authserv_id": (_server_id, 'a host\'s name in quotes, such as "mx.example.org"'),
-    "infer": (_only_if(lambda value: isinstance(value, bool)), "true or false, without quotes"),
+    "infer": _SWITCH,
+    "mark_junk_read": _SWITCH,
+    "flag_unsure": _SWITCH,
+    "digest": (_digest, '"weekly" or "daily", or else false'),
     "infer_after_days": (_number(-1e-12), "a number of days"),
     "max_messages": (_only_if(lambda n: type(n) is int and n >= 500), "a whole number from 500"),
     "folders": (_folders, 'a table of folder names, such as junk = "Spam"'),

@@ -113,6 +113,9 @@ def setup_(
     if preview:
         _preview(account)
 
+    if asks and not known_as:
+        keys |= _for_a_phone(account)
+
     # Save it.
     if asks:
         click.confirm(printable(f"Save this account in {path}?"), default=True, abort=True)
@@ -286,6 +289,20 @@ def _chosen_server(account: Config, servers: list[str], *, asks: bool) -> str | 
     if advice := authresults.advice(servers, is_set=bool(trusted)):
         click.echo(printable(f"Note: {advice}."))
     return None
+
+
+def _for_a_phone(account: Config) -> dict[str, Any]:
+    """Offer the settings that help an owner who has only a mail app, and return those chosen."""
+    offers = {
+        "digest": ("Put a digest into your inbox each week?", "weekly"),
+        "mark_junk_read": ("Mark the mail that it junks as read?", True),
+        "flag_unsure": ("Set the keyword Unsure on mail that it is unsure of?", True),
+    }
+    return {
+        key: value
+        for key, (question, value) in offers.items()
+        if not getattr(account, key) and click.confirm(question, default=False)
+    }
 
 
 def _preview(account: Config) -> None:

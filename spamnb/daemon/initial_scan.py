@@ -155,6 +155,7 @@ class _ServerScan(_Scan):
         super().__init__(account, sorter, context)
         self._seen: dict[str, set[Key]] = {}  # in each inbox. Any other key is new mail.
         self._cursors: dict[str, bytes] = {}
+        self._read_first: dict[str, set[Key]] = {}  # and perhaps moved since they were listed
         self._not_before = 0.0
         self._has_sorted_backlog = False
 
@@ -172,8 +173,10 @@ class _ServerScan(_Scan):
             self._listings[key] = account.mailbox.changes(key, None)
         for folder in surest:
             listing = self._listings[folder.id]
+            unknown = self._unknown(folder, listing)
             newest = min(self.batch_size, self._most)
-            self._learn(folder, listing, self._unknown(folder, listing), newest)
+            self._learn(folder, listing, unknown, newest)
+            self._read_first[folder.id] = set(unknown[:newest])
         teaching.teach_queued(account, self._context.plan)
 
         for key in inboxes:
@@ -184,7 +187,8 @@ class _ServerScan(_Scan):
         return super().run(folders)
 
     def _learn_folder(self, folder: KnownFolder, listing: FolderChanges) -> bool:
-        unknown = self._unknown(folder, listing)
+        done = self._read_first.get(folder.id, ())
+        unknown = [key for key in self._unknown(folder, listing) if key not in done]
         room = max(self._most - (len(listing.present) - len(unknown)), 0)
         if not self._learn(folder, listing, unknown, room):
             return False

@@ -112,5 +112,5 @@ def _untouched(record: Record, copies: list[Copy]) -> list[Copy]:
     """Return the copies in Junk that we could sort if they lay in the inbox."""
     if record.state == State.MOVING_BY_COMMAND:  # a return that broke off has pinned it
         record = record._replace(pinned=False)
-    in_junk = [copy for copy in copies if copy.place == JUNK]
+    in_junk = [copy for copy in record.without_our_reading(copies) if copy.place == JUNK]
     return [copy for copy in in_junk if movable(record, [copy._replace(place=INBOX)])]

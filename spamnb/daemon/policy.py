@@ -92,6 +92,8 @@ def decide(
     record: Record, copies: list[Copy], context: Context, happened: Change | None = None
 ) -> Decision:
     """Say what to do about a message. Unless the caller knows what `happened`, work that out."""
+    record = record.noting_unread(copies)
+    copies = record.without_our_reading(copies)
     decision = Decision(record, undeleted(copies), context)
     if happened is None:
         all_changes = changes.what_happened(record, copies, context)

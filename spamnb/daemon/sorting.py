@@ -5,7 +5,7 @@ Each step is a short transaction of the journal. The mailbox and the model are u
 
 from collections.abc import Mapping, Sequence
 
-from spamnb.daemon import changes, policy, teaching
+from spamnb.daemon import changes, flagging, policy, teaching
 from spamnb.daemon.account import Account
 from spamnb.daemon.context import Context
 from spamnb.daemon.moves import Mover
@@ -140,6 +140,7 @@ class Sorter:
         """Store the new records and the lessons. Return the moves that the history had lacked."""
         journal = self._journal
         journal.save(d.record for d in decisions if d.record != before[d.record.identity])
+        flagging.note_owed(journal, self._account.config, before, decisions)
         if learns:
             journal.queue(lesson for decision in decisions for lesson in decision.lessons)
         events = [

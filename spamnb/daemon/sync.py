@@ -6,10 +6,11 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from spamnb.daemon import changes, policy, reconcile, report, scan, teaching, unread
+from spamnb.daemon import changes, flagging, policy, reconcile, report, scan, teaching, unread
 from spamnb.daemon.account import Account
 from spamnb.daemon.clock import Clock
 from spamnb.daemon.context import DAY, Context
+from spamnb.daemon.digests import DigestSender
 from spamnb.daemon.failures import RETRY_SECONDS
 from spamnb.daemon.initial_scan import initial_scan
 from spamnb.daemon.mending import Mender
@@ -50,6 +51,7 @@ class Syncer:
         self._sorter = Sorter(account)
         self._refresher = Refresher(account)
         self._mender = Mender(account)
+        self._digests = DigestSender(account)
         self._clock = Clock(account.journal)
         self._plan: Plan
         self._started = 0.0
@@ -134,7 +136,12 @@ class Syncer:
             account.maintain_model(wait=False)
         self._mender.return_their_kind(context)  # of the mail that those, or a `mark`, rescued
 
-        # 11. Tidy up, and set the time of the next timed round.
+        # 11. If the owner has asked for them, set flags and put the digest into the inbox.
+        flagging.set_owed(account, self._plan)
+        if round_.takes_up_waiting and not round_.is_first:
+            self._digests.deliver_if_due(context)
+
+        # 12. Tidy up, and set the time of the next timed round.
         if round_.takes_up_waiting and not round_.is_first:
             self._tidy(round_)
         if looks_at_all or round_.is_last:

@@ -15,6 +15,7 @@ from spamnb.model.learn.lessons import CORRECTED, FORGOTTEN, KNOWN, NEW, RELABEL
 from spamnb.model.model import Model
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.document import Document
+from spamnb.senders.reputation import is_own_digest
 
 _BATCH_SIZE = 1000
 
@@ -109,6 +110,9 @@ def _choose_by_sender(account: Account, queued: list[QueuedLesson]) -> returning
 
 def _vetted(model: Model, queued: list[QueuedLesson]) -> list[QueuedLesson]:
     """Ask the policy about each lesson, with what the model knows of its sender and its words."""
+    if any(each.lesson.facts and each.lesson.facts.parents for each in queued):
+        name = model.name()  # our digest quotes spam, so it must teach nothing
+        queued = [each for each in queued if not is_own_digest(each.lesson.facts, name)]
     facts = [None if each.lesson.firm else each.lesson.facts for each in queued]  # firm ones pass
     senders = model.book.reputations(facts, model.scoring.authserv_id)
     gated = [each.lesson for each in queued if each.condition == Condition.UNLESS_SPAM]

@@ -115,11 +115,24 @@ class Record(NamedTuple):
     remarks: str = ""  # what its sender had to do with that, in plain words
     explanation: str = ""  # all the reasons for it, packed by review/explaining.py
     sorted_at: float | None = None  # when it got that verdict as new mail in a source folder
+    is_marked_read: bool = False  # by us, so its being read says nothing of its owner
 
     @property
     def shown_verdict(self) -> str:
         """Its verdict as its owner knows it, or "" if it has none."""
         return UNSURE if self.verdict == UNREADY else self.verdict or ""
+
+    def noting_unread(self, copies: list[Copy]) -> "Record":
+        """If we marked it as read and it is unread again, let the next reading be its owner's."""
+        if self.is_marked_read and copies and not any(Flag.SEEN in copy.flags for copy in copies):
+            return self._replace(is_marked_read=False)
+        return self
+
+    def without_our_reading(self, copies: list[Copy]) -> list[Copy]:
+        """Return its copies with the flags that they would have if we had not marked it as read."""
+        if not self.is_marked_read:
+            return copies
+        return [copy._replace(flags=copy.flags & ~Flag.SEEN) for copy in copies]
 
     def entering(self, state: State, now: float) -> "Record":
         return self._replace(state=state, since=now)

@@ -50,7 +50,13 @@ _TABLES = """
 # Columns that came later, and follow those above. One that is only added needs no new version.
 _TEXT = "TEXT NOT NULL DEFAULT ''"
 ADDED_COLUMNS = {
-    "messages": {"reason": _TEXT, "remarks": _TEXT, "explanation": _TEXT, "sorted_at": "REAL"},
+    "messages": {
+        "reason": _TEXT,
+        "remarks": _TEXT,
+        "explanation": _TEXT,
+        "sorted_at": "REAL",
+        "is_marked_read": "INTEGER NOT NULL DEFAULT 0",
+    },
     "events": {
         "verdict": _TEXT,
         "folder": _TEXT,

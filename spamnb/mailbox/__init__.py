@@ -23,6 +23,10 @@ class Flag(enum.Flag):
     JUNK = 64  # a keyword, which a client's own filter may have set
     NOT_JUNK = 128
     RECENT = 256  # no client has noticed it yet
+    UNSURE = 512  # our own keyword
+
+
+UNSURE_KEYWORD = "Unsure"
 
 
 def flag_for_keyword(keyword: str) -> Flag:
@@ -39,6 +43,7 @@ _KEYWORDS = {
     "notjunk": Flag.NOT_JUNK,
     "nonjunk": Flag.NOT_JUNK,
     "forwarded": Flag.FORWARDED,
+    UNSURE_KEYWORD.lower(): Flag.UNSURE,
 }
 
 
@@ -127,6 +132,10 @@ class MoveRefused(CannotMove):
         self.moved = moved or {}  # as `Mailbox.move` would have answered for the rest
 
 
+class WriteRefused(MailboxError):
+    """A folder does not take a flag, or a message of ours. Sorting can go on without."""
+
+
 class Mailbox(Protocol):
     """A Maildir or an IMAP account.
 
@@ -169,6 +178,14 @@ class Mailbox(Protocol):
 
     def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         """Where a move broke off with its copy made, remove the original. Answers as `move`."""
+
+    def set_flag(
+        self, folder: str, keys: Sequence[Key], flag: Flag, *, is_set: bool = True
+    ) -> None:
+        """Set or clear SEEN or UNSURE on those copies that still exist, and change nothing else."""
+
+    def deliver(self, folder: str, raw: bytes) -> None:
+        """Add a message of our own, whole or not at all, as unread mail."""
 
     def wait(self, seconds: float) -> set[str] | None:
         """Return the folders worth a look, as soon as there are any. None means everything."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from spamnb.errors import InputError
-from spamnb.mailbox import Envelope, Fetched, Folder, FolderChanges, Key, Mailbox
+from spamnb.mailbox import Envelope, Fetched, Flag, Folder, FolderChanges, Key, Mailbox
 
 
 class RecordingMailbox:
@@ -54,6 +54,14 @@ class RecordingMailbox:
 
     def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         return {}
+
+    def set_flag(
+        self, folder: str, keys: Sequence[Key], flag: Flag, *, is_set: bool = True
+    ) -> None:
+        pass
+
+    def deliver(self, folder: str, raw: bytes) -> None:
+        pass
 
     def wait(self, seconds: float) -> set[str] | None:
         return set()

@@ -18,13 +18,16 @@ _BY_COMMAND = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use
 _BY_DRAGGING = "Move good mail out of Junk, and spam into it. The filter learns from both."
 
 
-def text(model: Model, config: Config, days: int, *, for_mail_app: bool = False) -> tuple[str, str]:
+def text(
+    model: Model, config: Config, days: int, *, for_mail_app: bool = False, account: str = ""
+) -> tuple[str, str]:
     """Write the digest of the last days, and return its title and its body.
 
     `for_mail_app` is for an owner who has no shell at hand: it gives no ids and no commands.
+    With `account`, it is for that one's inbox, and shows no mail of the others.
     """
-    counts = figures.totals(figures.days(model, config, days))
-    groups = queue.complete(model, config)
+    counts = figures.totals(figures.days(model, config, days), account=account)
+    groups = queue.complete(model, config, account)
     rest = groups.pop(queue.Group.REST_OF_JUNK)
     listed = sum(map(len, groups.values()))
     lines = [f"In the last {days} days: {figures.in_words(counts)}."]
@@ -32,12 +35,13 @@ def text(model: Model, config: Config, days: int, *, for_mail_app: bool = False)
     if not accounts:
         lines = [figures.UNWATCHED]
     for name, health in accounts.items():
-        if not health.is_sorting:
+        if not health.is_sorting and name != account:
             # The cause of a failure may name a command as its cure.
             state = "not being filtered" if for_mail_app else health.in_words()
             lines.append(printable(f"{name} is {state}."))
     for group, items in groups.items():
         if items:
+            items = [item._replace(account="") for item in items] if account else items
             lines += ["", *_group_lines(group, items, for_mail_app)]
     if rest:
         lines += ["", f"Junk holds {len(rest)} more, which are less likely to be wanted."]

@@ -4,14 +4,15 @@ import json
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from spamnb.journal.differences import Differences, differences
 from spamnb.journal.downloads import cache_for
 from spamnb.journal.events import UNDONE, Event
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Copy, State, undeleted
-from spamnb.mailbox import Mailbox
-from spamnb.mailbox.places import INBOX, Place
+from spamnb.mailbox import Flag, Mailbox, WriteRefused
+from spamnb.mailbox.places import INBOX, JUNK, Place
 from spamnb.mailbox.roles import UNWATCHED, Role
 
 _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
@@ -53,6 +54,7 @@ def move(
     """
     has_moved = False
     for copy in copies:
+        _undo_our_reading(mailbox, journal, identity, copy)
         with journal.transaction(is_durable=True):
             record = journal.records([identity])[identity]
             intent = record.entering(State.MOVING_BY_COMMAND, time.time())
@@ -69,6 +71,17 @@ def move(
     with journal.transaction():
         _end_move(journal, identity, to if has_moved else None)
     return has_moved
+
+
+def _undo_our_reading(mailbox: Mailbox, journal: Journal, identity: str, copy: Copy) -> None:
+    """Make mail that we marked as read unread again, or its owner would not notice its return."""
+    with journal.reading():
+        is_marked_read = journal.records([identity])[identity].is_marked_read
+    if is_marked_read and copy.place == JUNK:
+        with suppress(WriteRefused):
+            mailbox.set_flag(copy.folder, [copy.key], Flag.SEEN, is_set=False)
+            with journal.transaction():
+                journal.add_copies([copy._replace(flags=copy.flags & ~Flag.SEEN)])
 
 
 def _note_unfinished(journal: Journal, copy: Copy, to: str, *, is_unfinished: bool) -> bool:
@@ -91,6 +104,7 @@ def _end_move(journal: Journal, identity: str, moved_to: str | None) -> None:
     copies = undeleted(journal.copies([identity], journal.places())[identity])
     if record.state != State.MOVING_BY_COMMAND:
         return
+    record = record.noting_unread(copies)
     if moved_to is None:
         journal.save([record._replace(state=State.SETTLED)])
     elif any(copy.folder == moved_to for copy in copies):

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -77,6 +78,15 @@ class MemoryMailbox:
 
     def finish_moves(self, folder, keys, to):
         return {}
+
+    def set_flag(self, folder, keys, flag, *, is_set=True):
+        mails = self._in(folder)
+        for key in mails.keys() & keys:
+            flags = mails[key].flags
+            mails[key] = mails[key]._replace(flags=flags | flag if is_set else flags & ~flag)
+
+    def deliver(self, folder, raw):
+        self.add(folder, Mail(raw, Flag.RECENT, time.time(), Arrival.DELIVERED))
 
     def wait(self, seconds):
         is_woken = self._woken.wait(seconds)

@@ -86,12 +86,17 @@ def test_on_a_terminal_it_asks_and_shows_no_password(remote, home, monkeypatch):
         ("User name", ""),
         ("Password for", "mistyped"),
         ("Password for", PASSWORD),
+        ("digest", "y"),
+        ("as read", "y"),
+        ("keyword", ""),
         ("Save this", "y"),
         ("systemd service", "n"),
     ]
     screen, asked = converse(["setup"], dialogue)
     assert "cret" not in screen and "mistyped" not in screen and asked == ["home.example"]
     run("watch", "--once")
+    saved = (home / ".config/spamnb/config.toml").read_text()
+    assert 'digest = "weekly"\nmark_junk_read = true\n' in saved and "flag_unsure" not in saved
 
 
 # Each of these ends at a question, before any server is spoken to.

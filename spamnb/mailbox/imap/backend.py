@@ -12,19 +12,22 @@ from spamnb import imapurl
 from spamnb.config import Config
 from spamnb.errors import InputError
 from spamnb.mailbox import (
+    UNSURE_KEYWORD,
     Envelope,
     Fetched,
+    Flag,
     Folder,
     FolderChanges,
     Key,
     MailboxError,
     NoSuchFolder,
     Traits,
+    WriteRefused,
     roles,
 )
 from spamnb.mailbox.imap.connection import Connection
 from spamnb.mailbox.imap.copies import Copies
-from spamnb.mailbox.imap.failures import Failed, Retries
+from spamnb.mailbox.imap.failures import Failed, Refused, Retries
 from spamnb.mailbox.imap.idling import Idler
 from spamnb.mailbox.imap.listing import Listing, cursor_of
 from spamnb.mailbox.imap.moving import ImapMover
@@ -39,6 +42,7 @@ INBOX_POLL_SECONDS = 10  # where there is no IDLE
 _AFTER_NEWS_SECONDS = 0.5  # news of the inbox may be half of a drag, so the other half is sought
 _FULL_LOOK_SECONDS = 900  # between looks at everything
 _SLEEP_SECONDS = 60  # by which the wall clock outran ours, which stops while the machine sleeps
+_FLAG_NAMES = {Flag.SEEN: "\\Seen", Flag.UNSURE: UNSURE_KEYWORD}
 
 log = logging.getLogger("spamnb")
 
@@ -153,6 +157,23 @@ class Imap:
     def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         self._expect_change(folder, to)
         return self._mover.finish(folder, keys, to)
+
+    def set_flag(
+        self, folder: str, keys: Sequence[Key], flag: Flag, *, is_set: bool = True
+    ) -> None:
+        self._fresh = {}
+        try:
+            self._copies.set_flag(folder, keys, _FLAG_NAMES[flag], is_set=is_set)
+        except Refused as error:
+            raise WriteRefused(f"cannot flag mail in {folder}: {error}") from error
+
+    def deliver(self, folder: str, raw: bytes) -> None:
+        self._expect_change(folder)
+        try:
+            with self._connection.talking(is_writing=True) as client:
+                client.append(folder, raw)
+        except Refused as error:
+            raise WriteRefused(f"cannot add mail to {folder}: {error}") from error
 
     def wait(self, seconds: float) -> set[str] | None:
         """Wait for news, by IDLE on the inbox and by polling. Answers as `Mailbox.wait`."""
@@ -289,7 +310,7 @@ class Imap:
         self._next_poll = min(self._next_poll, time.monotonic() + _AFTER_NEWS_SECONDS)
 
     def _expect_change(self, *folders: str) -> None:
-        """Prepare for a move: forget the statuses in hand, and look at its folders soon."""
+        """Prepare for a write: forget the statuses in hand, and look at its folders soon."""
         self._busy.update(folders)
         self._fresh = {}
         self._poll_soon()

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from spamnb.errors import InputError
 from spamnb.mailbox import (
+    UNSURE_KEYWORD,
     Arrival,
     CannotMove,
     Envelope,
@@ -21,6 +22,7 @@ from spamnb.mailbox import (
     MailboxError,
     NoSuchFolder,
     Traits,
+    WriteRefused,
 )
 from spamnb.mailbox.maildir import disk, dovecot, names
 from spamnb.mailbox.maildir.index import Index
@@ -137,6 +139,38 @@ class Maildir:
     def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
         return {}  # a rename cannot break off
 
+    def set_flag(
+        self, folder: str, keys: Sequence[Key], flag: Flag, *, is_set: bool = True
+    ) -> None:
+        """Rename files within their folder. Only cur/ may hold a file with flags."""
+        directory = self._tree.directory(folder)
+        try:
+            letter = self._letter_for(folder, flag)
+            for _, path in self._index.locate(folder, keys):
+                new = names.flagged_path(path, letter, is_set=is_set)
+                if new != path:
+                    with suppress(FileNotFoundError):  # its owner came first
+                        old, renamed = (self._tree.directory(folder, each) for each in (path, new))
+                        disk.rename_without_replacing(old, renamed)
+                        self._index.note(folder, new)
+        except OSError as error:
+            raise WriteRefused(f"cannot flag mail in {directory}: {error.strerror}") from error
+
+    def deliver(self, folder: str, raw: bytes) -> None:
+        """Write it to tmp/, sync it, and only then give it its name in new/."""
+        directory = self._tree.directory(folder)
+        name = names.new_base()
+        draft = self._tree.directory(folder, "tmp", name)
+        try:
+            self._tree.complete(folder)
+            disk.write(draft, raw, directory, os.O_EXCL)
+            disk.rename_without_replacing(draft, self._tree.directory(folder, "new", name))
+            disk.sync(self._tree.directory(folder, "new"))
+        except OSError as error:
+            with suppress(OSError):
+                os.unlink(draft)
+            raise WriteRefused(f"cannot add mail to {directory}: {error.strerror}") from error
+
     def wait(self, seconds: float) -> set[str] | None:
         """Wait for the watch's hints. If the Maildir was replaced, watch and lock the new one."""
         try:
@@ -224,6 +258,16 @@ class Maildir:
                 if os.path.exists(source):
                     raise NoSuchFolder(f"{self._tree.directory(to)} has gone") from None
                 return None
+
+    def _letter_for(self, folder: str, flag: Flag) -> str:
+        if flag == Flag.SEEN:
+            return "S"
+        directory = self._tree.directory(folder)
+        control = self._tree.control_directory(folder)
+        letters = dovecot.letters_for(control, [UNSURE_KEYWORD], directory)
+        if not letters:
+            raise WriteRefused(f"cannot flag mail in {directory}: it has 26 keywords already")
+        return letters[UNSURE_KEYWORD]
 
     def _relettering(self, folder: str, path: str, to: str) -> dict[str, str]:
         """Map a file's letters for IMAP keywords to the target's, as each folder has its own."""

@@ -50,6 +50,23 @@ def is_synced(path: str) -> bool:
     return bool(_SYNC_FIELD.search(path))
 
 
+def new_base() -> str:
+    return f"{int(time.time())}.R{os.urandom(8).hex()}.spamnb"
+
+
+def flagged_path(path: str, letter: str, *, is_set: bool) -> str:
+    """Name a file with a flag's letter added, or taken away.
+
+    >>> flagged_path("new/17,U=5", "S", is_set=True), flagged_path("cur/1;2,FSa", "S", is_set=False)
+    ('cur/17,U=5:2,S', 'cur/1;2,Fa')
+    """
+    letters = set(letters_of(path))
+    if (letter in letters) == is_set:
+        return path
+    base, info = split(path[4:])
+    return f"cur/{base}{info[:1] or ':'}2,{''.join(sorted(letters ^ {letter}))}"
+
+
 def moved_path(path: str, relettering: Mapping[str, str], *, fresh: bool = False) -> str:
     """Name a file for another folder. A UID belongs to the folder that it came from.
 
@@ -62,7 +79,7 @@ def moved_path(path: str, relettering: Mapping[str, str], *, fresh: bool = False
     base = _SYNC_FIELD.sub("", base)
     if fresh:
         sizes = "".join(_SIZE_FIELD.findall(base))
-        base = f"{int(time.time())}.R{os.urandom(8).hex()}.spamnb{sizes}"
+        base = new_base() + sizes
     kept = letters_of(path).replace("T", "")
     letters = sorted(relettering.get(each, "") if each.islower() else each for each in kept)
     if info:

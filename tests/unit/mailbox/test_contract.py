@@ -205,6 +205,19 @@ def test_a_move_keeps_flags_keywords_and_date_and_leaves_one_copy(owner, mailbox
     assert ("à voir", "sub") in [roles.folded(folder.levels) for folder in mailbox.folders()]
 
 
+def test_our_own_mail_arrives_unread_and_our_flags_change_no_others(owner, mailbox, inbox):
+    owner.deliver(A)
+    owner.flag(A)
+    [key] = mailbox.changes(inbox, None).present
+    mailbox.deliver(inbox, B)
+    theirs = Flag.FLAGGED | Flag.JUNK
+    for flag in (Flag.SEEN, Flag.UNSURE):
+        mailbox.set_flag(inbox, [key], flag)
+    assert contents(mailbox, inbox) == {A: theirs | Flag.SEEN | Flag.UNSURE, B: Flag.NONE}
+    mailbox.set_flag(inbox, [key], Flag.SEEN, is_set=False)
+    assert mailbox.changes(inbox, None).present[key] & ~Flag.RECENT == theirs | Flag.UNSURE
+
+
 def test_what_has_vanished_is_omitted(owner, mailbox, inbox):
     owner.deliver(A)
     owner.deliver(B)

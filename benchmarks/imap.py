@@ -19,6 +19,7 @@ import providers
 from neighbours import give_away
 from proxy import Proxy
 
+DELETED_READ, DELETED_UNREAD = 500, 5000
 KNOWN, SINGLES, BURST, IDLE_SECONDS, ROUND_TRIP = 10_000, 40, 1000, 120, 0.05
 
 
@@ -41,7 +42,11 @@ def moves(log):
 
 
 def measure(provider, proxy, messages, log):
-    provider.create("Junk")
+    provider.create("Junk", "Trash")
+    for number, (_, raw) in enumerate(variations(messages, DELETED_READ + DELETED_UNREAD)):
+        flags = "S" if number < DELETED_READ else ""
+        path = provider.box.put(marked(raw, b"deleted"), ".Trash", flags)
+        os.utime(path, (providers.LONG_AGO,) * 2)
     for label, raw in variations(messages, KNOWN):
         path = provider.box.put(marked(raw, b""), ".Junk" * (label == "spam"), "S")
         os.utime(path, (providers.LONG_AGO,) * 2)
@@ -52,6 +57,7 @@ def measure(provider, proxy, messages, log):
         alone = memory(daemon.pid, "VmHWM")
         print(f"first start: {seconds:.0f} s; {peak:.0f} MB with its refits, {alone:.0f} MB alone")
     bodies = proxy.bodies
+    print(f"first start: {bodies} bodies")
     with running(SPAMNB, "watch", proxy.url, log=log) as daemon:
         print(f"restart: {until_watching(daemon, log)[0]:.1f} s, {proxy.bodies - bodies} bodies")
         times = []

@@ -44,6 +44,11 @@ def ask(
             request = "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")
             server.sendall(request + message)
             received = b"".join(iter(lambda: server.recv(1 << 20), b""))
+        except TimeoutError:
+            raise SpamnbError(
+                f"the server is busy, and gave no answer within {seconds:g} s; "
+                "it may yet do as asked, so see its log"
+            ) from None
         finally:
             server.close()
     except OSError as error:

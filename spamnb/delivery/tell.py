@@ -7,7 +7,7 @@ from spamnb.delivery import client
 from spamnb.delivery.arguments import parse
 from spamnb.errors import SpamnbError, printable
 
-_SECONDS = 6  # the server gives up after 5, and Sieve after 10
+_SECONDS = 6  # Sieve ends us after 10. The server goes on trying, for 30 in all.
 
 
 def run(arguments: list[str]) -> int:

@@ -26,7 +26,10 @@ class _Run(NamedTuple):
 
 
 class Refits:
-    """The models that are due. They take turns, the oldest first."""
+    """The models that are due. They take turns, the oldest first.
+
+    One whose upkeep fails is due again at its next lesson, as a model may be gone for good.
+    """
 
     def __init__(self, config: Config) -> None:
         self._most = config.max_messages
@@ -46,7 +49,8 @@ class Refits:
         """Start the next model's upkeep, unless one is running. Call it often."""
         if self._upkeep.is_running():
             return
-        if db := next((db for db, run in self._runs.items() if run.is_over()), None):
+        due = (db for db, run in self._runs.items() if run.is_over())
+        if db := next((db for db in due if not self._upkeep.is_put_off(db)), None):
             self._upkeep.start_if_due(self._runs.pop(db).summary, db)
 
     def stop(self) -> None:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from spamnb.config import Config
+from spamnb.model.model import Model
 from spamnb.model.summary import Summary
 from spamnb.paths import data_folder
 from spamnb.store import is_url
@@ -77,10 +78,17 @@ class Upkeep:
         db = db or self._config.db
         keep = to_keep(summary, self._config.max_messages)
         with self._lock:
-            if keep and not self.is_running() and time.monotonic() >= self._not_before.get(db, 0):
+            if keep and not self.is_running() and not self.is_put_off(db):
                 self._not_before.pop(db, None)
                 self._db = db
-                self._process = start_upkeep(db, keep)
+                try:
+                    self._process = start_upkeep(db, keep)
+                except OSError as error:  # out of processes, memory or descriptors, which may pass
+                    self._put_off(f"could not start ({error})")
+
+    def is_put_off(self, db: str) -> bool:
+        """Say whether this model's upkeep has failed within the last minute."""
+        return time.monotonic() < self._not_before.get(db, 0)
 
     def is_running(self) -> bool:
         """Say whether upkeep is under way. One that has failed is logged, and put off a minute."""
@@ -92,9 +100,13 @@ class Upkeep:
                 return True
             self._process = None
             if status != 0:
-                self._not_before[self._db] = time.monotonic() + 60
-                log.error("upkeep of the model failed with status %d; it will be retried", status)
+                self._put_off(f"failed with status {status}")
             return False
+
+    def _put_off(self, failure: str) -> None:
+        self._not_before[self._db] = time.monotonic() + 60
+        location = Model(self._db).location  # which holds no password
+        log.error("upkeep of %s %s; it is put off for a minute or more", location, failure)
 
     def stop(self) -> None:
         with self._lock:

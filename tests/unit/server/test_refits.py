@@ -38,3 +38,20 @@ def test_a_failed_upkeep_puts_off_only_that_models(monkeypatch):
         upkeep.start_if_due(Summary(), db)
         eventually(lambda: not upkeep.is_running())
     assert started == ["damaged", "other"]
+
+
+def test_upkeep_that_cannot_start_is_logged_and_follows_a_later_lesson(monkeypatch, caplog):
+    def failing(_db, _keep):
+        tried.append(clock[0])
+        raise OSError("no more processes")
+
+    tried, clock = [], [0]
+    monkeypatch.setattr(upkeeping, "start_upkeep", failing)
+    monkeypatch.setattr(refits.time, "monotonic", lambda: clock[0])
+    waiting = refits.Refits(merged({}, {"db": DB}))
+    for clock[0] in range(200):
+        if clock[0] in (0, 10):
+            waiting.note("redis://:secret@127.0.0.1:1", Summary(is_fit_outdated=True))
+        waiting.start_next()
+    assert tried == [2, 62]
+    assert "redis://127.0.0.1:1?model=default could not start (no more processes)" in caplog.text

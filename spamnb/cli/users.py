@@ -13,7 +13,7 @@ from spamnb.cli.options import PATH, complain, json_option, model_options, setti
 from spamnb.errors import SpamnbError, printable
 from spamnb.labels import HAM, SPAM
 from spamnb.model.admin import backup, site
-from spamnb.model.admin.users import Users
+from spamnb.model.admin.users import Users, name_of
 from spamnb.model.model import Model
 
 _HEADINGS = ("user", "ham", "spam", "other", "set aside", "ready")
@@ -34,7 +34,7 @@ def users(context: click.Context, as_json: bool) -> None:
         return
     everyone = _users()
     rows = []
-    with _going_on() as on_failure:
+    with _reporting_failures() as on_failure:
         for name in everyone.names():
             try:
                 rows.append(_figures(name, everyone.db_of(name)))
@@ -75,11 +75,11 @@ def train(pattern: str) -> None:
     everyone = _users()
     alone = config.scoring._replace(site_db=None)
     start_logging(only_warnings=True)
-    with _going_on() as on_failure:
+    with _reporting_failures() as on_failure:
         for given, path in maildirs.by_user(pattern):
             log_as(given)
             try:
-                name = everyone.named(given)
+                name = everyone.stored_name(name_of(given))
                 db = everyone.db_of(name)
                 learn_as_it_lies(config._replace(db=db, scoring=alone, name=name, maildir=path))
                 figures = _figures(name, db)
@@ -101,7 +101,7 @@ def train(pattern: str) -> None:
 @model_options
 def export() -> None:
     """Write every user's model to standard output, as JSON Lines."""
-    with _going_on() as on_failure:
+    with _reporting_failures() as on_failure:
         for line in backup.export(_users(), on_failure):
             print(line)
 
@@ -112,7 +112,7 @@ def export() -> None:
 @model_options
 def import_(file: str) -> None:
     """Restore what `users export` wrote, or merge it into the models that exist."""
-    with _going_on() as on_failure:
+    with _reporting_failures() as on_failure:
         count = backup.import_lines(_users(), lines_of_export(file), file, on_failure)
         click.echo(f"{count} users imported")
 
@@ -125,7 +125,7 @@ def _users() -> Users:
 
 
 @contextmanager
-def _going_on() -> Iterator[backup.OnFailure]:
+def _reporting_failures() -> Iterator[backup.OnFailure]:
     """Give a function that reports one user's failure. After any, exit with 1 at the end."""
     failed = []
 

@@ -77,11 +77,16 @@ class Model:
             other.site = other._open_site()
         return other
 
+    @property
+    def shared_site(self) -> "Model | None":
+        """The site model of those `beside` this one. It may be this one, which then has none."""
+        return self.site or (self if self.scoring.site_db else None)
+
     def beside(self, db: str) -> "Model":
         """Open one of many other models, which shares this one's settings and site model."""
         other = Model(db, self.scoring._replace(site_db=None), timeout=0, small_cache=True)
         other.scoring = self.scoring
-        other.site = self.site
+        other.site = self.shared_site
         return other
 
     def __enter__(self) -> Self:
@@ -195,8 +200,8 @@ class Model:
 
         It gives false if a site model is named but missing.
         """
-        counts = self._site_counts()
-        return counts.holding(batch, self.scoring) if counts else nullcontext(True)
+        site = self.shared_site
+        return site._counts.holding(batch, self.scoring) if site else nullcontext(True)
 
     def _site_counts(self) -> Counts | None:
         return self.site._counts if self.site else None

@@ -20,7 +20,7 @@ from spamnb.errors import ConfigError, InputError, SpamnbError, cause_of
 from spamnb.model.learn import lessons
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.message import Content
-from spamnb.server import http_server
+from spamnb.server import backlog, http_server
 from spamnb.server.connections import Options
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.slicing import sliced
@@ -41,8 +41,9 @@ def server(dispatcher: Dispatcher, options: Options, listener: socket.socket, to
     return http_server.server(
         application(dispatcher, asyncio.get_running_loop(), options, token),
         listener,
-        workers=dispatcher.workers,
+        cores=dispatcher.cores,
         waiting_paths=("/v1/learn", "/v1/forget"),
+        most_waiting=backlog.MOST_REQUESTS,
         max_size=max(options.max_size, MAX_JSON_BYTES),
         size_limits=_size_limits(options.max_size),
         timeout=options.timeout,

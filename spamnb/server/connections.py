@@ -7,9 +7,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
+from spamnb.errors import Busy
 from spamnb.server import spamd, verbs
 from spamnb.server.dispatcher import Dispatcher
 from spamnb.server.spamd import Refusal, Request
+from spamnb.service.log import FailureLog
 
 MAX_CONNECTIONS = 512
 MAX_BUFFERED_BYTES = 256 << 20
@@ -109,6 +111,7 @@ class Connections:
         self.options = options
         self._connections: dict[_SpamdProtocol, None] = {}  # oldest first
         self._buffered = 0
+        self._failure_log = FailureLog()
 
     async def listen(self, listener: socket.socket) -> asyncio.Server:
         loop = asyncio.get_running_loop()
@@ -128,7 +131,8 @@ class Connections:
         """
         self._connections[connection] = None
         if len(self._connections) > MAX_CONNECTIONS:
-            next(each for each in self._connections if not each.request).drop()
+            oldest = next(each for each in self._connections if not each.request)
+            self._drop(oldest, f"over {MAX_CONNECTIONS} clients are connected")
 
     def set_size(self, connection: _SpamdProtocol, size: int) -> None:
         """Note the bytes that a connection holds. If all hold too many, drop the largest.
@@ -141,7 +145,12 @@ class Connections:
         connection.size = size
         if self._buffered > MAX_BUFFERED_BYTES:
             not_awaiting = [each for each in self._connections if not each.request]
-            max(not_awaiting or self._connections, key=lambda each: each.size).drop()
+            largest = max(not_awaiting or self._connections, key=lambda each: each.size)
+            self._drop(largest, f"the clients' mail is over {MAX_BUFFERED_BYTES >> 20} MiB")
+
+    def _drop(self, connection: _SpamdProtocol, cause: str) -> None:
+        self._failure_log.report(Busy(cause), "some are dropped")
+        connection.drop()
 
     def release(self, connection: _SpamdProtocol) -> None:
         if connection in self._connections:

@@ -1,26 +1,27 @@
-"""Hand the requests of either protocol to the worker processes, and log what comes of them.
+"""Hand the requests of either protocol to the workers, and log what comes of them.
 
-Each worker is two processes: one scores, and one learns, so no lesson holds up a verdict. Neither
-waits for a lock. A job that finds its model busy comes back here, and is sent again.
+A worker is one process: a scorer or a learner, so that no lesson holds up a verdict. None waits for
+a lock. A job that finds its model busy comes back here, and is sent again.
 """
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from spamnb.config import Config
 from spamnb.delivery.pipe import DEFAULT_DEADLINE
 from spamnb.errors import Busy, InputError, NoModel, cause_of
-from spamnb.model.admin.users import Users
+from spamnb.model.admin.users import Users, name_of
 from spamnb.model.model import Explanation, Model
 from spamnb.model.score.verdict import Judgement
 from spamnb.reading.message import Content
 from spamnb.server import jobs, pool
-from spamnb.server.jobs import Explain, Job, Score, Scored, Taught, Teach
+from spamnb.server.backlog import Backlog
+from spamnb.server.jobs import Explain, Job, Score, Taught, Teach, Verdicts
 from spamnb.server.metrics import Metrics
 from spamnb.server.refits import Refits
 from spamnb.server.workers import WorkerDied, WorkerQueue
@@ -29,6 +30,7 @@ from spamnb.text.fields import fields_of
 from spamnb.text.transport import canonical
 
 LESSON_SECONDS = 30  # for which a lesson waits for its model
+_LESSON_SECONDS_AT_STOP = 3  # within the time for which a stopping server still answers
 _BATCH = 16  # requests that are read and scored together
 _LEAD = 8  # requests, by which a user's own scorer may be behind another before that one helps
 _OPEN_FOR_LESSONS = 8  # models
@@ -36,9 +38,8 @@ _FIRST_PAUSE_SECONDS = 0.002  # before a busy model is tried again. It doubles.
 _LONGEST_PAUSE_SECONDS = 0.1
 _MOST_DEATHS = 3  # of workers, for one job
 _NAMED_BYTES = 1 << 16  # in which to look for the Message-ID of mail that cannot be read
+_PROBE_USER = "nobody"
 _PROBE = b"Subject: probe\n\nIs anyone there?\n"
-
-T = TypeVar("T")
 
 log = logging.getLogger("spamnb")
 
@@ -46,20 +47,21 @@ log = logging.getLogger("spamnb")
 class Dispatcher:
     """Its coroutines run on the server's event loop. A user of None is the config's own model."""
 
-    def __init__(self, config: Config, users: Users | None, workers: int = 1) -> None:
-        """Fork the workers. This must come before any thread starts."""
+    def __init__(self, config: Config, users: Users | None, cores: int = 1) -> None:
+        """Fork a scorer and a learner for each core. This must come before any thread starts."""
         self.config = config
         self.users = users
-        self.workers = workers
-        site = Model(config.db, config.scoring).site  # opens nothing, but refuses a bad URL
-        self._site = site.location if site else None
-        self._missing_site: NoModel | None = None
-        most_open = max(pool.raise_descriptor_limit() // workers, 1)
+        self.cores = cores
+        site = Model(config.db, config.scoring).shared_site  # opens nothing, but checks URLs
+        self._site = site.location if site else ""
+        self._is_site_missing = False
+        most_open = max(pool.raise_descriptor_limit() // cores, 1)
         scoring = jobs.Settings(config.db, config.scoring, most_open, keeps_counts=True)
         learning = scoring._replace(most_open=_OPEN_FOR_LESSONS, keeps_counts=False)
-        self._scorers = [WorkerQueue(scoring, batch_size=_BATCH) for _ in range(workers)]
-        self._learners = [WorkerQueue(learning, batch_size=1) for _ in range(workers)]
-        self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
+        self._scorers = [WorkerQueue(scoring, batch_size=_BATCH) for _ in range(cores)]
+        self._learners = [WorkerQueue(learning, batch_size=1) for _ in range(cores)]
+        self._backlog = Backlog()
+        self._retries_end = math.inf
         self._failure_log = FailureLog()
         self._site_failure_log = FailureLog()
         self.refits = Refits(config)
@@ -72,13 +74,18 @@ class Dispatcher:
     async def warm_up(self) -> None:
         """Have each scorer load what it needs, so that a mistyped site model is logged at once."""
         for each in self._scorers:
-            job = Job(Score(), self._db_of(self.user_named("nobody")), [_PROBE])
+            job = Job(Score(), self._db_of(_PROBE_USER), [_PROBE])
             with suppress(Exception):  # which the first message will meet too, and log
-                await _within(DEFAULT_DEADLINE, asyncio.wrap_future(each.submit(job)))
-            self._note_site(each.has_site)
+                async with _time_limit(DEFAULT_DEADLINE):
+                    scored: Any = await asyncio.wrap_future(each.submit(job))
+                self._note_site(scored.is_site_missing)
 
     def is_alive(self) -> bool:
         return all(each.is_alive() for each in self._scorers + self._learners)
+
+    def prepare_to_stop(self) -> None:
+        """Soon give up on busy models, while the lessons that wait can still be answered."""
+        self._retries_end = time.monotonic() + _LESSON_SECONDS_AT_STOP
 
     def stop(self) -> None:
         self.refits.stop()
@@ -87,8 +94,8 @@ class Dispatcher:
             each.stop(max(deadline - time.monotonic(), 0))
 
     def user_named(self, name: str | None) -> str | None:
-        """Return the user that a client's name stands for, or None if there is only one model."""
-        return self.users.named(name) if name is not None and self.users else None
+        """Check a client's name and return it as we spell it, or None if there is one model."""
+        return name_of(name) if name is not None and self.users else None
 
     async def judge(
         self,
@@ -101,30 +108,34 @@ class Dispatcher:
     ) -> list[Judgement | InputError]:
         """Score messages or texts within a time. Any failure is logged before it is raised."""
         since = time.monotonic()
-        job = Job(Score(unsure_below), self._db_of(user), contents)
         try:
-            scored: list[Scored] = await _within(seconds, self._done(job, self._scorer_for))
+            async with _time_limit(seconds):
+                user = await self._stored_name(user)
+                job = Job(Score(unsure_below), self._db_of(user), contents)
+                scored: Verdicts = await self._send_until_answered(job, self._scorer_for)
         except Exception as error:
             self._failure_log.report(error, "mail passes unscored", user)
             if is_recorded:
                 self.metrics.unscored.inc(len(contents))
             raise
         self._failure_log.clear(user)
+        self._note_site(scored.is_site_missing)
         self.metrics.seconds.observe(time.monotonic() - since)
-        for content, each in zip(contents, scored, strict=True):
+        for content, each in zip(contents, scored.results, strict=True):
             if isinstance(each, InputError):
                 log.warning("%s passes unscored: %s", _name_for_log(content), each)
                 self.metrics.unscored.inc()
             elif is_recorded:
                 self.metrics.verdict(user, *each)
-        return [each if isinstance(each, InputError) else each[1] for each in scored]
+        return [each if isinstance(each, InputError) else each[1] for each in scored.results]
 
     async def explain(
         self, user: str | None, content: Content, label: str | None, seconds: float
     ) -> Explanation:
         """Explain a verdict. A learner does it, so that no mail waits for the wording."""
-        job = Job(Explain(label), self._db_of(user), [content])
-        explained: list[Explanation] = await _within(seconds, self._done(job, self._learner_for))
+        async with _time_limit(seconds):
+            job = Job(Explain(label), self._db_of(await self._stored_name(user)), [content])
+            explained: list[Explanation] = await self._send_until_answered(job, self._learner_for)
         return explained[0]
 
     async def teach(
@@ -134,11 +145,17 @@ class Dispatcher:
 
         A label of None forgets. Any failure is logged before it is raised.
         """
-        job = Job(Teach(label, reason), self._db_of(user), contents)
+        person = self.users.plain(user) if self.users and user else None
+        size = sum(map(len, contents))
         try:
-            taught: Taught = await _within(LESSON_SECONDS, self._done_in_turn(job))
-        except Exception as error:
-            log.error("cannot learn for user=%s: %s", user or "-", cause_of(error))
+            async with _time_limit(LESSON_SECONDS), self._backlog.turn(person, size):
+                user = await self._stored_name(user)
+                job = Job(Teach(label, reason), self._db_of(user), contents)
+                taught: Taught = await self._send_until_answered(job, self._learner_for)
+        except (Exception, asyncio.CancelledError) as error:
+            is_failure = isinstance(error, Exception)
+            cause = cause_of(error) if is_failure else "the server stopped, or the client left"
+            log.error("cannot learn for user=%s: %s", user or "-", cause)
             self.metrics.unlearned.inc(len(contents))
             raise
         for identity, outcome in zip(taught.identities, taught.outcomes, strict=True):
@@ -148,18 +165,20 @@ class Dispatcher:
 
     async def problem(self) -> str:
         """Score a message, and say what is wrong if a new user's mail would get no verdict."""
-        user = self.user_named("nobody")
+        user = self.user_named(_PROBE_USER)
         try:
             await self.judge(user, [_PROBE], DEFAULT_DEADLINE, is_recorded=False)
         except Exception as error:
             return cause_of(error)
-        return cause_of(self._missing_site) if self._missing_site else ""
+        return cause_of(NoModel.at(self._site)) if self._is_site_missing else ""
 
-    async def _done_in_turn(self, job: Job) -> Any:
-        async with self._turns.setdefault(job.db, asyncio.Lock()):  # first come, first served
-            return await self._done(job, self._learner_for)
+    async def _stored_name(self, user: str | None) -> str | None:
+        """Find which of a user's addresses has the model. That may ask Redis, so a thread does."""
+        if user and self.users and self.users.domains:
+            return await asyncio.to_thread(self.users.stored_name, user)
+        return user
 
-    async def _done(self, job: Job, worker_for: Callable[[Job], WorkerQueue]) -> Any:
+    async def _send_until_answered(self, job: Job, worker_for: Callable[[Job], WorkerQueue]) -> Any:
         """Return a job's answer. It is sent again while its model is busy, or if its worker dies.
 
         That is safe for a lesson too, which counts once however often it is taught.
@@ -167,21 +186,19 @@ class Dispatcher:
         pause = _FIRST_PAUSE_SECONDS
         deaths = 0
         while True:
-            worker = worker_for(job)
             try:
-                return await asyncio.wrap_future(worker.submit(job))
+                return await asyncio.wrap_future(worker_for(job).submit(job))
             except Busy:
+                if time.monotonic() > self._retries_end:
+                    raise Busy("the model is busy, and the server is stopping; try again") from None
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             except WorkerDied:
                 deaths += 1
-                if deaths == _MOST_DEATHS or isinstance(job.task, Explain):  # which reads anew
+                if deaths == _MOST_DEATHS:
                     raise
-                if job.read is None:  # the mail may be the cause, so read it out of harm's way
-                    job = job._replace(read=await asyncio.to_thread(jobs.read, job))
-            finally:
-                if isinstance(job.task, Score):
-                    self._note_site(worker.has_site)
+                # The mail may be the cause, so read it out of harm's way.
+                job = await asyncio.to_thread(jobs.with_documents, job)
 
     def _scorer_for(self, job: Job) -> WorkerQueue:
         """Choose the scorer that keeps a user's model open, unless another has far less to do."""
@@ -194,25 +211,26 @@ class Dispatcher:
         return self._learners[self._number_for(job)]
 
     def _number_for(self, job: Job) -> int:
-        return hash(job.db) % self.workers
+        return hash(job.db) % self.cores
 
-    def _note_site(self, has_site: bool | None) -> None:
+    def _note_site(self, is_missing: bool) -> None:
         """Log that the site model is missing, or that it is back."""
-        if has_site:
-            self._missing_site = None
+        self._is_site_missing = is_missing
+        if is_missing:
+            self._site_failure_log.report(NoModel.at(self._site), "new users' mail is unsure")
+        else:
             self._site_failure_log.clear()
-        elif has_site is not None and self._site:
-            self._missing_site = NoModel.at(self._site)
-            self._site_failure_log.report(self._missing_site, "new users' mail is unsure")
 
     def _db_of(self, user: str | None) -> str | None:
         return self.users.db_of(user) if self.users and user else None
 
 
-async def _within(seconds: float, work: Awaitable[T]) -> T:
+@asynccontextmanager
+async def _time_limit(seconds: float) -> AsyncIterator[None]:
+    """Cancel the block, and raise Busy, if it takes longer."""
     try:
         async with asyncio.timeout(seconds):
-            return await work
+            yield
     except TimeoutError:
         raise Busy(
             f"no answer within {seconds:g} s, as the model or the server is busy; try again"

@@ -16,8 +16,7 @@ from waitress.channel import HTTPChannel
 from waitress.task import ErrorTask, ThreadedTaskDispatcher
 
 MAX_CONNECTIONS = 200
-_THREADS_A_WORKER = 8
-_WAITING_THREADS = 32
+_THREADS_A_CORE = 8
 _TOO_LARGE = 413
 
 
@@ -25,22 +24,24 @@ def server(
     application: Flask,
     listener: socket.socket,
     *,
-    workers: int,
+    cores: int,
     waiting_paths: Collection[str],
+    most_waiting: int,
     max_size: int,
     size_limits: str,
     timeout: float,
 ) -> Any:
     """Return a server that is ready to run.
 
-    Requests to `waiting_paths` may wait for a lock, so they have threads of their own.
+    Requests to `waiting_paths` may wait for a lock, so they have threads of their own: enough
+    for the `most_waiting` that the application lets wait, and some more to refuse the rest.
     `size_limits` is the error for a body of over `max_size` bytes.
     """
     made = waitress.create_server(
         application,
         sockets=[listener],
         ident="",
-        threads=_THREADS_A_WORKER * workers,
+        threads=_THREADS_A_CORE * cores,
         max_request_body_size=max_size + 1,
         recv_bytes=1 << 18,
         channel_timeout=max(round(timeout), 1),
@@ -49,7 +50,7 @@ def server(
         asyncore_use_poll=True,
     )
     waiting = ThreadedTaskDispatcher()
-    waiting.set_thread_count(_WAITING_THREADS)
+    waiting.set_thread_count(most_waiting + _THREADS_A_CORE)
 
     def add_task(channel: _Channel) -> None:
         may_wait = getattr(channel.requests[0], "path", "") in waiting_paths

@@ -50,6 +50,7 @@ async def run(
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), pause)
     systemd.notify("STOPPING=1")
+    dispatcher.prepare_to_stop()
     for server in servers:
         server.close()
     await connections.finish()

@@ -1,18 +1,18 @@
-"""A worker process as the server sees it: a queue of jobs, which a thread hands over in batches."""
+"""A worker, which is one process, as the server sees it: a queue of jobs, sent in batches."""
 
 import queue
 import threading
 from concurrent.futures import Future
 
 from spamnb.errors import SpamnbError
-from spamnb.reading.worker import Worker, serve
-from spamnb.server import jobs
+from spamnb.reading.worker import Worker
+from spamnb.server import worker_main
 from spamnb.server.jobs import Assignment, Job, Report, Settings
 
 _IDLE_SECONDS = 1  # after which no model is held open, so that its file may be replaced
 _STUCK_SECONDS = 60
 
-_Waiting = tuple[Job, Future[object]]
+_Queued = tuple[Job, Future[object]]
 
 
 class WorkerDied(SpamnbError):
@@ -25,11 +25,10 @@ class WorkerQueue:
     def __init__(self, settings: Settings, *, batch_size: int) -> None:
         """Fork the process. No thread may have started yet, in this queue or any other."""
         self.open_models = 0
-        self.has_site: bool | None = None
         self._settings = settings
         self._batch_size = batch_size
-        self._process: Worker | None = Worker(jobs.do)
-        self._waiting: queue.SimpleQueue[_Waiting | None] = queue.SimpleQueue()
+        self._process: Worker | None = Worker(worker_main.do)
+        self._waiting: queue.SimpleQueue[_Queued | None] = queue.SimpleQueue()
         self._in_hand = 0
         self._is_stopping = False
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -63,7 +62,7 @@ class WorkerQueue:
         if self._process:
             self._process.end()
 
-    def _next_batch(self) -> list[_Waiting]:
+    def _next_batch(self) -> list[_Queued]:
         """Wait for jobs. If none come soon, have the models closed meanwhile."""
         try:
             taken = [self._waiting.get(timeout=_IDLE_SECONDS)]
@@ -80,7 +79,7 @@ class WorkerQueue:
             if not (self._waiting.empty() or self._is_stopping):
                 return
 
-    def _answer(self, batch: list[_Waiting]) -> None:
+    def _answer(self, batch: list[_Queued]) -> None:
         if not batch:
             return
         self._in_hand = len(batch)
@@ -96,7 +95,7 @@ class WorkerQueue:
     def _ask(self, batch: list[Job]) -> Report | None:
         """Return the process's report, or None if it has died or is stuck."""
         try:
-            self._process = self._process or Worker(__name__)
+            self._process = self._process or Worker(worker_main.__name__)
         except OSError:  # out of processes or descriptors, which may pass
             return None
         report: Report | None = self._process.ask(Assignment(self._settings, batch), _STUCK_SECONDS)
@@ -104,10 +103,4 @@ class WorkerQueue:
             self._process.end()
             self._process = None
         self.open_models = report.open_models if report else 0
-        if report and report.has_site is not None:
-            self.has_site = report.has_site
         return report
-
-
-if __name__ == "__main__":
-    serve(jobs.do)

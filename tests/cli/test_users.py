@@ -109,3 +109,11 @@ def test_review_and_the_digest_do_not_claim_to_know_what_serve_did(backup):
     db = "--db", "users/ann@home.example/model.db"
     for said in (run("digest", *db).out, run("review", *db).err):
         assert "not known" in said and "0 caught" not in said and "Nothing needs" not in said
+
+
+def test_import_keeps_each_model_of_a_user_who_has_two():
+    for number, name in enumerate(names := ["al", "al@home.example"]):
+        correct(name, "spam", [number])
+    exported = run("users", "export", "--users=users").stdout
+    run("users", "import", "--users=new", "--user-domains=home.example", stdin=exported)
+    assert [learned("--db", f"new/{name}/model.db") for name in names] == [{"spam": 1}] * 2

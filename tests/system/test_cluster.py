@@ -49,6 +49,8 @@ def test_serve_spreads_its_users_over_the_masters_and_a_rebuild_finds_them(clust
     assert b"X-Spam-Status: No" in spamc("stranger", raw=message("ham", 500))
     daemon.stop()
     assert Users(cluster.url).names() == names
+    merged = Users(cluster.url, ["example.org"])
+    assert [merged.stored_name(name) for name in ("ann+x", "zed@example.org")] == [names[0], "zed"]
     assert not any(node.ask("keys", "*stranger*").strip() for node in cluster.masters())
     assert len({cluster.holder_of(f"user.{name}").port for name in names}) == 3
     assert "6 users" in run("rebuild-site", *options).out

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
 import pytest
-from helpers import entry, run
+from helpers import entry, eventually, run
 from openapi_schema_validator import OAS30Validator
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
@@ -17,6 +17,7 @@ from synthetic import message
 
 from spamnb.model.model import Model
 from spamnb.server import api
+from spamnb.server.backlog import MOST_REQUESTS
 from spamnb.server.connections import Options
 from spamnb.server.http_server import MAX_CONNECTIONS
 
@@ -259,10 +260,13 @@ def test_lessons_for_a_busy_model_leave_threads_for_other_requests(server, call)
         return server.http("POST", "/v1/learn?label=ham&user=busy", message("ham", number))
 
     call("POST", "/v1/learn?label=spam&user=busy", SPAM)
-    with ThreadPoolExecutor(40) as clients:
+    waiting, sent = MOST_REQUESTS // 2, MOST_REQUESTS + 30
+    with ThreadPoolExecutor(sent) as clients:
         with Model(str(server.folder / "users/busy/model.db")) as model, model.store.writing():
-            asked = [clients.submit(learn, number) for number in range(40)]
-            for _ in range(20):
-                call("POST", "/v1/classify?user=busy", SPAM)
-            assert not any(each.done() for each in asked)
-        assert [each.result().json["outcome"] for each in asked] == ["new"] * 40
+            asked = [clients.submit(learn, number) for number in range(sent)]
+            eventually(lambda: sum(not each.done() for each in asked) == waiting)
+            call("POST", "/v1/classify?user=busy", SPAM)
+            call("POST", "/v1/learn?label=spam&user=not-busy", SPAM)
+            assert sum(not each.done() for each in asked) == waiting
+        statuses = sorted(each.result().status for each in asked)
+    assert statuses == [200] * waiting + [503] * (sent - waiting)

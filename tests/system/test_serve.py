@@ -94,10 +94,11 @@ def test_a_failure_yields_the_original(serve, db):
 
 
 def test_idle_clients_shut_no_one_out_and_are_dropped(serve):
-    serve("--timeout", "2")
+    server = serve("--timeout", "2")
     idlers = [connect() for _ in range(MAX_CONNECTIONS + 5)]
     idlers[-1].sendall(request("PROCESS", HAM)[:-5])
     assert b"Spam: True" in ask(request("CHECK", SPAM)) and idlers[-1].recv(9) == b""
+    assert server.log.count("clients are connected (some are dropped)") == 1
     for idler in idlers:
         idler.close()
 

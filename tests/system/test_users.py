@@ -3,18 +3,24 @@
 import os
 import resource
 import shutil
+import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 from helpers import entry, eventually, run
+from neighbours import free_port
 from served import served, workers_of
 from synthetic import message
 
 from spamnb import Classifier
+from spamnb.delivery.client import ask
 from spamnb.errors import SpamnbError
 from spamnb.model.model import Model
+from spamnb.server.backlog import MOST_REQUESTS
+from spamnb.server.connections import MAX_CONNECTIONS
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 DESCRIPTORS, MOST_OPEN = 830, 10  # the second follows from the first
@@ -129,7 +135,86 @@ def test_with_domains_a_users_addresses_share_the_model_that_exists(site, home):
         for name in ("old", "new"):
             spellings = [name, f"{name}@home.example", f"{name}+x@home.example", f"{name}@b.org"]
             assert [server.verdict(HAM, each) for each in spellings] == ["spam"] * 3 + ["ham"]
-    assert sorted(os.listdir("users")) == ["new", "old@home.example"]
+        with Classifier("users/late@home.example/model.db") as late:
+            late.learn(SPAM, "spam")
+        server.teach("ham", HAM, "late")
+    assert sorted(os.listdir("users")) == ["late@home.example", "new", "old@home.example"]
+    assert "told user=late@home.example" in server.log
+
+
+def test_with_domains_the_server_starts_while_redis_is_down(home):
+    options = f"--users=redis://127.0.0.1:{free_port()}", "--user-domains=home.example"
+    with served(home, *options) as server:
+        assert server.verdict(HAM, "ann") == "error" and "passes unscored" in server.log
+
+
+def test_users_have_the_site_model_when_it_is_the_servers_own_too(site, home):
+    with served(home, "--users=users", "--db", site, "--site-db", site, "--allow-tell") as server:
+        server.teach("spam", HAM, "ann")
+        assert [server.verdict(SPAM, user) for user in ("ann", "new", None)] == ["spam"] * 3
+        assert [server.verdict(HAM, user) for user in ("ann", "new", None)] == [
+            "spam",
+            "ham",
+            "ham",
+        ]
+
+
+def test_workers_that_die_while_idle_fail_no_request(site, home):
+    with served(home, "--users=users", "--site-db", site) as server:
+        for pid in workers_of(server):
+            os.kill(pid, signal.SIGKILL)
+        assert server.http("POST", "/v1/explain?user=ann", SPAM).json["verdict"] == "spam"
+        assert server.verdict(SPAM, "ann") == "spam"
+
+
+def test_a_flood_of_lessons_for_a_busy_model_stops_nobody_and_each_is_answered(site, home):
+    def tell():
+        client = stack.enter_context(socket.socket(socket.AF_UNIX))
+        client.connect(str(server.socket))
+        client.settimeout(30)
+        head = "TELL SPAMC/1.5\r\nUser: locked\r\nMessage-class: ham\r\nSet: local\r\n"
+        client.sendall(f"{head}Content-length: {len(HAM)}\r\n\r\n".encode() + HAM)
+        return client
+
+    options = "--users=users", "--site-db", site, "--allow-tell"
+    with served(home, *options) as server, ExitStack() as stack:
+        server.teach("spam", SPAM, "locked")
+        stack.enter_context(stack.enter_context(Model("users/locked/model.db")).store.writing())
+        waiting = [tell() for _ in range(MOST_REQUESTS // 2)]
+        for _ in range(MAX_CONNECTIONS):
+            with tell() as refused:
+                assert b"EX_TEMPFAIL" in refused.recv(999)
+        assert server.verdict(SPAM, "other") == "spam" and server.teach("ham", HAM, "other")
+        server.stop()
+        assert all(b"EX_TEMPFAIL" in each.recv(999) for each in waiting)
+    assert server.log.count("user=locked: too many lessons") == MAX_CONNECTIONS
+    assert server.log.count("user=locked: the model is busy, and the server is stop") == len(
+        waiting
+    )
+
+
+def test_a_lesson_that_a_stop_cuts_off_is_logged(home):
+    with served(home, "--allow-tell") as server, ThreadPoolExecutor() as clients:
+        server.teach("spam", SPAM, None)
+        _, learner = workers_of(server)
+        os.kill(learner, signal.SIGSTOP)
+        try:
+            clients.submit(server.http, "POST", "/v1/learn?label=ham", HAM)
+            for _ in range(20):  # during which that lesson arrives
+                server.http("POST", "/v1/classify", HAM)
+            server.process.terminate()
+            server.process.wait(30)
+        finally:
+            os.kill(learner, signal.SIGKILL)
+    assert "cannot learn for user=-: the server stopped" in server.log
+
+
+def test_a_server_that_is_slow_is_not_said_to_be_down():
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind("s")
+        silent.listen()
+        with pytest.raises(SpamnbError, match="busy, and gave no answer within"):
+            ask("s", "TELL", {}, HAM, 0.01)
 
 
 def test_a_refit_comes_after_the_reply(server, trained_once):

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from spamnb.errors import InputError, SpamnbError
 from spamnb.model.admin import exchange
-from spamnb.model.admin.users import Users
+from spamnb.model.admin.users import Users, name_of
 from spamnb.model.model import Model
 
 _HEADER = {"spamnb_users": 1}
@@ -37,7 +37,7 @@ def export(users: Users, on_failure: OnFailure) -> Iterator[str]:
 
 
 def import_lines(users: Users, lines: Iterable[str], where: str, on_failure: OnFailure) -> int:
-    """Restore or merge each user's model, and return how many were.
+    """Restore or merge each model under the name that it had, and return how many were.
 
     Nothing changes unless the stream is whole.
     """
@@ -48,7 +48,7 @@ def import_lines(users: Users, lines: Iterable[str], where: str, on_failure: OnF
         for number, own in groupby(copy, lambda line: int(line.partition(" ")[0])):
             name = names[number]
             try:
-                with Model(users.db_of(users.named(unquote(name)))) as model:
+                with Model(users.db_of(name_of(unquote(name)))) as model:
                     export = (line.partition(" ")[2] for line in own)
                     exchange.import_lines(model, export, f"their part of {where}")
                 done += 1

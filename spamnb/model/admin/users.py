@@ -3,12 +3,14 @@
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from urllib.parse import quote
 
 from spamnb.errors import ConfigError, InputError
+from spamnb.model.table import NO_KEYS
 from spamnb.store import is_url
-from spamnb.store.opening import models_at, url_of_model
+from spamnb.store.opening import models_at, open_store, url_of_model
 
 MAX_NAME_CHARS = 255  # once encoded: the longest name of a file
 _FILE = "model.db"
@@ -28,17 +30,6 @@ def name_of(user: str) -> str:
     return name
 
 
-def _plain(name: str, domains: Sequence[str]) -> str:
-    """Drop a name's +tag, and its domain if that is listed. All are as `name_of` spells them.
-
-    >>> _plain("ann+bills@home.example", ["home.example"]), _plain("ann+x@b.org", ["home.example"])
-    ('ann', 'ann@b.org')
-    """
-    local, at, domain = name.rpartition("@") if "@" in name else (name, "", "")
-    local = local.partition("+")[0] or local
-    return local if local and domain in domains else local + at + domain
-
-
 class Users:
     """The users of a site. With `domains`, all the spellings of one address are one user."""
 
@@ -47,28 +38,40 @@ class Users:
         self._place = place if is_url(place) else os.path.abspath(os.path.expanduser(place))
         if os.path.isfile(self._place):
             raise ConfigError(f"{place} is a file; give --users a folder, or a Redis URL")
-        self._domains = list(map(name_of, domains))
-        # For each plain name, the spellings that have a model from before the domains were set.
-        self._stored: dict[str, list[str]] = {}
-        if domains and (is_url(place) or os.path.exists(self._place)):
-            for name in sorted(self.names(), key=lambda name: ("+" in name, "@" in name)):
-                self._stored.setdefault(_plain(name, self._domains), []).append(name)
+        self.domains = list(map(name_of, domains))
 
-    def named(self, given: str) -> str:
-        """Return the user that a client's name stands for.
+    def plain(self, name: str) -> str:
+        """With domains, drop a name's +tag, and its domain if listed. `name_of` has spelt it.
 
-        A spelling that has a model keeps it, and the plainest of those serves the others.
+        >>> users = Users("users", ["home.example"])
+        >>> users.plain("ann+bills@home.example"), users.plain("ann+x@b.org")
+        ('ann', 'ann@b.org')
         """
-        name = name_of(given)
-        if not self._domains:
+        if not self.domains:
             return name
-        plain = _plain(name, self._domains)
-        stored = self._stored.get(plain, [plain])
-        return name if name in stored else stored[0]
+        local, at, domain = name.rpartition("@") if "@" in name else (name, "", "")
+        local = local.partition("+")[0] or local
+        return local if local and domain in self.domains else local + at + domain
+
+    def stored_name(self, name: str) -> str:
+        """Return the name under which a user's model is now, or else is to be made.
+
+        An address that has a model keeps it. The others get the plain name's, or failing that the
+        one at the first domain. Only this user's models are looked for.
+        """
+        plain = self.plain(name)
+        at_domains = [] if "@" in plain else [f"{plain}@{domain}" for domain in self.domains]
+        spellings = dict.fromkeys([name, plain, *at_domains])
+        if len(spellings) == 1:
+            return name
+        return next(filter(self._may_have_model, spellings), plain)
 
     def divided(self) -> list[list[str]]:
         """List the names of each user who has several models, the plainest first."""
-        return [names for names in self._stored.values() if len(names) > 1]
+        by_user = defaultdict(list)
+        for name in sorted(self.names(), key=lambda name: ("+" in name, "@" in name)):
+            by_user[self.plain(name)].append(name)
+        return [names for names in by_user.values() if len(names) > 1]
 
     def db_of(self, name: str) -> str:
         if is_url(self._place):
@@ -83,6 +86,17 @@ class Users:
             return sorted(name for name in os.listdir(self._place) if self._has_model(name))
         except OSError as error:
             raise ConfigError(f"cannot list the users ({error}); check --users") from error
+
+    def _may_have_model(self, name: str) -> bool:
+        """Look for a model. An unreadable folder counts, or its user would get a second one."""
+        if len(name) > MAX_NAME_CHARS:
+            return False
+        if is_url(self._place):
+            return open_store(self.db_of(name), timeout=0).snapshot(NO_KEYS).summary is not None
+        try:
+            return self._has_model(name)
+        except OSError:
+            return True
 
     def _has_model(self, name: str) -> bool:
         """Look for a model. An unreadable folder raises, or a rebuild would drop its lessons."""

@@ -18,7 +18,7 @@ from spamnb.web.background import Background
 _MOST_NOTICES = 1000
 _MOST_TRIED = 10
 _TIMEOUT_SECONDS = 10
-_JUDGING_SECONDS = 0.06  # that a page waits for today's verdicts
+_JUDGING_SECONDS = 0.1  # that a page waits for today's verdicts
 
 T = TypeVar("T")
 

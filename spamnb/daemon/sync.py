@@ -21,6 +21,7 @@ from spamnb.journal.records import Record, State
 from spamnb.mailbox import NoSuchFolder
 from spamnb.mailbox.planning import Plan
 
+_QUIET_SECONDS = 4  # between timed rounds while nothing happens
 _PRUNE_SECONDS = 6 * 3600
 _WAITS = (State.MOVING_BY_COMMAND, State.HALF_MOVED, State.RESCUED, State.GRACE_PERIOD)
 _RETRIES = (State.MOVING, State.UNSCORED)
@@ -248,6 +249,10 @@ class Syncer:
         """Set the time of the next timed round, which is sooner if something is pressing."""
         failures = self._account.failures
         has_work = failures.must_list_folders or self._refresher.has_work
-        is_pressing = self._in_state(State.RESCUED) or (has_work and not failures.has_failed)
-        due = time.monotonic() + (policy.RESCUE_SECONDS if is_pressing else RETRY_SECONDS)
+        seconds: float = _QUIET_SECONDS
+        if self._in_state(State.RESCUED) or (has_work and not failures.has_failed):
+            seconds = policy.RESCUE_SECONDS
+        elif round_ != TIMED or failures.has_failed or self._in_state(State.HALF_MOVED):
+            seconds = RETRY_SECONDS
+        due = time.monotonic() + seconds
         self._next_timed_round = due if round_ == TIMED else min(self._next_timed_round, due)

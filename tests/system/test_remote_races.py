@@ -30,11 +30,11 @@ def junk_all(mailbox):
 
 
 def before(proxy, word, act):
-    """Have something happen once, just before the server gets our COPY or a later command."""
+    """Have something happen once, just before the server gets our move or a later command."""
     pending = [act]
 
     def hook(link, line):
-        if word in line and pending and proxy.sent(b"UID COPY"):
+        if word in line and pending and proxy.sent(b"UID (COPY|MOVE)"):
             pending.pop()()
         return line
 
@@ -76,6 +76,17 @@ def test_mail_that_its_owner_files_during_our_move_lies_only_there(remote, how, 
     names = ("INBOX", "Junk", "Work", "Trash")
     lying = [(raw, name) for name in names for raw in provider.mail(name)]
     assert sorted(lying) == sorted([(SPAM[0], to), (SPAM[1], "Junk")])
+
+
+@pytest.mark.parametrize(("capabilities", "verb"), [("", b"UID MOVE"), (NO_MOVE, b"UID COPY")])
+def test_mail_that_leaves_just_before_our_move_is_no_failure(remote, capabilities, verb):
+    provider, proxy = remote(capabilities=capabilities)
+    provider.create("Junk", "Work")
+    provider.add(SPAM[:2])
+    before(proxy, verb, lambda: provider.drag(SPAM[0], "INBOX", "Work"))
+    with opened(proxy) as mailbox:
+        assert len(junk_all(mailbox)) == 1
+    assert (provider.mail("Work"), provider.mail("Junk")) == (SPAM[:1], SPAM[1:2])
 
 
 def test_mail_that_its_owner_reads_during_our_move_stays(remote):

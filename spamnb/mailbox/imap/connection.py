@@ -64,6 +64,7 @@ class Connection:
         self._heartbeat = heartbeat
         self._timeout = TIMEOUT
         self._client: Client | None = None
+        self._has_modseqs = False
         self.host = ""
         self.selection: Selection | None = None
         self.batch_size = UIDS_A_COMMAND  # or the server's MESSAGELIMIT, if that is lower
@@ -87,10 +88,11 @@ class Connection:
         for capability in client.capabilities():
             if limit := re.fullmatch(rb"MESSAGELIMIT=([1-9]\d{0,9})", capability):
                 self.batch_size = min(self.batch_size, int(limit[1]))
+        self._has_modseqs = self.can("CONDSTORE")
         commands = []
         if self.can("ID"):  # NetEase opens no folder for a client that has not named itself
             commands.append('ID ("name" "spamnb")')
-        if self.can("CONDSTORE") and self.can("ENABLE"):
+        if self._has_modseqs and self.can("ENABLE"):
             commands.append("ENABLE CONDSTORE")
         self.ask(commands)
         return client
@@ -291,7 +293,7 @@ class Connection:
 
     def _note_selection(self, reply: Reply, folder: str, is_writable: bool) -> Selection:
         self.selection = None
-        status = replies.selected_status(self._accepted(reply), has_modseqs=self.can("CONDSTORE"))
+        status = replies.selected_status(self._accepted(reply), has_modseqs=self._has_modseqs)
         if not status:
             raise Refused(f"{self.host} does not say what {folder} holds")
         if is_writable and "READ-ONLY" in reply.untagged:
@@ -299,8 +301,10 @@ class Connection:
         lasting = None
         if lines := reply.untagged.get("PERMANENTFLAGS"):
             lasting = re.findall(r"[^\s()]+", replies.text_of(lines[-1]).lower())
-        self.selection = Selection(folder, self._note_status(folder, status), is_writable, lasting)
-        return self.selection
+        selection = Selection(folder, self._note_status(folder, status), is_writable, lasting)
+        if self._client:  # or else the server said BYE with its answer
+            self.selection = selection
+        return selection
 
     def _note_status(self, folder: str, status: Status) -> Status:
         if self.first_status.setdefault(folder, status).validity != status.validity:

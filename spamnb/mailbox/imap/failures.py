@@ -8,9 +8,8 @@
 | a wait          | `Throttled`   | We hang up, and stay away for as long as the server says. |
 | for the owner   | `LoginRefused`| login.py names the cure.                                  |
 
-A server's words are believed only when they ask for a wait. They do not tell the first three kinds
-apart: Yahoo says UNAVAILABLE both when it is busy and of one damaged message. So that is found out
-by asking for something else.
+A server's words seldom tell the first three kinds apart: Yahoo says UNAVAILABLE both when it is
+busy and of one damaged message. So that is found out by asking for something else.
 """
 
 import re
@@ -48,6 +47,10 @@ class Refused(Failed):
     @property
     def lacks_folder(self) -> bool:
         return bool(_NO_FOLDER.search(str(self)))
+
+    @property
+    def is_about_vanished(self) -> bool:
+        return "[EXPUNGEISSUED]" in str(self)
 
     @property
     def blames_folder(self) -> bool:

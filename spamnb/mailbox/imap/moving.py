@@ -107,9 +107,11 @@ class ImapMover:
             else:
                 stayed = self._by_copy(folder, keys, to, others, moved)
         except Failed as error:
-            if isinstance(error, Refused) and not error.blames_folder:
-                raise
-            raise _Unsplittable(error) from error
+            if not isinstance(error, Refused) or error.blames_folder:
+                raise _Unsplittable(error) from error
+            if error.is_about_vanished and len(keys) == 1:  # someone else has just moved it
+                return None
+            raise
         return Refused("the server says that it moved mail, but has not") if stayed else None
 
     def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> bool:

@@ -1,5 +1,6 @@
 """What has gone wrong with an account lately, and so what must be tried again."""
 
+import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,28 @@ from spamnb.service.log import FailureLog
 
 RETRY_SECONDS = 2
 MAIL_STAYS = "mail stays where it is"
+_LONGEST_REST_SECONDS = 300
+
+
+class Backoff:
+    """Work that a mailbox has refused, and that is to be asked of it ever more seldom."""
+
+    def __init__(self) -> None:
+        self._error: Exception | None = None
+        self._rest = 0.0
+        self._not_before = 0.0
+
+    def note(self, error: Exception) -> None:
+        self._error = error
+        self._rest = min(2 * self._rest + 4, _LONGEST_REST_SECONDS)
+        self._not_before = time.monotonic() + self._rest * random.uniform(0.8, 1.2)
+
+    def clear(self) -> None:
+        self._rest = 0
+
+    def standing(self) -> Exception | None:
+        """Return the last refusal, if it is too soon to ask again."""
+        return self._error if time.monotonic() < self._not_before else None
 
 
 class Failures:
@@ -18,6 +41,7 @@ class Failures:
         self.has_failed = False  # some work must be tried again
         self.must_list_folders = False  # they, or the model, are not what they were
         self.problem = ""  # the cause of the last failure, until its work has been done
+        self.of_creation = Backoff()  # of a folder to sort into
         self._log = FailureLog()
         self._model_rests_until = 0.0
 

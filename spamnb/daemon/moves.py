@@ -1,7 +1,6 @@
 """Make the moves that the policy has decided on, and record their results."""
 
 import random
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,13 +8,12 @@ from contextlib import contextmanager
 from spamnb.daemon import changes, policy
 from spamnb.daemon.account import Account
 from spamnb.daemon.context import Context
+from spamnb.daemon.failures import Backoff
 from spamnb.daemon.policy import Decision
 from spamnb.daemon.scan import MailBatch
 from spamnb.journal.events import MOVED, verdict_event
 from spamnb.journal.records import Copy, Location, State
 from spamnb.mailbox import CannotMove, Key, MoveRefused, NoSuchFolder
-
-_LONGEST_REST_SECONDS = 300
 
 Route = tuple[str, str]  # from one folder to another
 
@@ -29,9 +27,7 @@ class Mover:
         # The copies that we have tried to move, without success. Such a move may be half done.
         self._tried: set[Location] = set()
         self._knows_last_run = False  # whose unfinished moves count as tried
-        self._refusal: MoveRefused | None = None
-        self._rest = 0.0
-        self._not_before = 0.0
+        self._refusal = Backoff()
 
     def move(self, batch: MailBatch, decisions: Sequence[Decision]) -> None:
         """Move each decision's copies. What cannot be moved now is tried again later."""
@@ -47,7 +43,7 @@ class Mover:
                 for copy in decision.to_move:
                     routes[copy.folder, plan.destinations[target]].append(copy)
             elif target in plan.missing:
-                self._account.failures.must_list_folders = True  # which makes it
+                self._ask_for_missing_folder()
             else:
                 aimless.append(decision.record.identity)
 
@@ -62,7 +58,7 @@ class Mover:
                 with self._surviving(batch, route):
                     if rest := self._finish(batch, route, again):
                         self._move(batch, route, random.sample(rest, len(rest)))
-                    self._rest = 0
+                    self._refusal.clear()
         if aimless:
             with self._journal.transaction():
                 self._journal.save(
@@ -144,11 +140,18 @@ class Mover:
         with self._journal.transaction():
             self._journal.add_copies(cache.changed_copies)
 
+    def _ask_for_missing_folder(self) -> None:
+        failures = self._account.failures
+        if refusal := failures.of_creation.standing():
+            failures.report(refusal)
+        else:
+            failures.must_list_folders = True  # which makes it
+
     def _is_resting(self, copies: Iterable[Copy]) -> bool:
         """Say whether a server has refused some of these too lately to be asked again."""
         were_tried = any(copy.location in self._tried for copy in copies)
-        if were_tried and self._refusal and time.monotonic() < self._not_before:
-            self._account.failures.report(self._refusal)
+        if were_tried and (refusal := self._refusal.standing()):
+            self._account.failures.report(refusal)
             return True
         return False
 
@@ -165,6 +168,4 @@ class Mover:
             failures.report(error)
             if isinstance(error, MoveRefused):
                 self._record(batch, route, error.moved)
-                self._refusal = error
-                self._rest = min(2 * self._rest + 4, _LONGEST_REST_SECONDS)
-                self._not_before = time.monotonic() + self._rest * random.uniform(0.8, 1.2)
+                self._refusal.note(error)

@@ -10,7 +10,7 @@ from spamnb.errors import ConfigError, StoreError
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import KnownFolder, QueuedLesson, Record, State, undeleted
 from spamnb.labels import FOLDER
-from spamnb.mailbox import planning
+from spamnb.mailbox import CannotMove, planning
 from spamnb.mailbox.places import Place
 from spamnb.mailbox.planning import Plan
 from spamnb.mailbox.roles import UNWATCHED, Role
@@ -45,7 +45,11 @@ def plan_folders(account: Account, *, creates: bool) -> Plan:
         return plan
     for levels in plan.missing.values():
         log.info("%s the folder %s", account.announcer.creating, "/".join(levels))
-        account.mailbox.create(levels)
+        try:
+            account.mailbox.create(levels)
+        except CannotMove as error:  # which holds up only the mail that is bound for it
+            account.failures.of_creation.note(error)
+            account.failures.report(error)
     return planned(account, suspects)
 
 

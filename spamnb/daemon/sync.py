@@ -73,7 +73,8 @@ class Syncer:
             account.failures.begin_retries(at_once=round_.is_last)
 
         # 1. List the folders, and see what each is for.
-        if looks_at_all or (round_.is_last and account.failures.must_list_folders):
+        must_list = account.failures.must_list_folders or account.failures.of_creation.standing()
+        if looks_at_all or (round_.is_last and must_list):
             self._plan = reconcile.plan_folders(account, creates=round_.is_first or round_.is_last)
         if round_.is_first:
             report.describe_folders(account, self._plan)

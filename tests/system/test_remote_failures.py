@@ -172,6 +172,27 @@ def test_a_folder_that_fails_stops_no_other_and_is_read_later(db, remote, start,
     eventually(lambda: entry(kept))
 
 
+def test_a_folder_that_cannot_be_made_holds_up_only_its_own_mail(db, remote, start):
+    provider, proxy = remote()
+    configure('ham_cutoff = 1e-12\n[folders]\nunsure = "Unsure"')
+    provider.add([SPAM[0], unsure := message("ham", 500)])
+    refusing(proxy, b'CREATE "Unsure"', b"CANNOT")
+    assert "name another folder" in run("watch", proxy.url, "--once", status=1).err
+    assert (provider.mail(), provider.mail("Junk")) == ([unsure], SPAM[:1])
+    daemon = start("watch", proxy.url)
+    proxy.on_command = unchanged
+    daemon.wait_for("to Unsure")
+    assert len(proxy.sent(b'CREATE "Unsure"')) <= 5
+
+
+def test_a_listing_that_leaves_out_much_is_reported(remote):
+    provider, proxy = remote()
+    provider.add(SPAM[:4], flags=["Hidden"])
+    provider.add(SPAM[4:5])
+    proxy.on_reply = lambda _, line: b"" if b" FETCH " in line and b"Hidden" in line else line
+    assert "only some of the mail in INBOX" in run("watch", proxy.url, "--once").err
+
+
 def test_a_hang_up_on_a_wrong_password_is_a_refusal(remote, monkeypatch):
     _, proxy = remote()
     monkeypatch.setenv("SPAMNB_PASSWORD", "wrong")

@@ -1,8 +1,9 @@
 """What is in a folder, and what has changed there, in as few bytes as the server allows."""
 
+import logging
 import time
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from spamnb.mailbox import Flag, FolderChanges, flag_for_keyword
 from spamnb.mailbox.imap.connection import Connection, Span
@@ -15,6 +16,7 @@ _NEWEST = 500  # messages, among which nearly all changes fall
 _STALE_SECONDS = 900  # without CONDSTORE, only a whole listing shows the flags of older mail
 _SLICE = 10_000  # messages in one answer
 _BYTES_EACH = 1000
+_FEWEST_SHOWN = 0.9  # of the messages that it counts. A few may have left meanwhile.
 _SYSTEM_FLAGS = {
     "\\seen": Flag.SEEN,
     "\\answered": Flag.ANSWERED,
@@ -24,6 +26,8 @@ _SYSTEM_FLAGS = {
     "\\recent": Flag.RECENT,
 }
 _PLAIN_LABELS = {"\\important", "\\starred"}
+
+log = logging.getLogger("spamnb")
 
 
 @lru_cache(maxsize=1000)
@@ -59,6 +63,8 @@ class Listing:
             found = self._list_warily(status.count)
         if status.count and not found:
             raise Refused("the server counts mail in a folder, but lists none")
+        if len(found) < _FEWEST_SHOWN * status.count and self._connection.selection:
+            _say_some_are_hidden(self._connection.host, self._connection.selection.folder)
         self._flags = found
         self.status = status
         return self._changes(found, [], is_whole=True)
@@ -135,6 +141,11 @@ class Listing:
         present = {key_of(validity, uid): each for uid, each in found.items() if each is not None}
         keys = [key_of(validity, uid) for uid in (*gone, *hidden)]
         return FolderChanges(present, keys, is_whole, cursor_of(self.status))
+
+
+@cache
+def _say_some_are_hidden(host: str, folder: str) -> None:
+    log.warning("%s lists only some of the mail in %s, so the rest is not learned", host, folder)
 
 
 def _shown(said: Attributes) -> Flag | None:

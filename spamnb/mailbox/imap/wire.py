@@ -144,8 +144,9 @@ class Client(IMAPClient):  # type: ignore[misc]
         """
         self._idle_tag = self.wire.start_command("IDLE")
         while self.wire.next_response():
-            if self.wire.tagged_commands[self._idle_tag]:  # it has ended already, so it was refused
-                raise self.wire.error("IDLE")
+            if ended := self.wire.tagged_commands[self._idle_tag]:  # so it was refused
+                _, [words] = ended
+                raise self.wire.error(f"IDLE: {words.decode(errors='replace')}")
 
     def _create_IMAP4(self) -> Any:
         return self.wire

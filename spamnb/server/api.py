@@ -29,6 +29,7 @@ MAX_TEXTS = 1000
 MAX_JSON_BYTES = 4 << 20
 DEADLINE_SECONDS = 30
 _TEXTS_A_TURN = 100  # so that mail does not wait for the whole of a large batch
+_METRICS_TYPES = ("text/plain", "text/*", "*/*", "application/openmetrics-text")
 
 T = TypeVar("T")
 Fields = dict[str, object]
@@ -125,7 +126,7 @@ def application(
 
     @app.get("/metrics")
     def metrics() -> Response:
-        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        encode, content_type = choose_encoder(_preferred_metrics_type())
         return Response(encode(dispatcher.metrics.registry), content_type=content_type)
 
     @app.get("/openapi.json")
@@ -162,6 +163,13 @@ def _unsure_below() -> float | None:
         return merged({}, {"unsure_below": given}).scoring.unsure_below
     except ConfigError:
         abort(400, "unsure_below must be a probability between 0 and 1, such as 0.8")
+
+
+def _preferred_metrics_type() -> str:
+    """Choose among the types in Accept by their q-values, which prometheus_client ignores."""
+    accepted = request.accept_mimetypes
+    offered = {kind: q for kind, q in accepted if q and kind.startswith(_METRICS_TYPES)}
+    return max(offered, key=offered.__getitem__, default="")
 
 
 def _require_lessons(options: Options) -> None:
@@ -222,7 +230,7 @@ async def _verdicts(
 
 
 def _fields(judged: Judgement) -> Fields:
-    return judged.public(source="-", probabilities=judged.chances)
+    return judged.public(source="-", probabilities=judged.probabilities())
 
 
 def _answer(contents: list[Content], results: list[Fields]) -> Response:

@@ -106,6 +106,15 @@ def test_a_reply_says_that_a_label_is_new(call):
     assert [each.get("new_label") for each in replies] == [None, True, None, True]
 
 
+def test_over_a_site_model_every_label_has_a_probability_and_can_be_explained(call):
+    for label, text in (("cars", "brake"), ("food", "bread")):
+        call("POST", f"/v1/learn?user=young&label={label}", {"texts": [text]})
+    [result] = call("POST", "/v1/explain?user=young&label=cars", {"texts": ["brake"]})["results"]
+    assert result["verdict"] == "cars" and "brake" in [each["token"] for each in result["tokens"]]
+    assert list(result["probabilities"]) == ["cars", "food", "ham", "spam"]
+    assert sum(result["probabilities"].values()) == pytest.approx(1)
+
+
 def test_a_caller_can_ask_for_unsure_below_a_probability(call):
     [plain] = call("POST", "/v1/classify", {"texts": TEXTS[1:]})["results"]
     for step, verdict in ((-1e-6, "ham"), (1e-6, "unsure")):
@@ -214,6 +223,9 @@ def test_idle_connections_give_way_and_the_oldest_first(server, call):
         (None, "text/plain; version=0.0.4"),
         ("text/plain;version=0.0.4;q=0.5,*/*;q=0.1", "text/plain; version=0.0.4"),
         ("application/openmetrics-text;version=1.0.0", "application/openmetrics-text; version=1."),
+        ("application/openmetrics-text;q=0.1,text/plain;q=0.9", "text/plain"),
+        ("application/openmetrics-text;q=0", "text/plain"),
+        ("text/plain;version=1.0.0;q=0.2,application/openmetrics-text", "application/openmetrics"),
     ],
 )
 def test_metrics_come_in_the_format_asked_for(server, accept, kind):

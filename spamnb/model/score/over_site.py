@@ -48,7 +48,8 @@ class SiteScorer:
 
     def shares(self, bag: Bag, signs: Signs = (), label: str | None = None) -> Shares:
         """As a Scorer's. The user's model alone tells one good label from another."""
-        if label not in (None, SPAM) and self._own_divides and label in self.own.labels:
+        is_for_own = self._own_divides or label not in self._site.labels
+        if label not in (None, SPAM) and is_for_own and label in self.own.labels:
             return self.own.shares(bag, signs, label)
         shares = self.site_shares(bag, () if self._own_weight else signs, label)
         for key, share in _shares_of(self.own, bag, signs, label).items():
@@ -66,6 +67,7 @@ class SiteScorer:
         joined = (own if self._own_weight else site)._replace(
             is_ready=own.is_ready or site.is_ready,
             learned=divider.learned,
+            all_labels=tuple(sorted({*own.learned, *site.learned})),
             untaught_signs=frozenset.intersection(*[x.untaught_signs for w, x in weighted if w]),
             parts=(
                 ModelShare("site", site.probability, self._site_weight),

@@ -64,6 +64,7 @@ class Opinion(NamedTuple):
     untaught_signs: frozenset[str] = frozenset()  # which too little good mail has shown
     parts: tuple[ModelShare, ...] = ()  # if there is a site model
     by_signs: float = 0.0  # what they added to the log odds of spam
+    all_labels: tuple[str, ...] = ()  # of both models, if there is a site model
 
     @property
     def spam_chance(self) -> float:
@@ -269,6 +270,11 @@ class Judgement(NamedTuple):
     parts: tuple[ModelShare, ...] = ()
     imitated: str = ""  # the domain or address of the sender that it poses as
     by_signs: float = 0.0
+    all_labels: tuple[str, ...] = ()  # as in an Opinion
+
+    def probabilities(self) -> dict[str, float]:
+        """Return the chances of all the labels: one that has no say gets 0."""
+        return dict.fromkeys(self.all_labels, 0.0) | self.chances if self.chances else {}
 
     def log_odds_without_signs(self) -> float:
         """Return the log odds of spam that the tokens alone give."""
@@ -319,6 +325,7 @@ def decide(evidence: Evidence) -> Judgement:
         words.parts,
         evidence.sender.imitated,
         words.by_signs,
+        words.all_labels,
     )
 
 

@@ -10,10 +10,10 @@ import click
 from spamnb.cli import tables
 from spamnb.cli.maintain import lines_of_export
 from spamnb.cli.options import PATH, complain, json_option, model_options, settings, users_options
-from spamnb.errors import SpamnbError, printable
+from spamnb.errors import ConfigError, SpamnbError, printable
 from spamnb.labels import HAM, SPAM
 from spamnb.model.admin import backup, site
-from spamnb.model.admin.users import Users, name_of
+from spamnb.model.admin.users import Users, name_of, respelt
 from spamnb.model.model import Model
 
 _HEADINGS = ("user", "ham", "spam", "other", "set aside", "ready")
@@ -38,6 +38,8 @@ def users(context: click.Context, as_json: bool) -> None:
         for name in everyone.names():
             try:
                 rows.append(_figures(name, everyone.db_of(name)))
+                if name != (right := respelt(name)):
+                    complain(name, f"the server never uses this model; rename it to {right}")
             except SpamnbError as error:
                 on_failure(name, error)
         if as_json:
@@ -75,17 +77,22 @@ def train(pattern: str) -> None:
     everyone = _users()
     alone = config.scoring._replace(site_db=None)
     start_logging(only_warnings=True)
+    has_learned = False
     with _reporting_failures() as on_failure:
-        for given, path in maildirs.by_user(pattern):
+        for given, path in maildirs.by_user(pattern, on_failure):
             log_as(given)
             try:
+                maildirs.require_readable(path)
                 name = everyone.stored_name(name_of(given))
                 db = everyone.db_of(name)
                 learn_as_it_lies(config._replace(db=db, scoring=alone, name=name, maildir=path))
                 figures = _figures(name, db)
+                has_learned |= any(figures[kind] for kind in (HAM, SPAM, "other"))
                 click.echo(printable(f"{name}: {figures[HAM]} ham, {figures[SPAM]} spam"))
             except SpamnbError as error:
                 on_failure(given, error)
+        if not has_learned:
+            raise ConfigError(f"no mail was learned; check that {pattern} leads to the Maildirs")
         if not config.scoring.site_db:
             complain("no site model was taught", "give --site-db for one")
             return

@@ -1,6 +1,7 @@
 """`spamnb users`: the list, the start from mailboxes, and the backup."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,12 @@ from helpers import Mailbox, entry, learned, run
 from samples import fill
 from sites import correct, rebuilt, user
 from synthetic import message
+
+from spamnb.errors import InputError
+from spamnb.model.admin import backup as backups
+from spamnb.model.admin.users import Users
+from spamnb.model.model import Model
+from spamnb.sources import maildirs
 
 SITE = "--users", "users", "--site-db", "site.db"
 UNSEEN = [message("spam", 900), message("ham", 900)]
@@ -75,7 +82,8 @@ def test_the_list_has_each_users_figures_and_names_a_damaged_model(backup, train
     assert "damaged/model.db is damaged" in done.err
     saved = run("users", "export", "--users", "users", status=1).stdout
     restored = run("users", "import", "--users", "new", stdin=saved, status=1)
-    assert restored.out == "3 users imported\n" and "damaged: " in restored.err
+    assert restored.out == "3 users imported\n" and "cut short" not in restored.err
+    assert "damaged: this user is not restored" in restored.err and "is damaged" in restored.err
 
 
 def test_a_backup_restores_every_user_on_either_store(backup, location):
@@ -117,3 +125,44 @@ def test_import_keeps_each_model_of_a_user_who_has_two():
     exported = run("users", "export", "--users=users").stdout
     run("users", "import", "--users=new", "--user-domains=home.example", stdin=exported)
     assert [learned("--db", f"new/{name}/model.db") for name in names] == [{"spam": 1}] * 2
+
+
+def test_a_pattern_that_finds_no_mail_is_blamed(home):
+    fill(Mailbox("mail/bo/Maildir"), "ham", range(3), "")
+    said = run("users", "train", "mail/%u", *SITE, status=1).err
+    assert "check that mail/%u leads to the Maildirs" in said and "--users" not in said
+
+
+@pytest.mark.parametrize(
+    "closed", ["", "/ann", "/ann/Maildir", "/ann/Maildir/.Junk", "/ann/Maildir/.Junk/cur/x:2,S"]
+)
+def test_what_may_not_be_read_is_named_and_the_others_go_on(home, monkeypatch, closed):
+    for name in ("a.example/ann", "b.example/bo"):
+        Path("mail", name, "Maildir/.Junk/cur").mkdir(parents=True)
+        Path("mail", name, "Maildir/.Junk/cur/x:2,S").touch()
+    closed, readable, failures = f"mail/a.example{closed}", [], []
+    monkeypatch.setattr(os, "access", lambda path, _: path != closed)  # no mode would stop root
+    for name, path in maildirs.by_user("mail/%d/%n/Maildir", lambda at, _: failures.append(at)):
+        try:
+            maildirs.require_readable(path)
+            readable.append(name)
+        except InputError as error:
+            failures.append(str(error).removeprefix("cannot read ").partition(", so")[0])
+    assert (readable, failures) == (["bo@b.example"], [closed])
+
+
+def test_a_busy_model_is_named_and_holds_up_no_backup(backup, monkeypatch):
+    monkeypatch.setattr(backups, "_BUSY_SECONDS", 0.01)
+    failures = {}
+    with Model("users/ann@home.example/model.db") as model, model.store.writing():
+        saved = "\n".join(backups.export(Users("users"), failures.__setitem__))
+    assert list(failures) == ["ann@home.example"]
+    restored = run("users", "import", "--users=new", stdin=saved.encode(), status=1)
+    assert "busy with another writer" in restored.err and os.listdir("new") == ["zo%C3%AB"]
+
+
+def test_the_list_gives_the_right_name_for_a_folder_that_is_never_used(backup):
+    for name in ("Carol", "müller"):
+        correct(name, "spam", [1])
+    said = run("users", "--users=users").err.splitlines()
+    assert [line.partition("rename it to ")[2] for line in said] == ["carol", "m%C3%BCller"]

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from spamnb.errors import ConfigError, InputError
 from spamnb.model.table import NO_KEYS
@@ -30,6 +30,15 @@ def name_of(user: str) -> str:
     return name
 
 
+def respelt(stored: str) -> str:
+    """Return what a stored name should be. It differs only if it was made by hand.
+
+    >>> respelt("Carol"), respelt("zoë"), respelt("zo%C3%AB")
+    ('carol', 'zo%C3%AB', 'zo%C3%AB')
+    """
+    return name_of(unquote(stored))
+
+
 class Users:
     """The users of a site. With `domains`, all the spellings of one address are one user."""
 
@@ -38,7 +47,7 @@ class Users:
         self._place = place if is_url(place) else os.path.abspath(os.path.expanduser(place))
         if os.path.isfile(self._place):
             raise ConfigError(f"{place} is a file; give --users a folder, or a Redis URL")
-        self.domains = list(map(name_of, domains))
+        self.domains = [name_of(domain).removesuffix(".") for domain in domains]
 
     def plain(self, name: str) -> str:
         """With domains, drop a name's +tag, and its domain if listed. `name_of` has spelt it.
@@ -50,6 +59,8 @@ class Users:
         if not self.domains:
             return name
         local, at, domain = name.rpartition("@") if "@" in name else (name, "", "")
+        local = re.sub("^%22(.+)%22$", r"\1", local)  # "ann"@ is ann@
+        domain = domain.removesuffix(".")  # the root of the DNS
         local = local.partition("+")[0] or local
         return local if local and domain in self.domains else local + at + domain
 

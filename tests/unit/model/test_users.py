@@ -28,6 +28,8 @@ def test_with_domains_each_model_stays_reachable_and_the_plainest_serves_the_res
         "x" * 255: "x" * 255,
         "cy+a+b@home.example": "cy",
         "ann+a@else.example": "ann@else.example",
+        '"cy+a"@home.example.': "cy",
+        "cy@else.example.": "cy@else.example",
         "+49@home.example": "+49",
         "@home.example": "@home.example",
     }.items():

@@ -1,8 +1,8 @@
 """The command that takes an account, or everything, away again: `remove`."""
 
 import os
-import shutil
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -21,13 +21,18 @@ from spamnb.service import managers, setup
 
 _APPLICATION_ID = slice(68, 72)  # in a SQLite file's header
 _OF_A_MODEL = b"SpNB"
+# What spamnb keeps for a mailbox is named by a hash: its journal, health, tokens and locks.
+_OF_A_MAILBOX = re.compile(
+    r"[0-9a-f]{16}(\.(db(-wal|-shm|-journal)?|health|reload|json(\.lock)?))?"
+)
 
 
 class _Removal(NamedTuple):
-    """The files and folders to erase, and notes on what stays."""
+    """The files to erase, notes on what stays, and the folders that go if that empties them."""
 
     erased: list[Path]
     kept: list[str]
+    folders: Sequence[Path] = ()
 
 
 @click.command()
@@ -46,6 +51,8 @@ def remove(name: str | None, everything: bool, yes: bool) -> None:
     name = name or given_settings().get("account")
     if bool(name) == everything:
         raise click.UsageError("name an account, or give --everything")
+    if everything:
+        _refuse_other_places()
     config = settings()
     config_path = config_file()
     account = account_named(name, config) if name else None
@@ -57,6 +64,7 @@ def remove(name: str | None, everything: bool, yes: bool) -> None:
             names = ", ".join(each.name for each in config.accounts) or "none"
             raise ConfigError(f"there is no account named {name}; the config has: {names}")
         click.echo("spamnb has stored nothing here.")
+        _print_kept(removal)
         return
 
     _refuse_while_watched(erased)
@@ -64,36 +72,52 @@ def remove(name: str | None, everything: bool, yes: bool) -> None:
         click.echo(printable(f"remove  the account {account.name} from {config_path}"))
     for path in erased:
         click.echo(printable(f"erase   {path}"))
-    for note in removal.kept:
-        click.echo(printable(f"keep    {note}"))
+    _print_kept(removal)
     if not yes:
         click.confirm("No mail is touched. Go ahead?", abort=True)
         _refuse_while_watched(erased)
 
     for path in erased:
-        _erase(path)
+        path.unlink(missing_ok=True)
     if account and is_listed:  # last, so that a run that failed can be repeated
         setup.remove_account(config_path, account.name)
-    if everything:
-        for folder in (paths.data_folder(), os.path.dirname(paths.config_path())):
-            with suppress(OSError):  # it holds something that is not ours
-                os.rmdir(folder)
+    for folder in removal.folders:
+        with suppress(OSError):  # it holds something that is not ours
+            folder.rmdir()
     click.echo("Done.")
-    service = managers.of_this_system().files()[0]
-    if is_listed and len(config.accounts) == 1 and os.path.exists(service):
+    manager = managers.of_this_system()
+    if is_listed and len(config.accounts) == 1 and manager.is_ours():
+        service = manager.files()[0]
         click.echo(printable(f"No account is left for {service}; --everything removes that too."))
+
+
+def _refuse_other_places() -> None:
+    """Raise if a config or a model is named, as its owner would expect the usual ones to stay."""
+    for key in ("config", "db"):
+        variable = f"SPAMNB_{key.upper()}"
+        if key in given_settings() or os.environ.get(variable):
+            named = f"--{key}" if key in given_settings() else variable
+            raise click.UsageError(
+                f"--everything erases the usual config, model and service, so it refuses {named}. "
+                "For another config or model, remove each ACCOUNT, and then delete the file"
+            )
+
+
+def _print_kept(removal: _Removal) -> None:
+    for note in removal.kept:
+        click.echo(printable(f"keep    {note}"))
 
 
 def _of_account(account: Config, config_path: str) -> _Removal:
     """List an account's journal, and the secrets that were saved for it."""
     model = Model(account.db).location
     its_journal = Path(journal.path_for(model, mailbox_name(account)))
-    erased = sorted(its_journal.parent.glob(f"{its_journal.stem}.*"))
+    erased, foreign = _by_author(its_journal.parent.glob(f"{its_journal.stem}.*"))
     if account.url:
         its_tokens = tokens.path_for(account.url)
         secrets = (setup.password_path(config_path, account.url), its_tokens, its_tokens + ".lock")
         erased += map(Path, secrets)
-    kept = [f"the model {model}, with what this account taught it"]
+    kept = [f"the model {model}, with what this account taught it", *_not_ours(foreign)]
     return _Removal(erased, kept + _owners_secrets([account], erased))
 
 
@@ -109,19 +133,44 @@ def _of_all(config: Config, config_path: str) -> _Removal:
         kept.append("the models of the users of serve")
 
     erased = []
-    watched = [each.with_suffix("") for each in sorted(data.glob("*.journals"))]
+    folders = sorted(data.glob("*.journals"))
+    watched = [each.with_suffix("") for each in folders]
     for model in [*map(Path, sorted(models - shared)), data / "model.db", *watched]:
         is_ours = model == data / "model.db" or _is_model(model)
         if is_ours and os.path.realpath(model) not in map(os.path.realpath, sites):
             real = os.path.realpath(model)
-            erased += [model, *(Path(real + end) for end in ("", "-wal", "-shm", ".journals"))]
-    erased += (Path(journal.folder_for(model)) for model in sorted(models - sites))
-    erased += [*sorted(data.glob("*.journals")), data / "locks", Path(paths.tokens_folder())]
-    erased += map(Path, managers.of_this_system().files())
+            erased += [model, *(Path(real + end) for end in ("", "-wal", "-shm"))]
+    folders += (Path(journal.folder_for(model)) for model in sorted(models - sites))
+    folders += (Path(journal.folder_for(str(model))) for model in watched)
+    folders += [data / "locks", Path(paths.tokens_folder())]
+    ours, foreign = _by_author({path for folder in folders for path in folder.glob("*")})
+    erased += ours
+
+    manager = managers.of_this_system()
+    service = [Path(path) for path in manager.files() if os.path.lexists(path)]
+    if manager.is_ours():
+        erased += service
+    else:
+        foreign += service
     erased += setup.saved_passwords(config_path)
     if Path(config_path).is_file():  # last, so that a run that failed can be repeated
         erased.append(Path(config_path))
-    return _Removal(erased, kept + _owners_secrets(config.accounts, erased))
+    kept += _not_ours(foreign) + _owners_secrets(config.accounts, erased)
+    return _Removal(erased, kept, [*folders, data, Path(config_path).parent])
+
+
+def _by_author(found: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """Divide what lies in spamnb's folders into its own files, and the rest."""
+    ours: list[Path] = []
+    foreign: list[Path] = []
+    for path in sorted(found):
+        is_ours = _OF_A_MAILBOX.fullmatch(path.name) and path.is_file()
+        (ours if is_ours else foreign).append(path)
+    return ours, foreign
+
+
+def _not_ours(foreign: list[Path]) -> list[str]:
+    return [f"{path}, which spamnb did not write" for path in foreign]
 
 
 def _is_model(path: Path) -> bool:
@@ -145,14 +194,6 @@ def _owners_secrets(accounts: Sequence[Config], erased: list[Path]) -> list[str]
 def _refuse_while_watched(erased: list[Path]) -> None:
     """Raise if a daemon would carry on with the files, or make them again."""
     for path in erased:
-        for each in (path, *path.glob("*.health")):
-            if each.suffix == ".health" and health.read_file(str(each)).state != health.STOPPED:
-                stop = managers.of_this_system().stop_command
-                raise SpamnbError(f"spamnb watch is running; stop it first, as with: {stop}")
-
-
-def _erase(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+        if path.suffix == ".health" and health.read_file(str(path)).state != health.STOPPED:
+            stop = managers.of_this_system().stop_command
+            raise SpamnbError(f"spamnb watch is running; stop it first, as with: {stop}")

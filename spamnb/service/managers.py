@@ -12,6 +12,7 @@ from spamnb.service import systemd, units
 from spamnb.service.files import replace_file
 
 _LABEL = "spamnb"
+_AS_MODULE = ["-P", "-m", "spamnb"]
 # launchd passes on none of the shell's, and a password_command needs its PATH.
 _VARIABLES = ("PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
@@ -31,6 +32,10 @@ class Systemd:
         """List the unit, and the link that enables it."""
         unit = Path(units.destination(units.USER_UNIT))
         return [str(unit), str(unit.parent / "default.target.wants" / unit.name)]
+
+    def is_ours(self) -> bool:
+        """Say whether there is a unit, and spamnb wrote it."""
+        return units.is_rendered(units.USER_UNIT)
 
     def install(self, config_path: str | None) -> str:
         """Write the unit for all of the config's accounts, and return its path."""
@@ -63,10 +68,15 @@ class Launchd:
     def files(self) -> list[str]:
         return [self._path, self._log]
 
+    def is_ours(self) -> bool:
+        """Say whether there is a job, and spamnb wrote it."""
+        command = self._installed_command()
+        return isinstance(command, list) and command[1:4] == _AS_MODULE
+
     def install(self, config_path: str | None) -> str:
         """Write the job, and return its path. One that runs the same command is kept as it is."""
         options = ["--config", os.path.abspath(config_path)] if config_path else []
-        command = [sys.executable, "-P", "-m", "spamnb", *options, "watch"]
+        command = [sys.executable, *_AS_MODULE, *options, "watch"]
         if os.path.exists(self._path):
             if self._installed_command() != command:
                 raise ConfigError(

@@ -24,10 +24,7 @@ def render(
     `accounts` are the names in the config. The unit watches those and the `maildirs`.
     `paths` are the options that name files, by their keys in the config.
     """
-    folder = _PACKAGE / "systemd"
-    if not folder.is_dir():  # in a checkout they lie beside the package instead
-        folder = _PACKAGE.parent / "systemd"
-    text = (folder / name).read_text()
+    text = _template(name)
     if name != USER_UNIT and (maildirs or paths):
         raise ConfigError(f"only {USER_UNIT} takes paths; change this one with: systemctl edit")
     for key, path in paths.items():
@@ -42,6 +39,22 @@ def render(
     options = [f"--{key.replace('_', '-')} {_path_word(path)}" for key, path in paths.items()]
     command = " ".join([f"ExecStart={_path_word(sys.executable)} -P -m spamnb", *options])
     return text.replace("ExecStart=/usr/bin/env spamnb", command)
+
+
+def is_rendered(name: str) -> bool:
+    """Say whether the installed unit came from `render`, by its opening comment and its command."""
+    try:
+        text = Path(destination(name)).read_text(errors="replace")
+    except OSError:
+        return False
+    return text.startswith(_template(name).partition("\n")[0]) and " -P -m spamnb" in text
+
+
+def _template(name: str) -> str:
+    folder = _PACKAGE / "systemd"
+    if not folder.is_dir():  # in a checkout they lie beside the package instead
+        folder = _PACKAGE.parent / "systemd"
+    return (folder / name).read_text()
 
 
 def _path_word(path: str) -> str:

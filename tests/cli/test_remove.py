@@ -88,3 +88,42 @@ def test_it_wants_one_account_that_exists_or_everything():
     run("remove", status=2)
     run("remove", "home", "--everything", status=2)
     assert "the config has: home" in run("remove", "hom", "-y", status=1).err
+
+
+def test_everything_keeps_and_names_what_it_did_not_write(boxes, home):
+    configure(FIRST)
+    run("watch", "--once")
+    data = ".local/share/spamnb"
+    [journal] = home.glob(f"{data}/model.db.journals/*.db")
+    unit = ".config/systemd/user/spamnb.service"
+    mine = {unit, ".config/systemd/user/default.target.wants/spamnb.service"}
+    mine |= {f"{data}/{name}" for name in ("tokens/mine.json", "locks/key", "my.journals/2020")}
+    mine |= {f"{data}/model.db.journals/{name}" for name in ("notes.txt", f"{journal.name}.bak")}
+    for path in (*(home / name for name in mine), Path(tokens.path_for(URL))):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("[Service]\nExecStart=/usr/bin/python3 -P -m spamnb watch\n")
+    assert "No account is left" not in run("remove", "home", "-y").out
+    said = run("remove", "--everything", "-y").out
+    assert {name for name in files(home) if name.startswith(".")} == mine
+    for name in mine:
+        assert f"keep    {home / name}, which spamnb did not write" in said
+
+
+def test_everything_leaves_no_folder_of_its_own(boxes, home):
+    configure(FIRST)
+    run("watch", "--once")
+    run("remove", "--everything", "-y")
+    assert not [*home.glob(".local/share/spamnb"), *home.glob(".config/spamnb")]
+
+
+def test_everything_is_refused_with_another_config_or_model(db, home, monkeypatch):
+    configure(FIRST)
+    (home / "trial.toml").write_text("")
+    shutil.copy(db, home / "trial.db")
+    before = files(home)
+    for key, path in [("config", "trial.toml"), ("db", "trial.db")]:
+        assert f"--{key}" in run("remove", "--everything", "-y", f"--{key}", path, status=2).err
+        with monkeypatch.context() as patch:
+            patch.setenv(variable := f"SPAMNB_{key.upper()}", path)
+            assert variable in run("remove", "--everything", "-y", status=2).err
+    assert files(home) == before

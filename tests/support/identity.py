@@ -21,6 +21,7 @@ class Identity:
         self.lifetime = 3600
         self.polls = ["authorization_pending"]  # the errors that come before a sign-in
         self.outage = None  # the status and body of every answer
+        self.retry_after = None
         self.before_renewal = lambda: None
         self.renewals = 0
         self.access, self.refresh = {}, {}  # token to user
@@ -76,6 +77,8 @@ def listening(identity, tls=None):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
+            if identity.retry_after:
+                self.send_header("Retry-After", identity.retry_after)
             self.end_headers()
             self.wfile.write(body)
 

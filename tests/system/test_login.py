@@ -5,6 +5,8 @@ import subprocess
 import threading
 import time
 import tomllib
+from email.utils import formatdate
+from urllib.parse import quote_plus
 
 import pytest
 from helpers import SPAMNB, configure, run
@@ -13,7 +15,7 @@ from neighbours import open_folder
 from synthetic import message
 
 from spamnb import config
-from spamnb.mailbox import LoginRefused, MailboxError, Unreachable
+from spamnb.mailbox import LoginRefused, MailboxError, Throttled, Unreachable
 from spamnb.mailbox.imap import login, oauth, tokens
 
 SPAM = message("spam", 500)
@@ -101,7 +103,55 @@ def test_it_asks_less_often_when_told_to_or_in_an_outage(servers, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(time, "sleep", waits.append)
         sign_in()
-    assert waits == [0.1, 5.1, 5.1, 10.2]
+        identity.polls, identity.retry_after = ["temporarily_unavailable"], "40"
+        sign_in()
+        identity.polls, identity.retry_after = ["temporarily_unavailable"], "4000"
+        with pytest.raises(Throttled):  # the code would not last that long
+            sign_in()
+    assert waits == [0.1, 5.1, 5.1, 10.2, 0.1, 40, 0.1]
+
+
+def test_a_declined_renewal_names_its_own_cure_and_no_part_of_the_token(servers):
+    identity, _, _ = servers
+    token = "0.AX/secret+" * 100
+    old = oauth.Tokens("access", token, 0, 1)
+    for code, cure, echo in [
+        ("invalid_grant", "expired or was revoked", token),
+        ("interaction_required", "expired or was revoked", f"'{token[:50]}...'"),
+        ("invalid_client", "cannot be renewed.*check the client id", quote_plus(token)),
+    ]:
+        identity.outage = 400, {"error": code, "error_description": f"Bad: {echo} Sorry."}
+        with pytest.raises(LoginRefused, match=cure) as refusal:
+            oauth.renewed(account(), old)
+        assert f"({code}: Bad: *** Sorry.)" in str(refusal.value)
+
+
+@pytest.mark.parametrize("is_date", [False, True])
+def test_no_renewal_is_asked_for_before_the_time_that_the_server_names(servers, home, is_date):
+    identity, _, _ = servers
+    sign_in()
+    age(home, 3000)
+    identity.outage = 429, b""
+    identity.retry_after = formatdate(time.time() + 600, usegmt=True) if is_date else "600"
+    assert tokens.access_token(account()) in identity.access
+    identity.outage = None
+    age(home, 1000)
+    with pytest.raises(Throttled) as wait:
+        tokens.access_token(account())
+    assert 500 < wait.value.seconds <= 600 and identity.renewals == 0
+
+
+def test_a_refused_token_in_an_outage_is_an_outage_and_is_not_sent_again(servers):
+    identity, _, proxy = servers
+    sign_in()
+    identity.access.clear()
+    identity.outage = 503, b"<html>"
+    for _ in range(2):
+        with pytest.raises(Unreachable, match="HTTP 503"):
+            login.logged_in(account(), 30)
+    identity.outage = None
+    login.logged_in(account(), 30).logout()
+    assert len(proxy.sent(b"AUTHENTICATE")) == 2
 
 
 def test_tokens_are_renewed_before_they_expire_and_an_outage_loses_none(servers, home):
@@ -169,7 +219,6 @@ def test_tokens_go_only_to_the_server_that_gave_them(servers, home):
 def test_a_token_that_ends_early_is_renewed(servers, home):
     identity, _, proxy = servers
     sign_in()
-    age(home, 100)
     identity.access.clear()
     login.logged_in(account(), 30).logout()
     assert identity.renewals == 1 and len(proxy.sent(b"AUTHENTICATE")) == 2

@@ -6,28 +6,33 @@ redirect, so a token reaches no address but the one in the config.
 
 import http.client
 import json
+import re
 import shlex
 import ssl
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote_plus, urlencode, urlsplit
 
 from oauthlib.oauth2 import DeviceClient, OAuth2Error
 
 from spamnb import imapurl
 from spamnb.config import Config, OAuth
 from spamnb.errors import ConfigError
-from spamnb.mailbox import LoginRefused, MailboxError, Unreachable
+from spamnb.mailbox import LoginRefused, MailboxError, Throttled, Unreachable
 from spamnb.mailbox.imap import providers, tls
 
 _TIMEOUT_SECONDS = 20
 _MOST_BYTES = 1 << 20
 _SHOWN_CHARS = 300
+_TELLING_CHARS = 12  # of a token, in a row
+_LONGEST_WAIT_SECONDS = 86400
 _USUAL_LIFETIME_SECONDS = 3600
 _POLL_SECONDS = 5  # the RFC's default interval, and what it adds for each slow_down
 _PASSING = ("temporarily_unavailable", "server_error")
+_ENDED = ("invalid_grant", "interaction_required", "login_required", "consent_required")
 _CHECK_THE_APP = (
     "check the client id, and that its app allows public client flows and your kind of account"
 )
@@ -87,7 +92,7 @@ def sign_in(account: Config, show: Callable[[str, str], None]) -> Tokens:
             )
         else:
             cure = _CHECK_THE_APP
-        raise LoginRefused(f"the sign-in was refused ({declined}); {cure}") from None
+        raise LoginRefused(f"the sign-in was refused ({declined.shown()}); {cure}") from None
     if not tokens.refresh:
         raise LoginRefused("the sign-in cannot be renewed; add offline_access to the oauth scope")
     return tokens
@@ -102,10 +107,12 @@ def renewed(account: Config, old: Tokens) -> Tokens:
     try:
         new = _tokens_for(request, account)
     except _Declined as declined:
-        said = str(declined).replace(old.refresh, "***")
-        raise LoginRefused(
-            f"the sign-in has expired or was revoked ({said}); run: {login_command(account)}"
-        ) from None
+        said = declined.shown(without=old.refresh)
+        if declined.code in _ENDED:
+            problem = f"the sign-in has expired or was revoked ({said});"
+        else:
+            problem = f"the sign-in cannot be renewed ({said}); {_CHECK_THE_APP}, and then"
+        raise LoginRefused(f"{problem} run: {login_command(account)}") from None
     return new._replace(refresh=new.refresh or old.refresh)
 
 
@@ -115,7 +122,18 @@ class _Declined(Exception):
     def __init__(self, answer: dict[str, Any]) -> None:
         self.code = str(answer["error"])
         why = str(answer.get("error_description") or "").strip().splitlines()[:1]
-        super().__init__(": ".join([self.code, *why])[:_SHOWN_CHARS])
+        self._said = ": ".join([self.code, *why])
+
+    def shown(self, without: str = "") -> str:
+        """Return the start of what the server said, less any echo of a token, whole or in part."""
+        pieces = _pieces(without) | _pieces(quote_plus(without))
+        said = self._said.replace(without, "***") if without else self._said
+        said = re.sub(r"\S+", lambda word: "***" if _pieces(word[0]) & pieces else word[0], said)
+        return said[:_SHOWN_CHARS]
+
+
+def _pieces(text: str) -> set[str]:
+    return {text[end - _TELLING_CHARS : end] for end in range(_TELLING_CHARS, len(text) + 1)}
 
 
 def _poll(account: Config, request: str, interval: float, deadline: float) -> Tokens:
@@ -124,8 +142,11 @@ def _poll(account: Config, request: str, interval: float, deadline: float) -> To
         time.sleep(interval)
         try:
             return _tokens_for(request, account)
-        except Unreachable:
-            interval *= 2  # as RFC 8628 asks
+        except Unreachable as error:
+            named = error.seconds if isinstance(error, Throttled) else 0
+            interval = max(2 * interval, named)  # RFC 8628 asks for the doubling
+            if time.monotonic() + interval >= deadline:
+                raise
         except _Declined as declined:
             if declined.code == "expired_token":
                 break
@@ -175,7 +196,25 @@ def _post(url: str, form: str, account: Config) -> dict[str, Any]:
     if not isinstance(answer, dict):
         answer = {}
     if response.status == 429 or response.status >= 500 or answer.get("error") in _PASSING:
-        raise Unreachable(f"{parts.netloc} cannot sign us in just now (HTTP {response.status})")
+        outage = f"{parts.netloc} cannot sign us in just now (HTTP {response.status})"
+        if seconds := _seconds_in(response.getheader("Retry-After", "")):
+            raise Throttled(f"{outage}, and asks us to wait", seconds)
+        raise Unreachable(outage)
     if "error" in answer:
         raise _Declined(answer)
     return answer
+
+
+def _seconds_in(retry_after: str) -> float:
+    """Read a Retry-After field, which is seconds or a date. Anything else is no wait.
+
+    >>> [_seconds_in(each) for each in ("90", "Fri, 31 Dec 9999 00:00:00 GMT", "soon", "-1")]
+    [90.0, 86400, 0, 0]
+    """
+    with suppress(ValueError, OverflowError):
+        if retry_after.strip().isdecimal():
+            seconds = float(retry_after)
+        else:
+            seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
+        return min(max(seconds, 0), _LONGEST_WAIT_SECONDS)
+    return 0

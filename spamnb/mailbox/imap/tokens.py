@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 from spamnb import imapurl
 from spamnb.config import Config
-from spamnb.mailbox import LoginRefused, MailboxError, Unreachable
+from spamnb.mailbox import LoginRefused, MailboxError, Throttled, Unreachable
 from spamnb.mailbox.imap import oauth
 from spamnb.mailbox.imap.oauth import Tokens
 from spamnb.paths import tokens_folder
@@ -24,11 +24,14 @@ from spamnb.service.files import replace_file
 from spamnb.store.database import make_private_folder
 
 _RENEWED_AT = 0.8  # of an access token's lifetime
-_FRESH_SECONDS = 60  # in which a refused token is not worth renewing
 _LOCK_SECONDS = 50
 
 # By path: a renewal that could not be saved, and the tokens in the file that it replaces.
 _unsaved: dict[str, tuple[Tokens, Tokens]] = {}
+# By path: an access token that the IMAP server refused. Sent again, it could lock the account.
+_refused: dict[str, str] = {}
+# By path: the end of a wait that the OAuth server asked for, and its words.
+_waits: dict[str, tuple[float, str]] = {}
 
 log = logging.getLogger("spamnb")
 
@@ -52,18 +55,32 @@ def access_token(account: Config, *, refused: str | None = None) -> str:
         if replaced != saved:  # someone has signed in since
             tokens = saved
         age = time.time() - tokens.issued
-        is_valid = 0 <= age < tokens.lifetime
-        if tokens.access == refused and age > _FRESH_SECONDS:
-            is_valid = False
+        if refused:
+            _refused[path] = refused
+        is_valid = 0 <= age < tokens.lifetime and tokens.access != _refused.get(path)
         if not is_valid or age > _RENEWED_AT * tokens.lifetime:
             try:
-                tokens = oauth.renewed(account, tokens)
+                tokens = _renewed(path, account, tokens)
             except Unreachable:
                 if not is_valid:
                     raise
         if tokens != saved:
             _save_renewal(path, account, tokens, saved)
         return tokens.access
+
+
+def _renewed(path: str, account: Config, old: Tokens) -> Tokens:
+    """Renew tokens, but not before the time that the server has named."""
+    end, words = _waits.get(path, (0, ""))
+    if (left := end - time.monotonic()) > 0:
+        raise Throttled(words, left)
+    try:
+        new = oauth.renewed(account, old)
+    except Throttled as wait:
+        _waits[path] = time.monotonic() + wait.seconds, str(wait)
+        raise
+    _refused.pop(path, None)  # a server may give the same one again
+    return new
 
 
 def _save_renewal(path: str, account: Config, tokens: Tokens, replaced: Tokens) -> None:

@@ -55,13 +55,15 @@ def parse(text: str) -> ImapUrl:
             "an IMAP URL must not hold a password, as others can see it there; "
             "leave it out, and use SPAMNB_PASSWORD or: spamnb setup"
         )
+    scheme = scheme.lower()
+    if scheme not in _PORTS:
+        raise ConfigError(f"an IMAP server's address begins with imaps:// or imap://; {_FORM}")
     try:
         parts = urlsplit("//" + server)
-        scheme = scheme.lower()
         user = unquote(user)
         host = (parts.hostname or "").encode("idna").decode()
         port = parts.port or _PORTS[scheme]
-    except (ValueError, KeyError) as error:
+    except ValueError as error:
         raise ConfigError(f"the IMAP URL has no usable host and port; {_FORM}") from error
     if not (user and user.isprintable() and re.fullmatch(r"[\w.:-]+", host)):
         raise ConfigError(f"the IMAP URL lacks a {'host' if user else 'user'}; {_FORM}")

@@ -3,7 +3,9 @@
 import os
 import shlex
 import sys
+import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from email.utils import parseaddr
 from pathlib import Path
@@ -18,11 +20,13 @@ from spamnb.cli.options import PATH, config_file, given_settings, model_options
 from spamnb.config import Config, OAuth
 from spamnb.daemon import once
 from spamnb.errors import ConfigError, printable
+from spamnb.journal import health
 from spamnb.mailbox import Folder, LoginRefused, Mailbox, planning
-from spamnb.mailbox.accounts import account_named, open_mailbox
+from spamnb.mailbox.accounts import account_named, mailbox_name, open_mailbox
 from spamnb.mailbox.imap import providers, secret, tokens
 from spamnb.mailbox.imap.oauth import Tokens
 from spamnb.mailbox.places import INBOX
+from spamnb.model.model import Model
 from spamnb.senders import authresults
 from spamnb.senders.facts import facts_of
 from spamnb.service import managers, setup
@@ -35,6 +39,7 @@ _PREVIEWED = 500  # messages of each folder on a server, as they will be downloa
 _AUTH_FIELDS = ("authentication-results",)
 _SAMPLED = 100  # of the inbox's newest messages, to see which servers check its mail
 _LOGIN_TRIES = 3
+_TAKE_UP_SECONDS = 20  # for a daemon to see a request, reload, and open one more mailbox
 
 
 class _Trial(NamedTuple):
@@ -86,11 +91,15 @@ def setup_(
     given = given_settings()
     path = config_file()
     is_named = "config" in given or bool(os.environ.get("SPAMNB_CONFIG"))
-    present = config.load(path if os.path.exists(path) else os.devnull, db=given.get("db"))
+    readable = path if os.path.exists(path) else os.devnull
+    present = config.load(readable, db=given.get("db"))
+    earlier = config.load(readable).accounts  # as a running daemon has them
 
     # Work out the account, and the keys to write for it.
     account = _account_at(address or given.get("account"), server, user, present, asks=asks)
     known_as = account.name if account in present.accounts else None
+    if not known_as:
+        _refuse_second_way_in(account, present.accounts)
     name = _name_for(account, name, known_as, present)
     keys = _login_keys(options | _provider_needs(options, account, asks=asks), account)
     keys["name"] = name
@@ -132,9 +141,12 @@ def setup_(
     if before.oauth and not account.oauth:
         Path(tokens.path_for(account.url or "")).unlink(missing_ok=True)
     click.echo(printable(f"Saved the account {name} in {path}."))
-    if tell_daemon(before) and not (unit or start):
-        return
-    _offer_service(name, path if is_named else None, unit=unit, start=start, asks=asks)
+    own_path = path if is_named else None
+    has_daemon = tell_daemon(before)
+    if not (has_daemon or start):
+        has_daemon = _hand_to_daemon(config.load(path, name), earlier, own_path)
+    if unit or start or not has_daemon:
+        _offer_service(name, own_path, unit=unit, start=start, asks=asks)
 
 
 def _absolute(path: str) -> str:
@@ -161,6 +173,25 @@ def _account_at(
     return account_named(
         finding.url_of(address, server, user, present.accounts, asks=asks), present
     )
+
+
+def _refuse_second_way_in(new: Config, accounts: Sequence[Config]) -> None:
+    """Raise if a listed account has the same user and host. The two would undo each other."""
+    for account in accounts:
+        if new.url and account.url and _user_and_host(account.url) == _user_and_host(new.url):
+            name = shlex.quote(account.name)
+            raise ConfigError(
+                f"this mailbox is set up already, as {account.url}. To change its password, run: "
+                f"spamnb setup {name}. To reach it in this way instead, first run: "
+                f"spamnb remove {name}. If it really is another mailbox, add it to the config "
+                "by hand"
+            )
+
+
+def _user_and_host(text: str) -> tuple[str, str]:
+    url = imapurl.parse(text)
+    provider = providers.of_host(url.host)  # which may have several names
+    return url.user.casefold(), provider.host if provider else url.host.rstrip(".")
 
 
 def _name_for(account: Config, wanted: str | None, known_as: str | None, present: Config) -> str:
@@ -332,6 +363,31 @@ def _save(path: str, account: Config, known_as: str | None, keys: dict[str, Any]
     setup.save_account(path, known_as, opening | keys)
 
 
+def _hand_to_daemon(account: Config, earlier: Sequence[Config], own_path: str | None) -> bool:
+    """Ask any daemon of the config's earlier accounts to watch this one too. Say if there is one.
+
+    Only one that watches the whole config will, so wait and see.
+    """
+    if not [a for a in earlier if health.request_reload(Model(a.db).location, mailbox_name(a))]:
+        return False
+    click.echo("Asking the running spamnb watch to take it up...")
+    deadline = time.monotonic() + _TAKE_UP_SECONDS
+    while time.monotonic() < deadline:
+        found = health.read(Model(account.db).location, mailbox_name(account))
+        if found.state != health.STOPPED:
+            click.echo(printable(f"It has: {account.name} is {found.in_words()}."))
+            return True
+        time.sleep(0.1)
+    command = f"spamnb watch {shlex.quote(account.name)}{_config_option(own_path)}"
+    click.echo("It has not, and will not if it was started for certain accounts only.")
+    click.echo(printable(f"Restart it without their names, or run beside it: {command}"))
+    return True
+
+
+def _config_option(own_path: str | None) -> str:
+    return f" --config {shlex.quote(own_path)}" if own_path else ""
+
+
 def _offer_service(
     name: str, own_path: str | None, *, unit: bool | None, start: bool | None, asks: bool
 ) -> None:
@@ -343,7 +399,7 @@ def _offer_service(
     if asks and unit is None and not start:
         unit = click.confirm(f"Install it as a {manager.noun}?", default=True)
     if not (unit or start):
-        option = f" --config {shlex.quote(own_path)}" if own_path else ""
+        option = _config_option(own_path)
         click.echo(f"Start sorting with: spamnb watch{option}")
         click.echo(f"Or make it a service with: {manager.install_command(name)}{option}")
         return

@@ -141,3 +141,22 @@ def test_no_id_is_suggested_that_gives_no_dmarc_or_came_with_the_mail(box):
     for command in (setup, ["status"]):
         said = run(*command).out
         assert "authserv_id =" not in said and said.count("not checked") == 1
+
+
+@pytest.mark.parametrize("server", ["https://localhost:1", "https://localhost", "pop3://[::1]:1"])
+def test_a_server_of_another_protocol_is_refused(server):
+    assert "imaps://" in run("setup", "al@localhost", "--server", server, status=1).err
+    configure(f'[[accounts]]\nurl = "{server.replace("//", "//al@")}"')
+    with pytest.raises(ConfigError, match="imaps://"):
+        config.load()
+
+
+@pytest.mark.parametrize(
+    "url", ["imap://al@localhost:2", "imap://al@localhost:1", "imaps://AL@localhost.:1"]
+)
+def test_a_mailbox_is_not_added_twice(url):
+    path = configure(text := '[[accounts]]\nname = "work"\nurl = "imaps://al@localhost:1"\n')
+    assert "spamnb remove work" in run("setup", url, "--name", "other", status=1).err
+    assert path.read_text() == text
+    configure(f'{text}[[accounts]]\nname = "other"\nurl = "{url}"')
+    assert "needs a password" in run("setup", "other", status=1).err  # by hand, both may stand

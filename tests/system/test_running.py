@@ -11,6 +11,7 @@ import subprocess
 import sys
 
 from helpers import ROOT, SPAMNB, configure, eventually, run
+from personalities import refuse
 from providers import PASSWORD
 from samples import ACCOUNTS
 from synthetic import message
@@ -54,6 +55,39 @@ def test_a_monitor_hears_of_each_account_that_is_not_being_sorted(boxes, home, s
     assert "work is stuck" in check()
     daemon.kill()
     assert "work is not being watched" in check()
+
+
+def test_a_message_that_will_not_move_fails_the_check_until_it_is_gone(db, remote, start):
+    provider, proxy = remote()
+    start("watch", proxy.url)
+    proxy.on_command = lambda link, line: (
+        refuse(link, line, b"NO damaged") if b"UID MOVE 1 " in line else line
+    )
+    provider.add([SPAM])
+    eventually(lambda: "cannot move mail to Junk" in check())
+    provider.add([later := message("spam", 501)])
+    eventually(lambda: provider.mail("Junk") == [later])
+    assert "is held up" in check()
+    provider.delete(SPAM)
+    eventually(lambda: check().startswith("OK"))
+
+
+def test_a_running_daemon_takes_up_a_new_account(boxes, start):
+    run("setup", boxes[0].root, "--no-preview")
+    start("watch")
+    boxes[1].put(SPAM)
+    said = run("setup", boxes[1].root, "--no-preview").out
+    assert "It has: work is" in said and "Start sorting" not in said
+    eventually(lambda: boxes[1].where(SPAM) == [".Junk"])
+
+
+def test_beside_a_daemon_for_one_account_setup_gives_a_command_that_works(boxes, start):
+    run("setup", boxes[0].root, "--no-preview")
+    start("watch", "home")
+    impatient = "from spamnb.cli import setup; setup._TAKE_UP_SECONDS = 1"
+    said = run_after(impatient, "setup", boxes[1].root, "--no-preview").stdout
+    start(*said.rpartition(": spamnb ")[2].split())
+    eventually(lambda: check() == "OK: sorting home, work\n")
 
 
 def test_the_containers_commands_set_up_sort_and_report(db, remote, home, start, monkeypatch):
@@ -121,6 +155,9 @@ def test_on_macos_setup_writes_a_launchd_job_that_sorts(db, box, home, start, mo
     assert box.where(SPAM) == [".Junk"]
     run_after(as_macos, "remove", "--everything", "--yes")
     assert not path.exists()
+    path.write_bytes(plistlib.dumps({"Label": "spamnb", "ProgramArguments": ["spamnb", "watch"]}))
+    assert "did not write" in run_after(as_macos, "remove", "--everything", "--yes").stdout
+    assert path.exists()
 
 
 def test_on_windows_one_line_says_what_to_do():

@@ -192,3 +192,11 @@ def test_a_running_daemon_takes_a_new_password_at_once(db, remote, home, start):
     provider.add([SPAM])
     assert "will take this up" in run("setup", "work").out
     daemon.wait_for("moved")
+
+
+def test_a_refusal_names_the_owners_password_file_which_is_never_written(remote, home):
+    provider, _ = remote()
+    (mine := home / "mine").write_text("outdated\n")
+    configure(f'[[accounts]]\nname = "work"\nurl = "{provider.url}"\npassword_file = "~/mine"')
+    assert f"the password in {mine}" in run("setup", "work", status=1).err
+    assert mine.read_text() == "outdated\n"

@@ -123,9 +123,10 @@ def _failure(error: Exception, client: Client, account: Config, password: str) -
     elif account.token_command:
         cure = "check that token_command prints a current access token with the IMAP scope"
     elif password != password.strip():
-        cure = "the password begins or ends with a space, so check that it should"
+        cure = f"{secret.in_words(account)} begins or ends with a space, so check that it should"
     else:
-        cure = f"check the user name and the password. {providers.advice_for(url.host, url.port)}"
+        advice = providers.advice_for(url.host, url.port)
+        cure = f"check the user name and {secret.in_words(account)}. {advice}"
     return LoginRefused(f"{url.host} refused the login of {url.user} ({said}); {cure}")
 
 

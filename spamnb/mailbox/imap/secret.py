@@ -34,6 +34,13 @@ def has_own_source(account: Config) -> bool:
     return any(getattr(account, key) for key in SECRETS)
 
 
+def in_words(account: Config) -> str:
+    """Name an account's password by where its owner can change it."""
+    if account.password_command:
+        return "the password that password_command prints"
+    return f"the password in {account.password_file}" if account.password_file else "the password"
+
+
 def ask_if_needed(account: Config) -> None:
     """Prompt for the password, if nothing else supplies one and there is a terminal.
 

@@ -1,4 +1,4 @@
-"""Measure what 100,000 correspondents cost in scoring.
+"""Measure what 100,000 correspondents, each at a domain of their own, cost in scoring.
 
 usage: book.py CORPUS    a folder with an `index`
 """
@@ -32,7 +32,7 @@ def main(messages, work):
         for n in range(CORRESPONDENTS):
             name = "".join(chr(97 + int(digit)) for digit in str(n))
             mbox.write(f"From me@home.example\nFrom: me@home.example\nMessage-ID: <{n}@home>\n")
-            mbox.write(f"To: Pat {name} <{name}@host{n % 9999}.example>\n\nHello\n\n")
+            mbox.write(f"To: Pat {name} <{name}@{name[::-1]}mail.example>\n\nHello\n\n")
     print(f"train --sent: {run(SPAMNB, '--db', full, 'train', '--sent', work / 'sent'):.0f} s")
     print(f"the book: {(full.stat().st_size - plain.stat().st_size) / 1e6:.0f} MB")
     mails = [raw for _, raw in messages[:: len(messages) // SINGLES]]

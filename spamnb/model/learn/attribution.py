@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from spamnb.labels import SPAM
+from spamnb.labels import INFERRED, SPAM
 from spamnb.model.address_book import AddressBook
 from spamnb.model.learn.lessons import Lesson
 from spamnb.model.table import MESSAGES, Table
@@ -54,9 +54,12 @@ class Attribution:
         elif lesson.label == SPAM and reputation.imitated:
             sender = imitators_of(reputation.imitated)
             lesson = lesson._replace(bag=lesson.bag and self._imitators_part(lesson.bag))
+        # Or one wrong verdict, left in Junk, would count against all that its sender sends later.
+        is_only_a_verdict = lesson.label == SPAM and lesson.source == INFERRED
+        origin = "" if is_only_a_verdict else reputation.origin
         return lesson._replace(
             sender=sender and short_hash(sender),
-            origin=reputation.origin and short_hash(reputation.origin),
+            origin=origin and short_hash(origin),
             signs=signs.pack(set(reputation.signs).difference(signs.OF_THE_PAST)),
         )
 

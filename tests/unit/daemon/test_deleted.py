@@ -112,3 +112,10 @@ def test_nor_when_it_is_found_in_trash_beside_the_real_mail(world):
         world.put(raw, "Trash", Flag.SEEN)
     world.pass_time(60)
     assert list(map(world.lesson, real + imitations)) == ["weak ham"] * 6 + [None] * 2
+
+
+def test_a_verdict_that_was_left_standing_is_no_part_of_its_senders_past(world):
+    world.put(junked := mail("news@shop.example", "spam"))
+    world.pass_time(8 * 86400)
+    assert world.lesson(junked) == "weak spam"
+    assert world.model.judge_one(FIRST).past == (0, 0)

@@ -92,8 +92,8 @@ class Store(Protocol):
 
     def book_rows(self, keys: Sequence[str]) -> dict[str, str]: ...
 
-    def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
-        """Yield the rows whose key has the prefix, and that hold a text in any ASCII case."""
+    def all_book_rows(self, prefix: str = "") -> Iterator[tuple[str, str]]:
+        """Yield the rows whose key has the prefix."""
 
     def writing(self) -> AbstractContextManager[None]:
         """Keep other writers out while the caller reads, then commits at most once."""

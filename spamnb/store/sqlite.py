@@ -147,9 +147,9 @@ class SqliteStore:
 
         return (self._file.read(read) if keys else None) or {}
 
-    def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
-        query = "SELECT * FROM book WHERE key >= ? AND key < ? AND instr(lower(key || value), ?)"
-        given = prefix, prefix + "\U0010ffff", holding.lower()
+    def all_book_rows(self, prefix: str = "") -> Iterator[tuple[str, str]]:
+        query = "SELECT * FROM book WHERE key >= ? AND key < ?"
+        given = prefix, prefix + "\U0010ffff"
         chunks = self._file.chunks(query, *given) if self._has_format_2_tables() else ()
         return ((key, value) for rows in chunks for key, value in rows)
 

@@ -108,15 +108,10 @@ class RedisStore:
         found = (self._fields("book", chunk) for chunk in sliced(keys, _CHUNK))
         return {key: row.decode(errors="replace") for each in found for key, row in each.items()}
 
-    def all_book_rows(self, prefix: str = "", holding: str = "") -> Iterator[tuple[str, str]]:
+    def all_book_rows(self, prefix: str = "") -> Iterator[tuple[str, str]]:
         found = {key: row for chunk in self._scan("book") for key, row in chunk.items()}
         rows = ((key.decode(), row.decode(errors="replace")) for key, row in sorted(found.items()))
-        text = holding.lower()
-        return (
-            (key, row)
-            for key, row in rows
-            if key.startswith(prefix) and text in (key + row).lower()
-        )
+        return ((key, row) for key, row in rows if key.startswith(prefix))
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -29,25 +29,28 @@ _WIDE_COLUMNS = 110  # from which a terminal has room for the reasons in the his
 
 
 @click.command()
-@click.option("--all", "shows_all", is_flag=True, help="On a terminal, list the rest of Junk too.")
+@click.option(
+    "--all", "shows_all", is_flag=True, help="Add the rest of Junk, and each account's copy."
+)
 @json_option
 @model_options
 def review(shows_all: bool, as_json: bool) -> None:
     """List the mail that deserves a look.
 
-    First comes the mail in Junk that you are likeliest to want, then unsure mail, labels that look
-    wrong, and the rest of Junk. The columns are id, today's probability of spam, reason, folder,
-    sender and subject. Settle each with `mark`, or by a drag in your mail client.
+    First comes the mail in Junk that you are likeliest to want, then unsure mail, and then labels
+    that look wrong. The columns are id, today's probability of spam, reason, folder, sender and
+    subject. Settle each with `mark`, or by a drag in your mail client.
     """
     config = settings()
     with Model(config.db, config.scoring) as model:
         is_watched = bool(figures.accounts(model, config))
         groups = queue.complete(model, config, config.name)
-    is_brief = sys.stdout.isatty() and not (shows_all or as_json)
-    left_out = groups.pop(queue.Group.REST_OF_JUNK) if is_brief else []
-    items = [item for own in groups.values() for item in own]
+    shown = groups if shows_all else queue.worth_a_look(groups)
+    items = [item for own in shown.values() for item in own]
     if as_json:
-        sys.stdout.writelines(json.dumps(item._asdict()) + "\n" for item in items)
+        for group, own in shown.items():
+            for item in own:
+                click.echo(json.dumps({**item._asdict(), "group": group.name.lower()}))
     else:
         names_accounts = _names_accounts(item.account for item in items)
         rows = [_review_row(item, names_accounts) for item in items]
@@ -56,7 +59,8 @@ def review(shows_all: bool, as_json: bool) -> None:
         click.echo(figures.UNWATCHED, err=True)
     elif not items:
         click.echo("Nothing needs a look.", err=True)
-    if left_out:
+    left_out = {item.id for item in groups[queue.Group.REST_OF_JUNK]} - {item.id for item in items}
+    if left_out and sys.stdout.isatty():
         click.echo(f"Junk holds {len(left_out)} more; see them with: spamnb review --all", err=True)
 
 

@@ -49,7 +49,7 @@ TITLES = {
 
 
 class ReviewItem(NamedTuple):
-    """A listed message. Its fields are those of `review --json`."""
+    """A listed message. `review --json` gives these fields, and the group."""
 
     id: str
     label: str  # that it has, or that its folder would give it
@@ -105,14 +105,11 @@ def groups(model: Model, config: Config, today: Verdicts, account: str = "") -> 
     found += [_doubted_item(key, doubted[key], "", today) for key in unplaced]
     past_weight = model.summary().sign_weights.get(Sign.ONLY_SPAM, 0)
 
-    def urgency(item: ReviewItem) -> tuple[bool, bool, bool, float, str]:
-        if item.label != SPAM:  # imitations and the like come first, whatever their words
-            return False, False, not item.remarks, -_log_odds(item), item.id
-        # A past of only spam is mostly our own junking, so it would bury a mistake that we repeat.
+    def urgency(item: ReviewItem) -> _Urgency:
         now = today.get((item.account, item.id))
-        log_odds = _log_odds(item) - (past_weight if now and Sign.ONLY_SPAM in now.signs else 0)
-        is_spam = item.verdict == SPAM
-        return item.reason in FORCED, is_spam, is_spam and item.id in old, log_odds, item.id
+        # A past of only spam is mostly our own junking, so it would bury a mistake that we repeat.
+        discount = past_weight if now and Sign.ONLY_SPAM in now.signs else 0
+        return _urgency(item, discount, is_old=item.id in old)
 
     grouped: Groups = {group: [] for group in Group}
     for item in sorted(found, key=urgency):
@@ -125,6 +122,51 @@ def groups(model: Model, config: Config, today: Verdicts, account: str = "") -> 
             group = Group.DOUBTED if item.label else Group.UNSURE
         grouped[group].append(item)
     return grouped
+
+
+def worth_a_look(listed: Groups) -> Groups:
+    """Leave out the rest of Junk, and all but the most urgent row of a message in two accounts."""
+    first: dict[str, ReviewItem] = {}
+    for items in listed.values():
+        for item in items:
+            first.setdefault(item.id, item)
+    return {
+        group: [item for item in items if first[item.id] is item]
+        for group, items in listed.items()
+        if group != Group.REST_OF_JUNK
+    }
+
+
+class _Tier(IntEnum):
+    """The coarse order of the list. Within a tier, the probability decides."""
+
+    REMARKED_ON = 0  # outside Junk: an imitation, say, whatever its words
+    PLAIN = 1
+    STILL_SPAM = 2
+    STILL_SPAM_AND_OLD = 3
+    FORCED_BY_RULE = 4
+
+
+class _Urgency(NamedTuple):
+    """A key to sort by, the most urgent first."""
+
+    tier: _Tier
+    rightly_placed: float  # the log odds that it belongs where it is
+    id: str
+
+
+def _urgency(item: ReviewItem, discount: float, *, is_old: bool) -> _Urgency:
+    """Rank a message. `discount` comes off the log odds of one that is taken for spam."""
+    if item.label != SPAM:
+        tier = _Tier.REMARKED_ON if item.remarks else _Tier.PLAIN
+        return _Urgency(tier, -_log_odds(item), item.id)
+    if item.reason in FORCED:
+        tier = _Tier.FORCED_BY_RULE
+    elif item.verdict == SPAM:
+        tier = _Tier.STILL_SPAM_AND_OLD if is_old else _Tier.STILL_SPAM
+    else:
+        tier = _Tier.PLAIN
+    return _Urgency(tier, _log_odds(item) - discount, item.id)
 
 
 def settled(model: Model, listed: list[queries.Open]) -> set[str]:

@@ -191,16 +191,21 @@ def test_junk_is_ordered_by_todays_model_and_not_cut_off(db, box):
     for raw in (wanted, *(message("spam", number) for number in range(500, 530))):
         box.put(raw)
     run("watch", box.root, "--once")
-    listed = rows("review")
+    listed = rows("review", "--all")
     assert len(listed) == 31 and min(row["probability"] for row in listed) > 0.99
     run("train", "--ham", folder_of("ham", [shop_mail(2)]))
-    first, *others = rows("review")
+    first, *others = rows("review", "--all")
     assert (first["id"], first["verdict"]) == (identity_of(wanted), "unsure")
     chances = [row["probability"] for row in others]
     assert chances == sorted(chances)
     brief = on_a_terminal("review")
     assert brief.count(" Junk ") == 20 and "11 more; see them with: spamnb review --all" in brief
     assert on_a_terminal("review", "--all").count(" Junk ") == 31
+    assert [row["group"] for row in others] == ["in_junk"] * 19 + ["rest_of_junk"] * 11
+    assert rows("review") == [first, *others[:19]]
+    ids = [line.split()[0] for line in run("review").out.splitlines()]
+    assert ids == [line.split()[0] for line in brief.splitlines()[1:21]]
+    assert ids == [row["id"][:12] for row in (first, *others[:19])]
 
     [explained] = rows("explain", "--id", short(wanted))
     then = explained["on_arrival"]
@@ -227,6 +232,14 @@ def test_mail_that_is_junked_for_certain_is_offered_and_the_weeks_comes_first(db
         aging = "UPDATE messages SET sorted_at = sorted_at - 8 * 86400 WHERE identity = ?"
         journal.execute(aging, [first["id"]])
     assert rows("review") == [second, first]
+
+
+def test_a_blocked_senders_mail_is_listed_only_on_request(db, box):
+    run("block", "shop.example")
+    box.put(shop_mail(1))
+    run("watch", box.root, "--once")
+    assert not rows("review") and not run("review").out
+    assert [row["reason"] for row in rows("review", "--all")] == ["blocked"]
 
 
 def test_what_a_rescue_brought_back_is_in_the_history_and_can_be_undone(db, box):
@@ -282,9 +295,10 @@ def test_each_account_has_its_own_rows_and_figures_and_unsure_agrees_with_review
         each.put(HAM)
     boxes["work"].put(SPAM)
     run("watch", "--once")
-    assert sorted(row["account"] for row in rows("review")) == ["home", "work", "work"]
+    assert [row["id"] for row in rows("review")] == [identity_of(SPAM), identity_of(HAM)]
+    assert sorted(row["account"] for row in rows("review", "--all")) == ["home", "work", "work"]
     assert [row["account"] for row in rows("review", "--account", "home")] == ["home"]
-    assert "work: Junk" in on_a_terminal("review")
+    assert "work: Junk" in on_a_terminal("review", "--all")
     [status] = rows("status")
     assert [each["last_7_days"]["caught"] for each in status["accounts"]] == [0, 1]
     assert status["last_7_days"]["unsure"] == 2

@@ -1,13 +1,16 @@
 """Read a server's replies, and write the arguments of commands. No I/O.
 
 IMAPClient's parser takes a name such as `Bills[old` for the start of a section, and one odd line
-costs it the whole reply. So LIST and STATUS are read here, a line at a time.
+costs it the whole reply. So LIST and STATUS are read here, a line at a time. So are the usual FETCH
+lines, which come by the thousand, as that parser goes a byte at a time.
 """
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from imapclient.datetime_util import parse_to_datetime
 from imapclient.response_parser import parse_fetch_response
 
 Attributes = dict[bytes, Any]  # of one message, from FETCH
@@ -15,6 +18,13 @@ Attributes = dict[bytes, Any]  # of one message, from FETCH
 _LISTED = re.compile(rb'\(([^)]*)\) +(?:NIL|"\\?(.)"|(\S)) (.+)', re.I | re.S)
 _STATUS = re.compile(rb"(.+?) *\(([^()]*)\)\s*", re.S)
 _QUOTED = re.compile(rb'"((?:[^"\\]|\\.)*)"(?: +\(.*\))?\s*', re.S)  # extended data may follow
+_USUAL_FETCH = re.compile(
+    rb"""\d+\ \( (?:\ ? (?:
+        UID\ (?P<uid>\d+) | RFC822\.SIZE\ (?P<size>\d+) | FLAGS\ \((?P<flags>[^()"]*)\)
+        | INTERNALDATE\ "(?P<date>\d\d-\w{3}-\d{4}\ [\d:]{8}\ [+-]\d{4})" | MODSEQ\ \(\d+\)
+    ))* (?:\ (?P<section>BODY\[[^]]*])\ \{\d+})? \)""",
+    re.VERBOSE,
+)
 _KEYWORDS_WITH_BRACKET = re.compile(rb"(?<=FLAGS \()[^)\[]*\[[^)]*")
 
 
@@ -88,7 +98,9 @@ def fetched(reply: Reply) -> dict[int, Attributes]:
     """
     found: dict[int, Attributes] = {}
     for parts in _responses(reply.untagged.get("FETCH", [])):
-        [said] = parse_fetch_response(list(map(_unbracketed, parts)), False, False).values()
+        said = _usual_attributes(parts)
+        if not said:
+            [said] = parse_fetch_response(list(map(_unbracketed, parts)), False, False).values()
         if b"UID" in said:
             found.setdefault(said[b"UID"], {}).update(said)
     return found
@@ -158,6 +170,30 @@ def _joined(lines: list[Any]) -> Iterator[bytes]:
         for before, literal in literals:
             line += before.rpartition(b"{")[0] + b'"%b"' % re.sub(rb'["\\]', rb"\\\g<0>", literal)
         yield line + end
+
+
+def _usual_attributes(parts: list[Any]) -> Attributes | None:
+    r"""Read a FETCH response as IMAPClient would, if it has only the items that we mostly ask for.
+
+    >>> _usual_attributes([(b"3 (UID 7 FLAGS (\\Seen a) BODY[] {2}", b"hi"), b")"])
+    {b'UID': 7, b'FLAGS': (b'\\Seen', b'a'), b'BODY[]': b'hi'}
+    """
+    *literals, end = parts
+    start, literal = literals[0] if literals else (b"", None)
+    usual = _USUAL_FETCH.fullmatch(start + end)
+    if not (usual and usual["uid"]) or len(literals) > 1:
+        return None
+    said: Attributes = {b"UID": int(usual["uid"])}
+    if usual["flags"] is not None:
+        said[b"FLAGS"] = tuple(usual["flags"].split())
+    if usual["size"]:
+        said[b"RFC822.SIZE"] = int(usual["size"])
+    if usual["date"]:
+        with suppress(ValueError):
+            said[b"INTERNALDATE"] = parse_to_datetime(usual["date"], normalise=False)
+    if usual["section"]:
+        said[usual["section"]] = literal
+    return said
 
 
 def _unbracketed(part: Any) -> Any:

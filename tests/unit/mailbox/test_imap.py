@@ -1,9 +1,10 @@
 """The quirks of providers' folders."""
 
 import pytest
+from imapclient.response_parser import parse_fetch_response
 
 from spamnb.mailbox import Folder, roles
-from spamnb.mailbox.imap import tree
+from spamnb.mailbox.imap import replies, tree
 
 
 def test_exchanges_calendar_is_no_mail_and_yahoos_bulk_is_junk():
@@ -32,3 +33,31 @@ Lixo Eletrónico, Itens Eliminados, Itens Enviados
 @pytest.mark.parametrize("names", OUTLOOKS_NAMES.strip().splitlines())
 def test_a_language_whose_junk_is_known_has_its_trash_and_sent(names):
     assert [roles.guess([name]) for name in names.split(", ")] == ["junk", "trash", "sent"]
+
+
+HEADER = b'BODY[HEADER.FIELDS ("FROM" TO)] {4}'
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [b"1 (UID 5 FLAGS ())"],
+        [b"1 (FLAGS (\\Seen $Junk) MODSEQ (12) UID 5)"],
+        [
+            (
+                b'1 (UID 5 INTERNALDATE "09-Apr-2016 12:02:06 -0230" RFC822.SIZE 0 ' + HEADER,
+                b"a: b",
+            ),
+            b")",
+        ],
+        [(b'1 (UID 5 INTERNALDATE " 9-Apr-2016 12:02:06 +0000" BODY[] {2}', b"()"), b")"],
+        [(b"1 (BODY[] {2}", b"hi"), b" UID 5)"],
+        [b'1 (UID 5 INTERNALDATE "99-Foo-2016 12:02:06 +0000" BODY[] NIL)'],
+    ],
+)
+def test_a_fetch_is_read_as_imapclient_reads_it(lines):
+    def wanted(said):
+        return {k: v for k, v in said.items() if k not in (b"SEQ", b"MODSEQ") and v is not None}
+
+    [theirs] = parse_fetch_response(lines, False, False).values()
+    assert wanted(replies.fetched(replies.Reply(True, "", {"FETCH": lines}))[5]) == wanted(theirs)

@@ -15,6 +15,8 @@ SPAM, HAM = message("spam", 500), message("ham", 500)
 @pytest.mark.parametrize("dovecot", ["", ":LAYOUT=fs"], indirect=True)
 def test_delivery_under_idle_then_moves_and_copies(db, dovecot, start):
     spam, ham = ([message(label, n) for n in range(500, 520)] for label in ("spam", "ham"))
+    # Each has a sender of its own, or a rescue would bring the others back.
+    spam = [raw.replace(b".test\n", b"%d.test\n" % n, 1) for n, raw in enumerate(spam)]
     with dovecot.running(), dovecot.client() as idler:
         idler.create("Trash")
         daemon = start("watch", dovecot.box.root)

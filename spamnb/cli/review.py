@@ -113,7 +113,7 @@ def history(limit: int | None, since: float | None, verdict: str | None, as_json
     if as_json:
         sys.stdout.writelines(json.dumps(_json_object(row)) + "\n" for row in shown)
     else:
-        _show(shown)
+        _show(shown, _names_accounts(row.account for row in shown))
 
 
 def _of_the_account(rows: list[past.HistoryRow], config: Config) -> list[past.HistoryRow]:
@@ -161,11 +161,10 @@ def _json_object(row: past.HistoryRow) -> dict[str, object]:
     }
 
 
-def _show(rows: list[past.HistoryRow]) -> None:
+def _show(rows: list[past.HistoryRow], names_accounts: bool) -> None:
     """Print events as a table: with every column for a pipe, and with fewer for a terminal."""
     if sys.stdout.isatty():
         is_wide = shutil.get_terminal_size().columns >= _WIDE_COLUMNS
-        names_accounts = _names_accounts(row.account for row in rows)
         cells = [_terminal_row(row, is_wide, names_accounts) for row in rows]
     else:
         cells = [list(_columns(row.event).values()) for row in rows]
@@ -210,10 +209,13 @@ def mark(label: str, ids: tuple[str, ...]) -> None:
         label = _known_label(label, model, config)
         identities = [journals.identity_starting(prefix, model, config) for prefix in ids]
         results = marking.mark(model, config, label, list(dict.fromkeys(identities)))
-        for identity, is_taught, folder, problem in results:
+        for identity, is_taught, folder, problem, missed in results:
             if is_taught:
                 moved = f", and moved it to {folder}" if folder else ""
                 click.echo(printable(f"learned {identity[:12]} as {label}{moved}"))
+            if missed:
+                accounts = ", ".join(missed)
+                complain(identity[:12], f"in {accounts} it is deleted or out of reach, and stays")
             if problem:
                 complain(identity[:12], problem)
         model.refit_if_due()
@@ -242,7 +244,7 @@ def digest(since: float, as_mail: bool, to: str | None) -> None:
     config = settings()
     with Model(config.db, config.scoring) as model:
         days = min(max(math.ceil(since / 86400), 1), 366)
-        title, body = summary.text(model, config, days)
+        title, body = summary.text(model, config, days, account=config.name)
         if as_mail or to:
             sys.stdout.buffer.write(summary.message(model, title, body, to))
         else:
@@ -266,52 +268,61 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
     config = settings()
     secret.may_ask()
     with Model(config.db) as model:
-        events = [row.event for row in past.everything(model, config)]
-        chosen = _to_undo(past.in_effect(events, model), ids, since)
+        in_effect = past.in_effect(past.everything(model, config), model)
+        chosen = _to_undo(_of_the_account(in_effect, config), ids, since)
+        names_accounts = len(figures.accounts(model, config)) > 1 and sys.stdout.isatty()
         if not chosen:
             raise InputError("there is nothing to take back; see: spamnb history")
         if dry_run:
-            _show([past.HistoryRow(event) for event in chosen])
+            _show(chosen + past.brought_back(model, config, chosen), names_accounts)
             return
         if len(chosen) > _MOST_UNDONE_UNASKED and sys.stdin.isatty():
             click.confirm(f"Take back {len(chosen)} moves or lessons?", abort=True)
         has_worked = False
         for undone in undoing.undo(model, config, chosen):
-            _report_undone(undone)
+            _report_undone(undone, names_accounts)
             has_worked |= undone.has_worked
     sys.exit(not has_worked)
 
 
-def _to_undo(in_effect: list[Event], ids: tuple[str, ...], since: float | None) -> list[Event]:
+def _to_undo(
+    in_effect: list[past.HistoryRow], ids: tuple[str, ...], since: float | None
+) -> list[past.HistoryRow]:
     """Choose the events that `undo`'s arguments name. With none, choose the latest step."""
     if not ids and since is None:
         return past.latest_step(in_effect)
-    latest = {event.identity: event for event in in_effect}
-    chosen = [latest[lessons.identity_starting(prefix, latest)] for prefix in ids]
-    if since is not None:
-        earliest = time.time() - since
-        chosen += [each for each in in_effect if each.action == MOVED and each.time >= earliest]
-    return chosen
+    last_action = {event.identity: event.action for event, _ in in_effect}
+    named = {lessons.identity_starting(prefix, last_action) for prefix in ids}
+    earliest = math.inf if since is None else time.time() - since
+    return [
+        past.HistoryRow(event, account)
+        for event, account in in_effect
+        if (event.identity in named and event.action == last_action[event.identity])
+        or (event.action == MOVED and event.time >= earliest)
+    ]
 
 
-def _report_undone(undone: undoing.Undone) -> None:
+def _report_undone(undone: undoing.Undone, names_account: bool) -> None:
     """Print what was taken back, or why it could not be."""
     event = undone.event
     identity = event.identity[:12]
-    if not undone.has_worked:
-        problem = f"it is no longer in {event.object}"
+    where = f" in {undone.account}" if names_account else ""
+    if undone.is_left and event.action == RETURNED:
+        click.echo(printable(f"left {identity}{where} as it is, as you have read or moved it"))
+    elif not undone.has_worked:
+        problem = f"it is no longer in {event.object}{where}"
         if event.action in (MOVED, RETURNED):
             problem += ", or only as a placeholder or a deleted copy"
         complain(identity, problem)
     elif event.action in (MOVED, RETURNED):
         home = "the inbox" if str(undone.now).upper() == "INBOX" else undone.now
-        click.echo(printable(f"moved {identity} back from {event.object} to {home}"))
+        click.echo(printable(f"moved {identity} back from {event.object} to {home}{where}"))
     else:
         line = f"forgot {identity} as {event.object} ({event.reason})"
         if undone.now:
             line += f", so it is {undone.now} again"
         if undone.is_left:
             line += f"; it had left {event.folder}, and stays where it is"
-        elif event.origin and Before.unpack(event.origin).copies:
+        elif event.before and Before.unpack(event.before).copies:
             line += ", and moved it back"
         click.echo(line)

@@ -199,7 +199,7 @@ def _print_reasons(explanation: Explanation, then: "Record | None", as_text: boo
     judgement = explanation.judgement
     now = explaining.reasons(judgement, explanation.shares, is_text=as_text)
     if then and then.verdict:
-        verdict = explaining.verdict_in_words(then.shown_verdict, then.probability)
+        verdict = explaining.headline_on_arrival(then)
         _print_paragraph(f"On arrival: {verdict}", explaining.Reasons.unpack(then.explanation))
         _print_paragraph(f"Now: {explaining.headline(judgement)}", now)
     else:

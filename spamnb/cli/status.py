@@ -101,6 +101,8 @@ def _gather(model: Model, config: Config) -> _Overview:
     site_messages = site.summary().learned() if site else {}
     expected = estimate(model)
     trusted = [each.scoring.authserv_id for each in (config, *config.accounts)]
+    accounts = figures.accounts(model, config)
+    shown = [name for name in accounts if config.name in ("", name)]
     return _Overview(
         db=model.location,
         exists=exists,
@@ -113,9 +115,9 @@ def _gather(model: Model, config: Config) -> _Overview:
         helps=[] if needs else advice(expected, summary),
         senders=_count_senders(model),
         suggested_servers=authresults.unbelieved(model.book.usual_servers(), trusted),
-        days=figures.days(model, config, figures.MONTH),
-        offers=filing.offers(model, config),
-        accounts=figures.accounts(model, config),
+        days=[day for day in figures.days(model, config, figures.MONTH) if day.account in shown],
+        offers=[offer for offer in filing.offers(model, config) if offer.account in shown],
+        accounts={name: accounts[name] for name in shown},
     )
 
 

@@ -197,6 +197,7 @@ def _respond(change: Change, do: Decision) -> None:
             assert record.moving_to
             do.note_places()
             do.set(places=do.record.places | {record.moving_to}, infers_nothing=False)
+            do.set(was_junked=record.moving_to == JUNK)
             do.unrecorded_move = unrecorded
             if movable(record, copies, record.moving_to):  # a copy is left over, or came meanwhile
                 do.enter(State.MOVING)

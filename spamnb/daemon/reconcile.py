@@ -11,7 +11,7 @@ from spamnb.journal.journal import Journal
 from spamnb.journal.records import KnownFolder, QueuedLesson, Record, State, undeleted
 from spamnb.labels import FOLDER
 from spamnb.mailbox import CannotMove, planning
-from spamnb.mailbox.places import Place
+from spamnb.mailbox.places import JUNK, Place
 from spamnb.mailbox.planning import Plan
 from spamnb.mailbox.roles import UNWATCHED, Role
 from spamnb.model.learn.lessons import Lesson
@@ -137,7 +137,10 @@ def _withdraw(journal: Journal, folder: str, context: Context) -> None:
     elsewhere = journal.copies(identities, context.plan.watched)
     only_there = journal.records([key for key in identities if not undeleted(elsewhere[key])])
     journal.queue(QueuedLesson(Lesson(key, None, None, FOLDER, "withdrawn")) for key in only_there)
-    journal.save(Record(key, gone=context.now, pinned=r.pinned) for key, r in only_there.items())
+    for key, record in only_there.items():
+        # What lay in a folder that is Junk no more was not rescued, so it leaves the figures.
+        blank = Record(key) if JUNK in record.places else record.with_only_its_history()
+        journal.save([blank._replace(gone=context.now, pinned=record.pinned)])
 
 
 def _meaning(place: Place) -> tuple[str | None, bool, bool, bool]:

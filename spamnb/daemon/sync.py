@@ -136,7 +136,7 @@ class Syncer:
         # 10. Give the model the lessons that were queued above.
         if teaching.teach_queued(account, self._plan) or looks_at_all:
             account.maintain_model(wait=False)
-        self._mender.return_their_kind(context)  # of the mail that those, or a `mark`, rescued
+        self._mender.return_mail_of_rescued_senders(context)  # by those lessons, or by `mark`
 
         # 11. If the owner has asked for them, set flags and put the digest into the inbox.
         flagging.set_owed(account, self._plan)

@@ -32,7 +32,7 @@ class Event(NamedTuple):
     verdict: str = ""  # that the message had on arrival
     folder: str = ""  # the name of the one that it was then in
     outcome: str | None = None  # WITHDRAWN, of a lesson that was undone
-    origin: str | None = None  # of a mark or a return: a packed Before
+    before: str | None = None  # of a mark or a return: a packed Before
 
 
 class FolderLessons(NamedTuple):
@@ -52,6 +52,7 @@ class Before(NamedTuple):
     copies: Sequence[tuple[str, int]] = ()  # the folder and the flags of each that was moved
     is_doubted: bool = False
     rescue: str = ""  # of a return: the message whose rescue brought it about
+    is_marked_read: bool = False  # by us, in Junk
 
     def pack(self) -> str:
         return json.dumps(self)

@@ -335,7 +335,7 @@ class Journal:
         """Note that lessons were undone, which opens the marked messages to review again."""
         update = "UPDATE events SET outcome = ? WHERE time = ? AND identity = ? AND action = ?"
         self._db.executemany(update, [(WITHDRAWN, e.time, e.identity, e.action) for e in lessons])
-        marked = [[event.identity] for event in lessons if event.origin]
+        marked = [[event.identity] for event in lessons if event.before]
         self._db.executemany("UPDATE messages SET taught = NULL WHERE identity = ?", marked)
 
     def events(self) -> list[Event]:

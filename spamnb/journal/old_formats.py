@@ -58,6 +58,9 @@ _FROM_VERSION_2 = """
         SELECT identity, max(time) AS time FROM events
         WHERE action IN ('kept', 'moved') GROUP BY identity
     ) AS scored WHERE scored.identity = messages.identity;
+    UPDATE messages SET was_junked = 1 WHERE moving_to = 'junk' AND (
+        instr(places, 'junk') OR identity IN (SELECT identity FROM events WHERE action = 'moved')
+    );
     PRAGMA user_version = 3"""
 
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spamnb.journal import rows, search
-from spamnb.journal.events import LEARNED, RETURNED, Event
+from spamnb.journal.events import LEARNED, MOVED, RETURNED, Event
 from spamnb.journal.journal import Journal
 from spamnb.journal.schema import IN_JUNK, LEFT_UNSURE
 
 _LISTED = "IN (SELECT value FROM json_each(?))"
 # What became of a message, by what we did and where it ended. Deleting it changes no `places`.
 _OUTCOME = f"""CASE
-    WHEN moving_to = 'junk' THEN iif(instr(places, 'junk'), 'caught', 'rescued')
+    WHEN was_junked THEN iif(instr(places, 'junk'), 'caught', 'rescued')
     WHEN verdict = 'spam' THEN NULL
     WHEN instr(places, 'junk') THEN 'missed'
     WHEN {LEFT_UNSURE} AND identity NOT {_LISTED} THEN 'unsure'
@@ -110,9 +110,7 @@ def left_unsure(journal: Journal, most: int) -> list[Open]:
 
 
 def _open(journal: Journal, condition: str, most: int) -> list[Open]:
-    columns = (
-        "identity, verdict, probability, reason, coalesce(sorted_at, since), moving_to = 'junk'"
-    )
+    columns = "identity, verdict, probability, reason, coalesce(sorted_at, since), was_junked"
     query = f"SELECT {columns} FROM messages WHERE {condition} ORDER BY since DESC LIMIT ?"
     return list(map(Open._make, journal.query(query, [most])))
 
@@ -123,13 +121,24 @@ def last_event(journal: Journal) -> int:
     return number or 0
 
 
-def rescued_since(journal: Journal, event: int) -> list[str]:
-    """List the mail that we junked, and that a lesson after an event's number called good."""
+def rescued_since(journal: Journal, event: int) -> dict[str, int]:
+    """Find the mail that we junked, and that a lesson after an event's number called good.
+
+    Each comes with the number of that lesson's event.
+    """
     query = (
-        "SELECT DISTINCT identity FROM events CROSS JOIN messages USING (identity)"
-        " WHERE events.rowid > ? AND action = ? AND object != 'spam' AND moving_to = 'junk'"
+        "SELECT identity, events.rowid FROM events CROSS JOIN messages USING (identity)"
+        " WHERE events.rowid > ? AND action = ? AND object != 'spam' AND was_junked"
+        " ORDER BY events.rowid"
     )
-    return [identity for [identity] in journal.query(query, [event, LEARNED])]
+    return dict(journal.query(query, [event, LEARNED]))
+
+
+def junked_by_us(journal: Journal, most: int) -> dict[str, int]:
+    """Find the latest mail that lies in Junk by our move, each with the number of that event."""
+    identities = [each.identity for each in in_junk(journal, most) if each.is_our_move]
+    query = f"SELECT identity, max(rowid) FROM events WHERE identity {_LISTED} AND action = ?"
+    return dict(journal.query(f"{query} GROUP BY 1 ORDER BY 2", [json.dumps(identities), MOVED]))
 
 
 def returned_since(journal: Journal, time: float) -> list[str]:

@@ -116,6 +116,7 @@ class Record(NamedTuple):
     explanation: str = ""  # all the reasons for it, packed by review/explaining.py
     sorted_at: float | None = None  # when it got that verdict as new mail in a source folder
     is_marked_read: bool = False  # by us, so its being read says nothing of its owner
+    was_junked: bool = False  # by us. Unlike `moving_to`, it says that the move was made.
 
     @property
     def shown_verdict(self) -> str:
@@ -133,6 +134,12 @@ class Record(NamedTuple):
         if not self.is_marked_read:
             return copies
         return [copy._replace(flags=copy.flags & ~Flag.SEEN) for copy in copies]
+
+    def with_only_its_history(self) -> "Record":
+        """Forget where it was and what it taught, but not what `explain` and the figures need."""
+        kept = ("verdict", "probability", "subject", "sender", "reason", "remarks", "explanation")
+        history = {name: getattr(self, name) for name in (*kept, "sorted_at", "was_junked")}
+        return Record(self.identity, **history)
 
     def entering(self, state: State, now: float) -> "Record":
         return self._replace(state=state, since=now)

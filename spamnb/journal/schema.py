@@ -56,6 +56,7 @@ ADDED_COLUMNS = {
         "explanation": _TEXT,
         "sorted_at": "REAL",
         "is_marked_read": "INTEGER NOT NULL DEFAULT 0",
+        "was_junked": "INTEGER NOT NULL DEFAULT 0",
     },
     "events": {
         "verdict": _TEXT,
@@ -82,7 +83,7 @@ INDEXES = f"""
     CREATE INDEX IF NOT EXISTS in_junk ON messages (since) WHERE {IN_JUNK};
     CREATE INDEX IF NOT EXISTS left_unsure ON messages (since) WHERE {LEFT_UNSURE};
     CREATE INDEX IF NOT EXISTS sorted_mail
-        ON messages (sorted_at, places, moving_to, verdict, taught, gone)
+        ON messages (sorted_at, places, was_junked, verdict, taught, gone)
         WHERE sorted_at IS NOT NULL"""
 
 SCHEMA = database.Schema(

@@ -35,7 +35,7 @@ def text(
     if not accounts:
         lines = [figures.UNWATCHED]
     for name, health in accounts.items():
-        if not health.is_sorting and name != account:
+        if not health.is_sorting and not (for_mail_app and name == account):
             # The cause of a failure may name a command as its cure.
             state = "not being filtered" if for_mail_app else health.in_words()
             lines.append(printable(f"{name} is {state}."))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from spamnb import tuning
+from spamnb.journal.records import Record
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.model.score.verdict import Judgement, Reason
 
@@ -73,6 +74,12 @@ def headline(judgement: Judgement) -> str:
     has_say = judgement.chances and judgement.reason in _SELF_EVIDENT
     probability = judgement.probability if has_say else None
     return verdict_in_words(judgement.verdict, probability, scored_label(judgement))
+
+
+def headline_on_arrival(record: Record) -> str:
+    """Give the verdict that a message had, in the same way."""
+    has_say = not record.reason or record.reason in _SELF_EVIDENT  # earlier releases kept no rule
+    return verdict_in_words(record.shown_verdict, record.probability if has_say else None)
 
 
 def scored_label(judgement: Judgement) -> str:

@@ -1,7 +1,6 @@
 """What was scored, moved and learned."""
 
 import time
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from spamnb.config import Config
@@ -20,7 +19,7 @@ from spamnb.journal.events import (
     FolderLessons,
 )
 from spamnb.journal.queries import Position
-from spamnb.labels import HAM
+from spamnb.labels import HAM, PERSON
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.review import journals
@@ -93,13 +92,16 @@ def page(
     return sorted(rows, key=lambda row: queries.position(row.event), reverse=True)[:size]
 
 
-def about(model: Model, config: Config, identities: list[str], account: str = "") -> list[Event]:
-    """Return the events of some messages, oldest first."""
-    events = []
-    for journal, _ in journals.each(model, config, account):
-        with journal.reading():
-            events += queries.events_of(journal, identities)
-    return sorted(events, key=lambda event: event.time)
+def about(
+    model: Model, config: Config, identities: list[str], account: str = ""
+) -> list[HistoryRow]:
+    """Return the history of some messages, oldest first."""
+    rows = []
+    for account_journal in journals.each(model, config, account):
+        with account_journal.journal.reading():
+            events = queries.events_of(account_journal.journal, identities)
+        rows += [HistoryRow(event, account_journal.name) for event in events]
+    return sorted(rows, key=lambda row: row.event.time)
 
 
 def scans(model: Model, config: Config, account: str = "") -> list[tuple[FolderLessons, str]]:
@@ -133,25 +135,31 @@ def in_words(event: Event) -> str:
     return f"spamnb learned it as {label} ({event.reason})"
 
 
-def in_effect(history: list[Event], model: Model) -> list[Event]:
-    """Keep each message's latest move and present lesson, unless they were taken back.
+def in_effect(history: list[HistoryRow], model: Model) -> list[HistoryRow]:
+    """Keep each message's latest move and present lesson in each account, unless taken back.
 
-    Once a lesson is undone, a mark that came before it is in effect again. A mark overrules a move.
+    Once a lesson is undone, a mark that came before it is in effect again. A person's lesson
+    overrules our earlier moves.
     """
-    latest: dict[tuple[str, bool], Event] = {}
-    for event in history:
+    latest: dict[tuple[str, str, bool], HistoryRow] = {}
+    for row in history:
+        event = row.event
         if event.action != KEPT and event.outcome != WITHDRAWN and event.reason != lessons.BY_UNDO:
             is_about_a_move = event.action in (*_MOVES, UNDONE)
-            key = event.identity, is_about_a_move
-            latest.pop(key, None)  # so that the events stay in order
-            latest[key] = event
-    entries = model.entries([each.identity for each in latest.values() if each.action == LEARNED])
-    events = [each for each in latest.values() if _still_holds(each, entries.get(each.identity))]
-    marked_at = {event.identity: event.time for event in events if event.reason == MARKED}
+            key = row.account, event.identity, is_about_a_move
+            latest.pop(key, None)  # so that the rows stay in order
+            latest[key] = row
+    entries = model.entries([e.identity for e, _ in latest.values() if e.action == LEARNED])
+    rows = [r for r in latest.values() if _still_holds(r.event, entries.get(r.event.identity))]
+    overruled_at = {
+        event.identity: event.time
+        for event, _ in rows
+        if event.action == LEARNED and entries[event.identity].source == PERSON
+    }
     return [
-        event
-        for event in events
-        if event.action not in _MOVES or event.time > marked_at.get(event.identity, 0)
+        HistoryRow(event, account)
+        for event, account in rows
+        if event.action == LEARNED or event.time > overruled_at.get(event.identity, 0)
     ]
 
 
@@ -161,35 +169,47 @@ def _still_holds(event: Event, entry: Entry | None) -> bool:
         return True
     if event.action != LEARNED or not entry or entry.label != event.object:
         return False
-    is_mark = bool(event.origin)
+    is_mark = bool(event.before)
     return is_mark or entry.reason != lessons.BY_UNDO
 
 
-def brought_back(model: Model, config: Config, rescues: Mapping[str, Event]) -> list[Event]:
-    """List the returns from Junk that some lessons brought about, if they are still in effect."""
+def brought_back(model: Model, config: Config, rows: list[HistoryRow]) -> list[HistoryRow]:
+    """List the other returns from Junk that the lessons among these caused, if still in effect."""
+    rescues = {event.identity: event.time for event, _ in rows if event.action == LEARNED}
     if not rescues:
         return []
-    earliest = min(event.time for event in rescues.values()) - RUN_GAP_SECONDS  # a round's length
+    earliest = min(rescues.values()) - RUN_GAP_SECONDS  # a round's length
     returned = []
     for journal, _ in journals.each(model, config):
         with journal.reading():
             returned += queries.returned_since(journal, earliest)
-    events = in_effect(about(model, config, returned), model)
-    returns = [event for event in events if event.action == RETURNED]
-    return [event for event in returns if Before.unpack(event.origin or "").rescue in rescues]
+    holding = in_effect(about(model, config, returned), model)
+    return [row for row in holding if _rescue_behind(row.event) in rescues and row not in rows]
 
 
-def latest_step(history: list[Event]) -> list[Event]:
-    """Return the last lesson, all of the last `mark`, or the last unbroken run of moves."""
-    if not history:
+def _rescue_behind(event: Event) -> str:
+    """Return the message whose rescue caused a return, or "" for any other event."""
+    return Before.unpack(event.before).rescue if event.before else ""
+
+
+def latest_step(holding: list[HistoryRow]) -> list[HistoryRow]:
+    """Return the last lesson, all of the last `mark`, or the last unbroken run of moves.
+
+    A return from Junk is part of the step that caused it.
+    """
+    if not holding:
         return []
-    *earlier, last = history
-    if last.reason == MARKED:
-        return [event for event in history if event.reason == MARKED and event.time == last.time]
+    *earlier, last = holding
+    rescue = _rescue_behind(last.event)
+    causes = [r for r in earlier if r.event.identity == rescue and r.event.action == LEARNED]
+    last = causes[-1] if causes else last
+    if last.event.reason == MARKED:
+        return [r for r in holding if r.event.reason == MARKED and r.event.time == last.event.time]
     run = [last]
-    if last.action in _MOVES:
-        for event in reversed(earlier):
-            if event.action != last.action or abs(run[-1].time - event.time) > RUN_GAP_SECONDS:
+    if last.event.action in _MOVES:
+        for row in reversed(earlier):
+            gap = abs(run[-1].event.time - row.event.time)
+            if row.event.action != last.event.action or gap > RUN_GAP_SECONDS:
                 break
-            run.append(event)
+            run.append(row)
     return run

@@ -1,6 +1,7 @@
 """`mark`: teach a label firmly and move the mail, whether or not a daemon is running."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Marked(NamedTuple):
     is_taught: bool = False
     moved_to: str = ""
     problem: str = ""
+    missed: tuple[str, ...] = ()  # the accounts where it was deleted or out of reach
 
 
 def mark(model: Model, config: Config, label: str, identities: Sequence[str]) -> list[Marked]:
@@ -39,6 +41,7 @@ def mark(model: Model, config: Config, label: str, identities: Sequence[str]) ->
     """
     marker = _Marker(model, label, identities)
     done: dict[str, Marked] = {}
+    missed = defaultdict[str, list[str]](list)
     for account_journal in journals.each(model, config):
         with account_journal.journal.reading():
             records = account_journal.journal.records(identities)
@@ -54,6 +57,11 @@ def mark(model: Model, config: Config, label: str, identities: Sequence[str]) ->
         for result in results:
             earlier = done.get(result.identity)
             done[result.identity] = _better(earlier, result) if earlier else result
+            if not result.is_taught:
+                missed[result.identity].append(account_journal.name)
+    for key, accounts in missed.items():
+        if done[key].is_taught:
+            done[key] = done[key]._replace(missed=tuple(accounts))
     if rest := [key for key in identities if key not in done]:
         with journals.by_hand(model) as journal:
             for key, record in marker.teach(model, journal, rest, {}).items():
@@ -152,9 +160,10 @@ class _Marker:
         before = self._before.get(record.identity, Before())
         before = before._replace(copies=[(copy.folder, copy.flags.value) for copy in moved])
         if before != Before(self._label, is_firm=True, copies=[]):
+            before = before._replace(is_marked_read=record.is_marked_read)
             event = lesson_event(self._now, self._label, MARKED, record)
             with journal.transaction():
-                journal.add_events([event._replace(folder=folder, origin=before.pack())])
+                journal.add_events([event._replace(folder=folder, before=before.pack())])
                 if moved and not moved[0].place.is_target:
                     [latest] = journal.records([record.identity]).values()
                     journal.save([latest._replace(home=moved[0].folder)])

@@ -84,6 +84,19 @@ def _undo_our_reading(mailbox: Mailbox, journal: Journal, identity: str, copy: C
                 journal.add_copies([copy._replace(flags=copy.flags & ~Flag.SEEN)])
 
 
+def redo_our_reading(mailbox: Mailbox, journal: Journal, identity: str) -> None:
+    """Mark mail that is back in Junk as read again, unless its owner has read it meanwhile."""
+    with journal.transaction(is_durable=True):
+        copies = journal.copies([identity], journal.places())[identity]
+        if not copies or any(Flag.SEEN in copy.flags for copy in copies):
+            return
+        journal.save([journal.records([identity])[identity]._replace(is_marked_read=True)])
+    for copy in copies:
+        if copy.place == JUNK:
+            with suppress(WriteRefused):
+                mailbox.set_flag(copy.folder, [copy.key], Flag.SEEN)
+
+
 def _note_unfinished(journal: Journal, copy: Copy, to: str, *, is_unfinished: bool) -> bool:
     """Record whether a move is unfinished, and return whether it was before.
 
@@ -142,8 +155,13 @@ def present_copies(
         found[folder] = differences(journal, folder, mailbox.changes(folder, None))
         gone = {copy.location for copy in found[folder].gone}
         gone |= {copy.location for copy in found[folder].reflagged if copy.is_deleted}
+        flags = {copy.location: copy.flags for copy in found[folder].reflagged}
         for identity, own in copies.items():
-            copies[identity] = [copy for copy in own if copy.location not in gone]
+            copies[identity] = [
+                copy._replace(flags=flags.get(copy.location, copy.flags))
+                for copy in own
+                if copy.location not in gone
+            ]
 
     missing = {identity for identity, own in copies.items() if not own}
     moved = []

@@ -12,7 +12,7 @@ from spamnb.errors import NoModel, SpamnbError
 from spamnb.journal import queries
 from spamnb.journal.cache import MessageCache
 from spamnb.journal.records import UNREADY, Record, undeleted
-from spamnb.labels import SPAM, UNSURE
+from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.model.model import Model
 from spamnb.model.score.verdict import FORCED, Judgement
@@ -27,6 +27,9 @@ SHORTLIST = 20  # of the mail in Junk that still scores as spam, so many are wor
 _CLOSE_CALL = 0.99
 _RECENT_SECONDS = 7 * 86400  # older mail has had its turn on the shortlist
 _CHUNK = 500
+# The reasons of mail that lies against a person's word, given in another account or by `train`.
+_TAUGHT_GOOD = "taught as good"
+_TAUGHT_SPAM = "taught as spam"
 
 Verdicts = Mapping[tuple[str, str], Judgement]  # by account and identity
 
@@ -140,11 +143,12 @@ def worth_a_look(listed: Groups) -> Groups:
 class _Tier(IntEnum):
     """The coarse order of the list. Within a tier, the probability decides."""
 
-    REMARKED_ON = 0  # outside Junk: an imitation, say, whatever its words
-    PLAIN = 1
-    STILL_SPAM = 2
-    STILL_SPAM_AND_OLD = 3
-    FORCED_BY_RULE = 4
+    MISPLACED = 0
+    REMARKED_ON = 1  # outside Junk: an imitation, say, whatever its words
+    PLAIN = 2
+    STILL_SPAM = 3
+    STILL_SPAM_AND_OLD = 4
+    FORCED_BY_RULE = 5
 
 
 class _Urgency(NamedTuple):
@@ -157,6 +161,8 @@ class _Urgency(NamedTuple):
 
 def _urgency(item: ReviewItem, discount: float, *, is_old: bool) -> _Urgency:
     """Rank a message. `discount` comes off the log odds of one that is taken for spam."""
+    if item.reason in (_TAUGHT_GOOD, _TAUGHT_SPAM):
+        return _Urgency(_Tier.MISPLACED, 0, item.id)
     if item.label != SPAM:
         tier = _Tier.REMARKED_ON if item.remarks else _Tier.PLAIN
         return _Urgency(tier, -_log_odds(item), item.id)
@@ -169,10 +175,15 @@ def _urgency(item: ReviewItem, discount: float, *, is_old: bool) -> _Urgency:
     return _Urgency(tier, _log_odds(item) - discount, item.id)
 
 
-def settled(model: Model, listed: list[queries.Open]) -> set[str]:
-    """Pick out the mail on which a person has spoken: by `train`, say, or in another account."""
+def settled(model: Model, unsure: list[queries.Open]) -> set[str]:
+    """Pick out the unsure mail that a person has since called good."""
+    return {key for key, label in _persons_labels(model, unsure).items() if label != SPAM}
+
+
+def _persons_labels(model: Model, listed: list[queries.Open]) -> dict[str, str]:
+    """Find the mail on which a person has spoken: by `train`, say, or in another account."""
     entries = model.entries([each.identity for each in listed])
-    return {key for key, entry in entries.items() if entry.firm}
+    return {key: entry.label for key, entry in entries.items() if entry.firm and entry.label}
 
 
 def _doubted(model: Model) -> list[Entry]:
@@ -206,11 +217,17 @@ def _mail_of(
     items = [
         _doubted_item(r.identity, doubted[r.identity], name, today) for r in known if not r.gone
     ]
-    left_out = settled(model, junked + unsure) | {item.id for item in items}
+    taught = _persons_labels(model, junked + unsure)
+    listed_already = {item.id for item in items}
     for label, listed in ((SPAM, junked), ("", unsure)):
         for each in listed:
-            if each.identity not in left_out:
-                items.append(_open_item(each, label, name, today.get((name, each.identity))))
+            key = each.identity
+            lies_as_taught = key in taught and (taught[key] == SPAM) == (label == SPAM)
+            if not (lies_as_taught or key in listed_already):
+                item = _open_item(each, label, name, today.get((name, key)))
+                if key in taught:
+                    item = item._replace(reason=_TAUGHT_GOOD if label else _TAUGHT_SPAM)
+                items.append(item)
     a_week_ago = time.time() - _RECENT_SECONDS
     old = {each.identity for each in junked if each.since < a_week_ago}
     return _AccountMail(items, {record.identity for record in known}, old)
@@ -233,6 +250,8 @@ def _open_item(mail: queries.Open, label: str, account: str, now: Judgement | No
         return item._replace(reason=str(rule))
     if not mail.is_our_move:
         return item._replace(reason="junked by another filter")
+    if item.verdict == HAM:
+        return item._replace(reason="no longer spam")
     is_close = item.probability is None or item.probability < _CLOSE_CALL
     return item._replace(reason="close call" if is_close else "junked")
 

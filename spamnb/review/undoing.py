@@ -1,7 +1,7 @@
 """`undo`: take back moves, lessons and marks, whether or not a daemon is running."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from spamnb.config import Config
@@ -15,139 +15,150 @@ from spamnb.mailbox import Flag
 from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.review import history, journals, moving
+from spamnb.review.history import HistoryRow
+from spamnb.review.journals import AccountJournal
 from spamnb.store import Entry
+
+_READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
 
 
 class Undone(NamedTuple):
     """What came of taking back one event."""
 
     event: Event
+    account: str
     has_worked: bool
     now: str | None = None  # the folder that it is back in, or the label that it has again
-    is_left: bool = False  # of a mark: mail that it moved could not be put back
+    is_left: bool = False  # mail that a mark or a rescue moved stays, as its owner has had it since
 
 
-def undo(model: Model, config: Config, chosen: list[Event]) -> Iterator[Undone]:
+def undo(model: Model, config: Config, chosen: list[HistoryRow]) -> Iterator[Undone]:
     """Return moved mail for good, and give taught mail the label that it had before.
 
-    What a rescue brought back from Junk goes with it.
+    A move belongs to one account. A lesson belongs to the model, so all that it moved goes back
+    with it in every account, and that includes what it brought back from Junk.
     """
-    moves = {event.identity: event for event in chosen if event.action == MOVED}
-    taught = {event.identity: event for event in chosen if event.action == LEARNED}
-    mended = {event.identity: event for event in chosen if event.action == RETURNED}
-    followers = {event.identity: event for event in history.brought_back(model, config, taught)}
-    returned: dict[str, str] = {}
+    taught = list({r.event.identity: r for r in chosen if r.event.action == LEARNED}.values())
+    followers = history.brought_back(model, config, chosen)
+    results: list[Undone] = []
     left: set[str] = set()
     failures = []
-    for account_journal in journals.each(model, config):
+    for account in journals.each(model, config):
         try:
-            left |= _put_back(account_journal, taught)
-            returned |= _move_back(account_journal, moves)
-            returned |= _junk_again(account_journal, mended, pins=True)
-            returned |= _junk_again(account_journal, followers, pins=False)
+            left |= _put_back(account, _recorded(account.journal, taught))
+            results += _undo_moves(model, account, _events(chosen, account, MOVED))
+            results += _undo_returns(account, _events(chosen, account, RETURNED), is_named=True)
+            results += _undo_returns(account, _events(followers, account, RETURNED), is_named=False)
         except SpamnbError as error:  # the other accounts are still worth trying
             failures.append(error)
-    for key, event in (moves | mended | followers).items():
-        if key in returned or not failures:
-            yield Undone(event, key in returned, returned.get(key))
-    # A mark whose move could not be taken back stays whole, so that it can be tried again.
-    if failures:
-        taught = {key: event for key, event in taught.items() if not event.origin}
-    for undone in _unlearn(model, config, taught):
-        yield undone._replace(is_left=undone.event.identity in left)
-    # A lesson that only followed from the move goes with it.
-    entries = model.entries([key for key in returned if key in moves])
-    model.undo([key for key, entry in entries.items() if entry.source == INFERRED])
+    if failures:  # a mark whose move was not taken back stays whole, so that it can be tried again
+        taught = [row for row in taught if not row.event.before]
+    yield from results + _undo_lessons(model, config, taught, left)
     if failures:
         raise failures[0]
 
 
-def _move_back(
-    account_journal: journals.AccountJournal, moves: Mapping[str, Event]
-) -> dict[str, str]:
-    """Return the mail that one account's daemon moved, and name the folder that each is in."""
-    with account_journal.journal.reading():
-        records = account_journal.journal.records(list(moves))
-    ours = {key: moves[key] for key, record in records.items() if record.moving_to}
-    if not (account_journal.account and ours):
-        return {}
-    with journals.opened(account_journal) as (mailbox, journal):
-        return moving.move_back(mailbox, journal, ours)
+def _events(rows: list[HistoryRow], account: AccountJournal, action: str) -> list[Event]:
+    return [event for event, name in rows if name == account.name and event.action == action]
 
 
-def _junk_again(
-    account_journal: journals.AccountJournal, mended: Mapping[str, Event], *, pins: bool
-) -> dict[str, str]:
-    """Put back what one account's daemon returned from Junk, and name each one's folder.
+def _undo_moves(model: Model, account: AccountJournal, moves: list[Event]) -> list[Undone]:
+    """Return the mail that the daemon sorted, and forget what only followed from its staying."""
+    if not (account.account and moves):
+        return []
+    with journals.opened(account) as (mailbox, journal):
+        folders = moving.move_back(mailbox, journal, {event.identity: event for event in moves})
+    entries = model.entries(list(folders))
+    model.undo([key for key, entry in entries.items() if entry.source == INFERRED])
+    return [
+        Undone(event, account.name, event.identity in folders, folders.get(event.identity))
+        for event in moves
+    ]
 
-    Unless it `pins` them, another rescue may return them again.
+
+def _undo_returns(account: AccountJournal, returns: list[Event], *, is_named: bool) -> list[Undone]:
+    """Put back in Junk what a rescue brought out of it.
+
+    What the owner named goes for good. What only follows its rescue stays if they have read it,
+    and otherwise may come back with another rescue.
     """
-    journal = account_journal.journal
-    if not (events := _recorded(journal, mended)):
-        return {}
-    left = _put_back(account_journal, mended)
-    junked = {}
+    if not returns:
+        return []
+    left = _put_back(account, returns, unless=Flag.NONE if is_named else _READ)
+    journal = account.journal
+    results = []
     with journal.transaction():
         folders = journal.folders()
-        for event in events:
-            undone = event._replace(time=time.time(), action=UNDONE, origin=None)
+        for event in returns:
+            undone = event._replace(time=time.time(), action=UNDONE, before=None)
             if event.identity in left:
-                undone = undone._replace(reason="nothing to do: it had left")
+                cause = "it had left" if is_named else "you had read or moved it"
+                undone = undone._replace(reason=f"nothing to do: {cause}")
+                results.append(Undone(event, account.name, False, is_left=not is_named))
             else:
                 [record] = journal.records([event.identity]).values()
-                journal.save([record._replace(pinned=pins)])
-                junk, _ = Before.unpack(event.origin or "").copies[0]
-                junked[event.identity] = name = folders[junk].name
+                journal.save([record._replace(pinned=is_named)])
+                junk, _ = Before.unpack(event.before or "").copies[0]
+                name = folders[junk].name
                 undone = undone._replace(reason=f"moved back to {name}", folder=name)
+                results.append(Undone(event, account.name, True, name))
             journal.add_events([undone])
-    return junked
+    return results
 
 
-def _put_back(account_journal: journals.AccountJournal, taught: Mapping[str, Event]) -> set[str]:
-    """Take each copy back from where a mark or a return put it. Return those that had left."""
-    events = _recorded(account_journal.journal, taught)
-    marks = {event.identity: event for event in events if event.origin}
-    homes = {key: Before.unpack(event.origin or "").copies for key, event in marks.items()}
-    left = {key for key in marks if homes[key]}
-    if not (account_journal.account and left):
+def _put_back(account: AccountJournal, events: list[Event], unless: Flag = Flag.NONE) -> set[str]:
+    """Take each copy back from where a mark or a return put it, `unless` it has one of some flags.
+
+    Return the messages that stay.
+    """
+    put_in = {event.identity: event.folder for event in events}
+    before = {event.identity: Before.unpack(event.before) for event in events if event.before}
+    left = {key for key, was in before.items() if was.copies}
+    if not (account.account and left):
         return left
-    with journals.opened(account_journal) as (mailbox, journal):
+    with journals.opened(account) as (mailbox, journal):
         names = {folder.id: printable(folder.name) for folder in mailbox.folders()}
 
-        def is_as_marked(key: str, copy: Copy) -> bool:
-            return names.get(copy.folder) == marks[key].folder and Flag.DELETED not in copy.flags
+        def is_as_put(key: str, copy: Copy) -> bool:
+            return names.get(copy.folder) == put_in[key] and not copy.flags & (
+                unless | Flag.DELETED
+            )
 
-        for key, away in moving.present_copies(mailbox, journal, list(left), is_as_marked).items():
-            for folder, flags in homes[key][: len(away)]:
+        for key, away in moving.present_copies(mailbox, journal, list(left), is_as_put).items():
+            for folder, flags in before[key].copies[: len(away)]:
                 # Its flags tell a copy from its twins.
                 alike = [copy for copy in away if copy.flags.value == flags]
                 copy = alike[0] if alike else away[0]
                 away.remove(copy)
                 if moving.move(mailbox, journal, key, [copy], folder):
                     left.discard(key)
+            if before[key].is_marked_read and key not in left:
+                moving.redo_our_reading(mailbox, journal, key)
     return left
 
 
-def _unlearn(model: Model, config: Config, taught: Mapping[str, Event]) -> list[Undone]:
+def _undo_lessons(
+    model: Model, config: Config, taught: list[HistoryRow], left: set[str]
+) -> list[Undone]:
     """Give each message its earlier label. A mark remembers its own, so marks undo in turn."""
-    marks = {key: Before.unpack(event.origin) for key, event in taught.items() if event.origin}
-    model.undo(
-        list(taught), {key: (was.label, was.is_firm, was.is_doubted) for key, was in marks.items()}
-    )
-    now = model.entries(list(taught))
     if not taught:
         return []
+    identities = [event.identity for event, _ in taught]
+    marks = {event.identity: Before.unpack(event.before) for event, _ in taught if event.before}
+    model.undo(
+        identities, {key: (was.label, was.is_firm, was.is_doubted) for key, was in marks.items()}
+    )
+    now = model.entries(identities)
     for journal, _ in journals.each(model, config):
         own = [event for event in _recorded(journal, taught) if event.identity in now]
         with journal.transaction():
             journal.withdraw(own)
             journal.add_events(_event_after_undo(event, now[event.identity]) for event in own)
     results = []
-    for key, event in taught.items():
-        if key in now:
-            results.append(Undone(event, has_worked=True, now=now[key].label))
-        else:
-            results.append(Undone(event, has_worked=False))
+    for event, account in taught:
+        entry = now.get(event.identity)
+        label = entry.label if entry else None
+        results.append(Undone(event, account, bool(entry), label, event.identity in left))
     return results
 
 
@@ -161,13 +172,13 @@ def _event_after_undo(event: Event, entry: Entry) -> Event:
         object=label,
         reason=lessons.BY_UNDO,
         outcome=None,
-        origin=None,
+        before=None,
     )
 
 
-def _recorded(journal: Journal, taught: Mapping[str, Event]) -> list[Event]:
-    """Return one journal's own events among these."""
+def _recorded(journal: Journal, taught: list[HistoryRow]) -> list[Event]:
+    """Return one journal's own events of these lessons. A mark has one in each account."""
     with journal.reading():
-        own = queries.events_of(journal, list(taught))
-    wanted = {(event.identity, event.action, event.time) for event in taught.values()}
+        own = queries.events_of(journal, [event.identity for event, _ in taught])
+    wanted = {(event.identity, event.action, event.time) for event, _ in taught}
     return [event for event in own if (event.identity, event.action, event.time) in wanted]

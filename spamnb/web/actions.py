@@ -12,7 +12,7 @@ from flask import Blueprint, abort, redirect, request
 from werkzeug import Response
 
 from spamnb.errors import InputError, SpamnbError
-from spamnb.journal.events import Event
+from spamnb.journal.events import MARKED
 from spamnb.labels import HAM, SPAM
 from spamnb.model.model import Model
 from spamnb.review import history, journals, marking, people, undoing
@@ -71,8 +71,10 @@ def mark() -> Notice:
     began = time.time()
     results = marking.mark(model(), config(), label, identities)
     state().upkeep.start_if_due(model().summary(), config().db)
-    events = history.about(model(), config(), [each.identity for each in results if each.is_taught])
-    marks = {event.identity: event for event in events if event.origin and event.time >= began}
+    rows = history.about(model(), config(), [each.identity for each in results if each.is_taught])
+    marks = {
+        r.event.identity: r for r in rows if r.event.reason == MARKED and r.event.time >= began
+    }
     take_back = partial(_take_back, list(marks.values())) if marks else None
     return Notice(_marks_in_words(label, results), take_back)
 
@@ -85,6 +87,10 @@ def _marks_in_words(label: str, results: list[marking.Marked]) -> list[str]:
         if folders := sorted({each.moved_to for each in results if each.moved_to}):
             line += f", and moved to {', '.join(folders)}"
         lines.append(f"{line}.")
+    if partly := [each for each in results if each.missed]:
+        accounts = ", ".join(sorted({name for each in partly for name in each.missed}))
+        named = _named([each.identity for each in partly])
+        lines.append(f"In {accounts}, {named} was deleted or out of reach, and did not move.")
     problems = defaultdict(list)
     for each in results:
         if each.problem:
@@ -127,28 +133,27 @@ def undo() -> Notice:
 def undo_event() -> Notice:
     """Take back a move or a lesson, named by its message and its time."""
     identity, _, when = request.form.get("event", "").partition(" ")
-    events = history.about(model(), config(), [identity])
-    chosen = [event for event in events if repr(event.time) == when][-1:]
+    rows = history.about(model(), config(), [identity], request.form.get("account", ""))
+    chosen = [row for row in rows if repr(row.event.time) == when][-1:]
     if not chosen:
         return Notice(["That is no longer in the history."])
-    undone = f"Undone for {_named([identity])}: {history.in_words(chosen[0])}."
+    undone = f"Undone for {_named([identity])}: {history.in_words(chosen[0].event)}."
     return Notice(_take_back(chosen, model()) or [undone])
 
 
-def _take_back(events: list[Event], model: Model) -> list[str]:
+def _take_back(rows: list[history.HistoryRow], model: Model) -> list[str]:
     """Undo the events that nothing later has replaced, and say what else came of it."""
-    identities = [event.identity for event in events]
+    identities = [row.event.identity for row in rows]
     in_effect = history.in_effect(history.about(model, config(), identities), model)
-    holding = {(event.identity, event.time) for event in in_effect}
-    chosen = [event for event in events if (event.identity, event.time) in holding]
-    undone = {each.event.identity: each for each in undoing.undo(model, config(), chosen)}
+    results = list(undoing.undo(model, config(), [row for row in rows if row in in_effect]))
+    undone = dict.fromkeys(each.event.identity for each in results if each.has_worked)
     lines = []
-    if failed := [key for key in identities if key not in undone or not undone[key].has_worked]:
+    if failed := [key for key in identities if key not in undone]:
         lines.append(f"Not undone for {_named(failed)}: it was moved, marked or deleted since.")
-    if others := [key for key, each in undone.items() if key not in identities and each.has_worked]:
+    if others := [key for key in undone if key not in identities]:
         lines.append(f"Undone for {_named(identities)}, and {_named(others)} went back to Junk.")
-    if left := [key for key, each in undone.items() if each.is_left]:
-        lines.append(f"Undone, but {_named(left)} had been moved or deleted since, and stays so.")
+    if left := list(dict.fromkeys(each.event.identity for each in results if each.is_left)):
+        lines.append(f"Undone, but {_named(left)} was read, moved or deleted since, and stays.")
     return lines
 
 

@@ -44,7 +44,7 @@ def create(
         link=links.link,
         here=links.here,
         cure_for=pages.cure_for,
-        verdict_in_words=explaining.verdict_in_words,
+        headline_on_arrival=explaining.headline_on_arrival,
     )
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     guard.protect(app, token, host_names)

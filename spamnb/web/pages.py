@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, abort, render_template, request
 
 from spamnb.journal import health, queries
 from spamnb.journal.events import Event
@@ -23,7 +23,10 @@ _PAGE = 50  # rows of a list
 
 def _account() -> str:
     """Return the name of the account that the owner has chosen, or "" for all."""
-    return request.args.get("account", "")
+    name = request.args.get("account", "")
+    if name and name not in figures.accounts(model(), config()):
+        abort(404, "No account of that name uses this model.")
+    return name
 
 
 @blueprint.get("/")

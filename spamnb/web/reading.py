@@ -36,13 +36,13 @@ def one_message(prefix: str) -> str:
     except InputError:
         abort(404, "No message has that id. It may be older than the history.")
     found = message.find(model(), config(), identity, request.args.get("account", ""))
-    events = history.about(model(), config(), [identity], found.account)
-    in_effect = history.in_effect(events, model())
+    rows = history.about(model(), config(), [identity], found.account)
+    in_effect = history.in_effect(rows, model())
     return render_template(
         "message.html",
         found=found,
-        events=events,
-        last=in_effect[-1] if in_effect else None,
+        events=[row.event for row in rows],
+        last=in_effect[-1].event if in_effect else None,
         then=explaining.Reasons.unpack(found.record.explanation),
         came_from=link(request.args.get("from", "")),
         **(_explained(found.raw, found.model) if found.raw else {}),

@@ -240,6 +240,10 @@ def test_a_blocked_senders_mail_is_listed_only_on_request(db, box):
     run("watch", box.root, "--once")
     assert not rows("review") and not run("review").out
     assert [row["reason"] for row in rows("review", "--all")] == ["blocked"]
+    shown = on_a_terminal("explain", "--id", short(shop_mail(1)))
+    assert shown.startswith("On arrival: Spam.") and "was put at" not in shown
+    run("allow", "shop.example")
+    assert [row["reason"] for row in rows("review")] == ["no longer spam"]
 
 
 def test_what_a_rescue_brought_back_is_in_the_history_and_can_be_undone(db, box):
@@ -252,7 +256,7 @@ def test_what_a_rescue_brought_back_is_in_the_history_and_can_be_undone(db, box)
     assert [box.where(raw) for raw in raws] == [[""]] * 3 and not rows("review")
     assert [row["action"] for row in rows("history")[-2:]] == ["returned"] * 2
     run("undo", "--since", "1h", status=1)  # which is for taking mail out of Junk
-    assert run("undo").out.count("back from INBOX to Junk") == 2
+    assert run("undo", *map(short, raws[1:])).out.count("back from INBOX to Junk") == 2
     run("watch", box.root, "--once")
     assert [box.where(raw) for raw in raws] == [[""], [".Junk"], [".Junk"]]
     assert not entry(raws[1]) and len(rows("review")) == 2
@@ -263,10 +267,78 @@ def test_undoing_a_rescue_takes_back_what_it_brought_until_the_next_rescue(db, b
     for raw in raws:
         box.put(raw)
     run("watch", box.root, "--once")
-    for command, folder in (("mark ham", ""), ("undo", ".Junk"), ("mark ham", "")):
-        run(*command.split(), short(raws[0]))
+    mark = ["mark", "ham", short(raws[0])]
+    for command, folder in ((mark, ""), (["undo"], ".Junk"), (mark, "")):
+        run(*command)
         run("watch", box.root, "--once")
         assert [box.where(raw) for raw in raws] == [[folder]] * 2
+
+
+def test_undoing_a_rescue_leaves_what_was_read_and_marks_the_rest_as_read_again(db, box):
+    configure("mark_junk_read = true")
+    rescued, read, unread = raws = [shop_mail(number) for number in range(3)]
+    for raw in raws:
+        box.put(raw)
+    run("watch", box.root, "--once")
+    for _ in range(2):  # the second time shows that our reading was not taken for the owner's
+        run("mark", "ham", short(rescued))
+        run("watch", box.root, "--once")
+        assert box.where(unread) == [""] and not box.paths(unread)[0].name.endswith("S")
+        box.flag(box.paths(read)[0], "RS")
+        assert len(run("undo", "--dry-run").out.splitlines()) > 1
+        run("undo")
+        run("watch", box.root, "--once")
+        assert [box.where(raw) for raw in raws] == [[".Junk"], [""], [".Junk"]]
+        assert all(box.paths(raw)[0].name.endswith("S") for raw in raws)
+
+
+def two_accounts(home, raws, *settings):
+    """Deliver the same mail to two accounts, and sort it."""
+    boxes = {name: Mailbox(home / name) for name in ("home", "work")}
+    tables = (f'[[accounts]]\nname = "{name}"\nmaildir = "{home / name}"' for name in boxes)
+    configure("\n".join([*settings, *tables]))
+    for each in boxes.values():
+        for raw in raws:
+            each.put(raw)
+    run("watch", "--once")
+    return boxes.values()
+
+
+def test_undo_takes_back_a_rescue_and_its_returns_in_both_accounts(db, home):
+    raws = [shop_mail(number) for number in range(2)]
+    boxes = two_accounts(home, raws)
+    for undo in (["undo", short(raws[0])], ["undo", short(raws[1])]):
+        run("mark", "ham", short(raws[0]))
+        run("watch", "--once")
+        assert [each.where(raws[1]) for each in boxes] == [[""]] * 2
+        run(*undo)
+        assert [each.where(raws[1]) for each in boxes] == [[".Junk"]] * 2
+
+
+def test_account_narrows_undo_the_digest_and_status(db, home):
+    first, second = two_accounts(home, [SPAM])
+    assert "1 caught" in run("digest", "--account", "home").out
+    [status] = rows("status", "--account", "home")
+    assert status["last_7_days"]["caught"] == len(status["accounts"]) == 1
+    run("undo", "--account", "home", "--since", "1h")
+    assert (first.where(SPAM), second.where(SPAM)) == ([""], [".Junk"])
+    assert "to the inbox in work" in on_a_terminal("undo")
+
+
+def test_a_copy_that_lies_against_a_drag_in_another_account_heads_its_group(db, home):
+    wanted = shop_mail(1)
+    first, second = two_accounts(home, [wanted, HAM, SPAM], WARY)
+    first.drag(wanted, "")
+    first.drag(HAM, ".Junk")
+    run("watch", "--once")
+    assert [(row["id"], row["reason"]) for row in rows("review", "--account", "work")] == [
+        (identity_of(wanted), "taught as good"),
+        (identity_of(SPAM), "close call"),
+        (identity_of(HAM), "taught as spam"),
+    ]
+    assert rows("status", "--account", "work")[0]["last_7_days"]["good"] == 0
+    second.flag(second.paths(SPAM)[0], "T")
+    assert "in work it is deleted" in run("mark", "ham", short(SPAM)).err
 
 
 def test_a_doubted_row_returns_after_undo_and_leaves_when_it_is_deleted(lived_in):
@@ -325,6 +397,7 @@ def test_status_offers_a_setting_that_sorts_into_a_folder_that_the_owner_fills(d
     box.put(receipts[12])
     run("watch", box.root, "--once")
     assert box.where(receipts[12]) == [folder]
+    assert rows("status")[0]["last_7_days"]["good"] == 13
 
 
 def test_history_filters_and_names_every_message(box):

@@ -16,7 +16,7 @@ from spamnb.journal.journal import Journal
 from spamnb.mailbox import Arrival, Flag
 from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
-from spamnb.review.history import in_effect
+from spamnb.review.history import HistoryRow, in_effect
 from spamnb.review.moving import move_back
 
 
@@ -104,8 +104,8 @@ class World:
 
     def undo_move(self, raw):
         with self.journal.reading():
-            history = self.journal.events()
-        moves = [e for e in in_effect(history, self.model) if e.action == MOVED]
+            history = list(map(HistoryRow, self.journal.events()))
+        moves = [e for e, _ in in_effect(history, self.model) if e.action == MOVED]
         chosen = {e.identity: e for e in moves if e.identity == identity_of(raw)}
         return move_back(self.box, self.journal, chosen)
 

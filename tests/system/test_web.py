@@ -339,6 +339,21 @@ def test_an_empty_installation_explains_itself_and_creates_nothing(page, serve):
     assert not Path(".local").exists()
 
 
+def test_an_unknown_account_is_refused_and_a_button_says_that_it_drops_a_label(
+    page, db, box, serve
+):
+    configure('[labels]\nbills = "Bills"')
+    raw = message("ham", 500)
+    box.put(raw)
+    run("watch", box.root, "--once")
+    run("mark", "bills", identity_of(raw))
+    address = serve()
+    visit(page, address, f"/message/{identity_of(raw)}")
+    assert page.get_by_role("button", name="Not spam or bills").count() == 1
+    visit(page, address, "/review?account=wrok")
+    assert "No account of that name" in page.content()
+
+
 def test_it_needs_its_token_its_host_its_origin_and_a_post(sorting, box):
     parts = urlsplit(sorting)
 

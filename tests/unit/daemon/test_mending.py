@@ -8,8 +8,9 @@ import pytest
 from letters import mail
 from world import Killed, World
 
+from spamnb.daemon import mending
 from spamnb.journal import queries
-from spamnb.mailbox import Flag
+from spamnb.mailbox import CannotMove, Flag
 
 SHOP = [mail("news@shop.example", number=number) for number in (500, 501)]
 
@@ -84,6 +85,110 @@ def test_a_return_that_was_killed_before_its_move_is_made_at_the_next_start(worl
     assert not world.is_running and world.where(other) == ["Junk"]
     world.start()
     assert world.where(other) == ["INBOX"]
+
+
+def actions(world):
+    with world.journal.reading():
+        return Counter(event.action for event in world.journal.events())
+
+
+def twins(count):
+    return [twin(SHOP[0], number) for number in range(count)]
+
+
+@pytest.mark.parametrize("days", [0, 20])  # after 20, we have inferred spam, and a tag adds nothing
+def test_mail_that_its_owner_tagged_as_junk_stays(world, days):
+    rescued, tagged, other = twins(3)
+    deliver(world, rescued, tagged, other)
+    world.pass_time(days * 86400)
+    world.flag(tagged, Flag.JUNK)
+    world.step()
+    world.model.book.set_list("allow", ["shop.example"])
+    drag(world, [rescued], "INBOX")
+    assert (world.where(tagged), world.where(other)) == (["Junk"], ["INBOX"])
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_rescue_does_not_return_mail_that_was_junked_after_it(world, is_late):
+    rescued, later = twins(2)
+    deliver(world, rescued)
+    mend = mending.Mender.return_mail_of_rescued_senders
+    with mock.patch.object(mending.Mender, mend.__name__, mock.Mock() if is_late else mend):
+        drag(world, [rescued], "INBOX")
+        world.model.book.set_list("block", ["shop.example"])
+        deliver(world, later)
+    world.model.book.unlist("block", ["shop.example"])
+    world.start()
+    assert world.where(later) == ["Junk"]
+
+
+def test_a_restart_does_not_answer_a_rescue_again(world):
+    rescued, other = twins(2)
+    deliver(world, rescued, other)
+    world.model.book.set_list("block", ["shop.example"])
+    drag(world, [rescued], "INBOX")
+    world.model.book.unlist("block", ["shop.example"])
+    world.start()
+    assert world.where(other) == ["Junk"]
+
+
+def test_a_round_returns_only_so_many_and_a_restart_goes_on(world):
+    rescued, *others = twins(mending.MOST_IN_A_ROUND + 4)
+    deliver(world, rescued, *others)
+    world.drag(rescued, "INBOX")
+    world.pass_time(0)
+    world.wall += 30
+    world.tick()
+    assert actions(world)["returned"] == mending.MOST_IN_A_ROUND
+    world.start()
+    assert [world.where(raw) for raw in others] == [["INBOX"]] * len(others)
+
+
+def test_a_return_that_was_killed_after_its_move_is_in_the_history_once(world):
+    rescued, other = twins(2)
+    deliver(world, rescued, other)
+    move = world.box.move
+
+    def move_and_die(*arguments):
+        move(*arguments)
+        raise Killed
+
+    with mock.patch.object(world.box, "move", move_and_die):
+        drag(world, [rescued], "INBOX")
+    assert not world.is_running
+    for _ in range(2):
+        world.start()
+        assert world.where(other) == ["INBOX"] and actions(world)["returned"] == 1
+    assert world.lesson(other) is None
+
+
+def test_a_refused_return_holds_up_no_other_and_can_come_with_the_next_rescue(world):
+    rescued, refused, other, next_rescued = twins(4)
+    for raw in (rescued, refused, other, next_rescued):
+        deliver(world, raw)
+    world.flag(next_rescued, Flag.SEEN)
+    answers = [CannotMove("no"), mock.DEFAULT]
+    with mock.patch.object(world.box, "move", wraps=world.box.move, side_effect=answers):
+        drag(world, [rescued], "INBOX")
+    assert (world.where(refused), world.where(other)) == (["Junk"], ["INBOX"])
+    drag(world, [next_rescued], "INBOX")
+    assert world.where(refused) == ["INBOX"] and actions(world)["returned"] == 2
+
+
+def test_a_junking_that_failed_is_no_rescue(world):
+    with mock.patch.object(world.box, "move", side_effect=CannotMove("no")):
+        deliver(world, SHOP[0])
+        assert not figures(world)
+        world.flag(SHOP[0], Flag.SEEN)
+    world.pass_time(600)
+    assert world.where(SHOP[0]) == ["INBOX"] and not figures(world)
+
+
+def test_a_drag_out_and_back_overrules_our_move(world):
+    deliver(world, SHOP[0])
+    for folder in ("INBOX", "Junk"):
+        drag(world, SHOP[:1], folder)
+    assert not world.undo_move(SHOP[0]) and world.where(SHOP[0]) == ["Junk"]
 
 
 @pytest.mark.parametrize(

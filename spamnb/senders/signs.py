@@ -37,6 +37,7 @@ class Sign(StrEnum):
 Signs = tuple[Sign, ...]
 
 OF_THE_PAST = (Sign.FAMILIAR, Sign.ONLY_SPAM)  # which change, so the ledger does not store them
+_OF_SIZE = (Sign.MANY_LINKS, Sign.MANY_IMAGES, Sign.LARGE_HTML)
 # Those that a verdict's header and JSON name, and that the textbook models also count.
 FLAGS = (Sign.REPLY, Sign.BORROWED_NAME, Sign.DMARC_FAIL, Sign.FORGED)
 
@@ -70,8 +71,12 @@ def in_words(sign: Sign, messages: int = 0, imitated: str = "a sender that you k
 
 
 def looks_like_a_notice(signs: Collection[str]) -> bool:
-    """Say whether these signs are enough to mark a receipt, an alert or a shop's letter."""
-    return Sign.OWN_LINKS in signs or build_weight(signs) <= tuning.NOTICE_WEIGHT
+    """Say whether these signs are enough to mark a receipt, an alert or a shop's letter.
+
+    Size alone is not: one of them must tie the message to its sender.
+    """
+    is_tied = any(sign not in _OF_SIZE for sign in signs)
+    return Sign.OWN_LINKS in signs or (is_tied and build_weight(signs) <= tuning.NOTICE_WEIGHT)
 
 
 def build_weight(signs: Collection[str]) -> float:

@@ -7,7 +7,7 @@ file is about what proves that a person did.
 from typing import NamedTuple
 
 from spamnb.daemon.context import DAY, Context
-from spamnb.journal.records import Copy, Record, State, undeleted
+from spamnb.journal.records import READ, Copy, Record, State, undeleted
 from spamnb.labels import HAM, SPAM, SPAM_FLAG_ONLY
 from spamnb.mailbox import Arrival, Flag
 from spamnb.mailbox.places import INBOX, JUNK, Place
@@ -19,8 +19,6 @@ SLOW_MOVE_SECONDS = 120  # the same, for any other copy
 LATE_FILTER_SECONDS = 15  # from our first sight of new mail to its move, if polls see both
 SYNC_SECONDS = 600  # from a sync tool's deletion in one folder to its copy in another
 
-# Any of these shows that the owner has looked at a message.
-READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
 _TOUCHED = READ | Flag.DRAFT | Flag.DELETED
 # Of a message's copies, the one in the earliest of these says most.
 _TELLING = (Role.JUNK, Role.LABEL, Role.INBOX, Role.SORT, Role.ARCHIVE, Role.KEEP, Role.UNSURE)

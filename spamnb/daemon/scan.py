@@ -13,7 +13,7 @@ from spamnb.journal.cache import MessageCache
 from spamnb.journal.differences import Differences, differences
 from spamnb.journal.downloads import Allowance
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import SKIPPED, Copy, Location, State
+from spamnb.journal.records import READ, SKIPPED, Copy, Location, State
 from spamnb.mailbox import Flag, Key
 from spamnb.mailbox.roles import Role
 from spamnb.slicing import sliced
@@ -88,7 +88,7 @@ def waiting_mail(
 def identify(cache: MessageCache, context: Context, folder: str, flags: Mapping[Key, Flag]) -> None:
     """Add new copies to a cache. What was deleted unread teaches nothing, so it is never read."""
     if context.plan.places[folder].role == Role.TRASH:
-        unread = {key for key in flags if not flags[key] & changes.READ}
+        unread = {key for key in flags if not flags[key] & READ}
         cache.new_copies += [Copy(folder, key, SKIPPED, flags[key]) for key in unread]
         flags = {key: each for key, each in flags.items() if key not in unread}
     cache.identify(folder, flags)

@@ -16,6 +16,8 @@ from spamnb.model.learn.lessons import Lesson
 
 UNREADY = "(unready)"  # the verdict recorded while too little is learned
 SKIPPED = ""  # in place of the identity of a copy that is never to be read
+# Any of these shows that the owner has looked at a message.
+READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
 _TRAIL_LENGTH = 10
 
 Location = tuple[str, Key]  # a copy's folder and key

@@ -9,7 +9,7 @@ from spamnb.errors import SpamnbError, printable
 from spamnb.journal import queries
 from spamnb.journal.events import FORGOT, LEARNED, MOVED, RETURNED, UNDONE, Before, Event
 from spamnb.journal.journal import Journal
-from spamnb.journal.records import Copy
+from spamnb.journal.records import READ, Copy
 from spamnb.labels import INFERRED
 from spamnb.mailbox import Flag
 from spamnb.model.learn import lessons
@@ -18,8 +18,6 @@ from spamnb.review import history, journals, moving
 from spamnb.review.history import HistoryRow
 from spamnb.review.journals import AccountJournal
 from spamnb.store import Entry
-
-_READ = Flag.SEEN | Flag.ANSWERED | Flag.FORWARDED | Flag.FLAGGED
 
 
 class Undone(NamedTuple):
@@ -84,7 +82,7 @@ def _undo_returns(account: AccountJournal, returns: list[Event], *, is_named: bo
     """
     if not returns:
         return []
-    left = _put_back(account, returns, unless=Flag.NONE if is_named else _READ)
+    left = _put_back(account, returns, unless=Flag.NONE if is_named else READ)
     journal = account.journal
     results = []
     with journal.transaction():

@@ -95,9 +95,8 @@ def test_undo_does_not_return_mail_only_to_have_it_expunged(dovecot, local, sync
     sync()
     run("watch", local.root, "--once")
     local.flag(*local.files(), "T")
-    run("undo")
-    sync()
-    assert bodies(dovecot, "INBOX") == bodies_of(SPAM)
+    before = local.files()
+    assert "deleted copy" in run("undo", status=1).err and local.files() == before
 
 
 def test_a_junk_that_mbsync_does_not_sync_is_reported(dovecot, local, sync):

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from helpers import Mailbox, program, recipe, run
+from helpers import Mailbox, program, recipe, run, short
 from neighbours import holds, transfer
 from synthetic import message
 
@@ -90,13 +90,17 @@ def test_moves_during_a_sync_and_their_undoing_lose_nothing(dovecot, local, sync
     assert (bodies(dovecot, "INBOX"), bodies(dovecot, "Junk")) == (bodies_of(*spam), [])
 
 
-def test_undo_does_not_return_mail_only_to_have_it_expunged(dovecot, local, sync):
+def test_undo_leaves_deleted_mail_as_it_is_and_it_can_still_be_rescued(dovecot, local, sync):
     dovecot.deliver(SPAM)
     sync()
     run("watch", local.root, "--once")
     local.flag(*local.files(), "T")
-    before = local.files()
-    assert "deleted copy" in run("undo", status=1).err and local.files() == before
+    [deleted] = local.files()
+    assert "a deleted copy" in run("undo", status=1).err
+    assert local.files() == [deleted] and local.count("Junk") == 1
+    run("mark", "ham", short(local.flag(deleted, "").read_bytes()))
+    sync()
+    assert bodies(dovecot, "INBOX") == bodies_of(SPAM)
 
 
 def test_a_junk_that_mbsync_does_not_sync_is_reported(dovecot, local, sync):

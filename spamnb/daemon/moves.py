@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from spamnb.daemon import changes, policy
@@ -13,9 +13,11 @@ from spamnb.daemon.policy import Decision
 from spamnb.daemon.scan import MailBatch
 from spamnb.journal.events import MOVED, verdict_event
 from spamnb.journal.records import Copy, Location, State
-from spamnb.mailbox import CannotMove, Key, MoveRefused, NoSuchFolder
+from spamnb.mailbox import CannotMove, Key, MoveInDoubt, MoveRefused, NoSuchFolder
+from spamnb.review import moving
 
 Route = tuple[str, str]  # from one folder to another
+_MOST_IN_DOUBT = 3  # of single moves in one retry, as each may cost a login
 
 
 class Mover:
@@ -27,7 +29,8 @@ class Mover:
         # The copies that we have tried to move, without success. Such a move may be half done.
         self._tried: set[Location] = set()
         self._knows_last_run = False  # whose unfinished moves count as tried
-        self._refusal = Backoff()
+        self._backoffs: dict[Route, Backoff] = defaultdict(Backoff)
+        self._commands_backoff = Backoff()
 
     def move(self, batch: MailBatch, decisions: Sequence[Decision]) -> None:
         """Move each decision's copies. What cannot be moved now is tried again later."""
@@ -47,18 +50,15 @@ class Mover:
             else:
                 aimless.append(decision.record.identity)
 
-        # What was refused before goes apart and rests, so that it holds up no new mail.
-        is_resting = self._is_resting(copy for copies in routes.values() for copy in copies)
+        # What has failed before goes apart and rests, so that it holds up no new mail.
         for route, copies in routes.items():
             again = [copy for copy in copies if copy.location in self._tried]
+            is_retry_due = again and not self._is_resting(self._backoffs[route])
             if new := [copy for copy in copies if copy.location not in self._tried]:
                 with self._surviving(batch, route):
                     self._move(batch, route, new)
-            if again and not is_resting:
-                with self._surviving(batch, route):
-                    if rest := self._finish(batch, route, again):
-                        self._move(batch, route, random.sample(rest, len(rest)))
-                    self._refusal.clear()
+            if is_retry_due:
+                self._retry(batch, route, again)
         if aimless:
             with self._journal.transaction():
                 self._journal.save(
@@ -68,6 +68,7 @@ class Mover:
 
     def finish_broken_moves(self, context: Context) -> None:
         """Complete any move that was cut off between its copy and its deletion."""
+        self._finish_commands(context)
         if self._knows_last_run and not self._tried:
             return
         batch = MailBatch(context, self._account.new_cache())
@@ -76,19 +77,70 @@ class Mover:
         locations = {copy.location for copy in under_way}
         self._tried = self._tried & locations if self._knows_last_run else locations
         self._knows_last_run = True
-        if not self._is_resting(under_way):
-            for route, copies in routes.items():
-                if tried := [copy for copy in copies if copy.location in self._tried]:
-                    with self._surviving(batch, route):
+        for route, copies in routes.items():
+            tried = [copy for copy in copies if copy.location in self._tried]
+            if tried and not self._is_resting(self._backoffs[route]):
+                with self._surviving(batch, route):
+                    try:
                         self._finish(batch, route, tried)
+                    except MoveInDoubt as error:  # `_retry` will find the message at fault
+                        self._account.failures.report(error)
+
+    def _finish_commands(self, context: Context) -> None:
+        """Complete the moves that `mark` or `undo` has left half done."""
+        abandoned = moving.abandoned_moves(self._journal)
+        if abandoned and not self._is_resting(self._commands_backoff):
+            for each in abandoned:
+                try:
+                    moving.finish(self._account.mailbox, self._journal, each, context.plan.places)
+                except (MoveInDoubt, NoSuchFolder) as error:
+                    self._account.failures.report(error)
+                    self._commands_backoff.note(error)
+        elif not abandoned:
+            self._commands_backoff.clear()
+
+    def _retry(self, batch: MailBatch, route: Route, copies: list[Copy]) -> None:
+        """Finish or repeat moves: all together, or one by one if that leaves them in doubt."""
+        # Both we and the mailbox give up after a few failures, so the same must not always lead.
+        copies = random.sample(copies, len(copies))
+        doubts = []
+        with self._surviving(batch, route):
+            if doubt := self._finish_or_move(batch, route, copies):
+                doubts = [doubt] if len(copies) == 1 else self._retry_singly(batch, route, copies)
+            if doubts:
+                self._account.failures.report(doubts[-1])
+                self._backoffs[route].note(doubts[-1])
+            else:
+                self._backoffs[route].clear()
+
+    def _retry_singly(
+        self, batch: MailBatch, route: Route, copies: list[Copy]
+    ) -> list[MoveInDoubt]:
+        doubts: list[MoveInDoubt] = []
+        for copy in copies:
+            if len(doubts) == _MOST_IN_DOUBT:
+                break
+            if doubt := self._finish_or_move(batch, route, [copy]):
+                doubts.append(doubt)
+        return doubts
+
+    def _finish_or_move(
+        self, batch: MailBatch, route: Route, copies: list[Copy]
+    ) -> MoveInDoubt | None:
+        try:
+            if uncopied := self._finish(batch, route, copies):
+                self._move(batch, route, uncopied)
+        except MoveInDoubt as error:
+            return error
+        return None
 
     def _under_way(self, batch: MailBatch) -> dict[Route, list[Copy]]:
         """Return the copies that the journal says we are moving."""
         destinations = batch.context.plan.destinations
         with self._journal.reading():
-            moving = self._journal.in_state(State.MOVING)
-            records = self._journal.records(moving)
-            copies = batch.copies(self._journal, moving)
+            identities = self._journal.in_state(State.MOVING)
+            records = self._journal.records(identities)
+            copies = batch.copies(self._journal, identities)
         routes: dict[Route, list[Copy]] = defaultdict(list)
         for identity, record in records.items():
             if record.moving_to and record.moving_to in destinations:
@@ -147,10 +199,9 @@ class Mover:
         else:
             failures.must_list_folders = True  # which makes it
 
-    def _is_resting(self, copies: Iterable[Copy]) -> bool:
-        """Say whether a server has refused some of these too lately to be asked again."""
-        were_tried = any(copy.location in self._tried for copy in copies)
-        if were_tried and (refusal := self._refusal.standing()):
+    def _is_resting(self, backoff: Backoff) -> bool:
+        """Say whether some moves have failed too lately to be tried again."""
+        if refusal := backoff.standing():
             self._account.failures.report(refusal)
             return True
         return False
@@ -168,4 +219,4 @@ class Mover:
             failures.report(error)
             if isinstance(error, MoveRefused):
                 self._record(batch, route, error.moved)
-                self._refusal.note(error)
+                self._backoffs[route].note(error)

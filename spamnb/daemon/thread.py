@@ -96,16 +96,17 @@ class AccountThread(threading.Thread):
 
         while True:
             with self._surviving(syncer):
+                hinted = mailbox.wait(max(syncer.seconds_to_wait(), 0))
+                self._heartbeat()
+                syncer.react(hinted)
+                # This comes last, so that new mail is sorted even if it fails every time.
                 if syncer.seconds_to_wait() <= 0:
                     syncer.sync(TIMED)
                     if self._is_upkeep_owed:
                         account.maintain_model(wait=False)
                     account.model.release()  # so that its file may be replaced
-                hinted = mailbox.wait(syncer.seconds_to_wait())
-                self._heartbeat()
-                syncer.react(hinted)
-                if hinted == set() and syncer.seconds_to_wait() <= 0:
-                    _return_free_memory()
+                    if hinted == set():
+                        _return_free_memory()
 
     def _maintain(self, model: Model, wait: bool) -> None:
         """Have another process expire and refit the model, if that is due."""

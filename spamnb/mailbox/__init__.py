@@ -112,6 +112,10 @@ class Throttled(Unreachable):
         self.seconds = seconds
 
 
+class MoveInDoubt(Unreachable):
+    """A move may be half done, so call `finish_moves` before another. One message may be why."""
+
+
 class LoginRefused(MailboxError):
     """Trying again soon could get the account locked."""
 

@@ -12,7 +12,7 @@ from spamnb.journal.events import MARKED, Before, lesson_event
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Copy, Record
 from spamnb.labels import HAM
-from spamnb.mailbox import Mailbox, planning
+from spamnb.mailbox import Mailbox, MoveInDoubt, planning
 from spamnb.mailbox.places import INBOX
 from spamnb.mailbox.planning import Plan
 from spamnb.mailbox.roles import Role
@@ -112,14 +112,18 @@ class _Marker:
         failure = ""
         for key, record in records.items():
             to, leaving = _route(plan, record, copies[key], self._label)
-            has_moved = False
+            has_moved = is_in_doubt = False
             if not failure:  # after one, the next would fail too, and as slowly
                 try:
                     has_moved = moving.move(mailbox, journal, key, leaving, to)
                 except SpamnbError as error:
                     failure = str(error)
+                    is_in_doubt = isinstance(error, MoveInDoubt)
             if has_moved:
                 results.append(self.note(journal, record, plan.name_of(to), leaving))
+            elif is_in_doubt:  # it may yet be finished, and then `undo` must take it back
+                marked = self.note(journal, record, plan.name_of(to), leaving)
+                results.append(marked._replace(moved_to="", problem=f"its move failed: {failure}"))
             else:
                 stayed = self.note(journal, record, plan.name_of(copies[key][0].folder))
                 if leaving:

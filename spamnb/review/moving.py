@@ -3,20 +3,34 @@
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from spamnb.journal.differences import Differences, differences
 from spamnb.journal.downloads import cache_for
 from spamnb.journal.events import UNDONE, Event
 from spamnb.journal.journal import Journal
 from spamnb.journal.records import Copy, State, undeleted
-from spamnb.mailbox import Flag, Mailbox, WriteRefused
+from spamnb.mailbox import Flag, Key, Mailbox, MailboxError, MoveInDoubt, WriteRefused
 from spamnb.mailbox.places import INBOX, JUNK, Place
 from spamnb.mailbox.roles import UNWATCHED, Role
 
 _MOST_SOUGHT = 2000  # of a folder's new copies, for a message that has left its own
 _MOST_UNFINISHED = 100
+_ABANDONED_SECONDS = 600  # after which a command that has not ended its move is taken for killed
+
+
+class Unfinished(NamedTuple):
+    """A command's move that is under way or has failed, and so may have made a second copy.
+
+    The message's state cannot tell, as a daemon that sees the new copy takes the move for done.
+    """
+
+    identity: str
+    folder: str
+    key: str
+    to: str
 
 
 def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> dict[str, str]:
@@ -27,7 +41,11 @@ def move_back(mailbox: Mailbox, journal: Journal, moves: dict[str, Event]) -> di
         records = journal.records(list(moves))
     inbox = next((key for key, place in places.items() if place == INBOX), None)
     copies = present_copies(
-        mailbox, journal, list(moves), lambda key, copy: copy.place == records[key].moving_to
+        mailbox,
+        journal,
+        list(moves),
+        lambda key, copy: copy.place == records[key].moving_to,
+        finishes=False,  # `move` does, and so reports a second `undo` as done
     )
     returned = {}
     for key, event in moves.items():
@@ -59,18 +77,61 @@ def move(
             record = journal.records([identity])[identity]
             intent = record.entering(State.MOVING_BY_COMMAND, time.time())
             journal.save([intent._replace(pinned=True)])
+            this = Unfinished(identity, copy.folder, os.fsdecode(copy.key), to)
             # An earlier command may have broken off in this move. Any other twin is the owner's.
-            may_be_half_done = _note_unfinished(journal, copy, to, is_unfinished=True)
-        moved = mailbox.finish_moves(copy.folder, [copy.key], to) if may_be_half_done else {}
-        if not moved:
-            moved = mailbox.move(copy.folder, [copy.key], to)
+            may_be_half_done = this in _unfinished(journal)
+            _note_unfinished(journal, this, time.time() + _ABANDONED_SECONDS)
+        try:
+            moved = _move_copy(mailbox, copy, to, may_be_half_done)
+        except MailboxError:
+            with journal.transaction():
+                _note_unfinished(journal, this, 0)
+            raise
         has_moved = has_moved or bool(moved)
         with journal.transaction():
-            _note_unfinished(journal, copy, to, is_unfinished=False)
+            _note_unfinished(journal, this, None)
             journal.follow_move(copy.folder, moved, to)
     with journal.transaction():
         _end_move(journal, identity, to if has_moved else None)
     return has_moved
+
+
+def _move_copy(
+    mailbox: Mailbox, copy: Copy, to: str, may_be_half_done: bool
+) -> Mapping[Key, Key | None]:
+    """Move one copy. If that breaks off half way, try once to finish it."""
+    arguments = copy.folder, [copy.key], to
+    try:
+        return (may_be_half_done and mailbox.finish_moves(*arguments)) or mailbox.move(*arguments)
+    except MoveInDoubt as error:
+        with suppress(MailboxError):
+            if moved := mailbox.finish_moves(*arguments):
+                return moved
+        raise MoveInDoubt(
+            f"{error}; the message may be in both folders, so run the command again"
+        ) from error
+
+
+def abandoned_moves(journal: Journal) -> list[Unfinished]:
+    """Return the unfinished moves that no command is still working on."""
+    with journal.reading():
+        return [each for each, when in _unfinished(journal).items() if when <= time.time()]
+
+
+def finish(
+    mailbox: Mailbox, journal: Journal, unfinished: Unfinished, folders: Collection[str]
+) -> None:
+    """Complete a move if its copy was made, or else forget it. `folders` are those that exist."""
+    identity, folder, key, to = unfinished
+    is_possible = folder in folders and to in folders
+    moved = mailbox.finish_moves(folder, [os.fsencode(key)], to) if is_possible else {}
+    with journal.transaction():
+        _note_unfinished(journal, unfinished, None)
+        if moved:
+            record = journal.records([identity])[identity]
+            journal.save([record.entering(State.MOVING_BY_COMMAND, time.time())])
+            journal.follow_move(folder, moved, to)
+            _end_move(journal, identity, to)
 
 
 def _undo_our_reading(mailbox: Mailbox, journal: Journal, identity: str, copy: Copy) -> None:
@@ -97,18 +158,18 @@ def redo_our_reading(mailbox: Mailbox, journal: Journal, identity: str) -> None:
                 mailbox.set_flag(copy.folder, [copy.key], Flag.SEEN)
 
 
-def _note_unfinished(journal: Journal, copy: Copy, to: str, *, is_unfinished: bool) -> bool:
-    """Record whether a move is unfinished, and return whether it was before.
+def _unfinished(journal: Journal) -> dict[Unfinished, float]:
+    """Return each unfinished move, with the time from which it counts as abandoned."""
+    rows = json.loads(journal.get("unfinished commands") or "[]")
+    return {Unfinished(*fields): abandoned_at for fields, abandoned_at in rows}
 
-    The message's state cannot tell, as a daemon that sees the new copy takes the move for done.
-    """
-    this = [copy.folder, os.fsdecode(copy.key), to]
-    before = json.loads(journal.get("unfinished moves") or "[]")
-    after = [each for each in before if each != this][-_MOST_UNFINISHED:]
-    if is_unfinished:
-        after.append(this)
-    journal.put("unfinished moves", json.dumps(after))
-    return this in before
+
+def _note_unfinished(journal: Journal, this: Unfinished, abandoned_at: float | None) -> None:
+    """Record a move as unfinished, or with None as over."""
+    rows = [row for row in _unfinished(journal).items() if row[0] != this][-_MOST_UNFINISHED:]
+    if abandoned_at is not None:
+        rows.append((this, abandoned_at))
+    journal.put("unfinished commands", json.dumps(rows))
 
 
 def _end_move(journal: Journal, identity: str, moved_to: str | None) -> None:
@@ -131,13 +192,20 @@ def present_copies(
     is_wanted: Callable[[str, Copy], bool] = lambda identity, copy: True,
     *,
     is_noted: bool = True,
+    finishes: bool = True,
 ) -> dict[str, list[Copy]]:
     """Return the copies as they are now: while no daemon runs, mail moves and changes its keys.
 
     If `is_noted`, the journal follows the wanted copies, so that they can be moved. Where the
-    others went is left for the daemon to discover, and to learn from.
+    others went is left for the daemon to discover, and to learn from. If it also `finishes`, any
+    move of these messages that an earlier command left half done is completed first.
     """
     existing = {folder.id for folder in mailbox.folders()} if identities else set()
+    if is_noted and finishes:
+        with journal.reading():
+            unfinished = [each for each in _unfinished(journal) if each.identity in identities]
+        for each in unfinished:
+            finish(mailbox, journal, each, existing)
     with journal.reading():
         places = {
             key: place

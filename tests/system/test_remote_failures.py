@@ -62,7 +62,6 @@ def test_a_running_daemon_and_undo_finish_a_move_that_was_cut(db, remote, start)
     daemon.stop()
     assert (provider.listing(), provider.mail("Junk")) == ([], SPAM[:1])
     cut_once(proxy, b"UID COPY", after=True)
-    run("undo", status=1)
     run("undo")
     assert (provider.mail(), provider.listing("Junk")) == (SPAM[:1], [])
 
@@ -104,10 +103,11 @@ def test_throttled_mail_is_read_later_and_a_damaged_header_stops_nothing(db, rem
     provider, proxy = remote()
     provider.add(SPAM[:4])
     refusing(proxy, rb"PEEK\[]", b"UNAVAILABLE")
-    daemon = start("watch", proxy.url, until="UNAVAILABLE")
+    daemon = start("watch", proxy.url)
+    assert daemon.log.count("UNAVAILABLE") >= 4
     refusing(proxy, rb"FETCH 1(:\d)? .*HEADER", b"CORRUPTION")
     daemon.wait_for("moved", times=3)
-    assert provider.mail() == SPAM[:1] and "UID 1 in INBOX stays" in daemon.log
+    assert provider.mail() == SPAM[:1] and re.search("UID 1 in INBOX .*CORRUPTION", daemon.log)
 
 
 def test_a_server_that_sends_no_mail_at_all_is_not_asked_for_each(db, remote):

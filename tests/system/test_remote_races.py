@@ -9,7 +9,7 @@ import pytest
 from helpers import entry, eventually, run, short
 from personalities import refuse
 from providers import LONG_AGO
-from proxy import Proxy, cut_once
+from proxy import Cut, Proxy, cut_once, unchanged
 from synthetic import message
 
 from spamnb.config import Config
@@ -41,24 +41,127 @@ def before(proxy, word, act):
     proxy.on_command = hook
 
 
-def test_a_command_that_was_cut_beside_a_daemon_is_finished_by_the_next(db, remote, start):
+def cut_for_good(proxy, *command):
+    """Run a command whose server fails from just after its COPY until the command has ended."""
+    copies = len(proxy.sent(b"UID COPY"))
+
+    def hook(link, line):
+        if len(proxy.sent(b"UID COPY")) > copies and b"UID COPY" not in line:
+            raise Cut
+        return line
+
+    proxy.on_command = hook
+    result = run(*command, status=1)
+    proxy.on_command = unchanged
+    assert "run the command again" in result.out + result.err
+
+
+@pytest.fixture
+def junked(db, remote):
     provider, proxy = remote(capabilities=NO_MOVE)
+    provider.add(SPAM[:1])
+    run("watch", proxy.url, "--once")
+    assert provider.mail("Junk") == SPAM[:1]
+    return provider, proxy
+
+
+def test_a_command_that_is_cut_finishes_its_move_and_can_be_undone(junked):
+    provider, proxy = junked
+    cut_once(proxy, b"UID COPY", after=True)
+    run("mark", "ham", short(SPAM[0]))
+    assert (provider.mail(), provider.mail("Junk")) == (SPAM[:1], [])
+    run("undo")
+    assert (provider.mail(), provider.mail("Junk")) == ([], SPAM[:1])
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "folder"),
+    [
+        ("mark ham", "mark ham", "INBOX"),
+        ("mark ham", "mark spam", "Junk"),
+        ("mark ham", "undo", "Junk"),
+        ("mark ham", None, "INBOX"),
+        ("undo", "undo", "INBOX"),
+    ],
+)
+def test_a_move_that_a_command_had_to_leave_is_finished_later(junked, first, then, folder):
+    provider, proxy = junked
+    cut_for_good(proxy, *first.split(), short(SPAM[0]))
+    assert provider.mail() == provider.mail("Junk") == SPAM[:1]
+    if then:
+        run(*then.split(), short(SPAM[0]))
+    else:
+        run("watch", proxy.url, "--once")
+    for _ in range(2):
+        assert provider.mail() + provider.mail("Junk") == provider.mail(folder) == SPAM[:1]
+        run("watch", proxy.url, "--once")
+
+
+def test_a_running_daemon_finishes_the_move_of_a_command(junked, start):
+    provider, proxy = junked
+    start("watch", proxy.url)
+    cut_for_good(proxy, "mark", "ham", short(SPAM[0]))
+    eventually(lambda: not provider.mail("Junk"))
+    assert provider.mail() == SPAM[:1]
+    run("undo")
+    assert (provider.mail(), provider.mail("Junk")) == ([], SPAM[:1])
+
+
+@pytest.mark.parametrize("withheld", [b"PEEK[]", b"HEADER.FIELDS"])
+def test_a_copy_that_cannot_be_read_is_not_made_again(db, remote, withheld):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    run("watch", proxy.url, "--once")
+    provider.add(SPAM[:1])
+    cut_once(proxy, b"UID COPY", after=True)
+    run("watch", proxy.url, "--once", status=1)
+
+    def withhold(link, line):
+        if b"EXAMINE" in line or b"SELECT" in line:
+            link.memory["is_in_junk"] = b"Junk" in line
+        is_withheld = withheld in line and link.memory.get("is_in_junk")
+        return refuse(link, line, b"NO [UNAVAILABLE] busy") if is_withheld else line
+
+    proxy.on_command = withhold
+    assert "may be a copy" in run("watch", proxy.url, "--once", status=1).err
+    proxy.on_command = unchanged
+    run("watch", proxy.url, "--once")
+    assert (provider.mail(), provider.mail("Junk")) == ([], SPAM[:1])
+
+
+def test_a_folder_that_begins_to_break_the_connection_stops_no_move(remote):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    provider.create("Junk", "Work")
+    provider.add(SPAM[:1])
+
+    def hook(link, line):
+        if b'"Work"' in line:
+            raise Cut
+        return line
+
+    with opened(proxy) as mailbox:
+        proxy.on_command = hook
+        assert len(junk_all(mailbox)) == 1
+    assert (provider.mail(), provider.mail("Junk")) == ([], SPAM[:1])
+
+
+@pytest.mark.parametrize(("capabilities", "verb"), [("", b"MOVE"), (NO_MOVE, b"COPY")])
+def test_a_message_whose_move_breaks_the_connection_holds_up_no_other(
+    db, remote, start, capabilities, verb
+):
+    provider, proxy = remote(capabilities=capabilities)
+    provider.add(SPAM[:3])
+
+    def hook(link, line):
+        if re.search(rb"UID %b (\d+,)*1[ :,]" % verb, line):
+            raise Cut
+        return line
+
+    proxy.on_command = hook
     daemon = start("watch", proxy.url)
-    provider.add(SPAM[:1] + HAM[:1])
-    daemon.wait_for("moved")
-    for number, command in enumerate(
-        [["undo", short(SPAM[0])], ["mark", "spam", short(HAM[0])]], 1
-    ):
-        cut_once(proxy, b"UID COPY", after=True)
-        run(*command, status=1)
-        provider.add(
-            [HAM[number]], "Junk", ["\\Seen"], LONG_AGO
-        )  # shows when the daemon has looked
-        provider.add([HAM[10 + number]])
-        eventually(lambda: entry(HAM[number]))  # noqa: B023
-        run(*command)
-    assert provider.mail() == sorted([SPAM[0], *HAM[11:13]])
-    assert provider.mail("Junk") == sorted(HAM[:3])
+    daemon.wait_for("moved ", times=2)
+    provider.add(SPAM[3:4])
+    daemon.wait_for("moved ", times=3)
+    assert (provider.mail(), provider.mail("Junk")) == (SPAM[:1], sorted(SPAM[1:4]))
 
 
 @pytest.mark.parametrize("to", ["Work", "Trash", "Junk"])
@@ -207,3 +310,14 @@ def test_keys_follow_their_messages_even_without_a_message_id(remote):
         *unknown, known = junk_all(mailbox).values()
         [(_, mail)] = mailbox.fetch("Junk", [known])
     assert unknown == [None, None] and b"three" in mail.raw
+
+
+def test_a_command_whose_copy_is_made_but_not_its_deletion_says_so(junked):
+    provider, proxy = junked
+    proxy.on_command = lambda link, line: (
+        refuse(link, line, b"NO [UNAVAILABLE] busy") if b"UID STORE" in line else line
+    )
+    assert "in both folders" in run("mark", "ham", short(SPAM[0]), status=1).err
+    proxy.on_command = unchanged
+    run("undo")
+    assert (provider.mail(), provider.mail("Junk")) == ([], SPAM[:1])

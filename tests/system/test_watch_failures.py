@@ -147,3 +147,18 @@ def test_systemd_is_notified_and_sighup_reloads(db, box, start, home):
     box.put(SPAM)
     eventually(lambda: box.where(SPAM) == [".Held"])
     daemon.stop()
+
+
+def test_new_mail_is_sorted_though_every_timed_round_fails(db, box, home):
+    script = (
+        "from spamnb.daemon.sync import Syncer; from spamnb.__main__ import main;"
+        "Syncer._tidy = lambda *_: open('failed', 'w').read();"
+        "Syncer.seconds_to_wait = lambda _: 0; main()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, "watch", box.root], cwd=home) as daemon:
+        try:
+            eventually((home / "failed").exists)
+            box.put(SPAM)
+            eventually(lambda: box.where(SPAM) == [".Junk"])
+        finally:
+            daemon.terminate()

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from spamnb import imapurl
 from spamnb.config import Config
@@ -68,6 +68,7 @@ class Imap:
         self._copies = Copies(self._connection, self._reader)
         self._mover = ImapMover(self._connection, self._copies, self._tree.all_mail)
         self._folders: list[Folder] = []
+        self._answering: set[str] = set()  # the folders that gave a status when last listed
         self._generations: dict[str, str] = {}
         self._listings: dict[str, Listing] = {}
         self._reported: dict[str, Status] = {}  # of the folders that were asked about
@@ -86,7 +87,8 @@ class Imap:
     def folders(self) -> list[Folder]:
         """List the folders, each with its UIDVALIDITY as its generation."""
         self._folders = self._tree.folders()
-        self._fresh = self._all_statuses()
+        self._fresh = self._connection.available_statuses([each.id for each in self._folders])
+        self._answering = set(self._fresh)
         self._generations |= {key: str(status.validity) for key, status in self._fresh.items()}
         guessed = {each.id: roles.guess(each.levels, each.use) for each in self._folders}
         self._busy |= {key for key, role in guessed.items() if role == roles.Role.JUNK}
@@ -151,7 +153,7 @@ class Imap:
         others = [
             each.id for each in self._folders if roles.guess(each.levels, each.use) not in views
         ]
-        others = [each for each in others if each in self._generations]  # the rest fail
+        others = [each for each in others if each in self._answering]
         return self._mover.move(folder, keys, to, others)
 
     def finish_moves(self, folder: str, keys: Sequence[Key], to: str) -> Mapping[Key, Key | None]:
@@ -222,17 +224,6 @@ class Imap:
     def close(self) -> None:
         self._idler.close()
         self._connection.close()
-
-    def _all_statuses(self) -> dict[str, Status]:
-        """Ask about all folders at once, or each alone if one of them breaks the connection."""
-        folders = [folder.id for folder in self._folders]
-        with suppress(Failed):
-            return self._connection.statuses(folders)
-        found: dict[str, Status] = {}
-        for folder in folders:
-            with suppress(Failed):
-                found |= self._connection.statuses([folder])
-        return found
 
     def _pass_over(self, folder: str, error: Failed) -> None:
         """Leave a folder for later, unless it has gone or the server fails altogether."""

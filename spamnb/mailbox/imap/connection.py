@@ -11,7 +11,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, Protoco
 from spamnb.config import Config
 from spamnb.mailbox import MailboxError, Throttled
 from spamnb.mailbox.imap import failures, login, replies
-from spamnb.mailbox.imap.failures import Broken, Refused
+from spamnb.mailbox.imap.failures import Broken, Failed, Refused
 from spamnb.mailbox.imap.keys import UIDS_A_COMMAND
 from spamnb.mailbox.imap.replies import Attributes, Reply, Status, quoted, uid_set
 from spamnb.mailbox.imap.wire import Client
@@ -212,6 +212,16 @@ class Connection:
         if selecting:
             with suppress(Refused):  # it has gone
                 found[selecting] = self._note_selection(answers[-1], selecting, False).status
+        return found
+
+    def available_statuses(self, folders: Sequence[str]) -> dict[str, Status]:
+        """As `statuses`, but a folder that breaks the connection is omitted too."""
+        with suppress(Failed):
+            return self.statuses(folders)
+        found: dict[str, Status] = {}
+        for folder in folders:
+            with suppress(Failed):
+                found |= self.statuses([folder])
         return found
 
     def drop(self) -> None:

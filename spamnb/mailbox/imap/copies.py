@@ -4,7 +4,7 @@ No reply is taken for proof. A copy is removed only by its UID, and only while a
 """
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 
 from imapclient.datetime_util import format_criteria_date
@@ -81,13 +81,25 @@ class Copies:
             if each and uid_of(key) >= first_uid and Flag.DELETED not in each.flags
         }
 
-    def received_with(self, folder: str, messages: Iterable[Description]) -> dict[Key, Description]:
-        """Describe a folder's live copies that are no older than these, give or take a day."""
-        earliest = max(min(each.envelope.received for each in messages) - _DAY, 0)
+    def earlier_copies(
+        self, folder: str, originals: Mapping[Key, Description], to: str
+    ) -> dict[Key, Key]:
+        """Pair originals with their twins anywhere in the folder `to`.
+
+        Raises Refused if a likely twin cannot be read, since "none" would lead to a second copy.
+        """
+        earliest = max(min(each.envelope.received for each in originals.values()) - _DAY, 0)
         date = format_criteria_date(datetime.fromtimestamp(earliest, UTC)).decode()
-        validity = self._connection.select(folder).status.validity
-        uids = self._connection.search(f"UNDELETED SINCE {date}")
-        return self.descriptions(folder, [key_of(validity, uid) for uid in uids])
+        validity = self._connection.select(to).status.validity
+        keys = [key_of(validity, uid) for uid in self._connection.search(f"UNDELETED SINCE {date}")]
+        theirs = self.descriptions(to, keys)
+        if undescribed := {uid_of(key) for key in keys if key not in theirs}:
+            self._connection.selected(to)
+            for size in {each.envelope.size for each in originals.values()}:
+                criteria = f"UNDELETED LARGER {max(size - 1, 0)} SMALLER {size + 1}"
+                if undescribed.intersection(self._connection.search(criteria)):
+                    raise Refused(f"the server does not describe what may be a copy in {to}")
+        return self.twins(folder, originals, to, theirs, must_read=True)
 
     def twins(
         self,
@@ -95,16 +107,21 @@ class Copies:
         ours: Mapping[Key, Description],
         other: str,
         theirs: Mapping[Key, Description],
+        *,
+        must_read: bool = False,
     ) -> dict[Key, Key]:
-        """Pair copies in one folder with those in another that have their date and very bytes."""
+        """Pair copies in one folder with those in another that have their date and very bytes.
+
+        One that cannot be read has no twin, or with `must_read` raises Refused.
+        """
         shared = set(map(_likeness, ours.values())) & set(map(_likeness, theirs.values()))
         if not shared:
             return {}
         unpaired: dict[bytes, list[Key]] = {}
-        for key, hashed in self._hashes(other, theirs, shared):
+        for key, hashed in self._hashes(other, theirs, shared, must_read).items():
             unpaired.setdefault(hashed, []).append(key)
         twins = {}
-        for key, hashed in self._hashes(folder, ours, shared):
+        for key, hashed in self._hashes(folder, ours, shared, must_read).items():
             if unpaired.get(hashed):
                 twins[key] = unpaired[hashed].pop()
         return twins
@@ -151,15 +168,22 @@ class Copies:
         return uid_set(current(keys, selection.status.validity))
 
     def _hashes(
-        self, folder: str, copies: Mapping[Key, Description], wanted: set[tuple[bytes, float]]
-    ) -> list[tuple[Key, bytes]]:
+        self,
+        folder: str,
+        copies: Mapping[Key, Description],
+        wanted: set[tuple[bytes, float]],
+        must_read: bool,
+    ) -> dict[Key, bytes]:
         """Download the copies that have a wanted likeness, and hash each with its date."""
         keys = [key for key, each in copies.items() if _likeness(each) in wanted]
-        return [
-            (key, hashlib.sha256(b"%d %b" % (mail.received, mail.raw)).digest())
+        hashes = {
+            key: hashlib.sha256(b"%d %b" % (mail.received, mail.raw)).digest()
             for key, mail in self._reader.fetch(folder, keys)
             if isinstance(mail, Fetched)
-        ]
+        }
+        if must_read and self.live(folder, [key for key in keys if key not in hashes]):
+            raise Refused(f"the server does not send what may be a copy in {folder}")
+        return hashes
 
 
 def _likeness(description: Description) -> tuple[bytes, float]:

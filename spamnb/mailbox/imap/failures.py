@@ -88,11 +88,12 @@ def narrowed(
     items: Sequence[Item],
     attempt: Callable[[Sequence[Item]], Result],
     others_work: Callable[[], bool] = lambda: False,
+    may_split: Callable[[Failed], bool] = lambda failure: True,
 ) -> Iterator[tuple[Sequence[Item], Result | Failed]]:
     """Attempt a command on messages, and if it fails on ever fewer. Yield each with its result.
 
     Only a single message is ever yielded with a failure. After a run of those the failure is
-    raised, as the server's own, unless `others_work`.
+    raised, as the server's own, unless `others_work`. One that fails `may_split` is raised at once.
     """
     batches = [items] if items else []
     run = 0
@@ -101,6 +102,8 @@ def narrowed(
         try:
             result = attempt(batch)
         except Failed as error:
+            if not may_split(error):
+                raise
             if len(batch) > 1:
                 # Each failure of the second kind costs a login, so halving would cost many.
                 size = (len(batch) + 1) // 2 if isinstance(error, Refused) else 1

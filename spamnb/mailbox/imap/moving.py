@@ -7,8 +7,9 @@ prove that, and its COPYUID is never read: Yahoo pairs the UIDs wrongly.
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from spamnb.mailbox import Flag, Key, MoveRefused, NoSuchFolder
+from spamnb.mailbox import Flag, Key, MoveInDoubt, MoveRefused, NoSuchFolder
 from spamnb.mailbox.imap.connection import Connection
 from spamnb.mailbox.imap.copies import DELETED, Copies
 from spamnb.mailbox.imap.failures import Broken, Failed, Refused, narrowed
@@ -18,17 +19,18 @@ from spamnb.mailbox.imap.replies import Status, quoted, uid_set
 from spamnb.slicing import sliced
 
 _LOOK_BACK = 20  # of the target's latest arrivals, among which a rival's copy may be
+_UNDESCRIBED = "the server does not describe a message, so its move cannot be checked"
 
 Moved = dict[Key, Key | None]
 
 log = logging.getLogger("spamnb")
 
 
-class _Unsplittable(Exception):
-    """Carries a failure past `narrowed`, since trying fewer messages is useless or unsafe."""
+class _Horizons(NamedTuple):
+    """The UIDs in a target from which new copies may lie."""
 
-    def __init__(self, error: Failed) -> None:
-        self.error = error
+    rivals: int  # a little way back, but not before we first saw the folder
+    ours: int
 
 
 class ImapMover:
@@ -48,14 +50,12 @@ class ImapMover:
         attempt = partial(self._attempt, folder, to, others, moved)
         try:
             for some in sliced(keys, self._connection.batch_size):
-                for _, failure in narrowed(some, attempt):
+                for _, failure in narrowed(some, attempt, may_split=_may_blame_one_message):
                     refusal = failure or refusal
-        except _Unsplittable as stop:
-            refusal = stop.error
-        except Refused as error:
+        except Failed as error:
             refusal = error
         if isinstance(refusal, Broken):
-            raise refusal
+            raise MoveInDoubt(str(refusal)) from refusal
         if isinstance(refusal, Refused) and refusal.lacks_folder:
             raise NoSuchFolder(str(refusal))
         if refusal:
@@ -73,11 +73,11 @@ class ImapMover:
         try:
             flags = copies.flags(folder, keys)
             originals = copies.descriptions(folder, list(flags))
+            if flags.keys() - originals.keys():
+                raise Refused(_UNDESCRIBED)
             if not originals:
                 return {}
-            twins = copies.twins(
-                folder, originals, to, copies.received_with(to, originals.values())
-            )
+            twins = copies.earlier_copies(folder, originals, to)
             theirs = copies.live(to, twins.values())
             done = {}
             outdated = {}
@@ -92,8 +92,8 @@ class ImapMover:
             removed = copies.remove_twins(folder, done, to)
             if copies.live(folder, removed):
                 raise Refused("the server says that it removed the original, but has not")
-        except Refused as error:
-            raise MoveRefused(f"cannot finish moving mail to {to}: {error}") from error
+        except Failed as error:
+            raise MoveInDoubt(f"cannot finish moving mail to {to}: {error}") from error
         self._placed.setdefault(to, set()).update(done.values())
         return {key: done[key] for key in removed}
 
@@ -106,9 +106,7 @@ class ImapMover:
                 stayed = self._by_move(folder, keys, to, moved)
             else:
                 stayed = self._by_copy(folder, keys, to, others, moved)
-        except Failed as error:
-            if not isinstance(error, Refused) or error.blames_folder:
-                raise _Unsplittable(error) from error
+        except Refused as error:
             if error.is_about_vanished and len(keys) == 1:  # someone else has just moved it
                 return None
             raise
@@ -116,14 +114,14 @@ class ImapMover:
 
     def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> bool:
         """Return whether any message has stayed."""
-        first_uid, _ = self._horizons(to)
+        horizons = self._horizons(to)
         originals = self._originals(folder, keys)
         if not originals:
             return False
         self._transfer("MOVE", originals, to)
         stayed = {} if folder in self._all_mail else self._copies.live(folder, originals)
         left = {key: each for key, each in originals.items() if key not in stayed}
-        moved |= self._located(left, to, self._arrivals(to, first_uid))
+        moved |= self._located(left, to, self._arrivals(to, horizons.rivals))
         return bool(stayed)
 
     def _by_copy(
@@ -132,8 +130,8 @@ class ImapMover:
         """Return whether any message has stayed. Between the steps, anyone may move it too."""
         copies = self._copies
         others = [each for each in others if each not in (folder, to)]
-        before = self._connection.statuses([*others, to])
-        first_uid, new_from = self._horizons(to)
+        before = self._connection.available_statuses([*others, to])
+        horizons = self._horizons(to)
         originals = self._originals(folder, keys)
         if not originals:
             return False
@@ -142,13 +140,7 @@ class ImapMover:
         self._transfer("COPY", originals, to)
 
         try:  # from here on, a second attempt would make a second copy
-            made = _by_names(self._arrivals(to, new_from))
-            copied = [
-                key
-                for names, own in _by_names(originals).items()
-                if len(made.get(names, ())) >= len(own)
-                for key in own
-            ]
+            copied = _copied(originals, self._arrivals(to, horizons.ours))
             now = copies.live(folder, originals, is_writable=True)
             reflagged = [key for key in copied if key in now and now[key] != originals[key].flags]
             unchanged = [key for key in copied if key in now and key not in reflagged]
@@ -158,10 +150,10 @@ class ImapMover:
             moved |= self.finish(folder, reflagged, to)
 
             left = {key: originals[key] for key in copied if key not in (*stayed, *reflagged)}
-            self._give_way(to, new_from, {key: before[key] for key in others if key in before})
-            moved |= self._located(left, to, self._arrivals(to, first_uid))
+            self._give_way(to, horizons.ours, {key: before[key] for key in others if key in before})
+            moved |= self._located(left, to, self._arrivals(to, horizons.rivals))
         except Failed as error:
-            raise _Unsplittable(error) from error
+            raise MoveInDoubt(f"cannot finish moving mail to {to}: {error}") from error
         return bool(stayed or now.keys() - copied)
 
     def _originals(self, folder: str, keys: Sequence[Key]) -> dict[Key, Description]:
@@ -169,23 +161,19 @@ class ImapMover:
         known = self._copies.descriptions(folder, keys)
         live = self._copies.live(folder, keys, is_writable=True)
         if live.keys() - known.keys():
-            raise Refused("the server does not describe a message, so its move cannot be checked")
+            raise Refused(_UNDESCRIBED)
         return {key: known[key]._replace(flags=flags) for key, flags in live.items()}
 
     def _transfer(self, verb: str, originals: Mapping[Key, Description], to: str) -> None:
         uids = uid_set(map(uid_of, originals))
         self._connection.run(f"UID {verb} {uids} {quoted(to)}", is_writing=True)
 
-    def _horizons(self, to: str) -> tuple[int, int]:
-        """Return the UIDs in the target from which a rival's copies may lie, and ours will.
-
-        The first reaches a little way back, but not to before we first saw the folder.
-        """
+    def _horizons(self, to: str) -> _Horizons:
         connection = self._connection
         status = connection.last_status.get(to) or connection.select(to).status
         next_uid = status.next_uid or connection.highest_uid(to) + 1
         first_seen = connection.first_status[to].next_uid or next_uid
-        return max(first_seen, next_uid - _LOOK_BACK), next_uid
+        return _Horizons(rivals=max(first_seen, next_uid - _LOOK_BACK), ours=next_uid)
 
     def _arrivals(self, to: str, first_uid: int) -> dict[Key, Description]:
         """Describe the target's latest copies, less those that our earlier moves made."""
@@ -233,13 +221,32 @@ class ImapMover:
 
     def _give_way(self, to: str, first_uid: int, before: Mapping[str, Status]) -> None:
         """Remove our copy of any message that the owner has filed elsewhere since `before`."""
-        for folder, status in self._connection.statuses(list(before)).items():
+        for folder, status in self._connection.available_statuses(list(before)).items():
             was = before[folder]
             if status.validity == was.validity and status[:3] != was[:3]:
-                first_new = was.next_uid or self._connection.highest_uid(folder) or 1
-                theirs = self._copies.arrivals(folder, first_new)
+                try:
+                    first_new = was.next_uid or self._connection.highest_uid(folder) or 1
+                    theirs = self._copies.arrivals(folder, first_new)
+                except Failed:  # a folder that has no part in the move must not spoil it
+                    continue
                 ours = self._arrivals(to, first_uid) if theirs else {}
                 self._copies.remove_twins(to, self._copies.twins(to, ours, folder, theirs), folder)
+
+
+def _may_blame_one_message(failure: Failed) -> bool:
+    """Say whether to try fewer. After a broken connection that could copy some of them twice."""
+    return isinstance(failure, Refused) and not failure.blames_folder
+
+
+def _copied(originals: Mapping[Key, Description], arrivals: Mapping[Key, Description]) -> list[Key]:
+    """Return the originals that have arrived. Look-alikes count only if all of them have."""
+    made = _by_names(arrivals)
+    return [
+        key
+        for names, own in _by_names(originals).items()
+        if len(made.get(names, ())) >= len(own)
+        for key in own
+    ]
 
 
 def _by_names(copies: Mapping[Key, Description]) -> dict[bytes, list[Key]]:

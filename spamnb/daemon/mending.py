@@ -11,7 +11,7 @@ from spamnb.journal import queries
 from spamnb.journal.events import RETURNED, Before, Event, event_about
 from spamnb.journal.records import Copy, QueuedLesson, Record, State
 from spamnb.labels import INFERRED, SPAM
-from spamnb.mailbox import CannotMove, NoSuchFolder
+from spamnb.mailbox import CannotMove, MoveInDoubt, NoSuchFolder
 from spamnb.mailbox.places import INBOX, JUNK
 from spamnb.model.learn.lessons import Lesson
 from spamnb.model.score.verdict import Judgement
@@ -111,7 +111,12 @@ class Mender:
         room = math.inf if context.is_last_round else MOST_IN_A_ROUND
         while owed and room:
             key = next(iter(owed))
-            room -= self._try(key, owed.pop(key), context)
+            try:
+                room -= self._try(key, owed.pop(key), context)
+            except MoveInDoubt:  # the next round finishes it, but must not begin it again
+                with self._journal.transaction():
+                    self._save(owed=owed)
+                raise
             self._account.heartbeat()
         with self._journal.transaction():
             self._save(owed=owed)

@@ -129,7 +129,8 @@ def finish(
         _note_unfinished(journal, unfinished, None)
         if moved:
             record = journal.records([identity])[identity]
-            journal.save([record.entering(State.MOVING_BY_COMMAND, time.time())])
+            intent = record.entering(State.MOVING_BY_COMMAND, time.time())
+            journal.save([intent._replace(pinned=True)])
             journal.follow_move(folder, moved, to)
             _end_move(journal, identity, to)
 

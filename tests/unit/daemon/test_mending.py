@@ -1,7 +1,7 @@
 """One rescue mends its kind, and the figures count each message where it ended."""
 
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from unittest import mock
 
 import pytest
@@ -10,7 +10,7 @@ from world import Killed, World
 
 from spamnb.daemon import mending
 from spamnb.journal import queries
-from spamnb.mailbox import CannotMove, Flag
+from spamnb.mailbox import CannotMove, Flag, MoveInDoubt
 
 SHOP = [mail("news@shop.example", number=number) for number in (500, 501)]
 
@@ -160,6 +160,24 @@ def test_a_return_that_was_killed_after_its_move_is_in_the_history_once(world):
         world.start()
         assert world.where(other) == ["INBOX"] and actions(world)["returned"] == 1
     assert world.lesson(other) is None
+
+
+def test_a_return_that_always_breaks_off_holds_up_no_other(world):
+    rescued, breaking, other = twins(3)
+    for raw in (rescued, breaking, other):
+        deliver(world, raw)
+    move = world.box.move
+
+    def move_or_break(folder, keys, to):
+        if world.box.mail[folder][keys[0]].raw == breaking:
+            raise MoveInDoubt("cut")
+        return move(folder, keys, to)
+
+    with mock.patch.object(world.box, "move", move_or_break):
+        with suppress(MoveInDoubt):
+            drag(world, [rescued], "INBOX")
+        world.pass_time(30)
+    assert (world.where(breaking), world.where(other)) == (["Junk"], ["INBOX"])
 
 
 def test_a_refused_return_holds_up_no_other_and_can_come_with_the_next_rescue(world):

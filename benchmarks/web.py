@@ -5,6 +5,7 @@ usage: web.py CORPUS    a folder with an `index`
 
 import re
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import time
@@ -47,7 +48,7 @@ def multiply(journal):
 def main(messages, work):
     command = (SPAMNB, "--db", trained(work, messages[::2]))
     root = maildir(work / "Maildir", [raw for _, raw in messages[1::2]], "new")
-    run(*command, "watch", root, "--once")
+    subprocess.run([*command, "watch", root, "--once"], capture_output=True, check=True)
     multiply(path_for(str(work / "model.db"), str(root.resolve())))
     with running(*command, "web", "--listen", "127.0.0.1:0", log=(log := work / "log")):
         wait_for(lambda: b"token=" in log.read_bytes())

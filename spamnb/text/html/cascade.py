@@ -32,7 +32,9 @@ def remove_hidden(tree: LexborHTMLParser, sheet: str, size: int) -> Hidden:
     """
     if not tree.body:
         return Hidden()
-    texts = [node for node in tree.body.traverse(True, skip_empty=True) if node.is_text_node]
+    nodes = tree.body.traverse(True, skip_empty=True)
+    # Layouts are full of no-break spaces, and it makes no difference whether those are seen.
+    texts = [x for x in nodes if x.is_text_node and not (x.text_content or "").isspace()]
     try:
         page = _StyledPage(tree, sheet, size)
         are_hidden = [page.style_of(node).hides_text() for node in texts]

@@ -39,8 +39,11 @@ def rules(sheet: str, classes: Container[str]) -> list[StyleRule]:
     One that may not apply can only show text.
     """
     found = []
-    for listed, declared, applies in _blocks(sheet):
-        for selector in filter(None, map(selectors.parsed, selectors.split(listed, classes))):
+    for listed, inside, applies in _blocks(sheet):
+        used = list(selectors.split(listed, classes))
+        if not (used and any(declared := css.block(inside))):
+            continue
+        for selector in filter(None, map(selectors.parsed, used)):
             is_sure = selector.is_exact and applies == _Applies.ALWAYS
             rule = StyleRule(selector, declared if is_sure else css.only_showing(declared))
             if any(rule.declared):
@@ -49,7 +52,7 @@ def rules(sheet: str, classes: Container[str]) -> list[StyleRule]:
 
 
 @memo(1 << 20)
-def _blocks(sheet: str) -> list[tuple[str, css.Block, _Applies]]:
+def _blocks(sheet: str) -> list[tuple[str, str, _Applies]]:
     """List the selectors and declarations of each rule that may apply, and how surely it does."""
     sheet = css.COMMENT.sub("", sheet).replace("<!--", "").replace("-->", "")
     opened: list[tuple[str, _Applies]] = []  # what precedes each open brace, and if that applies
@@ -62,9 +65,8 @@ def _blocks(sheet: str) -> list[tuple[str, css.Block, _Applies]]:
             inside = max(inside, _within(prelude))
         elif opened:
             prelude, inside = opened.pop()
-            is_wanted = inside != _Applies.NEVER and not prelude.startswith("@")
-            if is_wanted and any(declared := css.block(text)):
-                found.append((prelude, declared, inside))
+            if inside != _Applies.NEVER and not prelude.startswith("@"):
+                found.append((prelude, text, inside))
     return found
 
 

@@ -57,7 +57,7 @@ def _blocks(sheet: str) -> list[tuple[str, str, _Applies]]:
     sheet = css.COMMENT.sub("", sheet).replace("<!--", "").replace("-->", "")
     opened: list[tuple[str, _Applies]] = []  # what precedes each open brace, and if that applies
     inside = _Applies.ALWAYS
-    found = []
+    found: list[tuple[str, str, _Applies]] = []
     for text, brace in _PIECE.findall(sheet):
         if brace == "{":
             prelude = text.rpartition(";")[2].strip()

@@ -15,6 +15,7 @@ from proxy import Proxy
 from samples import fill
 from synthetic import message
 from warm import Warm
+from world import World
 
 from spamnb.model.model import Model
 
@@ -73,6 +74,12 @@ def db(home, trained_once):
     path = home / ".local/share/spamnb/model.db"
     path.parent.mkdir(parents=True)
     return shutil.copy(trained_once, path)
+
+
+@pytest.fixture
+def world(trained_once, home):
+    with closing(World(trained_once, home)) as made:
+        yield made
 
 
 @pytest.fixture

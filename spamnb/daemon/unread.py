@@ -14,10 +14,12 @@ _MOST_AT_ONCE = 1000
 
 def queue_piled_up(journal: Journal, context: Context) -> None:
     """Queue a lesson, once, for each message that has lain untouched for the grace period."""
+    if not context.infers:
+        return
     until = context.now - context.grace_seconds
     with journal.reading():
         since = float(journal.get(_OFFERED_UNTIL) or 0)
-    if not context.infers or until < since + _SECONDS_BETWEEN:
+    if until < since + _SECONDS_BETWEEN:
         return
     inboxes = [key for key, place in context.plan.watched.items() if place.role == Role.INBOX]
     with journal.transaction():

@@ -132,5 +132,7 @@ def _by_name(facts: Facts, sender: str) -> Likeness:
 
 def _by_domain(facts: Facts, sender: str) -> Likeness:
     origin = origin_of(sender)
+    if "@" in origin:  # they have no domain of their own
+        return Likeness.NONE
     degrees = [likeness.compare(facts.name, host, origin) for host in _hosts(facts)]
-    return Likeness.NONE if "@" in origin else max(degrees, default=Likeness.NONE)
+    return max(degrees, default=Likeness.NONE)

@@ -2,18 +2,10 @@
 
 import pytest
 from letters import mail
-from world import World
 
 from spamnb.mailbox import Flag
 
 FIRST, SECOND = (mail("Shop <news@shop.example>", "ham", number) for number in (500, 501))
-
-
-@pytest.fixture
-def world(trained_once, home):
-    made = World(trained_once, home)
-    yield made
-    made.close()
 
 
 def trash(world, raw):

@@ -1,24 +1,18 @@
 """One rescue mends its kind, and the figures count each message where it ended."""
 
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from unittest import mock
 
 import pytest
 from letters import mail
-from world import Killed, World
+from world import Killed
 
 from spamnb.daemon import mending
 from spamnb.journal import queries
 from spamnb.mailbox import CannotMove, Flag, MoveInDoubt
 
 SHOP = [mail("news@shop.example", number=number) for number in (500, 501)]
-
-
-@pytest.fixture
-def world(trained_once, tmp_path):
-    with closing(World(trained_once, tmp_path)) as made:
-        yield made
 
 
 def deliver(world, *raws):

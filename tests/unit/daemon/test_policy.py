@@ -6,7 +6,6 @@ import pytest
 from helpers import teach
 from letters import ANN, letter, mail
 from synthetic import message
-from world import World
 
 from spamnb.errors import StoreError
 from spamnb.mailbox import Arrival, Flag, MailboxError
@@ -150,13 +149,6 @@ class Teller:
     def set_clock(self, error):
         self.world.wall += error - self.error
         self.error = error
-
-
-@pytest.fixture
-def world(trained_once, home):
-    made = World(trained_once, home)
-    yield made
-    made.close()
 
 
 def settle(world, is_running):

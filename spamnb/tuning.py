@@ -170,3 +170,13 @@ REFIT_SHARE = 0.1
 # Boosting drags other scores along, so a correction counts as this many further changes.
 # Measured: lived at 0, 76% and 27, with a quarter more ranking errors.
 CORRECTION_CHANGES = 4
+
+# Padding. Measured: without this, over 90% of padded spam that has few headers is called ham. With
+# no part for the lead, three times as much is as with it.
+
+STRONGEST_TOKENS = 10
+LEAD_ALARM = 0.2
+FEWEST_PADDED = 120  # tokens
+# Mail looks padded if its alarm exceeds that of this share of a sample of good mail.
+ALARM_QUANTILE = 0.95
+ALARM_SAMPLE = 1000

@@ -37,6 +37,7 @@ class Summary:
     sign_weights: dict[str, float] = field(default_factory=tuning.SIGN_WEIGHTS.copy)
     has_zones: bool = True  # most bags had zones when it was fitted, so scores may use them
     good_senders: dict[str, int] = field(default_factory=dict)  # how many have shown each sign
+    alarm_limit: float | None = None  # above which mail looks padded: see score/padding.py
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
 

@@ -102,4 +102,5 @@ def fitted_fields(
         "sign_weights": dict(_OLD_SIGN_WEIGHTS),
         "has_zones": False,
         "good_senders": {},
+        "alarm_limit": None,  # their alarm was on another scale
     }

@@ -37,6 +37,7 @@ _FITTED = (
     "sign_weights",
     "has_zones",
     "good_senders",
+    "alarm_limit",
     "may_junk",
     "is_fit_outdated",
 )
@@ -189,6 +190,7 @@ def _summary(header: dict[str, Any], learned: Mapping[str, int], where: str) -> 
     positive = [summary.alpha, summary.slope, *summary.base_rate.values()]
     numbers = [
         *positive,
+        summary.alarm_limit or 0,
         *summary.good_senders.values(),
         *summary.bias.values(),
         *summary.sign_weights.values(),

@@ -10,7 +10,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from spamnb.labels import SPAM
 from spamnb.model.learn import weights
 from spamnb.model.learn.heldout import held_out, naive_without_each
 from spamnb.model.learn.senders import Claim, are_sure, count_good_senders, signs_in_turn
+from spamnb.model.score import padding
 from spamnb.model.spool import Chunk, Spool
 from spamnb.model.summary import Summary
 from spamnb.model.table import LOST, WON, Table
@@ -37,6 +38,7 @@ def fit(table: Table, spool: Spool) -> None:
     """Fit in place. `table` must count just what `spool` has, with no weights or doubts yet."""
     summary = table.summary
     zoned = sum(entry.tokenizer >= FIRST_WITH_ZONES for entry in spool.entries())
+    summary.alarm_limit = None
     summary.has_zones = 2 * zoned >= sum(summary.messages)
     _weigh(table, spool)
     has_scarce_label = min(summary.messages) < tuning.FEWEST_OF_LABEL
@@ -54,7 +56,11 @@ def fit(table: Table, spool: Spool) -> None:
 
 
 def _chunks(table: Table, spool: Spool) -> Iterator[Chunk]:
-    return spool.chunks(max(_CELLS_AT_ONCE // len(table.summary.labels), 1))
+    return spool.chunks(_chunk_size(table))
+
+
+def _chunk_size(table: Table) -> int:
+    return max(_CELLS_AT_ONCE // len(table.summary.labels), 1)
 
 
 def _weigh(table: Table, spool: Spool) -> None:
@@ -122,6 +128,24 @@ def _doubt_and_calibrate(table: Table, spool: Spool) -> None:
     if shown:
         summary.sign_weights = dict(zip(map(str, Sign), fitted.sign_weights.tolist(), strict=True))
     summary.good_senders = count_good_senders(compress(claims, ~is_wrong))
+    if summary.may_junk:
+        summary.alarm_limit = _alarm_limit(table, spool, scores)
+
+
+def _alarm_limit(table: Table, spool: Spool, scores: Floats) -> float:
+    """Return the alarm that few good messages exceed. `scores` has a row for each entry."""
+    spam = table.summary.labels.index(SPAM)
+    pairs = zip(spool.entries(), padding.leads(scores.T, spam).tolist(), strict=True)
+    good = ((e.identity, lead) for e, lead in pairs if e.label != SPAM and not e.doubted)
+    leads = dict(islice(good, tuning.ALARM_SAMPLE))  # in the order of identities, which is random
+    alarms = []
+    for some in sliced(leads, _chunk_size(table)):
+        entries, bags = spool.chunk_of(some)
+        batch = table.batch(bags)
+        token_leads = padding.leads(naive_without_each(table, entries, batch).terms, spam)
+        own_leads = np.array([leads[entry.identity] for entry in entries])
+        alarms += padding.alarms(batch.in_place(), token_leads, own_leads)
+    return sorted(alarms)[int(tuning.ALARM_QUANTILE * len(alarms))] if alarms else 0.0
 
 
 def _matrix(shown: list[Signs]) -> Floats:

@@ -11,9 +11,10 @@ from spamnb.bayes import Batch, Floats, margin, softmax, textbook
 from spamnb.config import Scoring
 from spamnb.errors import ConfigError
 from spamnb.labels import SPAM
+from spamnb.model.score import padding
 from spamnb.model.score.verdict import Opinion
 from spamnb.model.summary import Summary
-from spamnb.model.table import MESSAGES, OCCURRENCES, Table
+from spamnb.model.table import CORRECTIONS, MESSAGES, OCCURRENCES, Table
 from spamnb.senders.signs import FLAGS, Signs
 from spamnb.text.bag import Bag, is_form
 
@@ -57,10 +58,15 @@ class Scorer(ABC):
             return [Opinion(self.is_ready, self.learned)] * len(bags)
         batch = self.table.zoned_batch(bags)
         known_words = batch.sums((self._known * ~is_form(self.table.keys))[None]).ravel().tolist()
-        return self.opinions_from(self._scores(batch, bags), signs, known_words)
+        scores = self._scores(batch, bags)
+        return self.opinions_from(scores, signs, known_words, self._are_padded(batch, scores))
 
     def opinions_from(
-        self, scores: Floats, signs: Sequence[Signs], known_words: Sequence[float] = ()
+        self,
+        scores: Floats,
+        signs: Sequence[Signs],
+        known_words: Sequence[float] = (),
+        are_padded: Sequence[bool] = (),
     ) -> list[Opinion]:
         """Add the signs to rows of the words' scores, and calibrate them."""
         shifts = [sum(self.sign_shares(own).values()) for own in signs] or [0.0] * len(scores)
@@ -78,6 +84,7 @@ class Scorer(ABC):
                 probability=chances[label],
                 score=own_scores[label] - own_scores[rival],
                 has_known_words=not known_words or known_words[number] > 0,
+                is_padded=bool(are_padded) and are_padded[number],
                 untaught_signs=self._untaught_signs,
                 by_signs=self._slope * shifts[number],
             )
@@ -122,6 +129,10 @@ class Scorer(ABC):
     @abstractmethod
     def _terms(self, bag: Bag) -> tuple[Floats, dict[str, Floats]]:
         """Return what each token adds to each label's score, and what fixed terms add."""
+
+    def _are_padded(self, batch: Batch, scores: Floats) -> list[bool]:
+        """Say of each message whether it looks padded, if this kind of model can tell."""
+        return []
 
     @cached_property
     def _known(self) -> Floats:
@@ -185,6 +196,17 @@ class MarginScorer(Scorer):
 
     def _terms(self, bag: Bag) -> tuple[Floats, dict[str, Floats]]:
         return self._evidence.shares(self.table.emphasis([bag])), {}
+
+    def _are_padded(self, batch: Batch, scores: Floats) -> list[bool]:
+        limit = self.table.summary.alarm_limit
+        if self._spam is None or limit is None:
+            return []
+        corrections = self.table.counts[CORRECTIONS, self.table.rows()]
+        # No token of a message that a person corrected to a good label may hold it back.
+        may_alarm = corrections.sum(axis=0) == corrections[self._spam]
+        token_leads = padding.leads(self._evidence.naive, self._spam) * may_alarm
+        alarms = padding.alarms(batch, token_leads, padding.leads(scores.T, self._spam))
+        return [alarm > limit for alarm in alarms]
 
 
 class TextbookScorer(Scorer):

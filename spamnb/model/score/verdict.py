@@ -30,6 +30,7 @@ class Reason(StrEnum):
     FEW_NOTICES = "few-notices"
     SPAM_CUTOFF = "spam-cutoff"
     BETWEEN_CUTOFFS = "between-cutoffs"
+    PADDING = "padding"
     LABEL_CUTOFF = "label-cutoff"
     BEST_LABEL = "best-label"
 
@@ -61,6 +62,7 @@ class Opinion(NamedTuple):
     probability: float = 0.5  # of spam if there is such a label, else of the best label
     score: float = 0.0  # that label's lead over the best other, before calibration
     has_known_words: bool = True
+    is_padded: bool = False  # its words look good only on average
     untaught_signs: frozenset[str] = frozenset()  # which too little good mail has shown
     parts: tuple[ModelShare, ...] = ()  # if there is a site model
     by_signs: float = 0.0  # what they added to the log odds of spam
@@ -244,6 +246,12 @@ RULES = (
         lambda e: e.words.spam_chance >= e.settings.ham_cutoff,
         UNSURE,
         "the probability of spam lies between ham_cutoff and spam_cutoff",
+    ),
+    Rule(
+        Reason.PADDING,
+        lambda e: e.words.is_padded and Sign.FAMILIAR not in e.sender.signs,
+        UNSURE,
+        "it is not called ham because its strongest spam words are rare in good mail",
     ),
     Rule(
         Reason.LABEL_CUTOFF,

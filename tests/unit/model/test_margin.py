@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from helpers import teach
+from helpers import documents, teach
 from overlapping import WORDS, mails, share, trained
 from synthetic import message
 
@@ -128,3 +128,13 @@ def test_the_cutoff_and_the_prior_set_the_caution(db):
 def test_the_margin_alpha_changes_only_through_a_refit(db):
     with pytest.raises(SpamnbError, match="refit --alpha"):
         Classifier(db, alpha=2).classify(message("ham", 0))
+
+
+def test_padding_with_good_words_does_not_make_spam_ham():
+    model = trained(length=150)
+    good = " ".join(word for rank, word in enumerate(WORDS) if rank % 20 in (0, 2))[:1200].encode()
+    padded = [raw + b" " + good for raw in mails("spam", 100, 5000, 150)]
+    judgements = model.judge(documents(padded))
+    assert np.mean([j.probability < 0.3 for j in judgements]) > 0.5  # the score alone is fooled
+    assert np.mean([j.verdict == "ham" for j in judgements]) <= 0.15
+    assert share(model, mails("ham", 200, 5000, 150), "ham") > 0.9

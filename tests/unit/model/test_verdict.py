@@ -20,6 +20,7 @@ def chances(bills, spam):
 LADDER = [
     (chances(0.9, 0.01), "bills", "best-label"),
     (chances(0.7, 0.01), "ham", "label-cutoff"),
+    ({"is_padded": True}, "unsure", "padding"),
     (chances(0, 0.3), "unsure", "between-cutoffs"),
     (chances(0, 0.95), "spam", "spam-cutoff"),
     (
@@ -62,3 +63,8 @@ def test_a_young_model_names_a_texts_best_label():
 def test_the_manual_lists_every_reason():
     page = (ROOT / "docs/model.md").read_text().partition("## Labels")[0]
     assert set(re.findall(r"^\| `([\w-]+)` \|", page, re.M)) == {rule.reason for rule in RULES}
+
+
+def test_a_familiar_senders_mail_is_not_held_back_as_padded():
+    facts = chances(0, 0.01) | {"is_padded": True, "signs": (Sign.FAMILIAR,)}
+    assert decide(evidence_of(facts)).verdict == "ham"

@@ -97,7 +97,7 @@ def train(pattern: str) -> None:
             complain("no site model was taught", "give --site-db for one")
             return
         with Model(config.scoring.site_db) as model:
-            taken = site.start(model, _users(), most=config.max_messages).taken
+            taken = site.start(model, everyone, most=config.max_messages)
             click.echo(f"the site model: {taken[HAM]} ham, {taken[SPAM]} spam")
             if needs := model.shortfall():
                 complain("the site model is not ready", f"it needs {needs}")

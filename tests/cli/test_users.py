@@ -51,6 +51,20 @@ def test_one_command_teaches_each_user_and_the_site_and_touches_no_mail(home):
     assert learned("--db", "site.db") == {"ham": 111, "spam": 27}
 
 
+def test_training_again_leaves_corrections_to_the_rebuild_and_its_cap(home):
+    fill(Mailbox("mail/ann"), "ham", range(5), "")
+    run("users", "train", "mail/%u", *SITE)
+    correct("bo", "spam", range(30))
+    correct("bo", "spam", [0], kind="ham")  # which is in Ann's inbox
+    run("users", "train", "mail/%u", *SITE)
+    assert learned("--db", "site.db") == {"ham": 4}
+    assert rebuilt("site.db").taken == {"spam": 10}
+    run("users", "train", "mail/%u", *SITE)
+    assert learned("--db", "site.db") == {"ham": 4, "spam": 10}
+    shutil.rmtree("users/bo")
+    assert rebuilt("site.db").withdrawn == 10
+
+
 def test_a_bad_pattern_gets_its_cure_and_a_bad_mailbox_stops_no_other(home):
     fill(Mailbox("mail/bo"), "ham", range(3), "")
     Path("mail/a folder").mkdir()

@@ -98,6 +98,12 @@ class Users:
         except OSError as error:
             raise ConfigError(f"cannot list the users ({error}); check --users") from error
 
+    def required_names(self) -> list[str]:
+        """List the users, or raise if there are none, as when a disk is not mounted."""
+        if not (names := self.names()):
+            raise ConfigError("no user has a model there, so nothing was done; check --users")
+        return names
+
     def _may_have_model(self, name: str) -> bool:
         """Look for a model. An unreadable folder counts, or its user would get a second one."""
         if len(name) > MAX_NAME_CHARS:

@@ -26,7 +26,9 @@ def by_user(pattern: str, on_failure: Callable[[str, InputError], None]) -> list
     for path in _folders_that_fit(pattern, on_failure):
         if match := _shape(pattern).fullmatch(path):
             parts = dict(zip(fields, match.groups(), strict=True))
-            name = parts.get("u") or "@".join(parts[key] for key in "nd" if key in parts)
+            name = parts.get("u") or parts["n"]
+            if "d" in parts and "@" not in name:  # or namesakes in two domains would be one user
+                name += "@" + parts["d"]
             found.append((name, path))
     if not found:
         raise ConfigError(f"no folder that you may read fits {pattern}; give a pattern {_EXAMPLES}")

@@ -65,6 +65,14 @@ def test_training_again_leaves_corrections_to_the_rebuild_and_its_cap(home):
     assert rebuilt("site.db").withdrawn == 10
 
 
+@pytest.mark.parametrize("field", ["%u", "%n"])
+def test_a_name_has_its_domain_once_however_the_folders_spell_it(home, field):
+    for folder in ("a.example/ann", "b.example/ann", "b.example/bo@b.example"):
+        Path("mail", folder).mkdir(parents=True)
+    found = maildirs.by_user(f"mail/%d/{field}", pytest.fail)
+    assert [name for name, _ in found] == ["ann@a.example", "ann@b.example", "bo@b.example"]
+
+
 def test_a_bad_pattern_gets_its_cure_and_a_bad_mailbox_stops_no_other(home):
     fill(Mailbox("mail/bo"), "ham", range(3), "")
     Path("mail/a folder").mkdir()

@@ -75,6 +75,9 @@ def train(pattern: str) -> None:
 
     config = settings()
     everyone = _users()
+    if config.scoring.site_db:
+        with Model(config.scoring.site_db) as model:
+            model.summary()  # fails now if it is no model, and not after hours of users' mail
     alone = config.scoring._replace(site_db=None)
     start_logging(only_warnings=True)
     has_learned = False

@@ -73,6 +73,13 @@ def test_a_name_has_its_domain_once_however_the_folders_spell_it(home, field):
     assert [name for name, _ in found] == ["ann@a.example", "ann@b.example", "bo@b.example"]
 
 
+def test_a_site_model_that_is_none_is_refused_before_any_mail_is_read(home):
+    fill(Mailbox("mail/bo"), "ham", range(3), "")
+    Path("site.db").write_text("an export, perhaps\n" * 99)
+    assert "site.db is damaged" in run("users", "train", "mail/%u", *SITE, status=1).err
+    assert not Path("users").exists()
+
+
 def test_a_bad_pattern_gets_its_cure_and_a_bad_mailbox_stops_no_other(home):
     fill(Mailbox("mail/bo"), "ham", range(3), "")
     Path("mail/a folder").mkdir()

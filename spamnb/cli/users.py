@@ -111,8 +111,10 @@ def train(pattern: str) -> None:
 @model_options
 def export() -> None:
     """Write every user's model to standard output, as JSON Lines."""
+    everyone = _users()
+    everyone.required_names()  # or an empty backup would pass for a good one
     with _reporting_failures() as on_failure:
-        for line in backup.export(_users(), on_failure):
+        for line in backup.export(everyone, on_failure):
             print(line)
 
 

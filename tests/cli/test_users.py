@@ -131,6 +131,12 @@ def test_a_backup_that_is_cut_or_foreign_changes_nothing(backup):
     assert not Path("new").exists()
 
 
+def test_a_backup_of_nobody_fails(home):
+    Path("unmounted").mkdir()
+    done = run("users", "export", "--users=unmounted", status=1)
+    assert not done.out and "check --users" in done.err
+
+
 def test_a_name_in_a_backup_is_never_a_path(backup):
     run("users", "import", "--users", "new", stdin=backup.replace(b"ann@home.example", b"../out"))
     assert not Path("out").exists() and entry(message("spam", 1), "new/%2E.%2Fout/model.db")

@@ -309,7 +309,10 @@ def _server_id(value: Any) -> str:
 def _domains(value: Any) -> tuple[str, ...]:
     """Check domains, given as a list or with commas between them."""
     names = value.split(",") if isinstance(value, str) else value
-    return tuple(_server_id(name.strip().removeprefix("@")) for name in names)
+    names = [name.strip().removeprefix("@") for name in names]
+    if any(name.startswith(("*", ".")) for name in names):  # no subdomain would match
+        raise ValueError
+    return tuple(map(_server_id, names))
 
 
 def _folders(table: Any) -> dict[str, list[str]]:
@@ -354,7 +357,7 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "db": (_text, "a path or a Redis URL"),
     "site_db": (_text, "a path or a Redis URL"),
     "users": (_text, "a folder or a Redis URL"),
-    "user_domains": (_domains, 'domains, such as ["example.org"]'),
+    "user_domains": (_domains, 'domains, each written in full, such as ["example.org"]'),
     "model": (_only_if(MODELS.__contains__), "margin, multinomial or bernoulli"),
     "alpha": (_number(0), "a number above 0"),
     "prior": (_prior, "the share of spam, such as 0.3, or shares by label that total 1 at most"),

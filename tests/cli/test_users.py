@@ -148,6 +148,12 @@ def test_the_list_says_when_one_user_has_two_models(backup):
     assert "ann: is one user with ann@home.example" in said
 
 
+@pytest.mark.parametrize("domains", ["*.home.example", "b.example, .home.example"])
+def test_a_wildcard_among_the_domains_is_refused(home, domains):
+    said = run("users", "--users=.", "--user-domains", domains, status=1).err
+    assert "each written in full" in said
+
+
 def test_review_and_the_digest_do_not_claim_to_know_what_serve_did(backup):
     db = "--db", "users/ann@home.example/model.db"
     for said in (run("digest", *db).out, run("review", *db).err):

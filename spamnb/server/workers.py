@@ -1,5 +1,6 @@
 """A worker, which is one process, as the server sees it: a queue of jobs, sent in batches."""
 
+import logging
 import queue
 import threading
 from concurrent.futures import Future
@@ -13,6 +14,8 @@ _IDLE_SECONDS = 1  # after which no model is held open, so that its file may be 
 _STUCK_SECONDS = 60
 
 _Queued = tuple[Job, Future[object]]
+
+log = logging.getLogger("spamnb")
 
 
 class WorkerDied(SpamnbError):
@@ -100,6 +103,8 @@ class WorkerQueue:
             return None
         report: Report | None = self._process.ask(Assignment(self._settings, batch), _STUCK_SECONDS)
         if not report:
+            if not self._is_stopping:
+                log.warning("a worker died or was stuck; another takes its place")
             self._process.end()
             self._process = None
         self.open_models = report.open_models if report else 0

@@ -165,6 +165,7 @@ def test_workers_that_die_while_idle_fail_no_request(site, home):
             os.kill(pid, signal.SIGKILL)
         assert server.http("POST", "/v1/explain?user=ann", SPAM).json["verdict"] == "spam"
         assert server.verdict(SPAM, "ann") == "spam"
+    assert server.log.count("a worker died") == 2
 
 
 def test_a_flood_of_lessons_for_a_busy_model_stops_nobody_and_each_is_answered(site, home):

@@ -1,5 +1,6 @@
 """The command that signs in by OAuth, `login`, and the steps of it that `setup` shares."""
 
+import shlex
 from contextlib import closing
 
 import click
@@ -38,7 +39,7 @@ def login(name: str | None) -> None:
     if not account.oauth:
         raise ConfigError(
             f"{account.name} does not use OAuth; change its password, or give it a --client-id, "
-            f"with: spamnb setup {account.name}"
+            f"with: spamnb setup {shlex.quote(account.name)}"
         )
     new = sign_in(account)
     with closing(open_mailbox(account)) as mailbox:  # before tokens that may work are replaced

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from email.utils import parseaddr
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,14 +52,16 @@ class _Trial(NamedTuple):
 @click.command("setup")
 @click.argument("address", required=False, type=PATH)
 @click.option("--server", metavar="HOST[:PORT]", help="The IMAP server [known, or looked up].")
-@click.option("--user", metavar="NAME", help="The name to log in with [by the provider].")
+@click.option(
+    "--user", type=str.strip, metavar="NAME", help="The name to log in with [by the provider]."
+)
 @click.option("--password-command", metavar="COMMAND", help="Prints the password.")
 @click.option("--password-file", type=PATH, metavar="FILE", help="Holds the password.")
 @click.option("--token-command", metavar="COMMAND", help="Prints an OAuth access token.")
 @click.option("--client-id", metavar="ID", help="Your app's, to sign in to Microsoft by OAuth.")
 @click.option("--ca-file", type=PATH, metavar="FILE", help="Certificates to trust [the system's].")
 @click.option("--authserv-id", metavar="ID", help="Whose Authentication-Results to believe.")
-@click.option("--name", metavar="NAME", help="The account's name in the config.")
+@click.option("--name", type=str.strip, metavar="NAME", help="The account's name in the config.")
 @click.option("--preview/--no-preview", default=True, help="Show a dry run first [on].")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, as without a terminal.")
 @click.option("--unit/--no-unit", default=None, help="Install the service [ask, else no].")
@@ -169,7 +170,6 @@ def _account_at(
         return account_named(address, present)
     if os.path.isdir(_absolute(address)) or not ("@" in address or server):
         return account_named(_absolute(address), present)
-    address = parseaddr(address)[1] or address
     return account_named(
         finding.url_of(address, server, user, present.accounts, asks=asks), present
     )

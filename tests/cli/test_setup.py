@@ -2,6 +2,7 @@
 
 import tomllib
 
+import click
 import pytest
 from helpers import configure, folder_of, run
 from synthetic import message
@@ -160,3 +161,35 @@ def test_a_mailbox_is_not_added_twice(url):
     assert path.read_text() == text
     configure(f'{text}[[accounts]]\nname = "other"\nurl = "{url}"')
     assert "needs a password" in run("setup", "other", status=1).err  # by hand, both may stand
+
+
+@pytest.mark.parametrize(
+    "typed", ["Al <al@web.de>", "mailto:al@web.de", "al@web.de.", "al@web.de,"]
+)
+def test_an_address_is_taken_out_of_what_was_pasted(typed):
+    assert finding.url_of(typed, None, None, [], asks=False) == "imaps://al@imap.web.de"
+
+
+@pytest.mark.parametrize("typed", ["al@", "@home.example", "al@home,example"])
+def test_a_mistyped_address_is_named(typed):
+    assert f"{typed} is no mail address" in run("setup", typed, status=2).err
+
+
+@pytest.mark.parametrize("server", ["localhost 993", "localhost:99999", "localhost:1:2"])
+def test_a_mistyped_server_is_told_the_options_own_form(server):
+    assert "HOST:PORT" in run("setup", "al@localhost", "--server", server, status=1).err
+
+
+def test_an_address_that_is_set_up_keeps_its_server():
+    one, two = (Config("", url=f"imap://al@firm.example@{host}:7") for host in ("[::1]", "b"))
+    assert finding.url_of("al@firm.example", None, None, [one], asks=False) == one.url
+    with pytest.raises(click.UsageError, match="--server"):
+        finding.url_of("al@firm.example", None, None, [one, two], asks=False)
+
+
+def test_spaces_around_a_name_or_a_user_are_dropped(home, box):
+    run("setup", box.root, "--no-preview", "--name", " my work ")
+    assert accounts(home)[0]["name"] == "my work"
+    assert "spamnb setup 'my work'" in run("login", "my work", status=1).err
+    refused = run("setup", "al@localhost", "--server", "localhost", "--user", " al\r", status=1)
+    assert "imaps://al@localhost needs a password" in refused.err

@@ -118,6 +118,15 @@ def test_a_look_up_is_announced_and_its_guess_must_be_confirmed(records, guess):
     assert set(asked) == {"firm.example"} and screen.startswith("Looking up") and "guess" in screen
 
 
+@pytest.mark.parametrize("answers", [["y"], [" Yes "], ["No", "a b", ""]])
+def test_a_yes_a_no_or_a_slip_is_not_taken_for_the_server(answers, monkeypatch):
+    monkeypatch.delenv("SPAMNB_PASSWORD", raising=False)
+    dialogue = [("IMAP server [", answer) for answer in answers]
+    dialogue += [("User name", "al"), ("Password for imaps://al@imap.firm.example: ", GIVE_UP)]
+    screen, _ = converse(["setup", "al@firm.example"], dialogue, status=1)
+    assert screen.count("HOST:PORT") == len(answers) - 1
+
+
 @pytest.mark.parametrize(
     ("address", "server", "question", "option"),
     [

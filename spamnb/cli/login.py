@@ -9,6 +9,7 @@ from spamnb.cli.options import given_settings, model_options, settings
 from spamnb.config import Config
 from spamnb.errors import ConfigError, printable
 from spamnb.journal import health
+from spamnb.mailbox import Unreachable
 from spamnb.mailbox.accounts import account_named, mailbox_name, open_mailbox
 from spamnb.mailbox.imap import oauth, secret, tokens
 from spamnb.model.model import Model
@@ -42,8 +43,13 @@ def login(name: str | None) -> None:
             f"with: spamnb setup {shlex.quote(account.name)}"
         )
     new = sign_in(account)
-    with closing(open_mailbox(account)) as mailbox:  # before tokens that may work are replaced
-        mailbox.folders()
+    try:
+        with closing(open_mailbox(account)) as mailbox:  # before tokens that may work are replaced
+            mailbox.folders()
+    except Unreachable as error:
+        raise Unreachable(
+            f"the sign-in could not be tested and was not kept, so run this again later: {error}"
+        ) from error
     tokens.save(account, new)
     click.echo(printable(f"Signed in to {account.name}."))
     tell_daemon(account)

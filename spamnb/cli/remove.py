@@ -195,5 +195,6 @@ def _refuse_while_watched(erased: list[Path]) -> None:
     """Raise if a daemon would carry on with the files, or make them again."""
     for path in erased:
         if path.suffix == ".health" and health.read_file(str(path)).state != health.STOPPED:
-            stop = managers.of_this_system().stop_command
-            raise SpamnbError(f"spamnb watch is running; stop it first, as with: {stop}")
+            manager = managers.of_this_system()
+            how = f", as with: {manager.stop_command}" if manager.is_ours() else ""
+            raise SpamnbError(f"spamnb watch is running; stop it first{how}")

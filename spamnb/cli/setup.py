@@ -28,7 +28,7 @@ from spamnb.mailbox.places import INBOX
 from spamnb.model.model import Model
 from spamnb.senders import authresults
 from spamnb.senders.facts import facts_of
-from spamnb.service import managers, setup
+from spamnb.service import managers, setup, systemd
 from spamnb.service.log import start_logging
 from spamnb.text.fields import fields_of
 from spamnb.text.tokenizer import Outline
@@ -395,6 +395,9 @@ def _offer_service(
 
     `own_path` is the config's, if the owner named it.
     """
+    if os.environ.get(systemd.SUPERVISED) and not (unit or start):
+        click.echo("To begin sorting, start the container, or whatever else runs spamnb watch.")
+        return
     manager = managers.of_this_system()
     if asks and unit is None and not start:
         unit = click.confirm(f"Install it as a {manager.noun}?", default=True)

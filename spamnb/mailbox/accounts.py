@@ -73,9 +73,10 @@ def open_mailbox(account: Config, heartbeat: Callable[[], None] = lambda: None) 
     if not os.path.exists(account.maildir):
         names = [each.name for each in account.accounts]
         if "@" in account.name and account.name not in names:
+            listed = f"use an account's name ({', '.join(names)}), " if names else ""
             raise ConfigError(
-                "there is no such Maildir; for mail on a server, write imaps://USER@HOST, "
-                "or run: spamnb setup"
+                f"there is no such Maildir; for mail on a server, {listed}"
+                "write imaps://USER@HOST, or run: spamnb setup"
             )
         if names and account.name not in names:
             raise ConfigError(

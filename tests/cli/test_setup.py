@@ -193,3 +193,8 @@ def test_spaces_around_a_name_or_a_user_are_dropped(home, box):
     assert "spamnb setup 'my work'" in run("login", "my work", status=1).err
     refused = run("setup", "al@localhost", "--server", "localhost", "--user", " al\r", status=1)
     assert "imaps://al@localhost needs a password" in refused.err
+
+
+def test_watch_answers_a_mail_address_with_the_accounts_names():
+    configure('[[accounts]]\nname = "work"\nurl = "imaps://al@firm.example@localhost:1"')
+    assert "name (work)" in run("watch", "al@firm.example", "--once", status=1).err

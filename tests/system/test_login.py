@@ -77,6 +77,13 @@ def test_a_sign_in_as_someone_else_replaces_nothing(servers, home):
     assert token_file(home).read_bytes() == before
 
 
+def test_a_sign_in_that_cannot_be_tested_says_that_it_was_not_kept(servers, home):
+    _, _, proxy = servers
+    proxy.on_command = lambda link, line: link.cut() or b""
+    assert "was not kept" in run("login", status=1).err
+    assert not list(home.rglob("tokens/*.json"))
+
+
 def test_a_sign_in_that_fails_says_what_to_do(servers, monkeypatch):
     identity, _, _ = servers
     for error, cure in [

@@ -39,8 +39,9 @@ def test_a_monitor_hears_of_each_account_that_is_not_being_sorted(boxes, home, s
     configure(ACCOUNTS)
     start("watch", "home")
     assert "work is not being watched" in check() and "OK" in check("--account", "home")
-    assert "stop it first" in run("remove", "home", "-y", status=1).err
-    assert "stop it first" in run("remove", "--everything", "-y", status=1).err
+    assert run("remove", "home", "-y", status=1).err.endswith("stop it first\n")
+    run("unit", "--install")
+    assert "systemctl --user stop" in run("remove", "--everything", "-y", status=1).err
 
     (home / "work.db").write_bytes(b"damaged" * 999)
     boxes[1].put(SPAM)
@@ -104,7 +105,8 @@ def test_the_containers_commands_set_up_sort_and_report(db, remote, home, start,
         return subprocess.run(json.loads(said["HEALTHCHECK"].partition("CMD")[2])).returncode
 
     (secret := home / "password").write_text(PASSWORD)
-    run("setup", proxy.url, "--password-file", secret, "--no-unit", "--no-preview")
+    advice = run("setup", proxy.url, "--password-file", secret, "--no-preview").out
+    assert "start the container" in advice and "spamnb unit" not in advice
     secret.write_text("outdated")
     command = json.loads(said["ENTRYPOINT"]) + json.loads(said["CMD"])
     daemon = start(command=command, until="refused the login")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from spamnb.labels import UNSURE
 from spamnb.mailbox import Arrival, Flag, Key
-from spamnb.mailbox.places import Place
+from spamnb.mailbox.places import JUNK, Place
 from spamnb.mailbox.roles import Role
 from spamnb.model.learn.lessons import Lesson
 
@@ -126,8 +126,12 @@ class Record(NamedTuple):
         return UNSURE if self.verdict == UNREADY else self.verdict or ""
 
     def noting_unread(self, copies: list[Copy]) -> "Record":
-        """If we marked it as read and it is unread again, let the next reading be its owner's."""
-        if self.is_marked_read and copies and not any(Flag.SEEN in copy.flags for copy in copies):
+        """Once mail that we marked as read is unread outside Junk, its next reading is its owner's.
+
+        In Junk, a command may have recorded its marking and be about to set the flag.
+        """
+        is_unread = all(Flag.SEEN not in copy.flags and copy.place != JUNK for copy in copies)
+        if self.is_marked_read and copies and is_unread:
             return self._replace(is_marked_read=False)
         return self
 

@@ -6,6 +6,8 @@ from world import World
 
 from spamnb.config import Scoring
 from spamnb.mailbox import Flag, MailboxError
+from spamnb.reading.message import identity_of
+from spamnb.review.moving import redo_our_reading
 
 SPAM, HAM = message("spam", 500), message("ham", 500)
 
@@ -98,3 +100,26 @@ def test_unsure_mail_gets_the_keyword_and_stays_unread(trained_once, home):
         assert flags(world, HAM) == [("INBOX", Flag.UNSURE)]
     finally:
         world.close()
+
+
+def test_a_look_just_before_undo_marks_mail_again_does_not_make_that_the_owners_reading(
+    world, monkeypatch
+):
+    world.put(SPAM)
+    world.step()
+    unread(world, SPAM)  # as it is when `undo` has just put it back
+    world.step()
+    set_flag = world.box.set_flag
+
+    def look_and_set_flag(*arguments):
+        world.flag(SPAM, Flag.NOT_JUNK)  # any change has the daemon decide on it again
+        world.step()
+        set_flag(*arguments)
+
+    monkeypatch.setattr(world.box, "set_flag", look_and_set_flag)
+    redo_our_reading(world.box, world.journal, identity_of(SPAM))
+    world.step()
+    with world.journal.reading():
+        [record] = world.journal.records([identity_of(SPAM)]).values()
+    [(folder, now)] = flags(world, SPAM)
+    assert folder == "Junk" and Flag.SEEN in now and record.is_marked_read

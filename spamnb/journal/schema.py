@@ -73,7 +73,8 @@ IN_JUNK = (
     " AND NOT (pinned AND taught IS NOT NULL)"
 )
 LEFT_UNSURE = (
-    f"gone IS NULL AND verdict IN ('unsure', '{UNREADY}') AND taught IS NULL AND places != 'junk'"
+    f"gone IS NULL AND verdict IN ('unsure', '{UNREADY}') AND taught IS NULL"
+    " AND places NOT IN ('junk', 'keep', 'archive')"  # only its owner puts unsure mail there
 )
 # `events_by_time` holds all that a search tests, and `sorted_mail` all that the figures read,
 # which spares them the tables.

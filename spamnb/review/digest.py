@@ -27,9 +27,10 @@ def text(
     With `account`, it is for that one's inbox, and shows no mail of the others.
     """
     counts = figures.totals(figures.days(model, config, days), account=account)
-    groups = queue.complete(model, config, account)
-    rest = groups.pop(queue.Group.REST_OF_JUNK)
-    listed = sum(map(len, groups.values()))
+    everything = queue.complete(model, config, account)
+    groups = queue.worth_a_look(everything)
+    listed = {item.id for items in groups.values() for item in items}
+    rest = {item.id for item in everything[queue.Group.REST_OF_JUNK]} - listed
     lines = [f"In the last {days} days: {figures.in_words(counts)}."]
     accounts = figures.accounts(model, config)
     if not accounts:
@@ -49,7 +50,7 @@ def text(
     if listed or accounts:
         lines += ["", mend if listed else "Nothing needs a look."]
     caught = f"{counts['caught']} caught" if accounts else "no mailbox is watched"
-    title = f"spamnb: {caught}, {listed} worth a look"
+    title = f"spamnb: {caught}, {len(listed)} worth a look"
     return title, "\n".join(lines) + "\n"
 
 

@@ -37,7 +37,8 @@ def matching(model: Model, typed: str) -> dict[str, list[Person]]:
 
 def standings(model: Model, people: list[Person]) -> list[str]:
     """Say how mail from each person would be treated, and by which entry if one decides it."""
-    senders = [Facts((each.address,), origin=origin_of(each.address)) for each in people]
+    addresses = [each.address for each in people]
+    senders = [Facts((each,), sender=each, origin=origin_of(each)) for each in addresses]
     entries = [[key for key in keys_for(facts) if key.startswith(LIST)] for facts in senders]
     listed = model.book.rows({key for keys in entries for key in keys})
     found = []

@@ -72,7 +72,7 @@ def cure_for(name: str, found: health.Health) -> str:
 @blueprint.get("/review")
 def review() -> str:
     """Show the mail that deserves a look, in its groups, or else the rest of Junk."""
-    today = state().latest_verdicts(model(), config())
+    today, is_up_to_date = state().latest_verdicts(model(), config())
     groups = queue.groups(model(), config(), today, _account())
     rest = groups.pop(Group.REST_OF_JUNK)
     shows_rest = "rest" in request.args
@@ -84,7 +84,13 @@ def review() -> str:
             page = paged(items, group.name.lower(), _PAGE)
             described = queue.described(model(), config(), list(page.items))
             shown.append((queue.TITLES[group], page._replace(items=described)))
-    return render_template("review.html", groups=shown, rest=len(rest), shows_rest=shows_rest)
+    return render_template(
+        "review.html",
+        groups=shown,
+        rest=len(rest),
+        shows_rest=shows_rest,
+        is_up_to_date=is_up_to_date,
+    )
 
 
 @blueprint.get("/history")

@@ -32,6 +32,13 @@ class Notice(NamedTuple):
     refused: Mapping[str, str] = {}  # what was typed for a list, to be corrected
 
 
+class _Judged(NamedTuple):
+    """Verdicts, and what they were worked out from."""
+
+    basis: object
+    verdicts: queue.Verdicts
+
+
 class PageState:
     """The recent notices, and the results that are slow to work out. All threads share one."""
 
@@ -45,7 +52,7 @@ class PageState:
         self.tried: dict[str, tuple[str, str]] = {}  # pasted texts, and how to read each
         self._changes = 0
         self._estimate = Background[Estimate | None](None)
-        self._verdicts = Background[queue.Verdicts]({})
+        self._verdicts = Background(_Judged(None, {}))
 
     def post(self, key: str, notice: Notice) -> None:
         self._changes += 1
@@ -61,12 +68,20 @@ class PageState:
         fit = summary.name, summary.slope, summary.may_junk
         return self._estimate.latest(fit, partial(_with_model, config, estimate))
 
-    def latest_verdicts(self, model: Model, config: Config) -> queue.Verdicts:
-        """Return today's verdicts on the mail under review, or the last if they are slow."""
+    def latest_verdicts(self, model: Model, config: Config) -> tuple[queue.Verdicts, bool]:
+        """Return the verdicts on the mail under review, and whether they are up to date.
+
+        If today's are slow to come, these are the last.
+        """
+        basis = model.summary().pack(), config, self._changes
+
+        def judge(opened: Model) -> _Judged:
+            return _Judged(basis, queue.judge_again(opened, config))
+
         # A list changed by a command leaves the summary as it was, so the time counts too.
-        version = model.summary().pack(), config, self._changes, time.time() // 60
-        work = partial(_with_model, config, partial(queue.judge_again, config=config))
-        return self._verdicts.latest(version, work, _JUDGING_SECONDS)
+        version = basis, time.time() // 60
+        last = self._verdicts.latest(version, partial(_with_model, config, judge), _JUDGING_SECONDS)
+        return last.verdicts, last.basis == basis
 
 
 def _keep(recent: dict[str, T], key: str, value: T, most: int) -> None:

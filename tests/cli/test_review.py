@@ -6,11 +6,12 @@ import os
 import pty
 import sqlite3
 import subprocess
+import threading
 from contextlib import closing, suppress
 
 import pytest
-from helpers import SPAMNB, Mailbox, configure, entry, folder_of, run, short
-from letters import judged, mail
+from helpers import SPAMNB, Mailbox, configure, entry, eventually, folder_of, run, short
+from letters import judged, letter, mail
 from synthetic import message
 from wcwidth import wcswidth
 
@@ -18,7 +19,8 @@ from spamnb import config
 from spamnb.journal.journal import path_for
 from spamnb.model.model import Model
 from spamnb.reading.message import identity_of
-from spamnb.review import digest
+from spamnb.review import digest, people, queue
+from spamnb.web import app
 
 SPAM, HAM, OTHER = message("spam", 500), message("ham", 500), message("spam", 501)
 # With these cutoffs the synthetic good mail is unsure, and its spam still spam.
@@ -456,3 +458,59 @@ def test_quoting_the_digests_secret_gets_no_blocked_sender_in(db):
     assert judged(raw) == ("ham", "allowed")
     run("block", "evil.example")
     assert judged(raw) == ("spam", "blocked")
+
+
+def test_the_digest_lists_mail_that_came_to_two_accounts_once(db, home):
+    two_accounts(home, [SPAM, HAM], WARY)
+    body = run("digest").out
+    assert (body.count(short(SPAM)), body.count(short(HAM))) == (1, 1)
+    assert "2 worth a look" in run("digest", "--mail").out
+
+
+@pytest.mark.parametrize("folder", [".Bills", ".Archive"])
+def test_unsure_mail_that_its_owner_files_unread_is_settled(db, box, folder):
+    configure(f"{WARY}\ninfer = false")
+    box.folder(folder)
+    box.put(HAM)
+    run("watch", box.root, "--once")
+    assert len(rows("review")) == 1
+    box.drag(HAM, folder)
+    run("watch", box.root, "--once")
+    week = rows("status")[0]["last_7_days"]
+    assert (rows("review"), week["unsure"], week["good"]) == ([], 0, 1)
+
+
+def test_each_correspondent_is_shown_with_the_standing_that_their_mail_gets(db):
+    names = "allowed", "blocked", "junked", "plain"
+    sent = [letter(f"{name}@friend.example", number) for number, name in enumerate(names)]
+    run("train", "--sent", folder_of("sent", sent))
+    run("allow", "allowed@friend.example")
+    run("block", "blocked@friend.example")
+    run("train", "--spam", "-", stdin=mail("junked@friend.example"))
+    with Model(str(db)) as model:
+        listed = people.matching(model, "")[people.CORRESPONDENTS]
+        assert people.standings(model, listed) == [
+            "allowed, by the entry allowed@friend.example",
+            "blocked, by the entry blocked@friend.example",
+            "not protected: you junked their mail",
+            "protected",
+            "your own address; not protected, since spam forges it",
+        ]
+
+
+def test_the_page_says_when_its_verdicts_are_behind_the_model(db, box, monkeypatch):
+    box.put(SPAM)
+    run("watch", box.root, "--once")
+    client = app.create(config.load, ["spamnb"], "token", []).test_client()
+    client.get("/?token=token")
+
+    def is_behind():
+        return "may be out of date" in client.get("/review").text
+
+    eventually(lambda: not is_behind())
+    may_go_on, judge_again = threading.Event(), queue.judge_again
+    monkeypatch.setattr(queue, "judge_again", lambda *of: may_go_on.wait(30) and judge_again(*of))
+    run("train", "--ham", "-", stdin=HAM)
+    assert is_behind() and is_behind()
+    may_go_on.set()
+    eventually(lambda: not is_behind())

@@ -91,23 +91,22 @@ def setup_(
     asks = sys.stdin.isatty() and not yes
     given = given_settings()
     path = config_file()
-    is_named = "config" in given or bool(os.environ.get("SPAMNB_CONFIG"))
+    own_path = path if "config" in given or os.environ.get("SPAMNB_CONFIG") else None
     readable = path if os.path.exists(path) else os.devnull
     present = config.load(readable, db=given.get("db"))
     earlier = config.load(readable).accounts  # as a running daemon has them
 
     # Work out the account, and the keys to write for it.
     account = _account_at(address or given.get("account"), server, user, present, asks=asks)
-    known_as = account.name if account in present.accounts else None
+    known_as = account.name if account in present.accounts else None  # None for a new account
     if not known_as:
         _refuse_second_way_in(account, present.accounts)
     name = _name_for(account, name, known_as, present)
     keys = _login_keys(options | _provider_needs(options, account, asks=asks), account)
     keys["name"] = name
-    before = account
-    saved_password = _saved_password_file(path, account)
-    if saved_password and (asks or os.environ.get(secret.VARIABLE)):  # it may have changed
-        account = account._replace(password_file=None)
+    before = account  # as the config has it, or without any key if it is new
+    if _saved_password_file(path, account) and (asks or os.environ.get(secret.VARIABLE)):
+        account = account._replace(password_file=None)  # so that a new password is read
     account = account._replace(**keys)
 
     # Try it out.
@@ -137,12 +136,10 @@ def setup_(
     if "db" in given:
         keys["db"] = given["db"] if "://" in given["db"] else _absolute(given["db"])
     _save(path, account, known_as, keys)
-    if saved_password and "password_file" in keys and keys["password_file"] is None:
-        Path(saved_password).unlink(missing_ok=True)  # another source has replaced it
-    if before.oauth and not account.oauth:
-        Path(tokens.path_for(account.url or "")).unlink(missing_ok=True)
+    _erase_replaced_secrets(path, before, config.load(path, name))
     click.echo(printable(f"Saved the account {name} in {path}."))
-    own_path = path if is_named else None
+
+    # Have it sorted: by the daemon that has it, by one that has the others, or by a new service.
     has_daemon = tell_daemon(before)
     if not (has_daemon or start):
         has_daemon = _hand_to_daemon(config.load(path, name), earlier, own_path)
@@ -269,6 +266,15 @@ def _saved_password_file(path: str, account: Config) -> str | None:
     if account.url and account.password_file == setup.password_path(path, account.url):
         return account.password_file
     return None
+
+
+def _erase_replaced_secrets(path: str, before: Config, after: Config) -> None:
+    """Erase the password or the tokens that were saved for an account, if it has given them up."""
+    saved_password = _saved_password_file(path, before)
+    if saved_password and not after.password_file:
+        Path(saved_password).unlink(missing_ok=True)
+    if before.oauth and not after.oauth:
+        Path(tokens.path_for(before.url or "")).unlink(missing_ok=True)
 
 
 def _log_in(account: Config, *, asks: bool) -> _Trial:

@@ -9,6 +9,7 @@ MAX_FIELD_CHARS = 2000
 _MOST_BYTES = 16_000
 _MOST_OF_A_NAME = 50
 
+_FIELD = re.compile(rb"\n([\w-]++)[ \t]*+:(?:\n?[ \t])*+(.*+(?:\n[ \t].*+)*+)")  # name, value
 _BASE64_SEAM = re.compile(rb"(?<!=)\?=\s*+=\?[^?]{1,40}+\?[Bb]\?")
 
 Fields = dict[str, list[bytes]]  # unfolded, by their names in lower case
@@ -19,19 +20,18 @@ def fields_of(message: bytes, names: tuple[str, ...]) -> Fields:
     end = 0 if message.startswith(b"\n") else message.find(b"\n\n")
     head = b"\n" + (message if end < 0 else message[:end])
     fields: Fields = {}
-    for field in _pattern(names).finditer(head):
-        name, value = field.groups()
-        values = fields.setdefault(name.decode().lower(), [])
-        if len(values) < _MOST_OF_A_NAME:
-            values.append(value[:_MOST_BYTES].replace(b"\n", b""))
+    wanted = _by_bytes(names)
+    for written, value in _FIELD.findall(head):
+        if name := wanted.get(written.lower()):
+            values = fields.setdefault(name, [])
+            if len(values) < _MOST_OF_A_NAME:
+                values.append(value[:_MOST_BYTES].replace(b"\n", b""))
     return fields
 
 
 @cache
-def _pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
-    """Return a pattern that captures the name and folded value of any of these fields."""
-    listed = "|".join(names).encode()
-    return re.compile(rb"\n(%b)[ \t]*+:(?:\n?[ \t])*+(.*+(?:\n[ \t].*+)*+)" % listed, re.I)
+def _by_bytes(names: tuple[str, ...]) -> dict[bytes, str]:
+    return {name.encode(): name for name in names}
 
 
 def text_of(value: bytes) -> str:

@@ -1,6 +1,5 @@
 """The arguments that name messages and texts, with or without labels."""
 
-import difflib
 import os
 import re
 import sys
@@ -183,6 +182,8 @@ def _paths_by_label(
                 raise click.UsageError("--label needs a NAME")
             groups.append((label_named(name), []))
         elif word.startswith("-") and word != STDIN:
+            import difflib  # slow to import
+
             close = difflib.get_close_matches(option, _SUGGESTED_OPTIONS)
             raise click.NoSuchOption(option, possibilities=close[:1])
         elif is_mail and word.lower().endswith((".csv", ".tsv", ".jsonl")):

@@ -1,6 +1,5 @@
 """The mail that deserves a look, and the rest of Junk behind it."""
 
-import math
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -15,7 +14,7 @@ from spamnb.journal.records import UNREADY, Record, undeleted
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.mailbox.accounts import open_mailbox
 from spamnb.model.model import Model
-from spamnb.model.score.verdict import FORCED, Judgement
+from spamnb.model.score.verdict import FORCED, Judgement, spam_log_odds
 from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.senders.signs import Sign
@@ -193,7 +192,7 @@ def _doubted(model: Model) -> list[Entry]:
 
 def _log_odds(item: ReviewItem) -> float:
     chance = 0.5 if item.probability is None else item.probability
-    return math.log(chance or 1e-300) - math.log(1 - chance or 1e-300)
+    return spam_log_odds({SPAM: chance, HAM: 1 - chance})
 
 
 class _AccountMail(NamedTuple):

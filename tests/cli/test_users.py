@@ -128,6 +128,8 @@ def test_a_backup_that_is_cut_or_foreign_changes_nothing(backup):
     one_model = run("export", "--db", "users/ann@home.example/model.db").stdout
     for saved, said in ((backup[:-14], "cut short"), (one_model, "spamnb import"), (b"", "is not")):
         assert said in run("users", "import", "--users", "new", stdin=saved, status=1).err
+    assert "one at a time" in run("users", "import", "--users=new", stdin=2 * backup, status=1).err
+    assert "users import" in run("import", "--db=new/model.db", stdin=backup, status=1).err
     assert not Path("new").exists()
 
 

@@ -83,6 +83,8 @@ def _copy_if_whole(
     fields = None
     for line in filled:
         fields = _own_fields(line)
+        if fields == _HEADER:
+            raise InputError(f"{where} holds more than one backup; import them one at a time")
         if isinstance(name := fields.get("user"), str):
             names.append(name)
             copy.write(f"{len(names) - 1} \n")  # so that an empty export is noticed

@@ -161,6 +161,8 @@ def _read(lines: Iterable[str], where: str, spool: Spool) -> _Export:
             fields = json.loads(line)
             is_whole = False
             if header is None:
+                if "spamnb_users" in fields:
+                    raise InputError(f"{where} holds a site's users; use: spamnb users import")
                 header = fields
                 _summary(fields, {}, where)  # so that a fault is found on its own line
                 changes = {label: int(count) for label, count in fields["changes"].items()}

@@ -19,12 +19,10 @@ from spamnb.bayes import Floats
 from spamnb.config import Scoring
 from spamnb.labels import HAM, SPAM
 from spamnb.model.score.scorers import Scorer, Shares, scorer_for
-from spamnb.model.score.verdict import ModelShare, Opinion
+from spamnb.model.score.verdict import LEAST_CHANCE, ModelShare, Opinion, spam_log_odds
 from spamnb.model.table import DOUBTED, MESSAGES, Table
 from spamnb.senders.signs import Signs
 from spamnb.text.bag import Bag
-
-_LEAST_CHANCE = 1e-300
 
 
 class SiteScorer:
@@ -77,7 +75,7 @@ class SiteScorer:
         speaks_alone = not self._site_weight or not (self._own_weight or self._own_divides)
         if speaks_alone:
             return joined
-        log_odds = sum(weight * _log_odds(each) for weight, each in weighted if weight)
+        log_odds = sum(weight * spam_log_odds(each.chances) for weight, each in weighted if weight)
         chances = _chances(log_odds, divider.chances)
         return joined._replace(
             chances=chances,
@@ -124,12 +122,6 @@ def _frequency(table: Table, *, is_spam: bool, pseudocount: float = 0) -> Floats
     return np.asarray((having + pseudocount) / max(total, tuning.FEWEST_GOOD))
 
 
-def _log_odds(opinion: Opinion) -> float:
-    chances = opinion.chances
-    good = sum(chance for label, chance in chances.items() if label != SPAM)
-    return math.log(max(chances[SPAM], _LEAST_CHANCE)) - math.log(max(good, _LEAST_CHANCE))
-
-
 def _chances(log_odds: float, dividing: Mapping[str, float]) -> dict[str, float]:
     """Give spam these log odds, and share the rest among the good labels as `dividing` does.
 
@@ -137,7 +129,7 @@ def _chances(log_odds: float, dividing: Mapping[str, float]) -> dict[str, float]
     {'bills': 0.375, 'ham': 0.125, 'spam': 0.5}
     """
     odds = math.exp(min(log_odds, 600))
-    good = {label: max(p, _LEAST_CHANCE) for label, p in dividing.items() if label != SPAM}
+    good = {label: max(p, LEAST_CHANCE) for label, p in dividing.items() if label != SPAM}
     total = sum(good.values())
     chances = {label: p / total / (1 + odds) for label, p in good.items()}
     return dict(sorted((chances | {SPAM: odds / (1 + odds)}).items()))

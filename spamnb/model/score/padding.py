@@ -12,7 +12,8 @@ from spamnb.bayes import Batch, Floats
 
 def leads(terms: Floats, label: int) -> Floats:
     """Return how far a label's row is ahead of the best other, in each column."""
-    ahead: Floats = terms[label] - np.delete(terms, label, axis=0).max(axis=0)
+    others = [row for row in range(len(terms)) if row != label]
+    ahead: Floats = terms[label] - terms.take(others, axis=0).max(axis=0)
     return ahead
 
 

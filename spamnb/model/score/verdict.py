@@ -12,6 +12,8 @@ from spamnb.senders import Past
 from spamnb.senders.reputation import Reputation
 from spamnb.senders.signs import FLAGS, Sign, Signs, in_words, looks_like_a_notice
 
+LEAST_CHANCE = 1e-300  # stands for 0, which has no logarithm
+
 
 class Reason(StrEnum):
     """Names the rule that gave a verdict. The values are public: `classify --json` prints them."""
@@ -37,6 +39,12 @@ class Reason(StrEnum):
 
 FORCED = (Reason.BLOCKED, Reason.ALLOWED, Reason.JUNKED_SENDER)  # whatever the owner does with it
 BY_SENDER = (*FORCED, Reason.CORRESPONDENT, Reason.OWN_BOUNCE, Reason.IMITATION)
+
+
+def spam_log_odds(chances: Mapping[str, float]) -> float:
+    """Return the log odds of spam against all the other labels."""
+    good = sum(chance for label, chance in chances.items() if label != SPAM)
+    return math.log(chances.get(SPAM) or LEAST_CHANCE) - math.log(good or LEAST_CHANCE)
 
 
 class ModelShare(NamedTuple):
@@ -286,8 +294,7 @@ class Judgement(NamedTuple):
 
     def log_odds_without_signs(self) -> float:
         """Return the log odds of spam that the tokens alone give."""
-        good = sum(chance for label, chance in self.chances.items() if label != SPAM)
-        return math.log(self.chances.get(SPAM) or 1e-300) - math.log(good or 1e-300) - self.by_signs
+        return spam_log_odds(self.chances) - self.by_signs
 
     @property
     def flags(self) -> Signs:

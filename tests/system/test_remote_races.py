@@ -285,6 +285,27 @@ def test_an_ok_that_did_nothing_moves_loses_and_teaches_nothing(db, remote, capa
     assert (provider.mail(), provider.mail("Junk"), entry(SPAM[0])) == ([], SPAM[:1], None)
 
 
+@pytest.mark.parametrize(("capabilities", "verb"), [("", b"UID MOVE"), (NO_MOVE, b"UID COPY")])
+@pytest.mark.parametrize("done", [b"1:25", b"1:30"])
+def test_what_was_moved_in_spite_of_a_no_counts_and_is_not_doubled(
+    remote, capabilities, verb, done
+):
+    provider, proxy = remote(capabilities=capabilities)
+    provider.create("Junk")
+    provider.add(mail := [message("spam", n) for n in range(30)])
+
+    def give_up(link, line):
+        if verb + b" 1:30" in line:
+            link.answers[line.split()[0]] = b"NO [SERVERBUG] timed out"
+        return line.replace(verb + b" 1:30", b"%b %b" % (verb, done))
+
+    proxy.on_command = give_up
+    with opened(proxy) as mailbox:
+        moved = junk_all(mailbox)
+    assert (provider.mail(), provider.mail("Junk")) == ([], sorted(mail))
+    assert len(set(moved.values())) == len(mail)
+
+
 def test_a_message_that_cannot_be_moved_holds_up_no_other(db, remote, start):
     provider, proxy = remote()
     provider.add(SPAM[:3])

@@ -126,6 +126,12 @@ class Copies:
                 twins[key] = unpaired[hashed].pop()
         return twins
 
+    def remove(self, folder: str, keys: Collection[Key]) -> set[Key]:
+        """Remove originals whose copies were just found, and return those that are still there."""
+        self.set_flag(folder, keys, DELETED)
+        self.expunge(folder, keys)
+        return set(self.live(folder, keys))
+
     def remove_twins(self, folder: str, twins: Mapping[Key, Key], other: str) -> list[Key]:
         """Remove copies whose twins in the `other` folder are to stay, and return those removed.
 

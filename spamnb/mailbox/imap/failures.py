@@ -49,10 +49,6 @@ class Refused(Failed):
         return bool(_NO_FOLDER.search(str(self)))
 
     @property
-    def is_about_vanished(self) -> bool:
-        return "[EXPUNGEISSUED]" in str(self)
-
-    @property
     def blames_folder(self) -> bool:
         """Whether a write to this folder would fail with any other message too."""
         return self.lacks_folder or bool(_CLOSED_FOLDER.search(str(self)))

@@ -1,11 +1,12 @@
 """Move mail on the server: by MOVE, or else by a copy and then the original's removal.
 
 A message has moved once it has left its folder and is found in the other. The server's OK does not
-prove that, and its COPYUID is never read: Yahoo pairs the UIDs wrongly.
+prove that, its NO does not disprove it, and its COPYUID is never read: Yahoo pairs UIDs wrongly.
 """
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -22,15 +23,24 @@ _LOOK_BACK = 20  # of the target's latest arrivals, among which a rival's copy m
 _UNDESCRIBED = "the server does not describe a message, so its move cannot be checked"
 
 Moved = dict[Key, Key | None]
+Described = Mapping[Key, Description]
 
 log = logging.getLogger("spamnb")
 
 
-class _Horizons(NamedTuple):
-    """The UIDs in a target from which new copies may lie."""
+class _FirstUids(NamedTuple):
+    """The UIDs in a target from which a move's new copies may lie."""
 
-    rivals: int  # a little way back, but not before we first saw the folder
+    rivals: int  # of another program's: a little way back, but not before we first saw the folder
     ours: int
+
+
+class _Outcome(NamedTuple):
+    """What came of one MOVE or COPY."""
+
+    refusal: Refused | None = None  # the server's NO to it
+    stayed: Collection[Description] = ()  # the originals that are still in their folder
+    arrived: Collection[Description] = ()  # all that came to the target meanwhile
 
 
 class ImapMover:
@@ -41,7 +51,8 @@ class ImapMover:
         self._all_mail = all_mail
         self._connection = connection
         self._copies = copies
-        self._placed: dict[str, set[Key]] = {}  # the latest copies that we made in each folder
+        # The latest copies that we made in each folder, lest a later move take them for its own.
+        self._placed: dict[str, set[Key]] = {}
 
     def move(self, folder: str, keys: Sequence[Key], to: str, others: Sequence[str]) -> Moved:
         """Answers as `Mailbox.move`. The owner may meanwhile file the mail in one of `others`."""
@@ -70,7 +81,7 @@ class ImapMover:
         if folder in self._all_mail:
             return {}
         copies = self._copies
-        try:
+        with _in_doubt(to):
             flags = copies.flags(folder, keys)
             originals = copies.descriptions(folder, list(flags))
             if flags.keys() - originals.keys():
@@ -78,13 +89,13 @@ class ImapMover:
             if not originals:
                 return {}
             twins = copies.earlier_copies(folder, originals, to)
-            theirs = copies.live(to, twins.values())
+            twin_flags = copies.live(to, twins.values())
             done = {}
             outdated = {}
             for key, twin in twins.items():
-                if twin not in theirs:
+                if twin not in twin_flags:
                     continue
-                if flags[key] & ~theirs[twin] and Flag.DELETED not in flags[key]:
+                if flags[key] & ~twin_flags[twin] and Flag.DELETED not in flags[key]:
                     outdated[twin] = key
                 else:
                     done[key] = twin
@@ -92,71 +103,87 @@ class ImapMover:
             removed = copies.remove_twins(folder, done, to)
             if copies.live(folder, removed):
                 raise Refused("the server says that it removed the original, but has not")
-        except Failed as error:
-            raise MoveInDoubt(f"cannot finish moving mail to {to}: {error}") from error
         self._placed.setdefault(to, set()).update(done.values())
         return {key: done[key] for key in removed}
 
     def _attempt(
         self, folder: str, to: str, others: Sequence[str], moved: Moved, keys: Sequence[Key]
     ) -> Refused | None:
-        """Move one batch, and add to `moved`. Return a failure if any message has stayed."""
-        try:
-            if self._connection.can("MOVE"):
-                stayed = self._by_move(folder, keys, to, moved)
-            else:
-                stayed = self._by_copy(folder, keys, to, others, moved)
-        except Refused as error:
-            if error.is_about_vanished and len(keys) == 1:  # someone else has just moved it
-                return None
-            raise
-        return Refused("the server says that it moved mail, but has not") if stayed else None
+        """Move one batch, and add to `moved`. If any message has stayed, say why.
 
-    def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> bool:
-        """Return whether any message has stayed."""
-        horizons = self._horizons(to)
+        The reason is raised if it is safe to try again with fewer, and is otherwise returned.
+        """
+        if self._connection.can("MOVE"):
+            refusal, stayed, arrived = self._by_move(folder, keys, to, moved)
+        else:
+            refusal, stayed, arrived = self._by_copy(folder, keys, to, others, moved)
+        if not stayed:  # whatever the server said
+            return None
+        may_be_copied = {each.names for each in stayed} & {each.names for each in arrived}
+        if refusal and not may_be_copied:
+            raise refusal
+        return refusal or Refused("the server says that it moved mail, but has not")
+
+    def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> _Outcome:
+        """Move with one command, and then see what has left and what has arrived."""
+        first = self._first_uids(to)
         originals = self._originals(folder, keys)
         if not originals:
-            return False
-        self._transfer("MOVE", originals, to)
-        stayed = {} if folder in self._all_mail else self._copies.live(folder, originals)
+            return _Outcome()
+        refusal = self._transfer("MOVE", originals, to)
+
+        stayed = self._copies.live(folder, originals)
+        if folder in self._all_mail and not refusal:
+            stayed = {}
+        arrivals = self._arrivals(to, first.rivals)
         left = {key: each for key, each in originals.items() if key not in stayed}
-        moved |= self._located(left, to, self._arrivals(to, horizons.rivals))
-        return bool(stayed)
+        moved |= self._located(left, to, arrivals)
+        arrived = [each for key, each in arrivals.items() if uid_of(key) >= first.ours]
+        return _Outcome(refusal, [originals[key] for key in stayed], arrived)
 
     def _by_copy(
         self, folder: str, keys: Sequence[Key], to: str, others: Sequence[str], moved: Moved
-    ) -> bool:
-        """Return whether any message has stayed. Between the steps, anyone may move it too."""
-        copies = self._copies
+    ) -> _Outcome:
+        """Copy, and then remove the originals. Between the steps, anyone may move them too."""
+        # 1. Note how the target and the other folders stand, to tell what comes to them from now.
         others = [each for each in others if each not in (folder, to)]
         before = self._connection.available_statuses([*others, to])
-        horizons = self._horizons(to)
+        before.pop(to, None)
+        first = self._first_uids(to)
+
+        # 2. Copy the messages that are still there.
         originals = self._originals(folder, keys)
         if not originals:
-            return False
+            return _Outcome()
         if not self._connection.selected(folder, is_writable=True).keeps(DELETED):
             raise Refused(f"[NOPERM] the server lets us remove no mail from {folder}")
-        self._transfer("COPY", originals, to)
+        refusal = self._transfer("COPY", originals, to)
 
-        try:  # from here on, a second attempt would make a second copy
-            copied = _copied(originals, self._arrivals(to, horizons.ours))
-            now = copies.live(folder, originals, is_writable=True)
-            reflagged = [key for key in copied if key in now and now[key] != originals[key].flags]
-            unchanged = [key for key in copied if key in now and key not in reflagged]
-            copies.set_flag(folder, unchanged, DELETED)
-            copies.expunge(folder, unchanged)
-            stayed = copies.live(folder, unchanged)
-            moved |= self.finish(folder, reflagged, to)
+        with _in_doubt(to):
+            # 3. Find the copies, and then see what has become of the originals meanwhile.
+            arrivals = self._arrivals(to, first.ours)
+            copied = _copied(originals, arrivals)
+            present = self._copies.live(folder, originals, is_writable=True)
+            uncopied = present.keys() - copied
+            in_both = present.keys() & copied
 
-            left = {key: originals[key] for key in copied if key not in (*stayed, *reflagged)}
-            self._give_way(to, horizons.ours, {key: before[key] for key in others if key in before})
-            moved |= self._located(left, to, self._arrivals(to, horizons.rivals))
-        except Failed as error:
-            raise MoveInDoubt(f"cannot finish moving mail to {to}: {error}") from error
-        return bool(stayed or now.keys() - copied)
+            # 4. Remove the originals. After a NO, or a change of flags, `finish` compares the two
+            # copies whole, and chooses which is to go.
+            doubtful = {key for key in in_both if refusal or present[key] != originals[key].flags}
+            unremoved = self._copies.remove(folder, in_both - doubtful)
+            moved |= self.finish(folder, list(doubtful), to)
 
-    def _originals(self, folder: str, keys: Sequence[Key]) -> dict[Key, Description]:
+            # 5. Take back our copy of any message that the owner has filed elsewhere.
+            self._give_way(to, first.ours, before)
+
+            # 6. The rest have left their folder. Those that still lie in the target have moved.
+            gone = copied - doubtful - unremoved
+            left = {key: each for key, each in originals.items() if key in gone}
+            moved |= self._located(left, to, self._arrivals(to, first.rivals))
+        stayed = [originals[key] for key in uncopied | unremoved]
+        return _Outcome(refusal, stayed, arrivals.values())
+
+    def _originals(self, folder: str, keys: Sequence[Key]) -> Described:
         """Describe the copies that are there to be moved, and leave their folder selected."""
         known = self._copies.descriptions(folder, keys)
         live = self._copies.live(folder, keys, is_writable=True)
@@ -164,27 +191,32 @@ class ImapMover:
             raise Refused(_UNDESCRIBED)
         return {key: known[key]._replace(flags=flags) for key, flags in live.items()}
 
-    def _transfer(self, verb: str, originals: Mapping[Key, Description], to: str) -> None:
+    def _transfer(self, verb: str, originals: Described, to: str) -> Refused | None:
+        """Send a MOVE or COPY. Return a refusal of some messages, as others may have gone."""
         uids = uid_set(map(uid_of, originals))
-        self._connection.run(f"UID {verb} {uids} {quoted(to)}", is_writing=True)
+        try:
+            self._connection.run(f"UID {verb} {uids} {quoted(to)}", is_writing=True)
+        except Refused as refusal:
+            if refusal.blames_folder:
+                raise
+            return refusal
+        return None
 
-    def _horizons(self, to: str) -> _Horizons:
+    def _first_uids(self, to: str) -> _FirstUids:
         connection = self._connection
         status = connection.last_status.get(to) or connection.select(to).status
         next_uid = status.next_uid or connection.highest_uid(to) + 1
         first_seen = connection.first_status[to].next_uid or next_uid
-        return _Horizons(rivals=max(first_seen, next_uid - _LOOK_BACK), ours=next_uid)
+        return _FirstUids(rivals=max(first_seen, next_uid - _LOOK_BACK), ours=next_uid)
 
-    def _arrivals(self, to: str, first_uid: int) -> dict[Key, Description]:
+    def _arrivals(self, to: str, first_uid: int) -> Described:
         """Describe the target's latest copies, less those that our earlier moves made."""
         placed = {key for key in self._placed.get(to, ()) if uid_of(key) >= first_uid - _LOOK_BACK}
         self._placed[to] = placed
         found = self._copies.arrivals(to, first_uid)
         return {key: each for key, each in found.items() if key not in placed}
 
-    def _located(
-        self, originals: Mapping[Key, Description], to: str, arrivals: Mapping[Key, Description]
-    ) -> Moved:
+    def _located(self, originals: Described, to: str, arrivals: Described) -> Moved:
         """Find each message among the target's arrivals. One that is not there went elsewhere."""
         moved: Moved = {}
         arrived = _by_names(arrivals)
@@ -223,7 +255,8 @@ class ImapMover:
         """Remove our copy of any message that the owner has filed elsewhere since `before`."""
         for folder, status in self._connection.available_statuses(list(before)).items():
             was = before[folder]
-            if status.validity == was.validity and status[:3] != was[:3]:
+            may_have_grown = (status.next_uid, status.count) != (was.next_uid, was.count)
+            if status.validity == was.validity and may_have_grown:
                 try:
                     first_new = was.next_uid or self._connection.highest_uid(folder) or 1
                     theirs = self._copies.arrivals(folder, first_new)
@@ -233,23 +266,32 @@ class ImapMover:
                 self._copies.remove_twins(to, self._copies.twins(to, ours, folder, theirs), folder)
 
 
+@contextmanager
+def _in_doubt(to: str) -> Iterator[None]:
+    """Mark the steps after a copy. If one fails, a second attempt would make a second copy."""
+    try:
+        yield
+    except Failed as error:
+        raise MoveInDoubt(f"cannot finish moving mail to {to}: {error}") from error
+
+
 def _may_blame_one_message(failure: Failed) -> bool:
     """Say whether to try fewer. After a broken connection that could copy some of them twice."""
     return isinstance(failure, Refused) and not failure.blames_folder
 
 
-def _copied(originals: Mapping[Key, Description], arrivals: Mapping[Key, Description]) -> list[Key]:
+def _copied(originals: Described, arrivals: Described) -> set[Key]:
     """Return the originals that have arrived. Look-alikes count only if all of them have."""
     made = _by_names(arrivals)
-    return [
+    return {
         key
         for names, own in _by_names(originals).items()
         if len(made.get(names, ())) >= len(own)
         for key in own
-    ]
+    }
 
 
-def _by_names(copies: Mapping[Key, Description]) -> dict[bytes, list[Key]]:
+def _by_names(copies: Described) -> dict[bytes, list[Key]]:
     """Group the copies whose naming header fields are the same."""
     groups: dict[bytes, list[Key]] = {}
     for key, each in copies.items():

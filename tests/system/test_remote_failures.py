@@ -172,6 +172,18 @@ def test_a_folder_that_fails_stops_no_other_and_is_read_later(db, remote, start,
     eventually(lambda: entry(kept))
 
 
+@pytest.mark.parametrize("capabilities", ["IDLE", "UIDPLUS"])
+def test_a_sent_folder_that_breaks_the_connection_hides_no_new_mail(remote, capabilities):
+    provider, proxy = remote(capabilities=capabilities)
+    provider.create("Sent")
+    proxy.on_command = lambda _, line: hang_up() if b"Sent" in line else line
+    with opened(proxy) as mailbox:
+        mailbox.folders()
+        mailbox.changes("INBOX", None)
+        provider.add(SPAM[:1])
+        assert mailbox.wait(30) == {"INBOX"}
+
+
 def test_a_folder_that_cannot_be_made_holds_up_only_its_own_mail(db, remote, start):
     provider, proxy = remote()
     configure('ham_cutoff = 1e-12\n[folders]\nunsure = "Unsure"')

@@ -197,7 +197,7 @@ class Imap:
             has_news = self._idler.wait(until - time.monotonic())
             if has_news:
                 self._poll_soon()
-                return {INBOX} | self._changed(self._sent, INBOX)
+                return {INBOX} | self._changed(self._listed_sent(), INBOX)
             was_woken = has_news is None
             if was_woken or time.monotonic() >= deadline:
                 self._fresh = {}
@@ -270,7 +270,7 @@ class Imap:
         if not (is_whole or is_inbox_due):
             return set()
         self._next_inbox_poll = now + INBOX_POLL_SECONDS
-        asked = [INBOX, *self._sent]
+        asked = [INBOX, *self._listed_sent()]
         try:
             if is_whole:
                 self._next_poll = now + max(POLL_SECONDS, len(self._reported))
@@ -289,6 +289,10 @@ class Imap:
         if changed:
             self._poll_soon()
         return changed
+
+    def _listed_sent(self) -> list[str]:
+        """Leave out a sent folder that was passed over, or it would fail each look at the inbox."""
+        return [folder for folder in self._sent if folder in self._reported]
 
     def _changed(self, folders: list[str], selecting: str | None = None) -> set[str]:
         """Ask for the statuses of some folders, and return those that have changed."""

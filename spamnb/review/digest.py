@@ -15,6 +15,7 @@ from spamnb.senders.reputation import digest_message_id
 _MOST_LISTED = 20  # of each group
 _LINK = re.compile(r"(?<=\w)(://|\.(?=[^\W\d]{2}))")
 _BY_COMMAND = "To settle one: spamnb mark ham ID, or spamnb mark spam ID. Or use: spamnb web"
+_ORIGIN = "spamnb, your spam filter, put this here because its setting `digest` is on."
 _BY_DRAGGING = "Move good mail out of Junk, and spam into it. The filter learns from both."
 
 
@@ -49,6 +50,8 @@ def text(
     mend = _BY_DRAGGING if for_mail_app else _BY_COMMAND
     if listed or accounts:
         lines += ["", mend if listed else "Nothing needs a look."]
+    if for_mail_app:
+        lines += ["", _ORIGIN]
     caught = f"{counts['caught']} caught" if accounts else "no mailbox is watched"
     title = f"spamnb: {caught}, {len(listed)} worth a look"
     return title, "\n".join(lines) + "\n"

@@ -114,12 +114,17 @@ def groups(model: Model, config: Config, today: Verdicts, account: str = "") -> 
         return _urgency(item, discount, is_old=item.id in old)
 
     grouped: Groups = {group: [] for group in Group}
+    shortlist: set[str] = set()  # a message that came to two accounts takes one place
     for item in sorted(found, key=urgency):
         if account and item.account != account:
             continue
         if item.label == SPAM and item.account:
-            has_room = len(grouped[Group.IN_JUNK]) < SHORTLIST and item.reason not in FORCED
-            group = Group.IN_JUNK if has_room or item.verdict != SPAM else Group.REST_OF_JUNK
+            has_room = len(shortlist) < SHORTLIST or item.id in shortlist
+            if item.verdict != SPAM or (has_room and item.reason not in FORCED):
+                group = Group.IN_JUNK
+                shortlist.add(item.id)
+            else:
+                group = Group.REST_OF_JUNK
         else:
             group = Group.DOUBTED if item.label else Group.UNSURE
         grouped[group].append(item)

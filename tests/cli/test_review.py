@@ -460,6 +460,11 @@ def test_quoting_the_digests_secret_gets_no_blocked_sender_in(db):
     assert judged(raw) == ("spam", "blocked")
 
 
+def test_mail_that_came_to_two_accounts_takes_one_place_on_the_shortlist(db, home):
+    two_accounts(home, [shop_mail(number) for number in range(22)])
+    assert len({row["id"] for row in rows("review")}) == 20
+
+
 def test_the_digest_lists_mail_that_came_to_two_accounts_once(db, home):
     two_accounts(home, [SPAM, HAM], WARY)
     body = run("digest").out

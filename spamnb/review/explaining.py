@@ -1,12 +1,14 @@
 """Say why a message got its verdict, in its owner's words. No I/O."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from spamnb import tuning
-from spamnb.journal.records import Record
 from spamnb.labels import HAM, SPAM, UNSURE
 from spamnb.model.score.verdict import Judgement, Reason
+
+if TYPE_CHECKING:  # slow to import
+    from spamnb.journal.records import Record
 
 Shares = Sequence[tuple[str, float]]  # of the score, for each token; the largest first
 
@@ -76,7 +78,7 @@ def headline(judgement: Judgement) -> str:
     return verdict_in_words(judgement.verdict, probability, scored_label(judgement))
 
 
-def headline_on_arrival(record: Record) -> str:
+def headline_on_arrival(record: "Record") -> str:
     """Give the verdict that a message had, in the same way."""
     has_say = not record.reason or record.reason in _SELF_EVIDENT  # earlier releases kept no rule
     return verdict_in_words(record.shown_verdict, record.probability if has_say else None)

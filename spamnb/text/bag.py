@@ -24,6 +24,8 @@ _TEXT_PREFIXES = (b"", b"pair:", b"stem:", b"num:", b"shape:", b"length:")
 _STRUCTURE_PREFIXES = (b"html:", b"url:", b"part:", b"file:", b"trick:")
 # It opens a packed bag that has zones. As a key it is the largest, so no other could follow it.
 _ZONED = (2**63 - 1).to_bytes(8, "little")
+_KEY = np.dtype("<i8")
+_REPEAT = np.dtype("<u2")
 
 Keys = NDArray[np.int64]
 Run = tuple[bytes, bytes]  # a prefix, and words between spaces that each take it
@@ -50,8 +52,10 @@ class Bag(NamedTuple):
 
     def pack(self) -> bytes:
         """Return all the keys, then all the repeats, and then any zones, little-endian."""
-        packed = self.keys.astype("<i8").tobytes() + self.repeats.astype("<u2").tobytes()
-        return _ZONED + packed + self.zones.tobytes() if self.zones.any() else packed
+        keys = self.keys.astype(_KEY, copy=False).tobytes()
+        repeats = self.repeats.astype(_REPEAT, copy=False).tobytes()
+        zones = self.zones.tobytes()
+        return _ZONED + keys + repeats + zones if zones.strip(b"\0") else keys + repeats
 
     @classmethod
     def is_whole(cls, packed: bytes) -> bool:
@@ -65,10 +69,11 @@ class Bag(NamedTuple):
     def unpack(cls, packed: bytes) -> "Bag":
         start, token_bytes = _layout_of(packed)
         size = (len(packed) - start) // token_bytes
-        keys = np.frombuffer(packed, "<i8", size, start)
-        repeats = np.frombuffer(packed, "<u2", size, start + 8 * size)
-        zones = packed[start + 10 * size :][:size] if start else bytes(size)
-        return cls(keys, repeats, np.frombuffer(zones, np.uint8))
+        keys = np.frombuffer(packed, _KEY, size, start)
+        repeats = np.frombuffer(packed, _REPEAT, size, start + 8 * size)
+        if not start:
+            return cls(keys, repeats, np.zeros(size, np.uint8))
+        return cls(keys, repeats, np.frombuffer(packed, np.uint8, size, start + 10 * size))
 
     def __reduce__(self) -> tuple[object, tuple[bytes]]:
         return Bag.unpack, (self.pack(),)  # far quicker between processes than two arrays

@@ -102,8 +102,8 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
     texts = [subject]
     if page:
         texts.append(" ".join(page.text.split()))
-        markup = words(page.markup[:MAX_TEXT_CHARS])
-        runs.append((b"html:", b" ".join(dict.fromkeys(markup.split()))))
+        # Most repeats go before the pieces are cut into words, which is the quicker way.
+        runs.append((b"html:", _distinct(words(_distinct(page.markup[:MAX_TEXT_CHARS])))))
         tricks += page.tricks
     for number, part in enumerate(mail.parts):
         runs.append((b"part:", part.media_type.encode("ascii", "ignore")))
@@ -112,6 +112,10 @@ def _body_runs(mail: mime.Mail, subject: str, page: "Page | None", tricks: list[
         if part.text and part.is_shown and not part.is_html:
             texts.append(part.text[:MAX_TEXT_CHARS])
     return runs + _text_runs("\n".join(texts), _targets(page), tricks)
+
+
+def _distinct(pieces: bytes) -> bytes:
+    return b" ".join(dict.fromkeys(pieces.split()))
 
 
 def _outline(mail: mime.Mail, page: "Page | None") -> Outline:

@@ -4,6 +4,7 @@ import re
 from itertools import chain, islice
 from typing import NamedTuple
 
+import numpy as np
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from spamnb.text import links
@@ -17,7 +18,7 @@ _MAX_LINKS = 500
 _MAX_ATTRIBUTES = 1000
 _HARMLESS_ATTRIBUTES = 10_000  # in a whole page
 _SEPARATORS = b" \t\n\r\f/\"'"  # what can part attributes
-_SPACE_OR_A = bytes(32 if byte in _SEPARATORS else ord("a") for byte in range(256))
+_IS_SEPARATOR = bytes(byte in _SEPARATORS for byte in range(256))
 
 _MAX_SHOWN_CHARS = 1 << 20
 _MOST_PAGES = 4
@@ -175,4 +176,5 @@ def _with_fewer_attributes(html: bytes) -> bytes:
 
 def _most_attributes(html: bytes) -> int:
     """Count the places where an attribute could begin."""
-    return html.translate(_SPACE_OR_A).count(b" a")
+    is_separator = np.frombuffer(html.translate(_IS_SEPARATOR), bool)
+    return int(np.count_nonzero(is_separator[:-1] & ~is_separator[1:]))

@@ -4,6 +4,7 @@ An element's style is that of its tag and attributes, then of the sheets' rules 
 specificity, then its own, with the important declarations last.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -13,6 +14,7 @@ from spamnb.text.html.computed import TINY_FONT, Style, styled
 
 MAX_CSS_CHARS = 100_000  # in the sheets, and again in the distinct style attributes
 
+_ROOT = Style()
 _LINK_COLOUR = "#00e"
 _PRESENTATIONAL = frozenset("background bgcolor color hidden href size text".split())
 _TAKES_BACKGROUND = frozenset("body table thead tbody tfoot tr td th marquee".split())
@@ -37,7 +39,7 @@ def remove_hidden(tree: LexborHTMLParser, sheet: str, size: int) -> Hidden:
     texts = [x for x in nodes if x.is_text_node and not (x.text_content or "").isspace()]
     try:
         page = _StyledPage(tree, sheet, size)
-        are_hidden = [page.style_of(node).hides_text() for node in texts]
+        are_hidden = [page.style_of(node).hides_text for node in texts]
     except selectors.TooMuchWork:
         return Hidden()
     opening: list[str] = []
@@ -77,16 +79,17 @@ class _StyledPage:
     def style_of(self, text: LexborNode) -> Style:
         """Climb to an ancestor whose style is known, then compute each style on the way back."""
         unknown = []
+        styles = self._styles
         node = text.parent
-        while node and node.mem_id not in self._styles:
-            unknown.append(node)
+        while node is not None and (key := node.mem_id) not in styles:
+            unknown.append((key, node))
             node = node.parent
-        style = self._styles[node.mem_id] if node else Style()
-        for node in reversed(unknown):
+        style = _ROOT if node is None else styles[key]
+        for key, node in reversed(unknown):
             values = () if style.is_removed else self._cascaded(node)
             if values or style.font_size <= TINY_FONT:  # which the tag alone may undo
                 style = styled(style, node.tag, values)
-            self._styles[node.mem_id] = style
+            styles[key] = style
         return style
 
     def _cascaded(self, node: LexborNode) -> css.Values:
@@ -121,12 +124,31 @@ class _StyledPage:
             colour = get("text")
         elif tag == "x-a" and get("href"):
             colour = self._link_colour
-        background = get("bgcolor") if tag in _TAKES_BACKGROUND else None
-        values = (
-            ("display", "hidden" in attributes),
-            ("color", colour and colours.of_attribute(colour)),
-            ("font-size", tag == "x-font" and get("size") and css.FontSize(css.USUAL_FONT)),
-            ("background", background and colours.of_attribute(background)),
-            ("picture", tag in _TAKES_BACKGROUND and bool(get("background"))),
+        takes_background = tag in _TAKES_BACKGROUND
+        background = get("bgcolor") if takes_background else None
+        return _presented(
+            colour and colour[: colours.MOST_CHARS],
+            background and background[: colours.MOST_CHARS],
+            is_hidden="hidden" in attributes,
+            has_size=tag == "x-font" and bool(get("size")),
+            has_picture=takes_background and bool(get("background")),
         )
-        return tuple([pair for pair in values if pair[1]])
+
+
+@lru_cache(1024)
+def _presented(
+    colour: str | None,
+    background: str | None,
+    *,
+    is_hidden: bool,
+    has_size: bool,
+    has_picture: bool,
+) -> css.Values:
+    values = (
+        ("display", is_hidden),
+        ("color", colour and colours.of_attribute(colour)),
+        ("font-size", has_size and css.FontSize(css.USUAL_FONT)),
+        ("background", background and colours.of_attribute(background)),
+        ("picture", has_picture),
+    )
+    return tuple([pair for pair in values if pair[1]])

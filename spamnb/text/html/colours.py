@@ -11,7 +11,7 @@ TRANSPARENT: Colour = (0, 0, 0, 0)
 
 _LEAST_CONTRAST = 1.25  # WCAG's ratio. #eee on white has 1.16, and #ccc 1.6.
 _SAME_HUE = 0.25  # the difference in each channel
-_MOST_CHARS = 60
+MOST_CHARS = 60
 _SIX_DIGITS = re.compile("#[0-9a-f]{6}")
 
 
@@ -21,12 +21,12 @@ def of_css(value: str) -> Colour | None:
     >>> of_css("#ff0000") == of_css("red") == of_css("hsl(0 100% 50%)")
     True
     """
-    return _parsed(value) if len(value) <= _MOST_CHARS else None
+    return _parsed(value) if len(value) <= MOST_CHARS else None
 
 
 def of_attribute(value: str) -> Colour | None:
     """Read an attribute such as bgcolor, which takes any character but a hex digit for a zero."""
-    value = value[:_MOST_CHARS].strip().lower()
+    value = value[:MOST_CHARS].strip().lower()
     if value in ("", "transparent"):
         return None
     is_plain = value.isalpha() or len(value) == 4 or _SIX_DIGITS.fullmatch(value)

@@ -26,20 +26,7 @@ class Style(NamedTuple):
     is_painted: bool = False  # the letters have a shadow or a fill, so their colour says nothing
     is_invisible: bool = False  # which a child can undo
     is_removed: bool = False  # which no child can undo
-
-    def hides_text(self) -> bool:
-        """Say whether text in this style surely cannot be read."""
-        if self.is_removed or self.is_invisible or self.font_size <= TINY_FONT:
-            return True
-        if self.is_painted or not self.colour:
-            return self.opacity <= _FAINT
-        red, green, blue, alpha = self.colour
-        alpha *= self.opacity
-        if alpha <= _FAINT:
-            return True
-        if not self.background:
-            return False
-        return colours.is_lost_on((red, green, blue, alpha), self.background)
+    hides_text: bool = False  # which follows from the rest
 
 
 @lru_cache(4096)
@@ -58,7 +45,7 @@ def styled(parent: Style, tag: str | None, values: css.Values) -> Style:
     if size := own.get("font-size"):
         font_size = min(size.pixels + size.ems * font_size, _LARGEST_FONT)
 
-    return Style(
+    style = Style(
         colour,
         _background(own, colour, parent.background),
         font_size,
@@ -67,6 +54,22 @@ def styled(parent: Style, tag: str | None, values: css.Values) -> Style:
         own.get("visibility", parent.is_invisible),
         parent.is_removed or _is_removed(tag, own),
     )
+    return style._replace(hides_text=True) if _hides_text(style) else style
+
+
+def _hides_text(style: Style) -> bool:
+    """Say whether text in a style surely cannot be read."""
+    if style.is_removed or style.is_invisible or style.font_size <= TINY_FONT:
+        return True
+    if style.is_painted or not style.colour:
+        return style.opacity <= _FAINT
+    red, green, blue, alpha = style.colour
+    alpha *= style.opacity
+    if alpha <= _FAINT:
+        return True
+    if not style.background:
+        return False
+    return colours.is_lost_on((red, green, blue, alpha), style.background)
 
 
 def _background(own: dict[str, Any], colour: Colour | None, below: Colour | None) -> Colour | None:

@@ -75,6 +75,7 @@ def measure(provider, proxy, messages, log):
             for number, raw in enumerate(spam[:BURST])
         ]
         give_away(provider.box.root / "staging")
+        time.sleep(3)  # or the poll that follows the last move may catch all, part or none of it
         before, start = moves(log), time.perf_counter()
         for path in staged:
             path.rename(provider.box.root / "new" / path.name)

@@ -13,7 +13,10 @@ from proxy import Cut, Proxy, cut_once, unchanged
 from synthetic import message
 
 from spamnb.config import Config
+from spamnb.mailbox import MoveRefused
+from spamnb.mailbox.imap import listing
 from spamnb.mailbox.imap.backend import Imap
+from spamnb.mailbox.imap.wire import Wire
 
 SPAM, HAM = ([message(label, n) for n in range(500, 520)] for label in ("spam", "ham"))
 NO_MOVE = "IDLE UIDPLUS"
@@ -320,6 +323,50 @@ def test_a_message_that_cannot_be_moved_holds_up_no_other(db, remote, start):
     provider.add(SPAM[3:4])
     daemon.wait_for("moved ", times=3)
     assert proxy.sent(b"UID MOVE 4 ")
+
+
+def test_a_move_is_checked_in_one_round_trip(remote, monkeypatch):
+    provider, proxy = remote()
+    provider.create("Junk")
+    provider.add(SPAM[:2])
+    trips, exchange = [], Wire.exchange
+    monkeypatch.setattr(
+        Wire, "exchange", lambda wire, commands: trips.append(commands) or exchange(wire, commands)
+    )
+    with opened(proxy) as mailbox:
+        assert all(junk_all(mailbox).values())
+    assert trips[-2] == ['UID MOVE 1:2 "Junk"'] and provider.mail("Junk") == sorted(SPAM[:2])
+
+
+@pytest.mark.parametrize("words", [b"NO [UNAVAILABLE] busy", b"OK [MESSAGELIMIT 1 2] cut short"])
+def test_mail_that_stayed_is_noticed_though_the_first_check_fails(remote, words):
+    provider, proxy = remote()
+    provider.create("Junk")
+    provider.add(SPAM[:3])
+    pending = [words]
+
+    def hook(link, line):
+        if b"(FLAGS)" in line and proxy.sent(b"UID MOVE") and pending:
+            return refuse(link, line, pending.pop())
+        return line.replace(b"MOVE 1:3", b"MOVE 1:2")
+
+    proxy.on_command = hook
+    with opened(proxy) as mailbox, pytest.raises(MoveRefused, match="but has not") as caught:
+        junk_all(mailbox)
+    assert len(caught.value.moved) == 2 and provider.mail() == SPAM[2:3]
+
+
+def test_a_large_move_is_not_followed_by_a_listing_of_everything(remote, monkeypatch):
+    monkeypatch.setattr(listing, "_NEWEST", 2)
+    provider, proxy = remote()
+    provider.create("Junk")
+    provider.add(SPAM[:10])
+    with opened(proxy) as mailbox:
+        listed = mailbox.changes("INBOX", None)
+        newest = list(listed.present)[5:]
+        mailbox.move("INBOX", newest, "Junk")
+        changes = mailbox.changes("INBOX", listed.cursor)
+    assert not changes.is_whole and set(changes.gone) == set(newest)
 
 
 def test_keys_follow_their_messages_even_without_a_message_id(remote):

@@ -55,6 +55,21 @@ class Span(NamedTuple):
 Uids = Span | list[int]
 
 
+class Query(NamedTuple):
+    """Items to fetch of some messages in a folder, and about how many bytes they will be."""
+
+    folder: str
+    uids: Uids
+    items: str
+    size: int = 0
+    is_writable: bool = False
+
+
+class Answer(NamedTuple):
+    validity: int  # the folder's UIDVALIDITY, which the caller must check
+    said: dict[int, Attributes]  # by UID
+
+
 class Connection:
     """A connection that logs in when it is first used, and again after it was dropped."""
 
@@ -163,16 +178,24 @@ class Connection:
         """Fetch `items` of the selected folder's messages, by UID. Expect about `size` bytes."""
         return self._all_fetched(self.run(_fetch_command(uids, items), size), uids, items, size)
 
-    def select_and_fetch(
-        self, folder: str, uids: Uids, items: str, size: int = 0, *, is_writable: bool = False
-    ) -> tuple[Selection, dict[int, Attributes]]:
-        """Do both in one round trip. The caller must check the folder's UIDVALIDITY."""
-        commands = [_select_command(folder, is_writable), _fetch_command(uids, items)]
-        selecting, fetching = self.ask(commands, size)
-        selection = self._note_selection(selecting, folder, is_writable)
-        if not selection.status.count:  # some servers refuse "*" in an empty folder
-            return selection, {}
-        return selection, self._all_fetched(self._accepted(fetching), uids, items, size)
+    def select_and_fetch(self, *queries: Query) -> list[Answer]:
+        """Select each folder afresh and fetch from it, in one round trip. The last stays selected.
+
+        Raises Refused if the server cuts an earlier answer short, as the rest is then out of reach.
+        """
+        commands = []
+        for folder, uids, items, _, is_writable in queries:
+            commands += [_select_command(folder, is_writable), _fetch_command(uids, items)]
+        pairs = list(sliced(self.ask(commands, sum(query.size for query in queries)), 2))
+        answers = []
+        try:
+            for query, (selecting, fetching) in zip(queries[:-1], pairs, strict=False):
+                if "MESSAGELIMIT" in fetching.untagged:
+                    raise Refused(f"{self.host} cuts its answer short")
+                answers.append(self._answer(query, selecting, fetching))
+        finally:
+            self.selection = None  # the server has gone on to the last folder
+        return [*answers, self._answer(queries[-1], *pairs[-1])]
 
     def search(self, criteria: str, size: int = 0) -> list[int]:
         """Return the UIDs of the selected folder's messages that fit, in order."""
@@ -270,6 +293,13 @@ class Connection:
         except Exception as error:  # the parser fails in many ways
             said = str(error)[:_SHOWN_CHARS]
             raise Refused(f"{self.host} answered in an unknown form: {said}") from error
+
+    def _answer(self, query: Query, selecting: Reply, fetching: Reply) -> Answer:
+        folder, uids, items, size, is_writable = query
+        validity, _, count, _ = self._note_selection(selecting, folder, is_writable).status
+        if not count:  # some servers refuse "*" in an empty folder
+            return Answer(validity, {})
+        return Answer(validity, self._all_fetched(self._accepted(fetching), uids, items, size))
 
     def _all_fetched(
         self, reply: Reply, uids: Uids, items: str, size: int

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from imapclient.datetime_util import format_criteria_date
 
 from spamnb.mailbox import Fetched, Flag, Key
-from spamnb.mailbox.imap.connection import Connection, Span
+from spamnb.mailbox.imap.connection import Answer, Connection, Query, Span
 from spamnb.mailbox.imap.failures import Refused
 from spamnb.mailbox.imap.keys import current, key_of, uid_of
 from spamnb.mailbox.imap.listing import flags_of
@@ -40,22 +40,17 @@ class Copies:
         self, folder: str, keys: Collection[Key], *, is_writable: bool = False
     ) -> dict[Key, Flag]:
         """Select a folder afresh, and return the flags of those copies that are still there."""
-        found = {}
+        found: dict[Key, Flag] = {}
         for batch in sliced(keys, self._connection.batch_size):
-            selection, said = self._connection.select_and_fetch(
-                folder, list(map(uid_of, batch)), "(FLAGS)", is_writable=is_writable
-            )
-            for uid, key in current(batch, selection.status.validity).items():
-                if b"FLAGS" in said.get(uid, ()):
-                    found[key] = flags_of(said[uid][b"FLAGS"]) & ~Flag.RECENT
+            [answer] = self._connection.select_and_fetch(_flags_query(folder, batch, is_writable))
+            found |= _flags_in(answer, batch)
         return found
 
     def live(
         self, folder: str, keys: Collection[Key], *, is_writable: bool = False
     ) -> dict[Key, Flag]:
         """As `flags`, less the copies that are flagged as deleted."""
-        flags = self.flags(folder, keys, is_writable=is_writable)
-        return {key: each for key, each in flags.items() if Flag.DELETED not in each}
+        return _undeleted(self.flags(folder, keys, is_writable=is_writable))
 
     def descriptions(self, folder: str, keys: Sequence[Key]) -> dict[Key, Description]:
         found = self._reader.remembered(folder, keys)
@@ -64,22 +59,26 @@ class Copies:
     def arrivals(self, folder: str, first_uid: int) -> dict[Key, Description]:
         """Describe a folder's live copies from a UID on, the oldest first."""
         connection = self._connection
-        span = Span(first_uid)
         try:
-            size = DESCRIPTION_BYTES * _MOST_ARRIVALS
-            selection, said = connection.select_and_fetch(folder, span, DESCRIPTION_ITEMS, size)
-            keys = {uid: key_of(selection.status.validity, uid) for uid in sorted(said)}
-            found = {key: description_of(said[uid], folder, key) for uid, key in keys.items()}
+            [answer] = connection.select_and_fetch(_arrivals_query(folder, first_uid))
+            found = _descriptions_in(answer, folder)
         except Refused:  # for one damaged message, perhaps, which the reader can pass over
             validity = connection.select(folder).status.validity
-            uids = connection.search(f"UID {span}")
-            found = {**self.descriptions(folder, [key_of(validity, uid) for uid in uids])}
-        return {
-            key: each
-            for key, each in found.items()
-            # "N:*" gives the last message even if its UID is below N.
-            if each and uid_of(key) >= first_uid and Flag.DELETED not in each.flags
-        }
+            uids = connection.search(f"UID {Span(first_uid)}")
+            found = self.descriptions(folder, [key_of(validity, uid) for uid in uids])
+        return _live_from(first_uid, found)
+
+    def live_and_arrivals(
+        self, folder: str, keys: Collection[Key], to: str, first_uid: int
+    ) -> tuple[dict[Key, Flag], dict[Key, Description]]:
+        """Return `live` for one batch and `arrivals` for `to`, in one round trip if all is well."""
+        queries = _flags_query(folder, keys), _arrivals_query(to, first_uid)
+        try:
+            source, target = self._connection.select_and_fetch(*queries)
+        except Refused:
+            return self.live(folder, keys), self.arrivals(to, first_uid)
+        arrivals = _live_from(first_uid, _descriptions_in(target, to))
+        return _undeleted(_flags_in(source, keys)), arrivals
 
     def earlier_copies(
         self, folder: str, originals: Mapping[Key, Description], to: str
@@ -190,6 +189,44 @@ class Copies:
         if must_read and self.live(folder, [key for key in keys if key not in hashes]):
             raise Refused(f"the server does not send what may be a copy in {folder}")
         return hashes
+
+
+def _flags_query(folder: str, keys: Collection[Key], is_writable: bool = False) -> Query:
+    return Query(folder, list(map(uid_of, keys)), "(FLAGS)", is_writable=is_writable)
+
+
+def _flags_in(answer: Answer, keys: Collection[Key]) -> dict[Key, Flag]:
+    return {
+        key: flags_of(answer.said[uid][b"FLAGS"]) & ~Flag.RECENT
+        for uid, key in current(keys, answer.validity).items()
+        if b"FLAGS" in answer.said.get(uid, ())
+    }
+
+
+def _undeleted(flags: Mapping[Key, Flag]) -> dict[Key, Flag]:
+    return {key: each for key, each in flags.items() if Flag.DELETED not in each}
+
+
+def _arrivals_query(folder: str, first_uid: int) -> Query:
+    return Query(folder, Span(first_uid), DESCRIPTION_ITEMS, DESCRIPTION_BYTES * _MOST_ARRIVALS)
+
+
+def _descriptions_in(answer: Answer, folder: str) -> dict[Key, Description]:
+    found = {}
+    for uid in sorted(answer.said):
+        key = key_of(answer.validity, uid)
+        if description := description_of(answer.said[uid], folder, key):
+            found[key] = description
+    return found
+
+
+def _live_from(first_uid: int, found: Mapping[Key, Description]) -> dict[Key, Description]:
+    """Drop what is flagged as deleted, and the last message if "N:*" gave it though it is older."""
+    return {
+        key: each
+        for key, each in found.items()
+        if uid_of(key) >= first_uid and Flag.DELETED not in each.flags
+    }
 
 
 def _likeness(description: Description) -> tuple[bytes, float]:

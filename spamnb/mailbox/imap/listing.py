@@ -91,7 +91,8 @@ class Listing:
             changed = self._fetch(Span(), status.count, f" (CHANGEDSINCE {before.modseq})")
             flags |= changed
         if not has_modseqs or not _adds_up(flags, status):
-            first = sorted(self._flags)[-_NEWEST:][0]
+            missing = max(len(flags) - status.count, 0)  # after a burst of spam, say
+            first = sorted(self._flags)[-min(_NEWEST + missing, _SLICE) :][0]
             newest = self._fetch(Span(first), status.count)
             changed |= newest
             flags = {uid: each for uid, each in flags.items() if uid < first} | newest

@@ -132,10 +132,10 @@ class ImapMover:
             return _Outcome()
         refusal = self._transfer("MOVE", originals, to)
 
-        stayed = self._copies.live(folder, originals)
+        stayed, found = self._copies.live_and_arrivals(folder, originals, to, first.rivals)
+        arrivals = self._unplaced(to, first.rivals, found)
         if folder in self._all_mail and not refusal:
             stayed = {}
-        arrivals = self._arrivals(to, first.rivals)
         left = {key: each for key, each in originals.items() if key not in stayed}
         moved |= self._located(left, to, arrivals)
         arrived = [each for key, each in arrivals.items() if uid_of(key) >= first.ours]
@@ -210,11 +210,13 @@ class ImapMover:
         return _FirstUids(rivals=max(first_seen, next_uid - _LOOK_BACK), ours=next_uid)
 
     def _arrivals(self, to: str, first_uid: int) -> Described:
-        """Describe the target's latest copies, less those that our earlier moves made."""
+        return self._unplaced(to, first_uid, self._copies.arrivals(to, first_uid))
+
+    def _unplaced(self, to: str, first_uid: int, arrivals: Described) -> Described:
+        """Leave out of the target's arrivals those that our earlier moves made."""
         placed = {key for key in self._placed.get(to, ()) if uid_of(key) >= first_uid - _LOOK_BACK}
         self._placed[to] = placed
-        found = self._copies.arrivals(to, first_uid)
-        return {key: each for key, each in found.items() if key not in placed}
+        return {key: each for key, each in arrivals.items() if key not in placed}
 
     def _located(self, originals: Described, to: str, arrivals: Described) -> Moved:
         """Find each message among the target's arrivals. One that is not there went elsewhere."""

@@ -75,7 +75,9 @@ class Imap:
         self._fresh: dict[str, Status] = {}  # recent enough to answer the next question
         self._busy = {INBOX}  # where a change of flags may be half of a move
         self._sent: list[str] = []  # asked about with the inbox, as new mail may answer them
-        self._next_poll = self._next_inbox_poll = 0.0
+        self._next_poll = 0.0
+        self._next_inbox_poll = 0.0
+        self._is_idle_new = True  # so mail may have come just before it began
         self._last_full_look = time.monotonic()
         self._clock_gap = time.time() - time.monotonic()
 
@@ -187,7 +189,7 @@ class Imap:
                 self._last_full_look = time.monotonic()
                 return None
             if self._connection.can("IDLE") and self._idler.renew_if_due():
-                self._next_inbox_poll = 0
+                self._is_idle_new = True
             hinted = self._poll()
             if hinted is None or hinted:
                 return hinted
@@ -264,11 +266,12 @@ class Imap:
         """
         now = time.monotonic()
         is_whole = now >= self._next_poll
-        # IDLE covers the inbox, but for one poll after it is renewed, which 0 asks for.
-        is_covered_by_idle = self._idler.is_idling and self._next_inbox_poll != 0
-        is_inbox_due = now >= self._next_inbox_poll and not is_covered_by_idle
+        is_inbox_due = self._is_idle_new or (
+            now >= self._next_inbox_poll and not self._idler.is_idling
+        )
         if not (is_whole or is_inbox_due):
             return set()
+        self._is_idle_new = False
         self._next_inbox_poll = now + INBOX_POLL_SECONDS
         asked = [INBOX, *self._listed_sent()]
         try:

@@ -35,7 +35,7 @@ class _FirstUids(NamedTuple):
     ours: int
 
 
-class _Outcome(NamedTuple):
+class _Transfer(NamedTuple):
     """What came of one MOVE or COPY."""
 
     refusal: Refused | None = None  # the server's NO to it
@@ -124,12 +124,12 @@ class ImapMover:
             raise refusal
         return refusal or Refused("the server says that it moved mail, but has not")
 
-    def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> _Outcome:
+    def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> _Transfer:
         """Move with one command, and then see what has left and what has arrived."""
         first = self._first_uids(to)
         originals = self._originals(folder, keys)
         if not originals:
-            return _Outcome()
+            return _Transfer()
         refusal = self._transfer("MOVE", originals, to)
 
         stayed, found = self._copies.live_and_arrivals(folder, originals, to, first.rivals)
@@ -139,11 +139,11 @@ class ImapMover:
         left = {key: each for key, each in originals.items() if key not in stayed}
         moved |= self._located(left, to, arrivals)
         arrived = [each for key, each in arrivals.items() if uid_of(key) >= first.ours]
-        return _Outcome(refusal, [originals[key] for key in stayed], arrived)
+        return _Transfer(refusal, [originals[key] for key in stayed], arrived)
 
     def _by_copy(
         self, folder: str, keys: Sequence[Key], to: str, others: Sequence[str], moved: Moved
-    ) -> _Outcome:
+    ) -> _Transfer:
         """Copy, and then remove the originals. Between the steps, anyone may move them too."""
         # 1. Note how the target and the other folders stand, to tell what comes to them from now.
         others = [each for each in others if each not in (folder, to)]
@@ -154,7 +154,7 @@ class ImapMover:
         # 2. Copy the messages that are still there.
         originals = self._originals(folder, keys)
         if not originals:
-            return _Outcome()
+            return _Transfer()
         if not self._connection.selected(folder, is_writable=True).keeps(DELETED):
             raise Refused(f"[NOPERM] the server lets us remove no mail from {folder}")
         refusal = self._transfer("COPY", originals, to)
@@ -181,7 +181,7 @@ class ImapMover:
             left = {key: each for key, each in originals.items() if key in gone}
             moved |= self._located(left, to, self._arrivals(to, first.rivals))
         stayed = [originals[key] for key in uncopied | unremoved]
-        return _Outcome(refusal, stayed, arrivals.values())
+        return _Transfer(refusal, stayed, arrivals.values())
 
     def _originals(self, folder: str, keys: Sequence[Key]) -> Described:
         """Describe the copies that are there to be moved, and leave their folder selected."""

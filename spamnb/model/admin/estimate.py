@@ -26,7 +26,8 @@ from spamnb.text.bag import Bag
 
 _MOST_SPAM = 500
 _MOST_GOOD = 2000
-_CHUNK = 250
+_MOST_OF_A_SENDER = 250
+_CHUNK = 100  # larger ones would be the peak of a daemon's memory
 
 BySender = Mapping[str, list[Entry]]
 
@@ -125,7 +126,7 @@ def _some_good_senders(by_sender: BySender) -> Iterator[list[Entry]]:
     """Yield all the entries of some senders of good mail. One who sent a flood is passed over."""
     room = _MOST_GOOD // 2
     for _, own in sorted(by_sender.items()):
-        if len(own) <= min(_CHUNK, room) and any(entry.label != SPAM for entry in own):
+        if len(own) <= min(_MOST_OF_A_SENDER, room) and any(entry.label != SPAM for entry in own):
             room -= len(own)
             yield own
 

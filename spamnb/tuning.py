@@ -171,10 +171,11 @@ REFIT_SHARE = 0.1
 # Measured: lived at 0, 76% and 27, with a quarter more ranking errors.
 CORRECTION_CHANGES = 4
 
-# Padding. Measured: without this, over 90% of padded spam that has few headers is called ham. With
-# no part for the lead, three times as much is as with it.
+# Padding. Measured: without this, over 90% of padded spam that has few headers is called ham.
 
 STRONGEST_TOKENS = 10
+# What each point of a good score adds to an alarm, as a share of it. Measured: at 0, twice as much
+# of enron1's padded spam is called ham.
 LEAD_ALARM = 0.2
 FEWEST_PADDED = 120  # tokens
 # Mail looks padded if its alarm exceeds that of this share of a sample of good mail.

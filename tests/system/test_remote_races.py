@@ -389,3 +389,37 @@ def test_a_command_whose_copy_is_made_but_not_its_deletion_says_so(junked):
     proxy.on_command = unchanged
     run("undo")
     assert (provider.mail(), provider.mail("Junk")) == ([], SPAM[:1])
+
+
+@pytest.mark.parametrize(("capabilities", "verb"), [("", b"UID MOVE"), (NO_MOVE, b"UID COPY")])
+def test_what_was_moved_before_the_quota_ran_out_counts(remote, capabilities, verb):
+    provider, proxy = remote(capabilities=capabilities)
+    provider.create("Junk")
+    provider.add(SPAM[:4])
+
+    def fill_up(link, line):
+        if verb + b" 1:4" in line:
+            link.answers[line.split()[0]] = b"NO [OVERQUOTA] full"
+        return line.replace(verb + b" 1:4", verb + b" 1:2")
+
+    proxy.on_command = fill_up
+    with opened(proxy) as mailbox, pytest.raises(MoveRefused, match="OVERQUOTA") as raised:
+        junk_all(mailbox)
+    assert (len(raised.value.moved), len(provider.mail()), len(provider.mail("Junk"))) == (2, 2, 2)
+
+
+def test_a_refused_copy_is_reported_though_a_look_alike_has_arrived(remote):
+    provider, proxy = remote(capabilities=NO_MOVE)
+    provider.create("Junk")
+    provider.add(SPAM[:1])
+
+    def deliver_and_refuse(link, line):
+        if b"UID COPY" not in line:
+            return line
+        provider.add([SPAM[0] + b"another body\n"], "Junk")
+        return refuse(link, line, b"NO [SERVERBUG] failed")
+
+    proxy.on_command = deliver_and_refuse
+    with opened(proxy) as mailbox, pytest.raises(MoveRefused, match="SERVERBUG"):
+        junk_all(mailbox)
+    assert provider.mail() == SPAM[:1]

@@ -28,7 +28,8 @@ _NOT_CONNECTED = re.compile(r"authenticated but not connected", re.I)
 # In answer to a command, each of these may be about just its message or its folder.
 _BUSY = re.compile(r"\[(?:UNAVAILABLE|LIMIT|INUSE|OVERQUOTA)\]", re.I)
 _NO_FOLDER = re.compile(r"\[(?:TRYCREATE|NONEXISTENT)\]", re.I)
-_CLOSED_FOLDER = re.compile(r"\[(?:OVERQUOTA|NOPERM|READ-ONLY)\]", re.I)
+_CLOSED_FOLDER = re.compile(r"\[(?:NOPERM|READ-ONLY)\]", re.I)
+_FULL_FOLDER = re.compile(r"\[OVERQUOTA\]", re.I)
 _LONGEST_WAIT_SECONDS = 86400
 _SUSPICIOUS_RUN = 5  # of messages that fail one after another
 _FIRST_RETRY_SECONDS = 4.0
@@ -51,6 +52,11 @@ class Refused(Failed):
     @property
     def blames_folder(self) -> bool:
         """Whether a write to this folder would fail with any other message too."""
+        return self.wrote_nothing or bool(_FULL_FOLDER.search(str(self)))
+
+    @property
+    def wrote_nothing(self) -> bool:
+        """Whether the folder is missing or closed. A quota, though, can run out halfway."""
         return self.lacks_folder or bool(_CLOSED_FOLDER.search(str(self)))
 
 

@@ -180,7 +180,8 @@ class ImapMover:
             gone = copied - doubtful - unremoved
             left = {key: each for key, each in originals.items() if key in gone}
             moved |= self._located(left, to, self._arrivals(to, first.rivals))
-        stayed = [originals[key] for key in uncopied | unremoved]
+        unproven = doubtful - moved.keys() if refusal else set()
+        stayed = [originals[key] for key in uncopied | unremoved | unproven]
         return _Transfer(refusal, stayed, arrivals.values())
 
     def _originals(self, folder: str, keys: Sequence[Key]) -> Described:
@@ -197,7 +198,7 @@ class ImapMover:
         try:
             self._connection.run(f"UID {verb} {uids} {quoted(to)}", is_writing=True)
         except Refused as refusal:
-            if refusal.blames_folder:
+            if refusal.wrote_nothing:
                 raise
             return refusal
         return None

@@ -187,7 +187,8 @@ def _summary(header: dict[str, Any], learned: Mapping[str, int], where: str) -> 
     """Read the header, or raise ValueError. `learned` counts each label's messages."""
     if header["spamnb_export"] > FORMAT_VERSION:
         raise InputError(f"{where} was exported by a newer release; upgrade spamnb")
-    fields = old_formats.fitted_fields(header, header["spamnb_export"], learned)
+    fields: dict[str, Any] = {"alarm_limit": None}  # which is not needed to score
+    fields |= old_formats.fitted_fields(header, header["spamnb_export"], learned)
     summary = Summary(**{name: fields[name] for name in _FITTED})
     positive = [summary.alpha, summary.slope, *summary.base_rate.values()]
     numbers = [

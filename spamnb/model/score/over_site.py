@@ -62,6 +62,7 @@ class SiteScorer:
     def _joined(self, own: Opinion, site: Opinion) -> Opinion:
         weighted = [(self._own_weight, own), (self._site_weight, site)]
         divider = own if self._own_divides else site
+        # What is not joined below, such as `is_padded`, is the user's once their model has a say.
         joined = (own if self._own_weight else site)._replace(
             is_ready=own.is_ready or site.is_ready,
             learned=divider.learned,

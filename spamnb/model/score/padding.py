@@ -20,7 +20,8 @@ def leads(terms: Floats, label: int) -> Floats:
 def alarms(batch: Batch, token_leads: Floats, message_leads: Floats) -> list[float]:
     """Return each message's alarm, from the lead that spam has in each token and each message.
 
-    Strong spam tokens are the more alarming, the better the message scores all the same.
+    Strong spam tokens are the more alarming, the better the message scores all the same. One that
+    is short, or whose words lean to spam, has not been helped by padding, and gets 0.
     """
     found = []
     for columns, lead in zip(batch.rows(), message_leads.tolist(), strict=True):

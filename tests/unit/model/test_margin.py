@@ -138,3 +138,14 @@ def test_padding_with_good_words_does_not_make_spam_ham():
     assert np.mean([j.probability < 0.3 for j in judgements]) > 0.5  # the score alone is fooled
     assert np.mean([j.verdict == "ham" for j in judgements]) <= 0.15
     assert share(model, mails("ham", 200, 5000, 150), "ham") > 0.9
+
+
+def test_a_correction_lifts_the_doubt_of_padding():
+    model = trained(length=150)
+    good = " ".join(word for rank, word in enumerate(WORDS) if rank % 20 in (0, 2))[:1200].encode()
+    padded = (raw + b" " + good for raw in mails("spam", 20, 5000, 150))
+    held = next(raw for raw in padded if model.judge_one(raw).reason == "padding")
+    teach(model, "ham", [held], firm=True)
+    assert model.judge_one(held).verdict == "ham"
+    model.refit()
+    assert model.judge_one(held).verdict == "ham"

@@ -167,6 +167,9 @@ MOST_WEIGHT = 15.0
 # After this share of any one label has changed. Measured: lived at 0.3, 75% and 25, with a tenth
 # more ranking errors.
 REFIT_SHARE = 0.1
+# Or once a label has won this share of all the weight of the last refit. Measured: without this,
+# ten notices taught to a model of mail2025's posts took its catch from 94% to 1%.
+REFIT_TILT = 0.03
 # Boosting drags other scores along, so a correction counts as this many further changes.
 # Measured: lived at 0, 76% and 27, with a quarter more ranking errors.
 CORRECTION_CHANGES = 4

@@ -169,3 +169,8 @@ def step(margin: float, value: Floats) -> int:
     trust = 1 / (1 + math.exp(min(50, -tuning.SLIP_STEEPNESS * (margin + tuning.SLIP_MARGIN))))
     wanted = min(tuning.LARGEST_STEP, tuning.STEP * (1 - margin) * size / float(value.sum()))
     return round(trust * wanted / math.sqrt(size) / WEIGHT_UNIT)
+
+
+def step_of(weight: int, size: int) -> float:
+    """Return how far a weight moves the score of its message, of `size` tokens of value 1."""
+    return weight * WEIGHT_UNIT * math.sqrt(size)

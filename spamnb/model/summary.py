@@ -38,6 +38,10 @@ class Summary:
     has_zones: bool = True  # most bags had zones when it was fitted, so scores may use them
     good_senders: dict[str, int] = field(default_factory=dict)  # how many have shown each sign
     alarm_limit: float | None = None  # above which mail looks padded: see score/padding.py
+    # In the units of margin.step_of: all the weight of the last refit, and what each label has won
+    # since, less what it has lost.
+    fitted_steps: float = 0
+    tilts: dict[str, float] = field(default_factory=dict)
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
 
@@ -76,6 +80,13 @@ class Summary:
         """Bring the next refit nearer."""
         self.changes[self.labels.index(label or "")] += changes
 
+    def tilt(self, label: str, rival: str, step: float) -> None:
+        """Note weight that a label has won from its rival, or with a negative step given back."""
+        self.tilts = self.tilts | {
+            label: self.tilts.get(label, 0) + step,
+            rival: self.tilts.get(rival, 0) - step,
+        }
+
     def learned(self) -> dict[str, int]:
         """Count the messages of each label that has any, in the labels' alphabetical order."""
         return {label: n for label, n in sorted(zip(self.labels, self.messages, strict=True)) if n}
@@ -105,7 +116,11 @@ class Summary:
         return SPAM in self.learned() and not self.missing() and not self.may_junk
 
     def refit_is_due(self) -> bool:
-        """Say whether any one label has changed enough. A few spam count beside much good mail."""
+        """Say whether any one label has changed enough. A few spam count beside much good mail.
+
+        A run of surprising lessons for one label drags all scores its way, and so is enough too.
+        """
         pairs = zip(self.changes, self.messages, strict=True)
         has_changed = any(changes > tuning.REFIT_SHARE * n for changes, n in pairs)
-        return len(self.learned()) > 1 and (has_changed or self.awaits_calibration())
+        is_tilted = 0 < tuning.REFIT_TILT * self.fitted_steps < max(self.tilts.values(), default=0)
+        return len(self.learned()) > 1 and (has_changed or is_tilted or self.awaits_calibration())

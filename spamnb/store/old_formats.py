@@ -96,11 +96,10 @@ def fitted_fields(
         good = sum(learned.values()) - spam
         fields["may_junk"] = spam >= _FORMAT_1_FEWEST_SPAM and good >= _FORMAT_1_FEWEST_GOOD
     fields.pop("is_from_format_1", None)
-    fields.pop("alarm", None)
+    fields.pop("alarm", None)  # which was on another scale than today's limit
     return fields | {
         "is_fit_outdated": True,
         "sign_weights": dict(_OLD_SIGN_WEIGHTS),
         "has_zones": False,
         "good_senders": {},
-        "alarm_limit": None,  # their alarm was on another scale
     }

@@ -55,7 +55,7 @@ class Estimate(NamedTuple):
         if self.good_as_strangers:
             words += (
                 f", or {self.lost_as_strangers} of {self.good_as_strangers}"
-                " had their senders been new"
+                " if every sender were a stranger"
             )
         if self.has_few_notices:
             words += (

@@ -37,10 +37,10 @@ _FITTED = (
     "sign_weights",
     "has_zones",
     "good_senders",
-    "alarm_limit",
     "may_junk",
     "is_fit_outdated",
 )
+_OPTIONAL = ("alarm_limit", "fitted_steps", "tilts")  # the next refit makes these afresh
 _FLAGS = ("corrected", "firm", "doubted", "earlier_firm", "trusted_sender")
 _MALFORMED = (
     ValueError,
@@ -74,7 +74,7 @@ def export(model: Model) -> Iterator[str]:
 
         summary, tombstones, lost = transact(store, snapshot)
         changes = dict(zip(summary.labels, summary.changes, strict=True))
-        fitted = {name: getattr(summary, name) for name in _FITTED}
+        fitted = {name: getattr(summary, name) for name in _FITTED + _OPTIONAL}
         yield json.dumps({"spamnb_export": FORMAT_VERSION, **fitted, "changes": changes})
 
         counts = {"entries": 0}
@@ -187,13 +187,15 @@ def _summary(header: dict[str, Any], learned: Mapping[str, int], where: str) -> 
     """Read the header, or raise ValueError. `learned` counts each label's messages."""
     if header["spamnb_export"] > FORMAT_VERSION:
         raise InputError(f"{where} was exported by a newer release; upgrade spamnb")
-    fields: dict[str, Any] = {"alarm_limit": None}  # which is not needed to score
+    fields = {name: getattr(Summary(), name) for name in _OPTIONAL}
     fields |= old_formats.fitted_fields(header, header["spamnb_export"], learned)
-    summary = Summary(**{name: fields[name] for name in _FITTED})
+    summary = Summary(**{name: fields[name] for name in _FITTED + _OPTIONAL})
     positive = [summary.alpha, summary.slope, *summary.base_rate.values()]
     numbers = [
         *positive,
         summary.alarm_limit or 0,
+        summary.fitted_steps,
+        *summary.tilts.values(),
         *summary.good_senders.values(),
         *summary.bias.values(),
         *summary.sign_weights.values(),

@@ -39,6 +39,7 @@ def fit(table: Table, spool: Spool) -> None:
     summary = table.summary
     zoned = sum(entry.tokenizer >= FIRST_WITH_ZONES for entry in spool.entries())
     summary.alarm_limit = None
+    summary.tilts = {}
     summary.has_zones = 2 * zoned >= sum(summary.messages)
     _weigh(table, spool)
     has_scarce_label = min(summary.messages) < tuning.FEWEST_OF_LABEL
@@ -65,6 +66,7 @@ def _chunk_size(table: Table) -> int:
 
 def _weigh(table: Table, spool: Spool) -> None:
     """Replay the ledger."""
+    table.summary.fitted_steps = 0
     for chunk in _chunks(table, spool):
         spool.update(_replayed(table, *chunk))
 
@@ -90,6 +92,7 @@ def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[E
         earned = weights.earned(entry, (base + learned).tolist(), value, labels)
         table.weigh(columns, label, earned.rival, earned.weight)
         if earned is not entry:
+            table.summary.fitted_steps += margin.step_of(earned.weight, len(columns))
             yield earned
 
 

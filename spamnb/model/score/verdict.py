@@ -259,7 +259,7 @@ RULES = (
         Reason.PADDING,
         lambda e: e.words.is_padded and Sign.FAMILIAR not in e.sender.signs,
         UNSURE,
-        "it is not called ham because its strongest spam words are rare in good mail",
+        "it may be spam padded with good words: its strongest spam words are rare in good mail",
     ),
     Rule(
         Reason.LABEL_CUTOFF,

@@ -149,3 +149,15 @@ def test_a_correction_lifts_the_doubt_of_padding():
     assert model.judge_one(held).verdict == "ham"
     model.refit()
     assert model.judge_one(held).verdict == "ham"
+
+
+@pytest.mark.parametrize(("looks", "label"), [("ham", "spam"), ("spam", "ham")])
+def test_a_run_of_surprising_lessons_brings_on_a_refit_and_ordinary_ones_do_not(looks, label):
+    model = trained(400, 400)
+    teach(model, "ham", mails("ham", 5, 5000))
+    teach(model, "spam", mails("spam", 5, 5000))
+    assert not model.summary().refit_is_due()
+    pairs = zip(mails(looks, 15, 6000), mails(label, 15, 6000), strict=True)
+    teach(model, label, [b" ".join([mostly, *partly.split()[-25:]]) for mostly, partly in pairs])
+    assert max(model.summary().changes) < tuning.REFIT_SHARE * 400
+    assert model.refit_if_due() and not model.summary().refit_is_due()

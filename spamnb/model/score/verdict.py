@@ -150,6 +150,12 @@ def _would_site_junk_kept_sender(evidence: Evidence) -> bool:
     return any(not part.weight or part.probability < cutoff for part in own)
 
 
+def _may_be_padded_spam(evidence: Evidence) -> bool:
+    """Say whether it looks padded, and no sign speaks for it: notices share spam's words too."""
+    shown = evidence.sender.signs
+    return evidence.words.is_padded and not (Sign.FAMILIAR in shown or looks_like_a_notice(shown))
+
+
 def _good_label(evidence: Evidence) -> str:
     """Return the label for mail that is known not to be spam."""
     if evidence.words.is_ready and evidence.words.chances:
@@ -257,7 +263,7 @@ RULES = (
     ),
     Rule(
         Reason.PADDING,
-        lambda e: e.words.is_padded and Sign.FAMILIAR not in e.sender.signs,
+        _may_be_padded_spam,
         UNSURE,
         "it may be spam padded with good words: its strongest spam words are rare in good mail",
     ),

@@ -65,6 +65,14 @@ def test_the_manual_lists_every_reason():
     assert set(re.findall(r"^\| `([\w-]+)` \|", page, re.M)) == {rule.reason for rule in RULES}
 
 
-def test_a_familiar_senders_mail_is_not_held_back_as_padded():
-    facts = chances(0, 0.01) | {"is_padded": True, "signs": (Sign.FAMILIAR,)}
-    assert decide(evidence_of(facts)).verdict == "ham"
+@pytest.mark.parametrize(
+    ("signs", "verdict"),
+    [
+        ((Sign.FAMILIAR,), "ham"),
+        ((Sign.SUBDOMAIN, Sign.OWN_LINKS), "ham"),
+        ((Sign.OWN_LINKS,), "unsure"),
+    ],
+)
+def test_neither_familiar_mail_nor_a_notice_is_held_back_as_padded(signs, verdict):
+    facts = chances(0, 0.01) | {"is_padded": True, "signs": signs}
+    assert decide(evidence_of(facts)).verdict == verdict

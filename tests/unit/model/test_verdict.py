@@ -69,8 +69,8 @@ def test_the_manual_lists_every_reason():
     ("signs", "verdict"),
     [
         ((Sign.FAMILIAR,), "ham"),
-        ((Sign.SUBDOMAIN, Sign.OWN_LINKS), "ham"),
-        ((Sign.OWN_LINKS,), "unsure"),
+        ((Sign.OWN_LINKS,), "ham"),
+        ((Sign.MANY_LINKS, Sign.MANY_IMAGES), "unsure"),
     ],
 )
 def test_neither_familiar_mail_nor_a_notice_is_held_back_as_padded(signs, verdict):

@@ -13,7 +13,7 @@ from proxy import Cut, Proxy, cut_once, unchanged
 from synthetic import message
 
 from spamnb.config import Config
-from spamnb.mailbox import MoveRefused
+from spamnb.mailbox import MoveInDoubt, MoveRefused
 from spamnb.mailbox.imap import listing
 from spamnb.mailbox.imap.backend import Imap
 from spamnb.mailbox.imap.wire import Wire
@@ -423,3 +423,24 @@ def test_a_refused_copy_is_reported_though_a_look_alike_has_arrived(remote):
     with opened(proxy) as mailbox, pytest.raises(MoveRefused, match="SERVERBUG"):
         junk_all(mailbox)
     assert provider.mail() == SPAM[:1]
+
+
+@pytest.mark.parametrize(("refused_checks", "failure"), [(0, MoveRefused), (2, MoveInDoubt)])
+def test_a_move_that_only_copied_and_said_no_is_not_sent_again(remote, refused_checks, failure):
+    provider, proxy = remote()
+    provider.create("Junk")
+    provider.add(SPAM)
+    refusals = [b"NO [UNAVAILABLE] busy"] * refused_checks
+
+    def fail_halfway(link, line):
+        if b"UID MOVE 1:20" in line:
+            link.answers[line.split()[0]] = b"NO [UNAVAILABLE] try later"
+            return line.replace(b"UID MOVE", b"UID COPY")
+        if refusals and b"(FLAGS)" in line and provider.mail("Junk"):
+            return refuse(link, line, refusals.pop())
+        return line
+
+    proxy.on_command = fail_halfway
+    with opened(proxy) as mailbox, pytest.raises(failure):
+        junk_all(mailbox)
+    assert sorted(provider.mail()) == sorted(provider.mail("Junk")) == sorted(SPAM)

@@ -35,7 +35,7 @@ class _FirstUids(NamedTuple):
     ours: int
 
 
-class _Transfer(NamedTuple):
+class _MoveResult(NamedTuple):
     """What came of one MOVE or COPY."""
 
     refusal: Refused | None = None  # the server's NO to it
@@ -111,7 +111,8 @@ class ImapMover:
     ) -> Refused | None:
         """Move one batch, and add to `moved`. If any message has stayed, say why.
 
-        The reason is raised if it is safe to try again with fewer, and is otherwise returned.
+        A reason that is raised makes `narrowed` try again with fewer. So if that could double a
+        message, the reason is returned instead.
         """
         if self._connection.can("MOVE"):
             refusal, stayed, arrived = self._by_move(folder, keys, to, moved)
@@ -124,26 +125,27 @@ class ImapMover:
             raise refusal
         return refusal or Refused("the server says that it moved mail, but has not")
 
-    def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> _Transfer:
+    def _by_move(self, folder: str, keys: Sequence[Key], to: str, moved: Moved) -> _MoveResult:
         """Move with one command, and then see what has left and what has arrived."""
         first = self._first_uids(to)
         originals = self._originals(folder, keys)
         if not originals:
-            return _Transfer()
+            return _MoveResult()
         refusal = self._transfer("MOVE", originals, to)
 
-        stayed, found = self._copies.live_and_arrivals(folder, originals, to, first.rivals)
-        arrivals = self._unplaced(to, first.rivals, found)
-        if folder in self._all_mail and not refusal:
-            stayed = {}
-        left = {key: each for key, each in originals.items() if key not in stayed}
-        moved |= self._located(left, to, arrivals)
+        with _in_doubt(to):
+            stayed, found = self._copies.live_and_arrivals(folder, originals, to, first.rivals)
+            arrivals = self._unplaced(to, first.rivals, found)
+            if folder in self._all_mail and not refusal:
+                stayed = {}
+            left = {key: each for key, each in originals.items() if key not in stayed}
+            moved |= self._located(left, to, arrivals)
         arrived = [each for key, each in arrivals.items() if uid_of(key) >= first.ours]
-        return _Transfer(refusal, [originals[key] for key in stayed], arrived)
+        return _MoveResult(refusal, [originals[key] for key in stayed], arrived)
 
     def _by_copy(
         self, folder: str, keys: Sequence[Key], to: str, others: Sequence[str], moved: Moved
-    ) -> _Transfer:
+    ) -> _MoveResult:
         """Copy, and then remove the originals. Between the steps, anyone may move them too."""
         # 1. Note how the target and the other folders stand, to tell what comes to them from now.
         others = [each for each in others if each not in (folder, to)]
@@ -154,7 +156,7 @@ class ImapMover:
         # 2. Copy the messages that are still there.
         originals = self._originals(folder, keys)
         if not originals:
-            return _Transfer()
+            return _MoveResult()
         if not self._connection.selected(folder, is_writable=True).keeps(DELETED):
             raise Refused(f"[NOPERM] the server lets us remove no mail from {folder}")
         refusal = self._transfer("COPY", originals, to)
@@ -182,7 +184,7 @@ class ImapMover:
             moved |= self._located(left, to, self._arrivals(to, first.rivals))
         unproven = doubtful - moved.keys() if refusal else set()
         stayed = [originals[key] for key in uncopied | unremoved | unproven]
-        return _Transfer(refusal, stayed, arrivals.values())
+        return _MoveResult(refusal, stayed, arrivals.values())
 
     def _originals(self, folder: str, keys: Sequence[Key]) -> Described:
         """Describe the copies that are there to be moved, and leave their folder selected."""
@@ -271,7 +273,7 @@ class ImapMover:
 
 @contextmanager
 def _in_doubt(to: str) -> Iterator[None]:
-    """Mark the steps after a copy. If one fails, a second attempt would make a second copy."""
+    """Mark the steps after a MOVE or COPY. If one fails, a second attempt could double mail."""
     try:
         yield
     except Failed as error:

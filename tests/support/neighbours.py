@@ -24,9 +24,16 @@ from helpers import ROOT, SPAMNB, Mailbox, eventually, lacking, program, recipe
 OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
 
 
+_ports_given = set()  # the kernel may offer one again before its server has bound it
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
 
 
 def accepts(port):

@@ -43,16 +43,18 @@ def url_of(
 def _address_in(typed: str) -> str:
     """Take an address out of what was pasted with it. If there is not just one, change nothing.
 
-    >>> [_address_in(each) for each in ("Al <al@web.de>", "al@web.de.", "al@web,de")]
+    >>> [_address_in(each) for each in ("Doe, Al <al@web.de>", "al@web.de.", "al@web,de")]
     ['al@web.de', 'al@web.de', 'al@web,de']
     """
+    if bracketed := re.fullmatch(r"[^<>]*<([^<>]+@[^<>]+)>[.,;]*", typed):  # a name may hold commas
+        return bracketed[1].strip()
     found = [address for _, address in getaddresses([typed.rstrip(".,;")]) if address]
     return found[0] if len(found) == 1 and "@" in found[0] else typed
 
 
 def _server_for(address: str, listed: Sequence[str], *, asks: bool) -> str:
     """Return an address's server. A guess is only ever offered, as a password will go to it."""
-    if not re.fullmatch(r".+@[^\s,;@]+", address):
+    if not re.fullmatch(r".+@[^\s,;@<>]+", address):
         raise click.UsageError(
             printable(f"{address} is no mail address; write it as in alice@example.org")
         )

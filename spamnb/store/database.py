@@ -186,7 +186,7 @@ def explaining(path: str, schema: Schema) -> Iterator[None]:
             cure = "check that its disk is sound and has space"
         elif code == sqlite3.SQLITE_NOTADB:
             problem = "is damaged or another kind of file"
-            cure = f"check --db, or {schema.cure_for_damage}"
+            cure = f"check the path, or {schema.cure_for_damage}"
         else:
             problem = "is damaged"
             cure = schema.cure_for_damage

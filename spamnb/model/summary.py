@@ -122,5 +122,6 @@ class Summary:
         """
         pairs = zip(self.changes, self.messages, strict=True)
         has_changed = any(changes > tuning.REFIT_SHARE * n for changes, n in pairs)
+        # With no fitted steps, as in an earlier release's model, there is nothing to compare with.
         is_tilted = 0 < tuning.REFIT_TILT * self.fitted_steps < max(self.tilts.values(), default=0)
         return len(self.learned()) > 1 and (has_changed or is_tilted or self.awaits_calibration())

@@ -194,6 +194,13 @@ class Table:
             self.counts[WON, self.summary.labels.index(label)][columns] += weight
             self.counts[LOST, self.summary.labels.index(rival)][columns] += weight
 
+    def note_tilt(self, entries: Sequence[Entry], bags: Sequence[Bag], sign: int = 1) -> None:
+        """Note the weight of entries that were added, or taken out, after the last fit."""
+        for entry, bag in zip(entries, bags, strict=True):
+            if entry.label and entry.rival:
+                step = margin.step_of(entry.weight, len(bag.keys))
+                self.summary.tilt(entry.label, entry.rival, sign * step)
+
     def seen(self) -> int:
         """Count the tokens here that some learned message has."""
         return int(np.count_nonzero(self.counts[MESSAGES].any(axis=0)))

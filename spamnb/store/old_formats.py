@@ -96,7 +96,7 @@ def fitted_fields(
         good = sum(learned.values()) - spam
         fields["may_junk"] = spam >= _FORMAT_1_FEWEST_SPAM and good >= _FORMAT_1_FEWEST_GOOD
     fields.pop("is_from_format_1", None)
-    fields.pop("alarm", None)  # which was on another scale than today's limit
+    fields.pop("alarm", None)  # which was on another scale than `alarm_limit`
     return fields | {
         "is_fit_outdated": True,
         "sign_weights": dict(_OLD_SIGN_WEIGHTS),

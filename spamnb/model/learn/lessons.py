@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from spamnb import tuning
-from spamnb.bayes import margin
 from spamnb.errors import DamagedTables, InputError
 from spamnb.labels import PERSON, RANK, SPAM
 from spamnb.model.address_book import count_servers
@@ -319,15 +318,11 @@ def _recount(
         ledger[key] = weights.boosted(table, ledger[key], bags[key])
         table.summary.count_changes(ledger[key].label, tuning.CORRECTION_CHANGES)
     for key in dict.fromkeys([*recounted, *corrections]):
-        _note_tilt(table, before.get(key), old_bags.get(key), sign=-1)
-        _note_tilt(table, ledger[key], bags.get(key), sign=1)
+        if key in old_bags:
+            table.note_tilt([before[key]], [old_bags[key]], sign=-1)
+        if key in bags:
+            table.note_tilt([ledger[key]], [bags[key]])
     return corrections
-
-
-def _note_tilt(table: Table, entry: Entry | None, bag: Bag | None, *, sign: int) -> None:
-    if entry and entry.label and entry.rival and bag:
-        step = margin.step_of(entry.weight, len(bag.keys))
-        table.summary.tilt(entry.label, entry.rival, sign * step)
 
 
 def _add_and_weigh(table: Table, ledger: dict[str, Entry], bags: Mapping[str, Bag]) -> None:

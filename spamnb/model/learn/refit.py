@@ -67,6 +67,7 @@ def _catch_up(store: Store, spool: Spool, table: Table, overtaken: Spool) -> Non
     for identities in sliced(stale, _CHUNK):
         chunk = spool.chunk_of(identities)
         table.add(*chunk, sign=-1)
+        table.note_tilt(*chunk, sign=-1)
         for entry, bag in zip(*chunk, strict=True):
             if stale[entry.identity]:
                 overtaken.keep(entry, bag.pack())
@@ -77,6 +78,7 @@ def _catch_up(store: Store, spool: Spool, table: Table, overtaken: Spool) -> Non
         entries, bags = spool.chunk_of([entry.identity for entry in some])
         table.widen(union(bag.keys for bag in bags), sorted(labels_in(entries)))
         table.add(entries, bags)
+        table.note_tilt(entries, bags)
         for entry in entries:
             table.summary.count_changes(entry.label)
 

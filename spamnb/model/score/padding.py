@@ -8,6 +8,7 @@ import numpy as np
 
 from spamnb import tuning
 from spamnb.bayes import Batch, Floats
+from spamnb.senders.signs import Sign, Signs, looks_like_a_notice
 
 
 def leads(terms: Floats, label: int) -> Floats:
@@ -33,3 +34,8 @@ def alarms(batch: Batch, token_leads: Floats, message_leads: Floats) -> list[flo
             sum(max(each, 0) for each in strongest.tolist()) * (1 - tuning.LEAD_ALARM * lead)
         )
     return found
+
+
+def is_exempt(signs: Signs) -> bool:
+    """Say whether a message's signs outweigh any alarm. Real notices share spam's words too."""
+    return Sign.FAMILIAR in signs or looks_like_a_notice(signs)

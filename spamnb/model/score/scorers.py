@@ -59,7 +59,11 @@ class Scorer(ABC):
         batch = self.table.zoned_batch(bags)
         known_words = batch.sums((self._known * ~is_form(self.table.keys))[None]).ravel().tolist()
         scores = self._scores(batch, bags)
-        return self.opinions_from(scores, signs, known_words, self._are_padded(batch, scores))
+        are_padded = [
+            is_alarming and not (signs and padding.is_exempt(signs[number]))
+            for number, is_alarming in enumerate(self._are_alarming(batch, scores))
+        ]
+        return self.opinions_from(scores, signs, known_words, are_padded)
 
     def opinions_from(
         self,
@@ -130,8 +134,8 @@ class Scorer(ABC):
     def _terms(self, bag: Bag) -> tuple[Floats, dict[str, Floats]]:
         """Return what each token adds to each label's score, and what fixed terms add."""
 
-    def _are_padded(self, batch: Batch, scores: Floats) -> list[bool]:
-        """Say of each message whether it looks padded, if this kind of model can tell."""
+    def _are_alarming(self, batch: Batch, scores: Floats) -> list[bool]:
+        """Say of each message whether its words look padded, if this kind of model can tell."""
         return []
 
     @cached_property
@@ -197,7 +201,7 @@ class MarginScorer(Scorer):
     def _terms(self, bag: Bag) -> tuple[Floats, dict[str, Floats]]:
         return self._evidence.shares(self.table.emphasis([bag])), {}
 
-    def _are_padded(self, batch: Batch, scores: Floats) -> list[bool]:
+    def _are_alarming(self, batch: Batch, scores: Floats) -> list[bool]:
         limit = self.table.summary.alarm_limit
         if self._spam is None or limit is None:
             return []

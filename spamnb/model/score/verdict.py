@@ -70,7 +70,7 @@ class Opinion(NamedTuple):
     probability: float = 0.5  # of spam if there is such a label, else of the best label
     score: float = 0.0  # that label's lead over the best other, before calibration
     has_known_words: bool = True
-    is_padded: bool = False  # its words look good only on average
+    is_padded: bool = False  # its words look good only on average, and no sign speaks for it
     untaught_signs: frozenset[str] = frozenset()  # which too little good mail has shown
     parts: tuple[ModelShare, ...] = ()  # if there is a site model
     by_signs: float = 0.0  # what they added to the log odds of spam
@@ -148,12 +148,6 @@ def _would_site_junk_kept_sender(evidence: Evidence) -> bool:
         return False
     own = [part for part in evidence.words.parts if part.model == "own"]
     return any(not part.weight or part.probability < cutoff for part in own)
-
-
-def _may_be_padded_spam(evidence: Evidence) -> bool:
-    """Say whether it looks padded, and no sign speaks for it: notices share spam's words too."""
-    shown = evidence.sender.signs
-    return evidence.words.is_padded and not (Sign.FAMILIAR in shown or looks_like_a_notice(shown))
 
 
 def _good_label(evidence: Evidence) -> str:
@@ -263,7 +257,7 @@ RULES = (
     ),
     Rule(
         Reason.PADDING,
-        _may_be_padded_spam,
+        lambda e: e.words.is_padded,
         UNSURE,
         "it may be spam padded with good words: its strongest spam words are rare in good mail",
     ),

@@ -10,7 +10,12 @@ from synthetic import message
 
 from spamnb import Classifier, SpamnbError, tuning
 from spamnb.bayes import calibration, softmax
+from spamnb.model.learn import fitting, weights
+from spamnb.model.learn.lessons import lesson_of
 from spamnb.model.model import Model
+from spamnb.model.table import Table
+from spamnb.senders import signs
+from spamnb.senders.signs import Sign
 
 
 @pytest.mark.parametrize("order", [("ham", "spam"), ("spam", "ham")])
@@ -140,15 +145,36 @@ def test_padding_with_good_words_does_not_make_spam_ham():
     assert share(model, mails("ham", 200, 5000, 150), "ham") > 0.9
 
 
-def test_a_correction_lifts_the_doubt_of_padding():
-    model = trained(length=150)
+def held_as_padded(model):
     good = " ".join(word for rank, word in enumerate(WORDS) if rank % 20 in (0, 2))[:1200].encode()
     padded = (raw + b" " + good for raw in mails("spam", 20, 5000, 150))
-    held = next(raw for raw in padded if model.judge_one(raw).reason == "padding")
+    return next(raw for raw in padded if model.judge_one(raw).reason == "padding")
+
+
+def test_a_correction_lifts_the_doubt_of_padding():
+    model = trained(length=150)
+    held = held_as_padded(model)
     teach(model, "ham", [held], firm=True)
     assert model.judge_one(held).verdict == "ham"
     model.refit()
     assert model.judge_one(held).verdict == "ham"
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_held"),
+    [([Sign.FAMILIAR], False), ([Sign.OWN_LINKS], False), ([Sign.MANY_LINKS], True), ([], True)],
+)
+def test_neither_familiar_mail_nor_a_notice_is_held_or_corrected_as_padded(shown, is_held):
+    model = trained(length=150)
+    [document] = documents([held_as_padded(model)])
+    table = Table.load(model.store, document.bag.keys)
+    entry = lesson_of(document, "ham")._replace(signs=signs.pack(shown)).entry(0)
+    assert weights.is_misjudged(table, entry, document.bag) == is_held
+
+
+def surprising(looks, label):
+    pairs = zip(mails(looks, 15, 6000), mails(label, 15, 6000), strict=True)
+    return [b" ".join([mostly, *partly.split()[-25:]]) for mostly, partly in pairs]
 
 
 @pytest.mark.parametrize(("looks", "label"), [("ham", "spam"), ("spam", "ham")])
@@ -157,7 +183,21 @@ def test_a_run_of_surprising_lessons_brings_on_a_refit_and_ordinary_ones_do_not(
     teach(model, "ham", mails("ham", 5, 5000))
     teach(model, "spam", mails("spam", 5, 5000))
     assert not model.summary().refit_is_due()
-    pairs = zip(mails(looks, 15, 6000), mails(label, 15, 6000), strict=True)
-    teach(model, label, [b" ".join([mostly, *partly.split()[-25:]]) for mostly, partly in pairs])
+    teach(model, label, surprising(looks, label))
+    assert max(model.summary().changes) < tuning.REFIT_SHARE * 400
+    assert model.refit_if_due() and not model.summary().refit_is_due()
+
+
+def test_surprising_lessons_given_during_a_refit_bring_on_the_next(monkeypatch):
+    model = trained(400, 400)
+    fit = fitting.fit
+
+    def interrupted(*arguments):
+        teach(model, "spam", surprising("ham", "spam"))
+        fit(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting, "fit", interrupted)
+        model.refit()
     assert max(model.summary().changes) < tuning.REFIT_SHARE * 400
     assert model.refit_if_due() and not model.summary().refit_is_due()

@@ -63,16 +63,3 @@ def test_a_young_model_names_a_texts_best_label():
 def test_the_manual_lists_every_reason():
     page = (ROOT / "docs/model.md").read_text().partition("## Labels")[0]
     assert set(re.findall(r"^\| `([\w-]+)` \|", page, re.M)) == {rule.reason for rule in RULES}
-
-
-@pytest.mark.parametrize(
-    ("signs", "verdict"),
-    [
-        ((Sign.FAMILIAR,), "ham"),
-        ((Sign.OWN_LINKS,), "ham"),
-        ((Sign.MANY_LINKS, Sign.MANY_IMAGES), "unsure"),
-    ],
-)
-def test_neither_familiar_mail_nor_a_notice_is_held_back_as_padded(signs, verdict):
-    facts = chances(0, 0.01) | {"is_padded": True, "signs": signs}
-    assert decide(evidence_of(facts)).verdict == verdict

@@ -92,7 +92,7 @@ def compare(name: str, host: str, domain: str) -> Likeness:
         return Likeness.NONE
     if is_other_suffix(host, domain):
         return Likeness.LOOSE
-    if known in _words(_label(host)) or f".{domain}." in f".{host}" or _is_typo(label, known):
+    if known in _words(_label(host)) or f".{domain}." in f".{host}" or _is_typo(host, domain):
         return Likeness.LOOSE if name else Likeness.CLOSE  # the known name is compared apart
     is_within = known in _affixes(label) or known in labels_in(name)
     is_subdomain = len(known) >= _SHORTEST_AFFIX and known in _words(host)
@@ -108,10 +108,17 @@ def is_notifier(address: str) -> bool:
     return bool(_NOTIFIER.search(address.partition("@")[0]))
 
 
-def _is_typo(label: str, known: str) -> bool:
+def _is_typo(host: str, domain: str) -> bool:
+    """Say whether a host is one typo from a domain. A short one may differ only by a swap.
+
+    >>> [_is_typo(host, "acm.org") for host in ("cam.org", "cam.ac.uk", "arm.org")]
+    [True, False, False]
+    """
+    label, known = _skeleton(_label(host)), _skeleton(_label(domain))
     if _shortened(label).isdisjoint(_shortened(known)):
         return False
-    return len(known) >= _SHORTEST_MISTYPED or sorted(label) == sorted(known)
+    is_swap = sorted(label) == sorted(known) and host.endswith("." + domain.partition(".")[2])
+    return len(known) >= _SHORTEST_MISTYPED or is_swap
 
 
 def _label(host: str) -> str:

@@ -78,7 +78,7 @@ def open_mailbox(account: Config, heartbeat: Callable[[], None] = lambda: None) 
                 f"there is no such Maildir; for mail on a server, {listed}"
                 "write imaps://USER@HOST, or run: spamnb setup"
             )
-        if names and account.name not in names:
+        if names and account.name not in names and os.sep not in account.maildir:
             raise ConfigError(
                 f"{account.name} is no Maildir or account; use one of: {', '.join(names)}"
             )

@@ -108,6 +108,12 @@ def test_login_wants_an_account_with_oauth(box):
     assert "use one of: home" in run("login", "work", status=1).err
 
 
+def test_a_missing_folder_is_not_taken_for_an_accounts_name(box, home):
+    configure('[[accounts]]\nname = "home"\nmaildir = "~/Maildir"')
+    error = run("setup", home / "nope", "-y", status=1).err
+    assert str(home / "nope") in error and "use one of" not in error
+
+
 ICLOUD = [
     "bimi.icloud.com; bimi=none",
     "arc.icloud.com; arc=none",

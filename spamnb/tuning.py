@@ -167,9 +167,11 @@ MOST_WEIGHT = 15.0
 # After this share of any one label has changed. Measured: lived at 0.3, 75% and 25, with a tenth
 # more ranking errors.
 REFIT_SHARE = 0.1
-# Or once a label has won this share of all the weight of the last refit. Measured: without this,
-# ten notices taught to a model of mail2025's posts took its catch from 94% to 1%.
-REFIT_TILT = 0.03
+# Or once a label has won this much weight, which is more than one step can give. Measured: ten
+# notices, taught to a model that has none, win 10 to 16 and take its catch from 94% to 30% or less.
+REFIT_TILT = 4.0
+# A model of more messages is refitted in the background where that can be done. Judged.
+MOST_REFITTED_AT_ONCE = 1000
 # Boosting drags other scores along, so a correction counts as this many further changes.
 # Measured: lived at 0, 76% and 27, with a quarter more ranking errors.
 CORRECTION_CHANGES = 4

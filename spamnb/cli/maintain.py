@@ -70,7 +70,8 @@ def expire(older_than: float | None, keep: int | None) -> None:
         if keep is None and older_than is None:
             keep = config.max_messages
         expired = expiry.expire(model, keep=keep, age=older_than)
-        model.refit_if_due(is_upkeep=True)
+        if model.refit_if_due(is_upkeep=True):
+            model.refit_if_due(is_upkeep=True)  # for lessons that were given meanwhile
         click.echo(f"{expired} expired, {sum(model.summary().messages)} kept")
         if expired and (needs := model.shortfall()):
             complain("most mail is now unsure", f"the model needs {needs}")

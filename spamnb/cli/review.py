@@ -22,6 +22,7 @@ from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.review import figures, journals, marking, queue, undoing
 from spamnb.review import history as past
+from spamnb.service.upkeep import refit_without_delay
 
 _MOST_UNDONE_UNASKED = 20
 _USUAL_ROWS = 50
@@ -218,7 +219,7 @@ def mark(label: str, ids: tuple[str, ...]) -> None:
                 complain(identity[:12], f"in {accounts} it is deleted or out of reach, and stays")
             if problem:
                 complain(identity[:12], problem)
-        model.refit_if_due()
+        refit_without_delay(model, config.db)
     sys.exit(any(each.problem for each in results))
 
 

@@ -24,12 +24,11 @@ from spamnb.model.model import Model
 from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.senders.sent import SentMessage
-from spamnb.service.upkeep import start_detached_refit
+from spamnb.service.upkeep import refit_without_delay
 from spamnb.sources import Item, LeftOut, bulk, parallel
 
 _UNREADABLE = "unreadable"
 _MOST_AUTHORS = 15
-_MOST_REFITTED_AT_ONCE = 1000  # after a single lesson, for which a mail client may be waiting
 _PLACE_IN_MAILBOX = re.compile(r"(?::\d+|/;UID=\d+|/(?:cur|new)/[^/]*)\Z")
 
 
@@ -100,6 +99,7 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
         counts = _teach(model, chain(reading.items(found), rows), "forget").outcomes
         counts.update(model.teach([lessons.Lesson(key, None, reason="forget") for key in named]))
         model.refit_if_due()
+        refit_without_delay(model, settings().db)
     was_read_as_mail = not (reading.as_text or reading.tables)
     if was_read_as_mail and counts[lessons.UNKNOWN] and not counts[lessons.FORGOTTEN]:
         complain("not in the model", "if it was taught with --text, forget it with --text")
@@ -110,21 +110,11 @@ def _train(model: Model, db: str, items: Iterable[Item], *, is_single: bool) -> 
     """Teach the items, refit if that is due, and describe them for the history."""
     with tempfile.TemporaryFile("w+", encoding="utf-8") as listing:
         intake = _teach(model, items, "train", is_single=is_single, listing=listing)
-        if is_single:
-            _refit_after_one(model, db)
-        elif model.refit_if_due() or intake.is_refitted:
+        if not is_single and (model.refit_if_due() or intake.is_refitted):
             _name_the_doubted(model, listing)
+        refit_without_delay(model, db)
         _describe(model, listing)
     return intake.outcomes
-
-
-def _refit_after_one(model: Model, db: str) -> None:
-    """Refit if that is due: a small model now, and a large one in the background."""
-    summary = model.summary()
-    if sum(summary.messages) <= _MOST_REFITTED_AT_ONCE:
-        model.refit_if_due()
-    elif summary.refit_is_due():
-        start_detached_refit(db)
 
 
 def _teach(

@@ -248,9 +248,9 @@ class Model:
         refit.refit(self.store, alpha)
 
     def refit_if_due(self, *, is_upkeep: bool = False) -> bool:
-        """Refit if enough has changed. Upkeep, for which nobody waits, also renews an old fit."""
+        """Refit if enough has changed. Upkeep, for which nobody waits, needs less reason."""
         summary = self.summary()
-        is_due = summary.refit_is_due() or (is_upkeep and summary.is_fit_outdated)
+        is_due = summary.upkeep_is_due() if is_upkeep else summary.refit_is_due()
         if is_due:
             self.refit()
         return is_due

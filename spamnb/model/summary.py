@@ -38,9 +38,7 @@ class Summary:
     has_zones: bool = True  # most bags had zones when it was fitted, so scores may use them
     good_senders: dict[str, int] = field(default_factory=dict)  # how many have shown each sign
     alarm_limit: float | None = None  # above which mail looks padded: see score/padding.py
-    # In the units of margin.step_of: all the weight of the last refit, and what each label has won
-    # since, less what it has lost.
-    fitted_steps: float = 0
+    # What each label has won since the last refit, less what it has lost, as in margin.step_of.
     tilts: dict[str, float] = field(default_factory=dict)
     name: str = field(default_factory=_random_name)  # tells a new model from the one it replaced
     format: int = FORMAT_VERSION
@@ -115,13 +113,25 @@ class Summary:
         """Say whether it has enough mail to call spam, and lacks only a refit."""
         return SPAM in self.learned() and not self.missing() and not self.may_junk
 
+    def is_small(self) -> bool:
+        """Say whether a refit is so quick that a person may be left to wait for it."""
+        return sum(self.messages) <= tuning.MOST_REFITTED_AT_ONCE
+
+    def is_tilted(self) -> bool:
+        """Say whether a run of surprising lessons for one label has dragged all scores its way."""
+        return max(self.tilts.values(), default=0) > tuning.REFIT_TILT
+
     def refit_is_due(self) -> bool:
         """Say whether any one label has changed enough. A few spam count beside much good mail.
 
-        A run of surprising lessons for one label drags all scores its way, and so is enough too.
+        Tilts recur at any size, so a large model leaves them to upkeep. Otherwise teaching one
+        message at a time would take quadratic time.
         """
         pairs = zip(self.changes, self.messages, strict=True)
         has_changed = any(changes > tuning.REFIT_SHARE * n for changes, n in pairs)
-        # With no fitted steps, as in an earlier release's model, there is nothing to compare with.
-        is_tilted = 0 < tuning.REFIT_TILT * self.fitted_steps < max(self.tilts.values(), default=0)
-        return len(self.learned()) > 1 and (has_changed or is_tilted or self.awaits_calibration())
+        is_due = has_changed or self.awaits_calibration() or (self.is_tilted() and self.is_small())
+        return len(self.learned()) > 1 and is_due
+
+    def upkeep_is_due(self) -> bool:
+        """Say whether a refit is worth doing in the background, where nobody waits for it."""
+        return self.refit_is_due() or self.is_tilted() or self.is_fit_outdated

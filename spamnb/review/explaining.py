@@ -116,7 +116,7 @@ def _wording(judgement: Judgement, shares: Shares, is_text: bool) -> str:
     if label == SPAM:
         log_odds = judgement.log_odds_without_signs()
         likeness = next(words for least, words in _LIKENESS if log_odds >= least)
-        points_to_label = log_odds > 0
+        points_to_label = log_odds > 0 or judgement.reason == Reason.PADDING
     else:
         likeness = f"most like those that were taught as {label}"
         points_to_label = True

@@ -22,7 +22,7 @@ def to_keep(summary: Summary, most: int) -> int | None:
     """Return how many messages upkeep should leave, or None if no upkeep is due."""
     if sum(summary.messages) > most:
         return most - most // 20  # so that it is not due again at once
-    return most if summary.refit_is_due() or summary.is_fit_outdated else None
+    return most if summary.upkeep_is_due() else None
 
 
 def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
@@ -37,7 +37,16 @@ def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
     )
 
 
-def start_detached_refit(db: str) -> None:
+def refit_without_delay(model: Model, db: str) -> None:
+    """Refit if lessons call for it: a small model now, and a large one in the background."""
+    summary = model.summary()
+    if summary.is_small():
+        model.refit_if_due()
+    elif summary.refit_is_due() or summary.is_tilted():
+        _start_detached_refit(db)
+
+
+def _start_detached_refit(db: str) -> None:
     """Refit in a process that outlives this one. A lock that it inherits keeps it to one."""
     import fcntl
 

@@ -43,3 +43,9 @@ def trained(ham=400, spam=200, length=60):
     teach(model, "spam", mails("spam", spam, length=length))
     model.refit_if_due()
     return model
+
+
+def surprising(looks, label):
+    """Return 15 messages of one label that mostly have the words of another."""
+    pairs = zip(mails(looks, 15, 6000), mails(label, 15, 6000), strict=True)
+    return [b" ".join([mostly, *partly.split()[-25:]]) for mostly, partly in pairs]

@@ -40,7 +40,7 @@ _FITTED = (
     "may_junk",
     "is_fit_outdated",
 )
-_OPTIONAL = ("alarm_limit", "fitted_steps", "tilts")  # the next refit makes these afresh
+_OPTIONAL = ("alarm_limit", "tilts")  # the next refit makes these afresh
 _FLAGS = ("corrected", "firm", "doubted", "earlier_firm", "trusted_sender")
 _MALFORMED = (
     ValueError,
@@ -194,7 +194,6 @@ def _summary(header: dict[str, Any], learned: Mapping[str, int], where: str) -> 
     numbers = [
         *positive,
         summary.alarm_limit or 0,
-        summary.fitted_steps,
         *summary.tilts.values(),
         *summary.good_senders.values(),
         *summary.bias.values(),

@@ -66,7 +66,6 @@ def _chunk_size(table: Table) -> int:
 
 def _weigh(table: Table, spool: Spool) -> None:
     """Replay the ledger."""
-    table.summary.fitted_steps = 0
     for chunk in _chunks(table, spool):
         spool.update(_replayed(table, *chunk))
 
@@ -92,7 +91,6 @@ def _replayed(table: Table, entries: list[Entry], bags: list[Bag]) -> Iterator[E
         earned = weights.earned(entry, (base + learned).tolist(), value, labels)
         table.weigh(columns, label, earned.rival, earned.weight)
         if earned is not entry:
-            table.summary.fitted_steps += margin.step_of(earned.weight, len(columns))
             yield earned
 
 

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from helpers import documents, teach
-from overlapping import WORDS, mails, share, trained
+from overlapping import WORDS, mails, share, surprising, trained
 from synthetic import message
 
 from spamnb import Classifier, SpamnbError, tuning
@@ -14,6 +14,7 @@ from spamnb.model.learn import fitting, weights
 from spamnb.model.learn.lessons import lesson_of
 from spamnb.model.model import Model
 from spamnb.model.table import Table
+from spamnb.review.explaining import reasons
 from spamnb.senders import signs
 from spamnb.senders.signs import Sign
 
@@ -151,6 +152,13 @@ def held_as_padded(model):
     return next(raw for raw in padded if model.judge_one(raw).reason == "padding")
 
 
+def test_padding_is_explained_by_the_words_of_spam():
+    model = trained(length=150)
+    judgement = model.judge_one(held_as_padded(model))
+    shares = [("cheap", 0.2), ("lunch", -0.1)]
+    assert "for spam include “cheap”" in reasons(judgement, shares).wording
+
+
 def test_a_correction_lifts_the_doubt_of_padding():
     model = trained(length=150)
     held = held_as_padded(model)
@@ -172,11 +180,6 @@ def test_neither_familiar_mail_nor_a_notice_is_held_or_corrected_as_padded(shown
     assert weights.is_misjudged(table, entry, document.bag) == is_held
 
 
-def surprising(looks, label):
-    pairs = zip(mails(looks, 15, 6000), mails(label, 15, 6000), strict=True)
-    return [b" ".join([mostly, *partly.split()[-25:]]) for mostly, partly in pairs]
-
-
 @pytest.mark.parametrize(("looks", "label"), [("ham", "spam"), ("spam", "ham")])
 def test_a_run_of_surprising_lessons_brings_on_a_refit_and_ordinary_ones_do_not(looks, label):
     model = trained(400, 400)
@@ -186,6 +189,13 @@ def test_a_run_of_surprising_lessons_brings_on_a_refit_and_ordinary_ones_do_not(
     teach(model, label, surprising(looks, label))
     assert max(model.summary().changes) < tuning.REFIT_SHARE * 400
     assert model.refit_if_due() and not model.summary().refit_is_due()
+
+
+def test_a_large_model_leaves_a_tilt_to_upkeep():
+    model = trained(600, 600)
+    teach(model, "spam", surprising("ham", "spam"))
+    assert not model.refit_if_due()
+    assert model.refit_if_due(is_upkeep=True) and not model.summary().upkeep_is_due()
 
 
 def test_surprising_lessons_given_during_a_refit_bring_on_the_next(monkeypatch):

@@ -11,6 +11,7 @@ import click
 
 from spamnb import paths, store
 from spamnb.cli.options import config_file, given_settings, model_options, settings
+from spamnb.cli.refitting import wait_for_detached_refit
 from spamnb.config import Config
 from spamnb.errors import ConfigError, SpamnbError, printable
 from spamnb.journal import health, journal
@@ -77,8 +78,12 @@ def remove(name: str | None, everything: bool, yes: bool) -> None:
         click.confirm("No mail is touched. Go ahead?", abort=True)
         _refuse_while_watched(erased)
 
-    for path in erased:
-        path.unlink(missing_ok=True)
+    for folder in removal.folders:
+        if folder.suffix == ".journals":  # or the refit would make its model's file again
+            wait_for_detached_refit(str(folder))
+    for path in removal.erased:  # a refit may have left a file that was not there to be listed
+        if os.path.lexists(path):
+            path.unlink()
     if account and is_listed:  # last, so that a run that failed can be repeated
         setup.remove_account(config_path, account.name)
     for folder in removal.folders:

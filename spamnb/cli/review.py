@@ -13,6 +13,7 @@ import click
 
 from spamnb.cli import tables
 from spamnb.cli.options import age, complain, json_option, model_options, settings
+from spamnb.cli.refitting import refit_without_delay
 from spamnb.config import Config, label_named
 from spamnb.errors import ConfigError, InputError, printable
 from spamnb.journal.events import KEPT, MOVED, RETURNED, Before, Event
@@ -22,7 +23,6 @@ from spamnb.model.learn import lessons
 from spamnb.model.model import Model
 from spamnb.review import figures, journals, marking, queue, undoing
 from spamnb.review import history as past
-from spamnb.service.upkeep import refit_without_delay
 
 _MOST_UNDONE_UNASKED = 20
 _USUAL_ROWS = 50
@@ -283,6 +283,7 @@ def undo(ids: tuple[str, ...], since: float | None, dry_run: bool) -> None:
         for undone in undoing.undo(model, config, chosen):
             _report_undone(undone, names_accounts)
             has_worked |= undone.has_worked
+        refit_without_delay(model, config.db)
     sys.exit(not has_worked)
 
 

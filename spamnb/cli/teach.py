@@ -16,6 +16,7 @@ import click
 
 from spamnb.cli import inputs
 from spamnb.cli.options import PATH, complain, model_options, settings
+from spamnb.cli.refitting import refit_without_delay
 from spamnb.errors import InputError, SpamnbError, StoreError
 from spamnb.journal.records import Record
 from spamnb.model.learn import lessons
@@ -24,7 +25,6 @@ from spamnb.model.model import Model
 from spamnb.reading.document import Document
 from spamnb.review import journals
 from spamnb.senders.sent import SentMessage
-from spamnb.service.upkeep import refit_without_delay
 from spamnb.sources import Item, LeftOut, bulk, parallel
 
 _UNREADABLE = "unreadable"

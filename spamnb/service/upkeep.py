@@ -6,14 +6,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
 from typing import Any
 
 from spamnb.config import Config
 from spamnb.model.model import Model
 from spamnb.model.summary import Summary
-from spamnb.paths import data_folder
-from spamnb.store import is_url
 
 log = logging.getLogger("spamnb")
 
@@ -35,35 +32,6 @@ def start_upkeep(db: str, keep: int, **options: Any) -> subprocess.Popen[bytes]:
         stdout=subprocess.DEVNULL,
         **options,
     )
-
-
-def refit_without_delay(model: Model, db: str) -> None:
-    """Refit if lessons call for it: a small model now, and a large one in the background."""
-    summary = model.summary()
-    if summary.is_small():
-        model.refit_if_due()
-    elif summary.refit_is_due() or summary.is_tilted():
-        _start_detached_refit(db)
-
-
-def _start_detached_refit(db: str) -> None:
-    """Refit in a process that outlives this one. A lock that it inherits keeps it to one."""
-    import fcntl
-
-    if is_url(db):
-        folder = data_folder()
-    else:
-        folder = os.path.dirname(os.path.realpath(os.path.expanduser(db)))
-    with suppress(BlockingIOError), ExitStack() as stack:
-        inherited = []
-        with suppress(FileNotFoundError, PermissionError):
-            lock = os.open(folder, os.O_RDONLY)
-            inherited.append(lock)
-            stack.callback(os.close, lock)
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        start_upkeep(
-            db, sys.maxsize, stderr=subprocess.DEVNULL, pass_fds=inherited, start_new_session=True
-        )
 
 
 class Upkeep:

@@ -172,6 +172,8 @@ def advice(expected: Estimate | None, summary: Summary) -> list[str]:
     is_missing_much = bool(expected and expected.caught < tuning.WEAK_CATCH * expected.spam)
     if is_missing_much and summary.is_fit_outdated:
         helps.append("a refit, as an earlier release fitted it: run spamnb refit")
+    elif summary.is_tilted():
+        helps.append("a refit, as the latest lessons pull all scores one way: run spamnb refit")
     if spam < tuning.AMPLE_SPAM or (is_missing_much and spam <= good):
         helps.append(f"more spam (it has {spam}): drag missed spam to Junk, do not delete it")
     if good < tuning.AMPLE_GOOD or (is_missing_much and spam > good):

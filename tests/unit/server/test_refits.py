@@ -5,6 +5,7 @@ from subprocess import Popen
 
 from helpers import eventually
 
+from spamnb import tuning
 from spamnb.config import merged
 from spamnb.model.summary import Summary
 from spamnb.server import refits
@@ -24,6 +25,13 @@ def test_upkeep_waits_for_a_pause_in_the_lessons_but_not_for_ever(monkeypatch):
         waiting.note("never pauses", due)
         waiting.start_next()
     assert started == [("paused", 2), ("never pauses", 31)]
+
+
+def test_a_tilt_makes_upkeep_due_for_a_model_of_any_size():
+    large = Summary(labels=["ham", "spam"], messages=[9000, 9000], changes=[0, 0], may_junk=True)
+    assert upkeeping.to_keep(large, 50_000) is None
+    large.tilt("ham", "spam", tuning.REFIT_TILT + 1)
+    assert upkeeping.to_keep(large, 50_000) == 50_000
 
 
 def test_a_failed_upkeep_puts_off_only_that_models(monkeypatch):

@@ -3,7 +3,8 @@
 One setting serves all mail. Each constant is *measured*, or *judged* from a reason.
 
 "Lived" figures are from benchmarks/simulate.py, with one constant changed. They give the spam
-caught, and the good messages lost out of 15,728. With nothing changed, that is 74% and 25.
+caught, and the good messages lost out of 15,728. With nothing changed, that was 74% and 25 in
+those trials, and is 76% and 22 with today's reader and signs.
 "Stream" figures are the mean 1-ROCA% of benchmarks/accuracy.py. docs/benchmarks.md has both
 commands, under "Trying a constant".
 """

@@ -174,7 +174,7 @@ REFIT_TILT = 4.0
 # A model of more messages is refitted in the background where that can be done. Judged.
 MOST_REFITTED_AT_ONCE = 1000
 # Boosting drags other scores along, so a correction counts as this many further changes.
-# Measured: lived at 0, 76% and 27, with a quarter more ranking errors.
+# Measured: lived at 0, no different; but where notices are deleted, half a point less is caught.
 CORRECTION_CHANGES = 4
 
 # Padding. Measured: without this, over 90% of padded spam that has few headers is called ham.

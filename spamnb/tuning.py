@@ -3,26 +3,25 @@
 One setting serves all mail. Each constant is *measured*, or *judged* from a reason.
 
 "Lived" figures are from benchmarks/simulate.py, with one constant changed. They give the spam
-caught, and the good messages lost out of 15,728. With nothing changed, that was 74% and 25 in
-those trials, and is 76% and 22 with today's reader and signs.
+caught, and the good messages lost out of 15,728. With nothing changed, that is 76% and 22.
 "Stream" figures are the mean 1-ROCA% of benchmarks/accuracy.py. docs/benchmarks.md has both
 commands, under "Trying a constant".
 """
 
 # The margin model's score. Stored weights were fitted under these, so they cannot change alone.
 
-# The pseudocount. Measured: lived at 0.5, 71% and 20.
+# The pseudocount. Measured: lived at 0.5, 72% and 18.
 DEFAULT_ALPHA = 0.1
-# How much the naive part counts. Measured: lived without it, 70% and 23.
+# How much the naive part counts. Measured: lived without it, 73% and 21.
 NAIVE_SHARE = 0.45
 # A score is averaged over no fewer tokens. Judged: a word or two should not decide a short text.
 FEWEST_KNOWN = 20
 FEWEST_TOKENS = 10
 # A token's value, and what telling labels apart adds to it. Measured: lived with a base of 1.5,
-# 74% and 28; with nothing added, 64% and 12.
+# 76% and 26; with nothing added, 65% and 10.
 BASE_VALUE = 0.5
 VALUE_OF_CONTRAST = 0.75
-# How fast a token loses value by use. Measured: lived at 0, 68% and 63.
+# How fast a token loses value by use. Measured: lived at 0, 75% and 56.
 WEAR = 10
 # The shares of the text, the header and the structure. Measured: the spamassassin stream makes an
 # eighth more ranking errors as one zone. A zone with fewer tokens gets less than its share. Judged.
@@ -31,7 +30,7 @@ FEWEST_IN_ZONE = 30
 
 # The weight that a lesson earns.
 
-# Measured: lived with a step of 1, 72% and 18; with no limit, 73% and 23.
+# Measured: lived with a step of 1, 74% and 22; with no limit, 75% and 19.
 STEP = 1.7
 LARGEST_STEP = 3.0
 # A label that the model contradicts by this margin is likelier a slip than a lesson.
@@ -41,30 +40,30 @@ SLIP_STEEPNESS = 5
 
 # Calibration.
 
-# The prior that holds a fit on few messages. Measured: lived with a slope of 5, 77% and 31; with a
-# tenth of the slope's precision, 79% and 43; with a tenth of the bias's, 75% and 27.
+# The prior that holds a fit on few messages. Measured: lived with a slope of 5, 79% and 26; with a
+# tenth of the slope's precision, 80% and 34; with a tenth of the bias's, 77% and 23.
 DEFAULT_SLOPE = 3.0
 SLOPE_PRECISION = 0.3
 BIAS_PRECISION = 0.6
 # Judged: with a flatter slope, a correction could not be boosted past the cutoff.
 LEAST_SLOPE = 1.0
-# Of new mail, whatever mix was taught. Measured: lived at a third, 79% and 41.
+# Of new mail, whatever mix was taught. Measured: lived at a third, 81% and 37.
 ASSUMED_SPAM_SHARE = 0.2
 
 # Wrong labels.
 
-# The share to expect, and how many messages that belief is worth. Measured: lived at 0.02, 75% and
-# 28; worth 500 messages, 73% and 19.
+# The share to expect, and how many messages that belief is worth. Measured: lived at 0.02, 77% and
+# 25; worth 500 messages, 75% and 19.
 SLIP_RATE = 0.005
 SLIP_RATE_MESSAGES = 50
-# A weak label is set aside if it is this likely to be wrong. Measured: lived at 0.5, 74% and 28;
-# with none set aside, 73% and 23, and a sixth more ranking errors.
+# A weak label is set aside if it is this likely to be wrong. Measured: lived at 0.5, 76% and 24;
+# with none set aside, 74% and 20, and a quarter more ranking errors.
 DOUBT_CUTOFF = 0.75
-# A doubt this sure stands in later rounds. Measured: no lived figure changes, but without it 12 old
+# A doubt this sure stands in later rounds. Measured: lived, much the same, but without it 12 old
 # spam among 200 ham, beside 60 in Junk, flatten the slope until nothing is caught.
 SURE_DOUBT = 0.98
 # The fit is repeated while more than this share of the labels were just set aside. Measured: lived
-# with one round, 79% and 126.
+# with one round, 80% and 110.
 SETTLED_SHARE = 0.01
 MOST_DOUBT_ROUNDS = 4
 # Mail that was read and kept teaches ham only below this probability of spam. Measured: in young
@@ -78,7 +77,7 @@ FEWEST_AUDITED = 10
 
 # Readiness.
 
-# Measured: lived with 200 good messages, 55% and 13; with 20 of a label, no different.
+# Measured: lived with 200 good messages, 59% and 12; with 20 of a label, no different.
 FEWEST_GOOD = 80
 FEWEST_OF_LABEL = 10
 # Judged: the textbook models are not calibrated. With 20 ham, they junked 7% of good mail.
@@ -154,7 +153,7 @@ ONE_DRAG_SECONDS = 60
 FEWEST_IMITATED = 2
 
 # Corrections. Judged: a message that a person corrected must get their verdict. Lived without
-# boosting, 73% and 24.
+# boosting, 74% and 19.
 
 # One is boosted until its verdict holds at these cutoffs, which lie past the usual ones.
 BOOST_SPAM_CUTOFF = 0.97
@@ -165,8 +164,8 @@ MOST_WEIGHT = 15.0
 
 # When to refit.
 
-# After this share of any one label has changed. Measured: lived at 0.3, 75% and 25, with a tenth
-# more ranking errors.
+# After this share of any one label has changed. Measured: lived at 0.3, no different.
+# But a large model that is taught only from Python has no other cause for a refit.
 REFIT_SHARE = 0.1
 # Or once a label has won this much weight, which is more than one step can give. Measured: ten
 # notices, taught to a model that has none, win 10 to 16 and take its catch from 94% to 30% or less.

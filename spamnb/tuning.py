@@ -168,7 +168,7 @@ MOST_WEIGHT = 15.0
 # But a large model that is taught only from Python has no other cause for a refit.
 REFIT_SHARE = 0.1
 # Or once a label has won this much weight, which is more than one step can give. Measured: ten
-# notices, taught to a model that has none, win 10 to 16 and take its catch from 94% to 30% or less.
+# notices, taught to a model that has none, win 10 to 16 and take its catch from 94% to about 30%.
 REFIT_TILT = 4.0
 # A model of more messages is refitted in the background where that can be done. Judged.
 MOST_REFITTED_AT_ONCE = 1000

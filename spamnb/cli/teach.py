@@ -99,7 +99,7 @@ def forget(paths: tuple[str, ...], ids: tuple[str, ...], **options: Any) -> None
         counts = _teach(model, chain(reading.items(found), rows), "forget").outcomes
         counts.update(model.teach([lessons.Lesson(key, None, reason="forget") for key in named]))
         model.refit_if_due()
-        refit_without_delay(model, settings().db)
+        refit_without_delay(model, settings().db)  # for a large model that is only tilted
     was_read_as_mail = not (reading.as_text or reading.tables)
     if was_read_as_mail and counts[lessons.UNKNOWN] and not counts[lessons.FORGOTTEN]:
         complain("not in the model", "if it was taught with --text, forget it with --text")

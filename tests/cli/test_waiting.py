@@ -20,24 +20,20 @@ def locked_as_by_a_refit(db):
     return held
 
 
-def test_one_lesson_leaves_a_large_models_refit_behind(db):
-    def is_due():
-        with Model(str(db)) as model:
-            return model.summary().refit_is_due()
+def summary_of(db):
+    with Model(str(db)) as model:
+        return model.summary()
 
+
+def test_one_lesson_leaves_a_large_models_refit_behind(db):
     with Model(str(db)) as model:
         teach(model, "ham", [f"note {number}" for number in range(1000)])
     held = locked_as_by_a_refit(db)
     run("train", "--spam", stdin=message("spam", 500))
-    assert is_due()
+    assert summary_of(db).refit_is_due()
     os.close(held)
     run("train", "--spam", stdin=message("spam", 501))
-    eventually(lambda: not is_due())
-
-
-def summary_of(db):
-    with Model(str(db)) as model:
-        return model.summary()
+    eventually(lambda: not summary_of(db).refit_is_due())
 
 
 @pytest.fixture

@@ -170,7 +170,13 @@ def test_a_correction_lifts_the_doubt_of_padding():
 
 @pytest.mark.parametrize(
     ("shown", "is_held"),
-    [([Sign.FAMILIAR], False), ([Sign.OWN_LINKS], False), ([Sign.MANY_LINKS], True), ([], True)],
+    [
+        ([Sign.FAMILIAR], False),
+        ([Sign.OWN_LINKS], False),
+        ([Sign.MANY_LINKS, Sign.MANY_IMAGES], True),
+        ([Sign.MANY_LINKS], True),
+        ([], True),
+    ],
 )
 def test_neither_familiar_mail_nor_a_notice_is_held_or_corrected_as_padded(shown, is_held):
     model = trained(length=150)
